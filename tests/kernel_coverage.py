@@ -5,20 +5,19 @@ own coverage option would count every line that is compiled, run or not.
 """
 
 import ctypes
-from collections import defaultdict
 from pathlib import Path
 
 import coverage
-from llvmlite import ir
-from numba.core.dispatcher import Dispatcher
+from llvmlite import binding, ir
+from numba.core.caching import Cache
 from numba.core.ir import Assign, Del, Var
 from numba.core.lowering import Lower
 
 import whyfit
 
-SOURCE = str(Path(whyfit.__file__).parent)
-BYTE = ir.IntType(8)
-flags = defaultdict(ctypes.c_bool)  # by (file, line)
+SOURCE = Path(whyfit.__file__).parent
+BYTE, INDEX = ir.IntType(8), ir.IntType(64)
+flags = {}  # by file, one for each line
 
 
 def is_placed_elsewhere(instruction):
@@ -28,30 +27,35 @@ def is_placed_elsewhere(instruction):
     return isinstance(instruction, Del) or (is_copy and instruction.loc is value.loc)
 
 
+def set_flag(builder, file, line):
+    """The flags are found by name, so that other processes can take the code from the cache."""
+    module = builder.module
+    array = ir.ArrayType(BYTE, len(flags[file]))
+    symbol = module.globals.get(file) or ir.GlobalVariable(module, array, file)
+    builder.store(BYTE(1), builder.gep(symbol, [INDEX(0), INDEX(line)]))
+
+
 def install(source=SOURCE):
-    lower_instruction = Lower.lower_inst
+    files = {str(path): path.read_bytes().count(b"\n") for path in source.rglob("*.py")}
+    for file, lines in files.items():
+        flags[file] = (ctypes.c_bool * (lines + 1))()
+        binding.add_symbol(file, ctypes.addressof(flags[file]))
+    lower_instruction, cache_key = Lower.lower_inst, Cache._index_key
 
     def flag_and_lower(self, instruction):
         file, line = instruction.loc.filename, instruction.loc.line
         flagged = vars(self.builder.block).setdefault("flagged", set())
-        is_new = str(file).startswith(source) and (file, line) not in flagged
-        if is_new and not is_placed_elsewhere(instruction):
+        if file in files and (file, line) not in flagged and not is_placed_elsewhere(instruction):
             flagged.add((file, line))
-            address = ir.IntType(64)(ctypes.addressof(flags[file, line]))
-            self.builder.store(BYTE(1), self.builder.inttoptr(address, BYTE.as_pointer()))
+            set_flag(self.builder, file, line)
         return lower_instruction(self, instruction)
 
     Lower.lower_inst = flag_and_lower
-    # The addresses hold for this process only, and code from the cache has no flags.
-    Dispatcher.enable_caching = lambda _: None
+    Cache._index_key = lambda *arguments: (*cache_key(*arguments), "flagged", str(source))
 
 
-def lines_run(source=SOURCE):
-    lines = defaultdict(set)
-    for (file, line), flag in flags.items():
-        if flag and file.startswith(source):
-            lines[file].add(line)
-    return lines
+def lines_run():
+    return {file: {line for line, ran in enumerate(run) if ran} for file, run in flags.items()}
 
 
 def record():

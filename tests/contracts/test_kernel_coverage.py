@@ -1,9 +1,11 @@
+import ctypes
 import importlib.util
+import sys
 
 import kernel_coverage
 import numba
 import numpy as np
-from numba.core.dispatcher import Dispatcher
+from numba.core.caching import Cache
 from numba.core.lowering import Lower
 
 KERNEL = """\
@@ -32,8 +34,15 @@ def test_only_the_lines_that_ran_are_counted(tmp_path, monkeypatch):
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     # Setting each to itself has it put back afterwards.
     monkeypatch.setattr(Lower, "lower_inst", Lower.lower_inst)
-    monkeypatch.setattr(Dispatcher, "enable_caching", Dispatcher.enable_caching)
-    kernel_coverage.install(str(path))
-    assert numba.njit(module.total)(np.ones(3)) == 3
+    monkeypatch.setattr(Cache, "_index_key", Cache._index_key)
+    monkeypatch.setitem(sys.modules, "counted", module)
+    numba.njit(cache=True)(module.total)(np.ones(3))  # leaves code without flags in the cache
+    kernel_coverage.install(tmp_path)
     marked = {at for at, line in enumerate(KERNEL.splitlines(), 1) if line.endswith("# runs")}
-    assert kernel_coverage.lines_run(str(path))[str(path)] - {1} == marked
+    for from_the_cache in (False, True):
+        kernel = numba.njit(cache=True)(module.total)
+        assert kernel(np.ones(3)) == 3
+        assert bool(kernel.stats.cache_hits) == from_the_cache
+        assert kernel_coverage.lines_run()[str(path)] - {1} == marked
+        ctypes.memset(flags := kernel_coverage.flags[str(path)], 0, len(flags))
+    del kernel_coverage.flags[str(path)]
