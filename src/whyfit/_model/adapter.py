@@ -13,6 +13,8 @@ UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
 Response = Literal["identity", "exp", "sigmoid", "softmax", "logistic"]
 Output = Callable[[Any], Array]
 
+ROWS_TRIED = 16  # to learn what a model, or a step of one, gives back
+
 
 @dataclass(frozen=True)
 class Adapter:

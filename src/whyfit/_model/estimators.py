@@ -10,8 +10,7 @@ from scipy import special
 from whyfit._arrays import Array, Floats
 from whyfit._model.adapter import Adapter, Output, Units
 from whyfit._model.units import as_numbers, ask, require_one_per_row
-from whyfit._model.wrappers import Chain, is_a, is_unaltered, unwrap
-from whyfit._model.wrappers import final_step as final_step
+from whyfit._model.wrappers import Chain, final_step, is_a, is_unaltered, unwrap
 
 _BOOSTERS = ("GradientBoostingClassifier", "HistGradientBoostingClassifier")
 

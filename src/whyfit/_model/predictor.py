@@ -7,13 +7,12 @@ from typing import Any
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, listing
 from whyfit._model import recognise
+from whyfit._model.adapter import ROWS_TRIED
 from whyfit._model.bound import BoundModel, Tally
 from whyfit._model.columns import as_trained
 from whyfit._model.snapshot import Snapshot
 from whyfit._model.units import choose_label, choose_units, model_name
 from whyfit._table import Table, read_table
-
-_ROWS_TRIED = 16
 
 
 class Predictor:
@@ -77,7 +76,7 @@ class Predictor:
         self, model: Any, given: Table, units: Any, label: Any, reordered: bool = False
     ) -> None:
         table, notes = as_trained(model, given), Notes()
-        sample = table.schema.decode(table.values[:_ROWS_TRIED])
+        sample = table.schema.decode(table.values[:ROWS_TRIED])
         adapter = recognise.adapt(model, sample, self._stated, notes)
         names = table.schema.names
         kept = sorted(names, key=given.schema.position) if given.schema.named else []

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._checks import Notes
-from whyfit._model import boosters, columns, estimators, functions
+from whyfit._model import boosters, columns, estimators, functions, networks
 from whyfit._model.adapter import Adapter
 from whyfit._model.wrappers import booster_library, first_step, is_a, is_stock, is_unaltered, unwrap
 
@@ -26,9 +26,7 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes) -> Adapter:
     """Recognise a model, and try it on a few rows."""
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}; pass a fitted instance of it.")
-    if any(kind.__module__ == "torch.nn.modules.module" for kind in type(model).__mro__):
-        from whyfit._model import networks
-
+    if networks.is_module(model):
         return networks.adapt(model, sample, units, notes)
     if hasattr(model, "predict"):
         if booster_library(unwrap(model).final):

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes, listing
 from whyfit._model import recognise
+from whyfit._model.adapter import ROWS_TRIED
 from whyfit._model.bound import BoundModel
 from whyfit._model.units import model_name
 from whyfit._model.wrappers import booster_library, is_a
@@ -23,7 +24,6 @@ from whyfit._parallel import on_threads, serial_blas, track
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ROWS_TRIED = 16
 # Warning filters and libsvm's random generator belong to the process, so callers take turns.
 _ONE_CALLER = threading.RLock()
 _collector: ContextVar[list[str] | None] = ContextVar("whyfit_refit_warnings", default=None)
@@ -82,7 +82,7 @@ def refit(
             f"{type(error).__name__}: {error}\nA clone of it must fit with fit(X, y) alone."
         ) from error
     notes = Notes()
-    adapter = recognise.adapt(fresh, model.schema.decode(values[:_ROWS_TRIED]), None, notes)
+    adapter = recognise.adapt(fresh, model.schema.decode(values[:ROWS_TRIED]), None, notes)
     if adapter.classes != model.adapter.classes:
         raise ValueError(
             f"The refitted model has the classes {listing(adapter.classes)}, but the model has "

@@ -11,7 +11,7 @@ from whyfit._arrays import Floats
 from whyfit._checks import Notes
 from whyfit._kernels.links import Link
 from whyfit._model import recognise
-from whyfit._model.adapter import Adapter, Units
+from whyfit._model.adapter import ROWS_TRIED, Adapter, Units
 from whyfit._model.readers import (
     catboost_trees,
     lightgbm_trees,
@@ -25,7 +25,6 @@ from whyfit._model.structure import LinearModel, TreeModel, Unreadable, tightene
 from whyfit._model.wrappers import Chain, booster_library, is_a, unwrap
 from whyfit._table import Schema
 
-_ROWS_TRIED = 16
 _TREE_READERS: dict[str | None, Callable[[Any, Schema], Reading]] = {
     "xgboost": xgboost_trees.read,
     "lightgbm": lightgbm_trees.read,
@@ -80,7 +79,7 @@ def _source(
         member = members[0]
     else:
         member, position = members[position], int(hasattr(members[position], "classes_"))
-    sample = chain.transform(schema.decode(data[:_ROWS_TRIED]))
+    sample = chain.transform(schema.decode(data[:ROWS_TRIED]))
     own = recognise.adapt(member, sample, None, Notes())
     rescaled = len(adapter.classes) > 2  # so that the probabilities sum to 1
     if (units == "raw" and own.link == "exp") or (units != "raw" and rescaled):

@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._kernels.trees.ensemble import LEAF, Trees
+from whyfit._model.adapter import ROWS_TRIED
 from whyfit._model.columns import trained_names
 from whyfit._model.readers import probing
 from whyfit._model.readers.coding import Coding
@@ -17,7 +18,6 @@ from whyfit._model.units import ask
 from whyfit._model.wrappers import Chain, first_step
 from whyfit._table import Column, Schema, read_table
 
-_ROWS_TRIED = 16
 _NARROW_FLOATS = {"float32": "f4", "float": "f4", "float16": "f2", "halffloat": "f2"}
 
 
@@ -33,7 +33,7 @@ class Feed:
             lineage = Lineage()
             first = first_step(chain.steps[0])
             owners = lineage.through(chain.steps, raw_owners(first, schema.names))
-            self.seen = _describe(self._transformed(data[:_ROWS_TRIED]))
+            self.seen = _describe(self._transformed(data[:ROWS_TRIED]))
             self._owner = np.array(np.broadcast_to(owners, len(self.seen)))
             if (self._owner < 0).any():
                 self._tested = " or ".join(dict.fromkeys(lineage.opaque))
