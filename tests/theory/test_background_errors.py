@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
 
@@ -42,3 +43,22 @@ def test_integrated_gradients_allow_for_rare_rows_too():
     assert why.values[0, 3] == 0
     assert why.std_error[0, 3] > 1 / 500
     assert any("rare values of 'x3'," in note for note in why.provenance.notes)
+
+
+@pytest.mark.parametrize("method", ["exact", "tree"])
+def test_interactions_allow_for_rare_rows_too(method):
+    data = np.random.default_rng(0).integers(3, size=(200, 4)).astype(float)
+    data[:, 2], data[:, 3] = np.arange(200) % 50 == 7, 1
+    tree = DecisionTreeRegressor().fit(data, data[:, 1] + data[:, 0] * (1 + 3 * data[:, 2]))
+    p, row = wf.Predictor(tree, data), [0.0, 1, 0, 1]
+    truth, why = (wf.interactions(p, row, method=method, background=b) for b in (data, 10))
+    assert why.values[0, 0, 2] == pytest.approx(0, abs=1e-12)
+    assert 0.01 < abs(truth.values[0, 0, 2]) < why.std_error[0, 0, 2] == why.std_error[0, 2, 0]
+    assert why.std_error[0, 3] == pytest.approx(0, abs=1e-12)
+    assert any("rare values of 'x2'," in note for note in why.provenance.notes)
+
+
+def test_a_linear_model_is_sure_to_have_no_interactions_whatever_the_sample_missed():
+    data = np.eye(500)[:, [7, 8]]
+    why = wf.interactions(fitted(data), data[0], background=5)
+    assert why.std_error[0].tolist() == [[np.inf, 0], [0, np.inf]]

@@ -199,7 +199,7 @@ def test_rows_that_the_model_was_not_fitted_to_are_noticed(method):
 def test_bad_arguments_are_refused():
     X, y = classification(2)
     p = wf.Predictor(lm.LogisticRegression().fit(X, y), X)
-    with pytest.raises(ValueError, match="y must hold the model's classes"):
+    with pytest.raises(ValueError, match="the model's classes are"):
         wf.influence(p, X, np.zeros(len(X)))
     with pytest.raises(ValueError, match="positions must be among"):
         wf.influence(p, X, y, positions=[500])

@@ -15,7 +15,6 @@ class Design(NamedTuple):
     present: Bools  # [pairs, players]
     weight: Floats  # [pairs]: the part of the Shapley kernel's mass that the pair stands for
     unseen: Floats  # [pairs]: the share of pairs of its size that were not drawn
-    size: Ints  # [pairs]: of the smaller coalition
 
 
 def minimum_budget(players: int) -> int:
@@ -67,7 +66,7 @@ def _attempt(players: int, pairs: int, seed: list[int]) -> Design:
         present[at] = _draw(players, size, len(at), np.random.default_rng([*seed, size]))
         weight[at] = (1 if 2 * size == players else 2) / (size * (players - size) * len(at))
         unseen[at] = 1 - len(at) / _pairs_of_size(players, size)
-    return Design(present, weight, unseen, sizes)
+    return Design(present, weight, unseen)
 
 
 def draw_design(players: int, budget: int, seed: int) -> Design:

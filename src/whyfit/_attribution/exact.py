@@ -1,7 +1,6 @@
 """Shapley values and interactions of any model, from every coalition."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import special
@@ -9,7 +8,6 @@ from scipy import special
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._attribution.games import Estimate, play, row_batches
 from whyfit._attribution.request import Request, Shares
-from whyfit._checks import whole_number
 from whyfit._parallel import spans, track
 from whyfit._removal.game import Game
 
@@ -48,16 +46,16 @@ def _pair_weights(present: Bools) -> Floats:
     return np.asarray(weights.reshape(len(present), -1))
 
 
-def enumerate_game(
+def _enumerate(
     game: Game,
     rows: Floats,
     prediction: Floats,
     weights_of: Callable[[Bools], Floats] = _value_weights,
 ) -> Estimate:
-    """Weighted sums over all coalitions, and their variance from the draws."""
+    """Weighted sums over all coalitions, and their errors from the draws."""
     players, panels = game.players, len(game.sizes)
     of_all = weights_of(np.ones((1, players), bool))[0]
-    sums, variance = np.empty((len(rows), len(of_all))), np.empty((len(rows), len(of_all)))
+    sums, error = np.empty((len(rows), len(of_all))), np.empty((len(rows), len(of_all)))
     chunks = spans(2**players - 2, _COALITIONS_AT_ONCE)
     width = min(2**players, _COALITIONS_AT_ONCE) + len(of_all)
     batches = row_batches(len(rows), game, 2**players, panels * width)
@@ -69,26 +67,29 @@ def enumerate_game(
             present = (masks[:, None] >> np.arange(players) & 1).astype(bool)
             worth = game.values(rows[batch], present[None]) - game.baselines[:, None]
             total += worth @ weights_of(present)
-        sums[batch], variance[batch] = game.mean(total), game.draw_variance(total)
-    return Estimate(sums, variance, not game.is_sampled)
+        sums[batch], error[batch] = game.mean(total), game.draw_error(total)
+    return Estimate(sums, error, not game.is_sampled)
 
 
-def values(request: Request, sampler: str | None = None, tol: float | None = None) -> Shares:
+def _enumerate_pairs(game: Game, rows: Floats, prediction: Floats) -> Estimate:
+    sums, error, exact = _enumerate(game, rows, prediction, _pair_weights)
+    shape = (len(rows), game.players, game.players)
+    return Estimate(sums.reshape(shape), error.reshape(shape), exact)
+
+
+def values(request: Request, sampler: str | None, tol: float | None) -> Shares:
     players = len(request.players)
     _require_few(players, "method='exact'", "Use method='kernel', or join columns with groups=.")
-    return play(request, enumerate_game, 2**players, sampler, tol)
+    return play(request, _enumerate, 2**players, sampler, tol)
 
 
-def pairs(request: Request, budget: int | None, sampler: str | None = None) -> Shares:
+def pairs(request: Request, budget: int | None) -> Shares:
     """Interaction values ``[n, d, d]``, with half a pair's index on each side of the diagonal."""
     players = len(request.players)
     _require_few(players, "Interactions of this model", "Join columns with groups=.")
-    if budget is not None and whole_number("budget", budget) < 2**players:
+    if budget is not None and budget < 2**players:
         raise ValueError(
             f"Interactions of this model take every coalition of its {players} players, so budget "
             f"must be at least {2**players:,}; got {budget:,}. Or join columns with groups=."
         )
-    shares = play(request, partial(enumerate_game, weights_of=_pair_weights), 2**players, sampler)
-    shape = (-1, players, players)
-    error = None if shares.std_error is None else shares.std_error.reshape(shape)
-    return shares._replace(values=shares.values.reshape(shape), std_error=error)
+    return play(request, _enumerate_pairs, 2**players)

@@ -23,8 +23,8 @@ _MOST_PREDICTIONS_PER_ROW = 2**32  # over an hour, at a million a second
 
 
 class Estimate(NamedTuple):
-    values: Floats  # [rows, n]
-    variance: Floats
+    values: Floats  # [rows, players], or [rows, players, players] for interactions
+    std_error: Floats
     exact: bool
 
 
@@ -85,23 +85,22 @@ def play(
     draws = max(_FEWEST_DRAWS, PREDICTIONS_PER_ROW // coalitions)
     game = games.with_draws(draws, rows)
     _require_affordable(coalitions, game.cost)
-    values, variance, exact = estimator(game, rows, prediction)
+    values, error, exact = estimator(game, rows, prediction)
     baseline, fewest = np.full(len(rows), game.baseline), game.draws
     while tol is not None and draws < _MOST_DRAWS and games.gains_from(draws):
-        short = np.flatnonzero((np.sqrt(variance) > tol).any(axis=1))
+        short = np.flatnonzero((error > tol).any(axis=1))
         if not len(short):
             break
         draws = min(4 * draws, _MOST_DRAWS)
         game = games.with_draws(draws, rows[short])
-        values[short], variance[short], settled = estimator(game, rows[short], prediction[short])
+        values[short], error[short], settled = estimator(game, rows[short], prediction[short])
         baseline[short], exact = game.baseline, settled and len(short) == len(rows)
         fewest = game.draws if len(short) == len(rows) else fewest
     size = game.draws if games.conditioner is None else games.conditioner.size
-    error = None if exact else np.sqrt(variance, out=variance)
     if games.conditioner is None:
         smallest = request.background.affordable(fewest, request.seed, request.model.notes)
-        if error is not None and error.shape[1] == len(request.players):
-            error = smallest.allow_for_rare_values(error, request.model, request.players)
+        if not exact:
+            smallest.allow_for_rare_values(error, request.model, request.players)
         if fewest < size:
             request.model.notes.add(f"To reach tol, some rows got up to {size:,} background rows.")
-    return Shares(values, error, baseline, prediction, size)
+    return Shares(values, None if exact else error, baseline, prediction, size)

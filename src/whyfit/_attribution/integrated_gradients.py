@@ -97,7 +97,7 @@ def integrated_gradients(
             integrals.append(_refined(lines, reference, answer - starts, tol))
     values, errors, gaps, scales, steps = map(np.array, zip(*integrals, strict=True))
     columns = players_of(model.schema, None, model.data, model.notes)
-    errors = reference.allow_for_rare_values(errors, model, columns)
+    reference.allow_for_rare_values(errors, model, columns)
     rounding = 16 * network.epsilon * max(np.abs(prediction).max(), np.abs(starts).max())
     _report(model.notes, np.abs(gaps), max(tol, _SHARE_TO_WARN) * scales + rounding, steps.max())
     provenance = provenance_of(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._arrays import Floats
 from whyfit._attribution import exact, linear, routes, tree
 from whyfit._attribution.request import Request, Shares, read_request
 from whyfit._checks import counted, refuse_options, whole_number
@@ -93,6 +94,10 @@ def _require_room(rows: int, players: int) -> None:
 
 
 def _linear_pairs(request: Request) -> Shares:
-    shares, diagonal = linear.values(request), np.eye(len(request.players))
-    error = None if shares.std_error is None else shares.std_error[:, :, None] * diagonal
-    return shares._replace(values=shares.values[:, :, None] * diagonal + 0.0, std_error=error)
+    shares = linear.values(request)
+    error = None if shares.std_error is None else _on_diagonals(shares.std_error)
+    return shares._replace(values=_on_diagonals(shares.values), std_error=error)
+
+
+def _on_diagonals(own: Floats) -> Floats:
+    return np.where(np.eye(own.shape[1], dtype=bool), own[:, :, None], 0.0)

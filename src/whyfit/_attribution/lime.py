@@ -159,9 +159,8 @@ def _conditions(sampler: Sampler) -> tuple[tuple[str, ...], ...]:
     bins = sampler.bins
     texts = np.empty(bins.rows.shape, object)
     for at, column in enumerate(sampler.model.schema.columns):
-        texts[:, at] = np.array([str(each) for each in bins.conditions[at]], object)[
-            bins.which[:, at]
-        ]
+        distinct = np.array([str(each) for each in bins.conditions[at]], object)
+        texts[:, at] = distinct[bins.which[:, at]]
         if sampler.spread[at] > 0:
             texts[np.isfinite(bins.rows[:, at]), at] = _step_text(column, sampler.spread[at])
     return tuple(map(tuple, texts.tolist()))
@@ -213,17 +212,17 @@ def _walked(structure: TreeModel | LinearModel, rows: Floats) -> Floats:
 def _exact(structure: TreeModel | LinearModel, sampler: Sampler, most: int | None) -> _Fits:
     bins, proximity = sampler.bins, sampler.proximity
     if isinstance(structure, TreeModel):
-        effects, mean, variance = lime_exact.of_trees(structure, bins, proximity)
+        effects, mean, spread = lime_exact.of_trees(structure, bins, proximity)
     else:
-        effects, mean, variance = lime_exact.of_linear(structure, bins, proximity)
+        effects, mean, spread = lime_exact.of_linear(structure, bins, proximity)
     fails = proximity.mismatch(bins.share(slice(None)))[CHOSEN]
-    explained = effects[:, CHOSEN] ** 2 * fails * (1 - fails)
+    explained = np.abs(effects[:, CHOSEN]) * np.sqrt(fails * (1 - fails))
     if most is not None:
-        # Independent columns enter the lasso path in the order of the variance that they explain.
+        # Independent columns enter the lasso path in the order of the spread that they explain.
         kept = np.argsort(np.argsort(-explained, axis=1, kind="stable"), axis=1) < most
         effects, explained = np.where(kept[:, None], effects, 0.0), explained * kept
     values = effects[:, CHOSEN]
-    if variance is None:
+    if spread is None:
         sampler = replace(sampler, predict=partial(_walked, structure))
         fidelity = np.array(
             sampler.each_row(lambda at, near: lime_fit.fidelity_of(near, values[at]))
@@ -232,8 +231,8 @@ def _exact(structure: TreeModel | LinearModel, sampler: Sampler, most: int | Non
             f"The values are exact; the fidelity is estimated from {sampler.size:,} neighbours."
         )
     else:
-        fidelity = np.ones(len(values))
-        np.divide(explained.sum(axis=1), variance, out=fidelity, where=variance > 0)
+        in_all = np.hypot.reduce(explained, axis=1)
+        fidelity = np.divide(in_all, spread, out=np.ones(len(values)), where=spread > 0) ** 2
     intercept = mean - (values * (1 - fails)).sum(axis=1)
     endless = np.full(len(values), np.inf)
     return _Fits(effects, np.zeros(effects.shape), intercept, fidelity.clip(0, 1), endless, endless)

@@ -16,6 +16,7 @@ from whyfit._kernels.trees.tilted import Lanes, Runs, means_and_slopes
 from whyfit._model.structure import LinearModel, TreeModel
 from whyfit._parallel import on_threads, spans
 from whyfit._removal.bins import Bins
+from whyfit._removal.spread import unit_of
 from whyfit._settings import current, rows_per_batch
 
 _ROWS_PER_TASK = 128
@@ -25,37 +26,35 @@ _GROVES = 4  # fixed, so that sums are taken in one order whatever the threads
 class Moments(NamedTuple):
     effects: Floats  # [n, widths, d]
     mean: Floats  # [n], at the chosen width
-    variance: Floats | None  # [n]; for trees it would take every pair of leaves
+    spread: (
+        Floats | None
+    )  # [n], the standard deviation; for trees it would take every pair of leaves
 
 
 def of_linear(linear: LinearModel, bins: Bins, proximity: Proximity) -> Moments:
-    size, reference = bins.marginals.size, bins.draws.T
-    terms, own = _terms(linear, reference), _terms(linear, bins.rows)
+    size, reference = bins.marginals.size, np.ascontiguousarray(bins.draws.T)
+    terms, own = linear.terms(reference), linear.terms(bins.rows)
     centre, share = terms.mean(axis=0), bins.share(slice(None))
+    unit = unit_of(terms - centre)
+    terms, own = (terms - centre) / unit, (own - centre) / unit
     inside, outside = np.zeros((2, 2, *share.shape))
     for power in (1, 2):
         totals = np.zeros((size + 2, terms.shape[1]))
-        np.cumsum((terms - centre) ** power, axis=0, out=totals[1:-1])
+        np.cumsum(terms**power, axis=0, out=totals[1:-1])
         totals[-1] = totals[-2]
-        within = np.take_along_axis(totals, bins.stop, 0) - np.take_along_axis(
-            totals, bins.start, 0
-        )
-        inside[power - 1] = (own - centre) ** power
+        within = np.take_along_axis(totals, bins.stop, 0)
+        within -= np.take_along_axis(totals, bins.start, 0)
+        inside[power - 1] = own**power
         np.divide(within, share * size, out=inside[power - 1], where=share > 0)
         np.divide(totals[-1] - within, (1 - share) * size, out=outside[power - 1], where=share < 1)
     fails = proximity.mismatch(share)[CHOSEN]
     first, second = inside + fails * (outside - inside)
-    effects = np.where(share < 1, inside[0] - outside[0], 0.0)
+    effects = unit * np.where(share < 1, inside[0] - outside[0], 0.0)
     return Moments(
         np.repeat(effects[:, None], len(proximity.widths), axis=1),
-        linear.intercept[0] + (centre + first).sum(axis=1),
-        (second - first**2).sum(axis=1),
+        linear.intercept[0] + (centre + unit * first).sum(axis=1),
+        unit * np.sqrt((second - first**2).sum(axis=1).clip(0)),
     )
-
-
-def _terms(linear: LinearModel, rows: Floats) -> Floats:
-    batches = linear.inputs.batches(len(rows))
-    return np.vstack([linear.terms(np.ascontiguousarray(rows[batch])) for batch in batches])
 
 
 def of_trees(model: TreeModel, bins: Bins, proximity: Proximity) -> Moments:

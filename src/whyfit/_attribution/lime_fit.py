@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from whyfit._arrays import Floats, Ints
 from whyfit._attribution.lime_aiming import carriers
@@ -11,6 +10,7 @@ from whyfit._attribution.lime_kernel import CHOSEN
 from whyfit._attribution.lime_sampling import Neighbours
 from whyfit._kernels.least_squares.elastic_net import gram_path
 from whyfit._kernels.least_squares.ridge import solve_normal_equations
+from whyfit._removal.spread import unit_of, widening
 
 # The penalty on standardised columns: none to speak of, unless the columns are nearly collinear.
 _PENALTIES = (1e-12, 1e-6, 1e-3, 1.0)
@@ -35,6 +35,8 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
     values, errors = np.zeros((2, len(weights), features))
     if answers.min() == answers.max():
         return RowFit(values, errors, answers[0], 1.0, effective[CHOSEN], np.inf)
+    unit = float(unit_of(answers))
+    answers = answers / unit
     means, level = design @ weight, answers @ weight
     root, centred = np.sqrt(weight), design - means[:, None]
     scaled, target = centred * root, (answers - level) * root
@@ -63,7 +65,9 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
     intercept = level - slopes @ (means + offset)[kept]
     fidelity = _explained(residuals, answers, weight)
     holding = carriers(pull) if fidelity < _PERFECT and pull.any() else np.inf
-    return RowFit(values, errors, intercept, fidelity, effective[CHOSEN], holding)
+    return RowFit(
+        unit * values, unit * errors, unit * intercept, fidelity, effective[CHOSEN], holding
+    )
 
 
 def _sandwich(influence: Floats, pull: Floats) -> Floats:
@@ -72,14 +76,14 @@ def _sandwich(influence: Floats, pull: Floats) -> Floats:
     terms = np.square(influence * (pull / scale))
     variance, fourth = terms.sum(axis=1), np.einsum("ji,ji->j", terms, terms)
     freedom = np.divide(variance**2, fourth, out=np.ones(len(terms)), where=fourth > 0)
-    widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975)
-    return np.asarray(scale * np.sqrt(variance) * widening)
+    return np.asarray(scale * np.sqrt(variance * widening(freedom)))
 
 
 def fidelity_of(neighbours: Neighbours, values: Floats) -> float:
     """How much of the neighbours' variance the given coefficients explain."""
     residuals = neighbours.answers - values[neighbours.columns] @ neighbours.design
-    return _explained(residuals, neighbours.answers, neighbours.weights[CHOSEN])
+    unit = unit_of(neighbours.answers)
+    return _explained(residuals / unit, neighbours.answers / unit, neighbours.weights[CHOSEN])
 
 
 def _explained(residuals: Floats, answers: Floats, weight: Floats) -> float:

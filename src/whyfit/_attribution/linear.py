@@ -16,19 +16,18 @@ def values(request: Request) -> Shares:
         raise Unreadable(f"its terms do not add up in {model.units} units", expected=True)
     prediction = model.verify(linear, rows)
     baseline = model.verify(linear, background.rows).mean()
+    at_once = rows_per_batch(4 * max(len(linear.weights), rows.shape[1]))
 
     def by_player(matrix: Floats) -> Floats:
         terms = np.zeros((len(request.players), len(matrix)))
-        for batch in spans(
-            len(matrix), rows_per_batch(4 * max(len(linear.weights), matrix.shape[1]))
-        ):
+        for batch in spans(len(matrix), at_once):
             np.add.at(terms[:, batch], request.players.of_column, linear.terms(matrix[batch]).T)
         return terms.T
 
     reference = by_player(background.rows)
     shares = by_player(rows) - reference.mean(axis=0)
     error = np.tile(background.std_error(reference), (len(rows), 1))
-    error = background.allow_for_rare_values(error, model, request.players)
+    background.allow_for_rare_values(error, model, request.players)
     return Shares(
         shares,
         error if background.is_sampled else None,

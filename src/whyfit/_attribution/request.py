@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from whyfit._arrays import Floats
-from whyfit._checks import one_of, refuse_options, seed
+from whyfit._checks import refuse_options, seed
 from whyfit._model.bound import BoundModel
 from whyfit._model.predictor import Predictor, bind
 from whyfit._removal.background import Background, read_background
 from whyfit._removal.players import Players, players_of
 from whyfit._table import Table
-
-REMOVALS = ("interventional", "conditional", "tree_path")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,6 @@ class Shares(NamedTuple):
 def read_request(
     p: Predictor, X: Any, removal: str, background: Any, groups: Any, random_state: int
 ) -> Request:
-    one_of("removal", removal, REMOVALS)
     if removal == "tree_path":
         refuse_options(
             "to removal='tree_path', which uses the trees' own counts", background=background

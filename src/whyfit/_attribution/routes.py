@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._attribution.request import REMOVALS, Request, Shares
+from whyfit._attribution.request import Request, Shares
 from whyfit._checks import one_of
 from whyfit._model.structure import Unreadable
 from whyfit._removal.record import provenance_of
@@ -18,7 +18,7 @@ Route = Callable[[Request], Shares]
 
 def check_method(removal: Any, method: Any, methods: Mapping[str, tuple[str, ...]]) -> None:
     """`methods` lists those that go with each removal."""
-    one_of("removal", removal, REMOVALS)
+    one_of("removal", removal, methods)
     one_of("method", method, methods["interventional"])
     one_of(f"With removal={removal!r}, method", method, methods[removal])
 

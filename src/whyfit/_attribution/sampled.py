@@ -11,7 +11,8 @@ from whyfit._attribution.orderings import Orderings
 from whyfit._attribution.regression import Regression
 from whyfit._attribution.request import Request, Shares
 from whyfit._parallel import on_threads, serial_blas, spans, track
-from whyfit._removal.game import Game, widening
+from whyfit._removal.game import Game
+from whyfit._removal.spread import unit_of, widening
 from whyfit._settings import rows_per_batch
 
 ALL_BY_DEFAULT = 2**11
@@ -93,11 +94,11 @@ class _Sampling:
                     plans[budget] = self._plan(game, budget)
                 plan = plans[budget]
                 worth = _extend(worth, game, rows[pending], plan, seats)
-                found, variance, own = _fit(
+                found, error, own = _fit(
                     game, plan, seats, rows[pending], prediction[pending], worth
                 )
-                result.values[pending], result.variance[pending] = found, variance
-                going = self._worth_going_on(variance, own) & (not plan.is_complete)
+                result.values[pending], result.std_error[pending] = found, error
+                going = self._worth_going_on(error, own) & (not plan.is_complete)
                 complete &= plan.is_complete or (bool(going.all()) and budget < self.budgets[-1])
                 pending, worth = pending[going], worth[going]
                 if not len(pending):
@@ -111,13 +112,13 @@ class _Sampling:
         fits = 1 if not game.separable else None if game.is_sampled else len(game.sizes)
         return Regression(game.players, budget, self.seed, fits)
 
-    def _worth_going_on(self, variance: Floats, own: Floats) -> Bools:
-        """More coalitions shrink only their `own` part of the variance."""
+    def _worth_going_on(self, error: Floats, own: Floats) -> Bools:
+        """More coalitions shrink only their `own` part of the error."""
         if self.tol is None:
-            return np.zeros(len(variance), bool)
-        floor = (variance - own).max(axis=1)
-        futile = (floor > self.tol**2) & (own.max(axis=1) < floor / 4)
-        return np.asarray((np.sqrt(variance) > self.tol).any(axis=1) & ~futile)
+            return np.zeros(len(error), bool)
+        floor = (np.sqrt(error - own) * np.sqrt(error + own)).max(axis=1)
+        futile = (floor > self.tol) & (own.max(axis=1) < floor / 2)
+        return np.asarray((error > self.tol).any(axis=1) & ~futile)
 
 
 def _extend(
@@ -138,14 +139,14 @@ def _fit(
     prediction: Floats,
     worth: Floats,
 ) -> tuple[Floats, Floats, Floats]:
-    """Values, their variance, and the part of it that comes from sampling coalitions."""
+    """Values, their standard errors, and the part of those that comes from sampling coalitions."""
     sitting = seats.argsort(axis=1)
 
-    def by_panel(row: int) -> Floats:
-        gains, idle = prediction[row] - game.baselines, game.idle(rows[row])
+    def by_panel(row: int, worth: Floats, gains: Floats) -> Floats:
+        idle = game.idle(rows[row])
         found, variance = np.empty((2, len(game.sizes), game.players))
         for at, seat in enumerate(seats):
-            fit = plan.estimate(worth[row, at], gains[at], idle[at, sitting[at]])
+            fit = plan.estimate(worth[at], gains[at], idle[at, sitting[at]])
             found[at], variance[at] = fit[0][seat], fit[1][seat]
         parts = variance * (game.sizes[:, None] / game.draws) ** 2
         own = parts.sum(axis=0)
@@ -153,17 +154,22 @@ def _fit(
         concentration = ((parts / np.where(own > 0, own, 1)) ** 2).sum(axis=0)
         own *= widening(plan.freedom / np.maximum(concentration, 1 / len(seats)))
         # The spread among panels already holds their coalitions' error, but for the sampled share.
-        total = game.draw_variance(found) + own * game.draws / game.population
-        return np.stack([game.mean(found), total, np.minimum(own, total)])
+        error = np.hypot(game.draw_error(found), np.sqrt(own * game.draws / game.population))
+        return np.stack([game.mean(found), error, np.minimum(np.sqrt(own), error)])
 
-    def together(row: int) -> Floats:
-        gains, seat = prediction[row] - game.baselines, seats[0]
-        nobody, mean_gain = np.zeros(game.players, bool), prediction[row] - game.baseline
-        found, own = plan.estimate(game.mean(worth[row]), mean_gain, nobody)
-        own = own * widening(plan.freedom)
-        spread = game.draw_variance(np.array(list(map(plan.plain, worth[row], gains))))
-        return np.stack([found, spread + own, own])[:, seat]
+    def together(worth: Floats, gains: Floats) -> Floats:
+        nobody, gain = np.zeros(game.players, bool), float(game.mean(gains[:, None])[0])
+        found, variance = plan.estimate(game.mean(worth), gain, nobody)
+        own = np.sqrt(variance * widening(plan.freedom))
+        drawn = game.draw_error(np.array(list(map(plan.plain, worth, gains))))
+        return np.stack([found, np.hypot(drawn, own), own])[:, seats[0]]
+
+    def fit_row(row: int) -> Floats:
+        gains = prediction[row] - game.baselines
+        unit = unit_of(np.append(worth[row], gains))
+        scaled = worth[row] / unit, gains / unit
+        return np.asarray(unit * (by_panel(row, *scaled) if game.separable else together(*scaled)))
 
     with serial_blas():
-        fits = np.array(on_threads(by_panel if game.separable else together, range(len(rows))))
+        fits = np.array(on_threads(fit_row, range(len(rows))))
     return fits[:, 0], fits[:, 1], fits[:, 2]

@@ -15,6 +15,7 @@ from whyfit._kernels.trees.matrices import fill_matrices
 from whyfit._model.structure import TreeModel, Unreadable, require_agreement
 from whyfit._parallel import spans, track
 from whyfit._removal.background import Background
+from whyfit._removal.spread import unit_of
 from whyfit._settings import rows_per_batch
 
 T = TypeVar("T")
@@ -62,13 +63,14 @@ def _shares(request: Request, paired: bool) -> Shares:
         # Fold by fold, since NumPy's order of summation depends on the size of the batch.
         _fill_means(reduce(np.add, sums), size_of_all, shares[batch])
         if background is not None and error is not None:
-            variance = _variance(sums, sizes, shares[batch])
-            error[batch] = background.error_of_mean(variance, len(sizes) - 1)
+            unit = unit_of(structure.size)
+            variance = _variance(sums, sizes, shares[batch], unit)
+            error[batch] = unit * background.error_of_mean(variance, len(sizes) - 1)
     # Only now, since a route that fails its check must leave no note behind.
     for note in notes:
         model.notes.add(note)
-    if background is not None and error is not None and not paired:
-        error = background.allow_for_rare_values(error, model, request.players)
+    if background is not None and error is not None:
+        background.allow_for_rare_values(error, model, request.players)
     size = None if background is None else len(background)
     return Shares(shares, error, np.full(len(rows), baseline), prediction, size)
 
@@ -82,12 +84,12 @@ def _fill_means(sums: Floats, size: float, out: Floats) -> None:
         fill_matrices(shapley, indices, float(size), out)
 
 
-def _variance(sums: Floats, sizes: Ints, mean: Floats) -> Floats:
-    """Of one background row's values, judged by how far the folds' means lie apart."""
+def _variance(sums: Floats, sizes: Ints, mean: Floats, unit: Floats) -> Floats:
+    """Of one background row's values in that `unit`, from how far apart the folds lie."""
     own, squares = np.empty(mean.shape), np.zeros(mean.shape)
     for fold, size in enumerate(sizes):
         _fill_means(sums[fold], size, own)
-        squares += size * (own - mean) ** 2
+        squares += size * ((own - mean) / unit) ** 2
     return squares / (len(sizes) - 1)
 
 

@@ -119,11 +119,11 @@ def _reach(model: BoundModel, profile: Profile) -> float:
     for at in space.movable:
         if space.axes[at].levels is None:
             ends[:, at] = space.axes[at].low, space.axes[at].high
+    if model.label is None and model.adapter.labels:
+        model = replace(model, label=model.adapter.labels[0])
     try:
         with np.errstate(all="ignore"):
-            replace(model, label=model.label or next(iter(model.adapter.labels), None)).predict(
-                ends
-            )
+            model.predict(ends)
     except ValueError:
         model.notes.add(
             "The model fails far outside the data, so numbers kept to the data's range."

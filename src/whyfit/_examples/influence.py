@@ -14,7 +14,9 @@ from whyfit._model.refit import on_refit_threads, refit, require_refittable
 from whyfit._model.structure import Unreadable
 from whyfit._parallel import on_blas_threads, serial_blas, spans
 from whyfit._removal.background import sample_rows
+from whyfit._removal.losses import class_positions
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.examples import Examples
 from whyfit._results.rows import row_positions
 from whyfit._table import read_vector, show_number, warn_if_reordered
@@ -145,13 +147,13 @@ def _positions(positions: Any, rows: int) -> Ints:
 
 def _as_numbers(model: BoundModel, y: Array) -> Array:
     """A classifier's target as positions among its classes, and any other as floats."""
-    position = {label: at for at, label in enumerate(model.adapter.classes)}
-    if position and position.keys() >= set(y.tolist()):
-        return np.array([position[label] for label in y.tolist()])
-    if not position and y.dtype.kind in "biuf" and np.isfinite(y).all():
-        return y.astype(np.float64)
-    wanted = f"the model's classes, {listing(position)}" if position else "finite numbers"
-    raise ValueError(f"y must hold {wanted}; got {listing(dict.fromkeys(y.tolist()), 5)}.")
+    if model.adapter.classes:
+        return class_positions(model, y)
+    if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
+        raise ValueError(
+            f"y must hold finite numbers; got {listing(dict.fromkeys(y.tolist()), 5)}."
+        )
+    return y.astype(np.float64)
 
 
 def _rows_predicted(model: BoundModel, values: Floats, seed: int) -> Floats:
@@ -163,7 +165,10 @@ def _rows_predicted(model: BoundModel, values: Floats, seed: int) -> Floats:
 
 
 def _summary(changes: Floats, signed: bool) -> Floats:
-    return np.asarray(changes.mean(axis=-1) if signed else np.sqrt((changes**2).mean(axis=-1)))
+    if signed:
+        return np.asarray(changes.mean(axis=-1))
+    unit = unit_of(changes, axis=-1)
+    return np.asarray(unit * np.sqrt(np.square(changes / unit[..., None]).mean(axis=-1)))
 
 
 def _by_newton(
@@ -247,7 +252,7 @@ def _by_refits(
     generator = np.random.default_rng(seed)
     orders = [everyone, *(generator.permutation(everyone) for _ in range(_NOISE_REFITS))]
     whole, *again = on_refit_threads(model, answers, orders)
-    noise = float(np.sqrt(np.mean(_summary(whole - np.array(again), signed) ** 2)))
+    noise = float(_summary(_summary(whole - np.array(again), signed), signed=False))
     scores = np.array(
         on_refit_threads(
             model, lambda at: _summary(whole - answers(np.delete(everyone, at)), signed), scored

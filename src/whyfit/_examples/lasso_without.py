@@ -19,7 +19,7 @@ class LassoWithout:
         self.total = float(own.weights.sum())
         self.kinked = (own.lasso[:, 0] > 0) | (own.positive & (np.arange(len(own.coefs)) > 0))
         self.free = ~self.kinked & (np.diag(self.gram) > 0)
-        self.slack = _SLACK * np.sqrt(np.diag(self.gram)) * np.linalg.norm(own.targets)
+        self.slack = _SLACK * np.sqrt(np.diag(self.gram)) * np.hypot.reduce(own.targets[:, 0])
 
     @staticmethod
     def serves(own: Objective) -> bool:

@@ -9,6 +9,7 @@ from whyfit._arrays import Bools, Floats
 from whyfit._examples.lasso_without import LassoWithout
 from whyfit._model.objective import Objective
 from whyfit._model.structure import Unreadable
+from whyfit._removal.spread import unit_of
 
 _MOST_COEFFICIENTS = 4000
 _SINGULAR = 1e-13
@@ -26,7 +27,9 @@ class LeaveOneOut:
     def __init__(self, objective: Objective) -> None:
         self.objective = own = objective
         self.slopes, self.curvatures = _derivatives(own)
-        norms = np.sqrt(np.bincount(own.block.ravel(), own.coefs.ravel() ** 2))[own.block]
+        norms = np.zeros(own.block.max() + 1)
+        np.hypot.at(norms, own.block, own.coefs)
+        norms = norms[own.block]
         self.active = (norms > 0) | ((own.lasso == 0) & (not own.positive))
         self.active[0] = True
         if self.active.sum() > _MOST_COEFFICIENTS:
@@ -66,10 +69,11 @@ class LeaveOneOut:
 
         It is the squared length of the gradient, over what fresh rows would give on average.
         """
-        total = self.gradient[self.active] + self.multiple * self.pull
-        each = self.objective.inputs[:, self.input] * self.slopes[:, self.score]
+        unit = unit_of(self.objective.targets)
+        total = (self.gradient[self.active] + self.multiple * self.pull) / unit
+        each = self.objective.inputs[:, self.input] * (self.slopes / unit)[:, self.score]
         usual = float(((each.T @ each) * self.inverse).sum())
-        rounding = 1e-10 * float(np.sum(self.objective.targets**2))
+        rounding = 1e-10 * float(np.square(self.objective.targets / unit).sum())
         return float(total @ self.inverse @ total) / (usual + rounding + 1e-300)
 
     def steps(self, rows: slice) -> Steps:

@@ -9,8 +9,8 @@ import numpy as np
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes, listing, whole_number
 from whyfit._model.bound import BoundModel
-from whyfit._removal.game import freedom_of, widening
 from whyfit._removal.players import Players
+from whyfit._removal.spread import freedom_of, unit_of, widening
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,16 @@ class Background:
         )
         return Background(sample_rows(self.rows, limit, seed), self.population, False)
 
-    def std_error(self, per_row: Floats, axis: int = 0) -> Floats:
-        """The sampling error of a mean over the background, from its terms along `axis`."""
+    def std_error(self, per_row: Floats) -> Floats:
+        """The sampling error of a mean over the background, from its terms ``[rows, n]``."""
         if not self.is_sampled:
-            return np.zeros_like(per_row.take(0, axis))
-        count, squares = len(self), np.square(per_row - per_row.mean(axis=axis, keepdims=True))
-        spread = squares.mean(axis=axis, keepdims=True)
-        kurtosis = np.square(squares / np.where(spread > 0, spread, 1)).mean(axis=axis)
-        variance = spread.squeeze(axis) * count / (count - 1)
-        return self.error_of_mean(variance, freedom_of(count, kurtosis))
+            return np.zeros(per_row.shape[1])
+        count, deviations = len(self), per_row - per_row.mean(axis=0)
+        unit = unit_of(deviations, axis=0)
+        squares = np.square(deviations / unit)
+        spread = squares.mean(axis=0)
+        kurtosis = np.square(squares / np.where(spread > 0, spread, 1)).mean(axis=0)
+        return unit * self.error_of_mean(spread * count / (count - 1), freedom_of(count, kurtosis))
 
     def error_of_mean(self, variance: Floats, freedom: float | Floats | None = None) -> Floats:
         """Like `std_error`, from the terms' sample variance, widened to Student's t.
@@ -54,27 +55,32 @@ class Background:
         factor = widening(len(self) - 1 if freedom is None else freedom)
         return np.asarray(np.sqrt(variance * factor * (1 / len(self) - 1 / self.population)))
 
-    def allow_for_rare_values(self, error: Floats, model: BoundModel, players: Players) -> Floats:
-        """Errors ``[rows, players]``, where a player that varies only outside the sample is unsure.
+    def allow_for_rare_values(self, error: Floats, model: BoundModel, players: Players) -> None:
+        """Raise the errors of values or interactions where a player varies only outside the sample.
 
-        The sample's spread says nothing of such a player, so it gets the median of the others'.
+        The sample's spread says nothing of such a player, so it gets the median of the others'
+        errors. So do its interactions, whose fellows may have no error at all.
         """
         if not self.is_sampled:
-            return error
+            return
         first = self.rows[0]
         varies, hidden = np.zeros((2, len(players)), bool)
         varies[players.of_column[_differs(self.rows, first).any(axis=0)]] = True
         for at in np.flatnonzero(~varies[players.of_column]):
             hidden[players.of_column[at]] |= _differs(model.data[:, at], first[at]).any()
         if not hidden.any():
-            return error
+            return
         names = listing(players.names[at] for at in np.flatnonzero(hidden))
         model.notes.add(
             f"The sampled background misses the rare values of {names}, so the standard errors "
             "there are borrowed from the other features. A larger background would show them."
         )
-        typical = np.median(error[:, varies], axis=1, keepdims=True) if varies.any() else np.inf
-        return np.where(hidden, np.maximum(error, typical), error)
+        own, unsure = error, hidden
+        if error.ndim == 3:
+            own, pairs = error.diagonal(axis1=1, axis2=2), np.outer(hidden, hidden | varies)
+            unsure = pairs | pairs.T
+        typical = np.median(own[:, varies], axis=1) if varies.any() else np.full(len(own), np.inf)
+        error[:, unsure] = np.maximum(error[:, unsure], typical[:, None])
 
 
 def _differs(cells: Floats, other: Floats) -> Bools:

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import special
 
 from whyfit._arrays import Bools, Floats
+from whyfit._removal.spread import freedom_of, unit_of, widening
 
 PANELS = 32  # enough to estimate a variance from
 
@@ -48,30 +48,21 @@ class Game(ABC):
     def baseline(self) -> float:
         return float(self.mean(self.baselines[:, None])[0])
 
-    def draw_variance(self, by_panel: Floats) -> Floats:
-        """The variance of `mean` that comes from drawing only part of the population."""
+    def draw_error(self, by_panel: Floats) -> Floats:
+        """The standard error of `mean` that comes from drawing only part of the population."""
         centre = self.mean(by_panel)
         if not self.is_sampled:
             return np.zeros_like(centre)
-        panels, squares = max(len(self.sizes), 2), (by_panel - centre[..., None, :]) ** 2
+        panels, deviations = max(len(self.sizes), 2), by_panel - centre[..., None, :]
+        unit = unit_of(deviations, axis=-2)
+        squares = (deviations / unit[..., None, :]) ** 2
         spread = self.mean(squares)
         kurtosis = self.mean((squares / np.where(spread > 0, spread, 1)[..., None, :]) ** 2)
-        freedom = freedom_of(panels, kurtosis)
-        return spread / (panels - 1) * (1 - self.draws / self.population) * widening(freedom)
+        variance = spread / (panels - 1) * (1 - self.draws / self.population)
+        return np.asarray(unit * np.sqrt(variance * widening(freedom_of(panels, kurtosis))))
 
 
 def panel_sizes(draws: int, panels: int = PANELS) -> Floats:
     """As even as can be, the larger ones first."""
     panels = min(draws, panels)
     return np.asarray(draws // panels + (np.arange(panels) < draws % panels), np.float64)
-
-
-def freedom_of(terms: int, kurtosis: Floats) -> Floats:
-    """A variance's degrees of freedom: one that rests on a few outlying terms is less sure."""
-    return np.asarray(2 * terms / (np.maximum(kurtosis, 3) - (terms - 3) / (terms - 1)))
-
-
-def widening(freedom: float | Floats) -> Floats:
-    """The factor by which a variance from few terms must grow for 1.96 errors to cover 95%."""
-    ratio = special.stdtrit(np.maximum(freedom, 1), 0.975) / special.ndtri(0.975)
-    return np.asarray(ratio**2)

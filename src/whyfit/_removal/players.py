@@ -59,23 +59,20 @@ def _associated_groups(schema: Schema, data: Floats) -> dict[str, list[str]]:
     return groups
 
 
-def players_of(
-    schema: Schema, groups: Any, data: Floats | None = None, notes: Notes | None = None
-) -> Players:
+def players_of(schema: Schema, groups: Any, data: Floats, notes: Notes) -> Players:
     """A column in no group plays alone. A group stands where its first column does.
 
     ``groups="auto"`` finds the groups in `data`, and lists them in `notes`.
     """
     if groups is None:
         return Players(schema.names, np.arange(len(schema)))
-    if isinstance(groups, str) and groups == "auto" and data is not None:
+    if isinstance(groups, str) and groups == "auto":
         groups = _associated_groups(schema, data)
-        if notes is not None:
-            found = "; ".join(", ".join(names) for names in groups.values())
-            notes.add(
-                f"groups='auto' joined the columns with an association of {STRONG} or more: "
-                f"{found or 'there are none'}."
-            )
+        found = "; ".join(", ".join(names) for names in groups.values())
+        notes.add(
+            f"groups='auto' joined the columns with an association of {STRONG} or more: "
+            f"{found or 'there are none'}."
+        )
     if not isinstance(groups, Mapping):
         raise (ValueError if isinstance(groups, str) else TypeError)(
             "groups must be 'auto' or map a name to columns, like {'size': ['area', 'rooms']}; "
