@@ -1,4 +1,4 @@
-"""Short names for the array types in signatures."""
+"""Short names for the array types in signatures, and the comparison of cells."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,8 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+
+
+def differs(cells: Floats, others: Floats) -> Bools:
+    """Like ``!=``, except that one missing cell equals another."""
+    return np.asarray((cells != others) & ~(np.isnan(cells) & np.isnan(others)))

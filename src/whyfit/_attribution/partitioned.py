@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._attribution.request import TOL_REACHED
 from whyfit._checks import ReliabilityWarning, listing
 from whyfit._model.predictor import Predictor, bind
 from whyfit._results.attribution import Attribution
@@ -99,5 +100,5 @@ def _tell_client(notes: list[str]) -> None:
     except ValueError:  # a local scheduler, whose warnings the user has already seen
         return
     for note in notes:
-        if not note.endswith("no standard error is larger."):
+        if not note.endswith(TOL_REACHED):
             distributed.warn(note, ReliabilityWarning)

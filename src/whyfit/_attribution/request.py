@@ -11,6 +11,9 @@ from whyfit._removal.background import Background, read_background
 from whyfit._removal.players import Players, players_of
 from whyfit._table import Table
 
+# How the one note ends that is good news, which a Dask worker therefore does not pass on.
+TOL_REACHED = "was reached: no standard error is larger."
+
 
 @dataclass(frozen=True)
 class Request:

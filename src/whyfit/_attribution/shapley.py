@@ -8,7 +8,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._attribution import exact, linear, routes, sampled, tree
 from whyfit._attribution.partitioned import lazy_values
-from whyfit._attribution.request import Request, Shares, read_request
+from whyfit._attribution.request import TOL_REACHED, Request, Shares, read_request
 from whyfit._checks import counted, one_of, real_number, refuse_options, whole_number
 from whyfit._model.predictor import Predictor
 from whyfit._removal.conditional import SAMPLERS
@@ -148,7 +148,7 @@ def _from_game(
 def _note_tolerance(request: Request, error: Floats, tol: float) -> None:
     short = int((error > tol).any(axis=1).sum())
     if not short:
-        request.model.notes.add(f"tol={tol:g} was reached: no standard error is larger.")
+        request.model.notes.add(f"tol={tol:g} {TOL_REACHED}")
         return
     cure = "Raise tol or budget"
     if request.removal == "conditional" or request.background.is_sampled:

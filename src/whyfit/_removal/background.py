@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats
+from whyfit._arrays import Floats, differs
 from whyfit._checks import Notes, listing, whole_number
 from whyfit._model.bound import BoundModel
 from whyfit._removal.players import Players
@@ -65,9 +65,9 @@ class Background:
             return
         first = self.rows[0]
         varies, hidden = np.zeros((2, len(players)), bool)
-        varies[players.of_column[_differs(self.rows, first).any(axis=0)]] = True
+        varies[players.of_column[differs(self.rows, first).any(axis=0)]] = True
         for at in np.flatnonzero(~varies[players.of_column]):
-            hidden[players.of_column[at]] |= _differs(model.data[:, at], first[at]).any()
+            hidden[players.of_column[at]] |= differs(model.data[:, at], first[at]).any()
         if not hidden.any():
             return
         names = listing(players.names[at] for at in np.flatnonzero(hidden))
@@ -81,10 +81,6 @@ class Background:
             unsure = pairs | pairs.T
         typical = np.median(own[:, varies], axis=1) if varies.any() else np.full(len(own), np.inf)
         error[:, unsure] = np.maximum(error[:, unsure], typical[:, None])
-
-
-def _differs(cells: Floats, other: Floats) -> Bools:
-    return np.asarray((cells != other) & ~(np.isnan(cells) & np.isnan(other)))
 
 
 def sample_rows(rows: Floats, count: int, seed: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints, differs
 from whyfit._checks import counted, listing
 from whyfit._examples.recourse.axis import Axis
 from whyfit._examples.recourse.limits import Limits
@@ -35,7 +35,7 @@ class Space:
             )
 
     def changed(self, rows: Floats) -> Bools:
-        return np.asarray((rows != self.row) & ~(np.isnan(rows) & np.isnan(self.row)))
+        return differs(rows, self.row)
 
     def costs(self, rows: Floats) -> Floats:
         with np.errstate(invalid="ignore"):

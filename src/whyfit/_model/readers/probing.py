@@ -5,7 +5,7 @@ Real rows cannot tell: the model and what was read from it agree on them whateve
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats, Ints
+from whyfit._arrays import Floats, Ints, differs
 from whyfit._model.structure import Inputs, Unreadable
 from whyfit._parallel import spans
 
@@ -24,7 +24,7 @@ def find_owners(inputs: Inputs, data: Floats) -> Ints:
         before = inputs.of(rows)
         for bit in range((len(columns) - 1).bit_length()):
             after = inputs.of(np.where(columns >> bit & 1, others, rows))
-            owner[unknown & _differ(before, after).any(axis=0)] |= 1 << bit
+            owner[unknown & differs(before, after).any(axis=0)] |= 1 << bit
     if owner.max() >= len(columns):
         raise _mixes(inputs)
     return owner
@@ -38,7 +38,7 @@ def require_separate(inputs: Inputs, values: Floats, data: Floats) -> None:
         own, other = values[rows[batch] % len(values)], others[rows[batch] % len(others)]
         kept = generator.random(own.shape) < generator.random((len(own), 1))
         expected = np.where(kept[:, inputs.owner], inputs.of(own), inputs.of(other))
-        if _differ(inputs.of(np.where(kept, own, other)), expected).any():
+        if differs(inputs.of(np.where(kept, own, other)), expected).any():
             raise _mixes(inputs)
 
 
@@ -57,10 +57,6 @@ def varied(data: Floats, seed: int) -> Floats:
 
 def _batches(rows: int, inputs: Inputs) -> list[slice]:
     return spans(rows, max(1, _NUMBERS_PER_BATCH // len(inputs.owner)))
-
-
-def _differ(first: Floats, second: Floats) -> Bools:
-    return np.asarray((first != second) & ~(np.isnan(first) & np.isnan(second)))
 
 
 def _mixes(inputs: Inputs) -> Unreadable:
