@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import shapley_of_game
+from scipy import stats
 
 import whyfit as wf
+from whyfit._kernels.quantiles import ladder_of, to_cells
 
 SAMPLERS = ("neighbors", "tree", "gaussian", "copula")
 SLOPES = np.array([2.0, 0.0, -1.0, 0.5])
@@ -186,3 +188,11 @@ def test_a_group_is_conditioned_on_as_one():
         fit = np.linalg.lstsq(np.c_[np.ones(300), X[:, known]], scores, rcond=None)[0]
         worth.append(np.r_[1, ROW[0, known]] @ fit)
     np.testing.assert_allclose(why.values, shapley_of_game(np.array([worth])), atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1000])
+def test_a_normal_score_gets_the_cell_at_its_quantile(count):
+    scores = np.append(3 * np.random.default_rng(0).normal(size=3000), [-40, 0, 40])[None]
+    expected = np.minimum(np.floor(stats.norm.cdf(scores) * count), count - 1)
+    to_cells(scores, np.array([1]), np.arange(2.0 * count).reshape(2, -1), ladder_of(count))
+    assert np.array_equal(scores, count + expected)

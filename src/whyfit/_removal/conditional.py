@@ -3,17 +3,18 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._model.bound import BoundModel
 from whyfit._removal.background import Background, sample_rows
+from whyfit._removal.batching import rows_per_mixture
 from whyfit._removal.donors import Leaves, Neighbors
 from whyfit._removal.game import Game, panel_sizes
 from whyfit._removal.normal import Copula, Gaussian, suits_copula
 from whyfit._removal.players import Players
-from whyfit._settings import rows_per_batch
 
 SAMPLERS = ("neighbors", "gaussian", "copula", "tree")
 _MAX_REFERENCE_ROWS = 10_000
@@ -83,36 +84,43 @@ class _ConditionalGame(Game):
         self.baselines = self.values(model.data[:1], nobody)[0, :, 0]
 
     @abstractmethod
-    def _completions(self, rows: Floats, known: Bools) -> Iterator[tuple[Floats, Ints]]:
-        """For each row, the rows to predict and the panel of each."""
+    def _completions(self, rows: Floats, coalitions: Bools) -> Iterator[tuple[Floats, Ints]]:
+        """For each coalition of known columns and then each row: rows to predict, and panels."""
 
     def values(self, rows: Floats, present: Bools) -> Floats:
-        worth = np.empty((len(rows), len(self.sizes), present.shape[1]))
-        limit = min(rows_per_batch(8 * rows.shape[1] + 8), 2**17)
-        waiting: list[tuple[int, int, Floats, Ints]] = []
-        held = 0
-        for coalition, known in enumerate(present[0][:, self.of_column]):
-            for row, (mixed, panel) in enumerate(self._completions(rows, known)):
-                waiting.append((row, coalition, mixed, panel))
-                held += len(mixed)
-                if held >= limit:
-                    self._settle(waiting, worth)
-                    waiting, held = [], 0
-        if waiting:
-            self._settle(waiting, worth)
-        return worth
+        batches = _packed(self._completions(rows, present[0][:, self.of_column]), rows.shape[1])
+        worth = np.vstack([self._worth(mixed, panels) for mixed, panels in batches])
+        return np.ascontiguousarray(
+            worth.reshape(-1, len(rows), len(self.sizes)).transpose(1, 2, 0)
+        )
 
-    def _settle(self, waiting: list[tuple[int, int, Floats, Ints]], worth: Floats) -> None:
+    def _worth(self, mixed: Floats, panel: list[Ints]) -> Floats:
         """A panel is worth the mean, plus the pull on it of the panel's own draws."""
-        rows, coalitions, mixed, panel = zip(*waiting, strict=True)
-        predictions, panels = self.model.predict(np.vstack(mixed)), len(self.sizes)
-        counts = np.array([len(part) for part in mixed])
+        predictions, panels = self.model.predict(mixed), len(self.sizes)
+        counts = np.array([len(part) for part in panel])
         item = np.repeat(np.arange(len(counts)), counts)
         means = np.bincount(item, predictions) / counts
         slot, size = item * panels + np.concatenate(panel), len(counts) * panels
         pulls = np.bincount(slot, predictions - means[item], size).reshape(-1, panels)
-        shares = counts[:, None] * self.sizes / self.draws
-        worth[list(rows), :, list(coalitions)] = means[:, None] + pulls / shares
+        return np.asarray(means[:, None] + pulls / (counts[:, None] * self.sizes / self.draws))
+
+
+def _packed(
+    parts: Iterator[tuple[Floats, Ints]], width: int
+) -> Iterator[tuple[Floats, list[Ints]]]:
+    """Whole parts, end to end in batches for the model, with each part's panels."""
+    size, held = rows_per_mixture(width), 0
+    batch = np.empty((0, width))
+    panels: list[Ints] = []
+    for mixed, panel in parts:
+        if held + len(mixed) > len(batch):
+            if panels:
+                yield batch[:held], panels
+            batch, held, panels = np.empty((max(size, len(mixed)), width)), 0, []
+        batch[held : held + len(mixed)] = mixed
+        held += len(mixed)
+        panels.append(panel)
+    yield batch[:held], panels
 
 
 class _NormalGame(_ConditionalGame):
@@ -124,8 +132,8 @@ class _NormalGame(_ConditionalGame):
         self.sampler, self.noise = sampler, sampler.noise(len(self.panel), seed)
         super().__init__(model, players, sizes, len(self.panel))
 
-    def _completions(self, rows: Floats, known: Bools) -> Iterator[tuple[Floats, Ints]]:
-        return ((mixed, self.panel) for mixed in self.sampler.fill(rows, known, self.noise))
+    def _completions(self, rows: Floats, coalitions: Bools) -> Iterator[tuple[Floats, Ints]]:
+        return ((mixed, self.panel) for mixed in self.sampler.fill(rows, coalitions, self.noise))
 
 
 class _DonorGame(_ConditionalGame):
@@ -142,7 +150,8 @@ class _DonorGame(_ConditionalGame):
         self.sampler, self.reference, self.limit = sampler, reference, limit
         super().__init__(model, players, panel_sizes(len(reference)), min(limit, 128))
 
-    def _completions(self, rows: Floats, known: Bools) -> Iterator[tuple[Floats, Ints]]:
-        for row, donors in zip(rows, self.sampler.donors(rows, known), strict=True):
+    def _completions(self, rows: Floats, coalitions: Bools) -> Iterator[tuple[Floats, Ints]]:
+        found = self.sampler.donors(rows, coalitions)
+        for (known, row), donors in zip(product(coalitions, rows), found, strict=True):
             used = donors[: self.limit]
             yield np.where(known, row, self.reference[used]), used % len(self.sizes)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -29,10 +30,10 @@ class Neighbors:
             if not column.is_categorical and len(cells) and np.ptp(cells) > 0:
                 self.scale[at] = 1 / cells.std()
 
-    def donors(self, rows: Floats, known: Bools) -> Iterator[Ints]:
-        """For each row, the positions of its donors among the reference rows, ascending."""
-        columns = np.flatnonzero(known)
-        for row in np.array(rows, order="C"):
+    def donors(self, rows: Floats, coalitions: Bools) -> Iterator[Ints]:
+        """For each coalition and then each row, the positions of its donors, ascending."""
+        rows = np.array(rows, order="C")
+        for columns, row in product(map(np.flatnonzero, coalitions), rows):
             distances = squared_distances(self.by_column, row, self.scale, columns)
             reach = np.partition(distances, self.count - 1)[self.count - 1]
             yield np.flatnonzero(distances <= reach * (1 + 1e-9))
@@ -71,17 +72,22 @@ class Leaves:
         between = (1 / np.maximum(sizes, 1)) @ (members @ self.targets) ** 2
         return np.asarray(between - (np.count_nonzero(sizes) - 1) * self.targets.var(axis=0))
 
-    def donors(self, rows: Floats, known: Bools) -> Iterator[Ints]:
-        """For each row, the positions of its donors among the reference rows, ascending."""
+    def donors(self, rows: Floats, coalitions: Bools) -> Iterator[Ints]:
+        """For each coalition and then each row, the positions of its donors, ascending."""
+        queries = self._encode(rows)
+        for known in coalitions:
+            yield from self._leaves(queries, known)
+
+    def _leaves(self, queries: Ints, known: Bools) -> Iterator[Ints]:
         columns, wanted = np.flatnonzero(known), np.flatnonzero(~known[self.owner])
         # Bonferroni on a Gaussian tail bound, whose slack allows for the many cuts of a column.
         bar = 2 * math.log(2 * max(1, len(columns) * len(wanted)) / _LEVEL) + 3
         # In a wide table, the tree aims at the targets that the known columns say most about.
         reach = self.explained[np.ix_(columns, wanted)].max(axis=0, initial=0)
         kept = wanted[np.argsort(-reach, kind="stable")[:_MAX_TARGETS]]
-        targets = np.ascontiguousarray(self.targets[:, kept])
+        targets = self.targets.take(kept, axis=1)
         order, bounds = grow_leaves(
-            self.codes, self._encode(rows), self.is_level, columns, targets, self.leaf, bar
+            self.codes, queries, self.is_level, columns, targets, self.leaf, bar
         )
         return (order[start:stop] for start, stop in bounds)
 

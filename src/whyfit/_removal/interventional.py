@@ -4,19 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats
+from whyfit._arrays import Bools, Floats, differs
 from whyfit._kernels.mixing import mix_rows
 from whyfit._kernels.trees.mixed import mixed_predictions
 from whyfit._model.bound import BoundModel
 from whyfit._model.structure import LinearModel, TreeModel
 from whyfit._parallel import on_threads, spans
 from whyfit._removal.background import Background
+from whyfit._removal.batching import rows_per_mixture
 from whyfit._removal.game import PANELS, Game, panel_sizes
 from whyfit._removal.players import Players
 from whyfit._settings import rows_per_batch
-
-# Mixed rows that outgrow the processor's cache slow a model down.
-_CELLS_PER_CALL = 2**21
 
 
 def interventional_game(
@@ -57,7 +55,7 @@ class _BlackBoxGame(Game):
         return np.add.reduceat(predictions, self.starts, axis=-1) / self.sizes
 
     def idle(self, row: Floats) -> Bools:
-        same = (self.background == row) | (np.isnan(self.background) & np.isnan(row)) | self.unused
+        same = ~differs(self.background, row) | self.unused
         idle = np.ones((self.players, len(self.sizes)), bool)
         np.logical_and.at(idle, self.of_column, np.logical_and.reduceat(same, self.starts).T)
         return idle.T
@@ -72,7 +70,7 @@ class _BlackBoxGame(Game):
         rows, present = np.require(rows, requirements=["C", "W"]), np.ascontiguousarray(present)
         design = self.panel if len(present) > 1 else np.zeros_like(self.panel)
         width, draws = rows.shape[1], self.draws
-        per_call = min(rows_per_batch(8 * width), max(_CELLS_PER_CALL // width, 2**15))
+        per_call = rows_per_mixture(width)
         worth = np.empty((len(rows) * present.shape[1], len(self.sizes)))
         for block in spans(len(worth), max(1, per_call // draws)):
             predictions = np.empty((block.stop - block.start) * draws)

@@ -8,6 +8,7 @@ from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, listing
+from whyfit._kernels.quantiles import ladder_of, to_cells
 from whyfit._table import Schema
 
 _LEAST_SHRINKAGE = 1e-4
@@ -45,9 +46,11 @@ class Gaussian:
         return np.asarray((rows - self.centre) / np.where(self.varies, self.spread, 1))
 
     def from_scores(self, scores: Floats, columns: Ints) -> Floats:
-        cells, step = self.centre[columns] + scores * self.spread[columns], self.step[columns]
-        whole = step > 0
-        cells[:, whole] = np.round(cells[:, whole] / step[whole]) * step[whole]
+        """The cells of these columns, from scores ``[columns, draws]``, which may be lost."""
+        cells = self.centre[columns, None] + scores * self.spread[columns, None]
+        if (whole := self.step[columns] > 0).any():
+            step = self.step[columns[whole], None]
+            cells[whole] = np.round(cells[whole] / step) * step
         return np.asarray(cells)
 
     def noise(self, draws: int, seed: int) -> Floats:
@@ -56,18 +59,25 @@ class Gaussian:
         half = half @ np.linalg.cholesky(self.correlation).T
         return np.stack([half, -half], axis=1).reshape(draws, -1)
 
-    def fill(self, rows: Floats, known: Bools, noise: Floats) -> Iterator[Floats]:
-        """For each row, its completions. A known cell that is missing says nothing of the rest."""
-        pattern, unknown = None, np.flatnonzero(~known)
-        for row, scores in zip(rows, self.to_scores(rows), strict=True):
-            given = known & np.isfinite(row) & self.varies
-            if pattern != given.tobytes():
-                pattern, across = given.tobytes(), self.correlation[given]
-                slopes = np.linalg.solve(across[:, given], across[:, unknown])
-                residual = noise[:, unknown] - noise[:, given] @ slopes
-            filled = np.tile(row, (len(noise), 1))
-            filled[:, unknown] = self.from_scores(residual + scores[given] @ slopes, unknown)
-            yield filled
+    def fill(self, rows: Floats, coalitions: Bools, noise: Floats) -> Iterator[Floats]:
+        """Completions for each coalition of known columns, and within it for each row.
+
+        A known cell that is missing says nothing of the rest.
+        """
+        scores, telling = self.to_scores(rows), np.isfinite(rows) & self.varies
+        for known in coalitions:
+            pattern, unknown = None, np.flatnonzero(~known)
+            for row, own, given in zip(rows, scores, telling & known, strict=True):
+                if pattern != given.tobytes():
+                    pattern, across = given.tobytes(), self.correlation[given]
+                    slopes = np.linalg.solve(across[:, given], across[:, unknown])
+                    residual = noise.T[unknown] - slopes.T @ noise.T[given]
+                filled = np.empty((len(row), len(noise)))
+                filled[:] = row[:, None]
+                filled[unknown] = self.from_scores(
+                    residual + (own[given] @ slopes)[:, None], unknown
+                )
+                yield filled.T
 
 
 class Copula(Gaussian):
@@ -77,6 +87,7 @@ class Copula(Gaussian):
 
     def _learn_margins(self, reference: Floats) -> None:
         self.ordered = np.sort(np.array(reference.T, order="C"), axis=1)
+        self.ladder = ladder_of(len(reference))
 
     def to_scores(self, rows: Floats) -> Floats:
         ranks = [
@@ -86,9 +97,8 @@ class Copula(Gaussian):
         return np.asarray(special.ndtri(np.transpose(ranks) / (2 * self.ordered.shape[1] + 2)))
 
     def from_scores(self, scores: Floats, columns: Ints) -> Floats:
-        count = self.ordered.shape[1]
-        at = np.minimum((special.ndtr(scores) * count).astype(np.intp), count - 1)
-        return np.asarray(self.ordered.take(at + count * columns))
+        to_cells(scores, columns, self.ordered, self.ladder)
+        return scores
 
 
 def _correlation(scores: Floats, varies: Bools, notes: Notes) -> Floats:
