@@ -11,6 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import whyfit as wf
+from whyfit._rules.anchor_outcome import Remembered
 
 
 def normal(rows, columns=5, seed=0):
@@ -121,6 +122,15 @@ def test_searching_through_trees_gives_what_the_model_gives_under_any_settings()
         quick = wf.anchor(wf.Predictor(model, X), np.ones(5))
     assert quick.provenance.evaluations < direct.provenance.evaluations
     pd.testing.assert_frame_equal(quick.to_frame(), direct.to_frame())
+
+
+def test_the_search_asks_about_no_row_twice():
+    asked = []
+    holds = Remembered(lambda rows: asked.append(len(rows)) or rows[:, 0] > 0)
+    picks = np.random.default_rng(0).integers(100, size=(9, 40))
+    for rows in X[picks]:
+        assert np.array_equal(holds(rows), rows[:, 0] > 0)
+    assert sum(asked) == len(np.unique(picks))
 
 
 def test_a_rule_that_cannot_be_certified_in_the_budget_says_so():

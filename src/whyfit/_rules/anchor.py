@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from whyfit._removal.bins import marginals_of
 from whyfit._removal.record import provenance_of
 from whyfit._results.anchor import Anchor
 from whyfit._results.conditions import Condition, meeting
-from whyfit._rules.anchor_outcome import Outcome, outcome_of
+from whyfit._rules.anchor_outcome import Outcome, Remembered, outcome_of
 from whyfit._rules.anchor_search import Search
 from whyfit._rules.anchor_space import Mixer, Space
 
@@ -101,10 +102,8 @@ def anchor(
         raise ValueError(f"anchor explains one row; got {len(table):,}. Call it for each in turn.")
     plan, budget = _plan(precision, budget, *model.data.shape)
     outcome = outcome_of(model, table.values, goal)
-    space, order = (
-        Space.around(marginals_of(model), table.values[0]),
-        rng.permutation(len(model.data)),
-    )
+    space = Space.around(marginals_of(model), table.values[0])
+    order = rng.permutation(len(model.data))
     searched, held_out = (
         model.data[half[: _MOST_CELLS // len(space.row)]] for half in (order[::2], order[1::2])
     )
@@ -113,11 +112,14 @@ def anchor(
     reserved = _ATTEMPTS * plan.check + min(plan.real, len(held_out)) + plan.steps
     trials = (budget - model.sent.rows - reserved) // plan.trial
     mixer = Mixer.draw(space, searched, plan.trial, rng)
-    search = Search(mixer, outcome.quickest(real, real_hits), real, real_hits, plan.target, trials)
+    quick = Remembered(outcome.quickest(real, real_hits))
+    search = Search(mixer, quick, real, real_hits, plan.target, trials)
     rule, hits = _certified(search, plan, outcome, rng)
-    rule, steps = _in_steps(rule, hits.mean(), outcome, mixer, plan.steps)
+
+    count = min(plan.trial, plan.steps // max(1, 2 * len(rule)))
+    rule = _most_telling_first(rule, quick, mixer, count)
     met = held_out[meeting(rule, held_out)][: plan.real]
-    wins = int(outcome.holds(met).sum()) if len(met) else 0
+    steps, wins = _measured(rule, hits.mean(), outcome, mixer, count, met)
     bound = float(plan.bound(hits.sum()))
     _comment(model.notes, plan.target, bound, steps, wins, len(met), search.left == 0)
     return Anchor(
@@ -178,26 +180,27 @@ def _certified(
     return rule, hits
 
 
-def _in_steps(
-    rule: list[Condition], precision: float, outcome: Outcome, mixer: Mixer, allowance: int
-) -> tuple[list[Condition], Floats]:
-    """The conditions, most telling first, and the precision and coverage after each."""
-    data, count = outcome.model.data, min(len(mixer.rows), allowance // max(1, 2 * len(rule)))
-    shares = [precision]
+def _most_telling_first(
+    rule: list[Condition], holds: Callable[[Floats], Bools], mixer: Mixer, count: int
+) -> list[Condition]:
+    """The conditions, by the precision on `count` mixed rows that is left without each."""
+    if len(rule) < 2 or count == 0:
+        return rule
+    rows = np.vstack([mixer.mixed(rule[:at] + rule[at + 1 :], count) for at in range(len(rule))])
+    without = holds(rows).reshape(len(rule), count).mean(axis=1)
+    return [rule[at] for at in np.argsort(without, kind="stable")]
 
-    def precisions(rules: list[list[Condition]]) -> Floats:
-        if count == 0:
-            return np.full(len(rules), np.nan)
-        rows = np.vstack([mixer.mixed(each)[:count] for each in rules])
-        return np.asarray(outcome.holds(rows).reshape(len(rules), -1).mean(axis=1))
 
-    if len(rule) > 1:
-        without = precisions([rule[:at] + rule[at + 1 :] for at in range(len(rule))])
-        rule = [rule[at] for at in np.argsort(without, kind="stable")]
-    if rule:
-        shares = [*precisions([rule[:at] for at in range(len(rule))]), precision]
-    coverage = [meeting(rule[:at], data).mean() for at in range(len(rule) + 1)]
-    return rule, np.column_stack([shares, coverage])
+def _measured(
+    rule: list[Condition], precision: float, outcome: Outcome, mixer: Mixer, count: int, met: Floats
+) -> tuple[Floats, int]:
+    """The precision and coverage after each condition, and the hits among the real rows `met`."""
+    firsts = [rule[:at] for at in range(len(rule))]
+    rows = np.vstack([met, *(mixer.mixed(each, count) for each in firsts)])
+    real, mixed = np.split(outcome.holds(rows) if len(rows) else np.empty(0, bool), [len(met)])
+    shares = mixed.reshape(len(rule), count).mean(axis=1) if count else np.full(len(rule), np.nan)
+    coverage = [meeting(each, outcome.model.data).mean() for each in (*firsts, rule)]
+    return np.column_stack([[*shares, precision], coverage]), int(real.sum())
 
 
 def _comment(

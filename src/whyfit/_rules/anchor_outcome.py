@@ -9,6 +9,7 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import goal_ends
+from whyfit._kernels.fingerprints import fingerprints
 from whyfit._model.bound import BoundModel
 from whyfit._model.structure import Unreadable
 from whyfit._removal.background import sample_rows
@@ -46,6 +47,23 @@ class Outcome(NamedTuple):
             return (answers >= low) & (answers <= high)
 
         return holds if np.array_equal(holds(rows), known) else self.holds
+
+
+class Remembered:
+    """Asks about each distinct row once. Rules that are alike share most of their mixed rows."""
+
+    def __init__(self, holds: Callable[[Floats], Bools]) -> None:
+        self._holds = holds
+        self._prints, self._hits = np.empty(0, np.uint64), np.empty(0, bool)  # sorted by print
+
+    def __call__(self, rows: Floats) -> Bools:
+        prints, example, print_of = np.unique(fingerprints(rows), True, True)
+        start, stop = (np.searchsorted(self._prints, prints, side) for side in ("left", "right"))
+        new = start == stop
+        if new.any():
+            self._hits = np.insert(self._hits, start[new], self._holds(rows[example[new]]))
+            self._prints = np.insert(self._prints, start[new], prints[new])
+        return self._hits[np.searchsorted(self._prints, prints)][print_of]
 
 
 def outcome_of(model: BoundModel, row: Floats, goal: Any) -> Outcome:

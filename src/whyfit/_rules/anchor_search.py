@@ -67,7 +67,7 @@ class Search:
             count, reached = 1 if thrifty else _CHILDREN, self._precision(beam[0])
             parents = [rule for rule in beam if self.hits[rule].sum() >= _FEWEST_HITS]
             tried = self._judge(
-                [new for rule in parents for new in self._children(rule, bar)[:count]]
+                [new for rule in parents for new in self._children(rule, bar, count)]
             )
             gain = max(map(self._precision, tried), default=0.0) - reached
             if reached < bar and gain < _LEAST_GAIN * min(reached, 1 - reached) + 1e-9:
@@ -99,30 +99,25 @@ class Search:
             pinned[at] for at in sorted(pinned, key=lambda at: -helps[at]) if pinned[at] != rule
         ]
 
-    def _children(self, rule: Rule, bar: float) -> list[Rule]:
+    def _children(self, rule: Rule, bar: float, count: int) -> list[Rule]:
         """The most promising ways to tighten a rule, judged on rows whose answers are known."""
         space, hits = self.mixer.space, self.hits[rule]
         conditions = space.conditions(rule)
-        rows = self.mixer.mixed(conditions)
         if hits.mean() >= bar:  # so it is the real rows that it fails on
             met = meeting(conditions, self.real)
-            rows, hits = self.real[met], self.real_hits[met]
-        rows = np.asfortranarray(rows)
-        offers, current = [], dict(rule)
-        for at, ladder in enumerate(space.ladders):
-            reached, rungs = ladder.reached(rows), len(ladder.shares)
-            counts, wins = (
-                np.bincount(part, minlength=rungs)[::-1].cumsum()[::-1]
-                for part in (reached, reached[hits])
-            )
-            # A rung that shuts out no failure is no use, and one that no row meets is a long shot.
-            useful = (counts - wins < len(hits) - hits.sum()) & (
-                np.arange(rungs) > current.get(at, 0)
-            )
-            if useful.any():
-                promise = np.where(useful, _cautious(wins, counts), -1.0)
-                offers.append((-promise.max(), at, int(promise.argmax())))
-        return [with_rung(rule, at, rung) for _, at, rung in sorted(offers)]
+            reached, hits = space.reached(self.real[met]), self.real_hits[met]
+        else:
+            reached = self.mixer.reached(conditions)
+        rungs, current = np.arange(space.heights.max(initial=1)), np.zeros(len(reached), np.intp)
+        for at, rung in rule:
+            current[at] = rung
+        counts, wins = (_at_or_above(part, len(rungs)) for part in (reached, reached[:, hits]))
+        tighter = (rungs > current[:, None]) & (rungs < space.heights[:, None])
+        # A rung that shuts out no failure is no use, and one that no row meets is a long shot.
+        useful = tighter & (counts - wins < len(hits) - hits.sum())
+        promise = np.where(useful, _cautious(wins, counts), -1.0)
+        order = np.argsort(-promise.max(axis=1), kind="stable")[: useful.any(axis=1).sum()]
+        return [with_rung(rule, at, int(promise[at].argmax())) for at in order[:count].tolist()]
 
     def _loosen(self, rule: Rule, bar: float) -> Rule:
         """Drop what is not needed, then widen the limits by ever smaller factors."""
@@ -165,6 +160,13 @@ class Search:
                 precision -= loss[each]
                 chain.append(joint)
         return next(each for each in reversed(self._judge(chain)) if self._passes(each, bar))
+
+
+def _at_or_above(reached: Ints, rungs: int) -> Ints:
+    """``[ladders, rungs]``: how many rows meet each rung."""
+    cells = reached + rungs * np.arange(len(reached))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=len(reached) * rungs).reshape(-1, rungs)
+    return np.asarray(counts[:, ::-1].cumsum(axis=1)[:, ::-1])
 
 
 def _cautious(wins: Ints, counts: Ints) -> Floats:

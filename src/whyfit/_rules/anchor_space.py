@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,16 @@ class Space:
             by_column[condition.position] = by_column.get(condition.position, condition) & condition
         return list(by_column.values())
 
+    @cached_property
+    def heights(self) -> Ints:
+        """How many rungs each ladder has."""
+        return np.array([len(ladder.shares) for ladder in self.ladders], np.intp)
+
+    def reached(self, rows: Floats) -> Ints:
+        """``[ladders, rows]``: the tightest rung that each row meets."""
+        rungs = [ladder.reached(rows) for ladder in self.ladders]
+        return np.array(rungs, np.int16).reshape(len(self.ladders), len(rows))
+
     def pool(self, condition: Condition) -> Floats:
         """The column's cells that meet the condition; the row's own if the data have none."""
         start, stop = self.marginals.span(condition)
@@ -122,20 +133,38 @@ class Mixer:
     rows: Floats
     seed: int
     _picks: dict[int, Floats] = field(default_factory=dict)
+    _cells: dict[Condition, Floats] = field(default_factory=dict)
 
     @classmethod
     def draw(cls, space: Space, source: Floats, count: int, rng: np.random.Generator) -> "Mixer":
         return cls(space, source[rng.integers(len(source), size=count)], int(rng.integers(2**62)))
 
-    def mixed(self, conditions: list[Condition]) -> Floats:
-        rows = self.rows.copy()
+    def mixed(self, conditions: list[Condition], count: int | None = None) -> Floats:
+        """The rows, or the first `count` of them, changed just where they break a condition."""
+        rows = self.rows[:count].copy()
         for condition in conditions:
-            at, pool, breaks = (
-                condition.position,
-                self.space.pool(condition),
-                ~condition.holds(rows),
-            )
-            if at not in self._picks:
-                self._picks[at] = np.random.default_rng([self.seed, at]).random(len(rows))
-            rows[breaks, at] = pool[(self._picks[at][breaks] * len(pool)).astype(np.intp)]
+            if condition not in self._cells:
+                self._cells[condition] = self._meeting(condition)
+            rows[:, condition.position] = self._cells[condition][:count]
         return rows
+
+    def reached(self, conditions: list[Condition]) -> Ints:
+        """`Space.reached` for the mixed rows."""
+        rows, rungs = self.mixed(conditions), self._reached_unmixed.copy()
+        changed = {condition.position for condition in conditions}
+        for at, ladder in enumerate(self.space.ladders):
+            if ladder.loosest.position in changed:
+                rungs[at] = ladder.reached(rows)
+        return rungs
+
+    @cached_property
+    def _reached_unmixed(self) -> Ints:
+        return self.space.reached(self.rows)
+
+    def _meeting(self, condition: Condition) -> Floats:
+        """The column's cells, with those that break the condition replaced."""
+        at, pool = condition.position, self.space.pool(condition)
+        if at not in self._picks:
+            self._picks[at] = np.random.default_rng([self.seed, at]).random(len(self.rows))
+        drawn = pool[(self._picks[at] * len(pool)).astype(np.intp)]
+        return np.where(condition.holds(self.rows), self.rows[:, at], drawn)
