@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
@@ -205,6 +206,34 @@ def test_a_model_that_overwrites_its_input_gives_the_same_curves():
         with wf.settings(memory=4000):
             effect = wf.partial_dependence(wf.Predictor(careless, table), 0)
         assert_allclose(effect.individual, 4 * np.outer(rows[:, 1], effect.grid))
+
+
+def doubled(t):
+    t *= 2
+    return t
+
+
+@pytest.mark.parametrize(
+    ("step", "is_copied"),
+    [
+        (StandardScaler(), False),
+        (StandardScaler(copy=False), True),
+        (FunctionTransformer(doubled), True),
+    ],
+)
+def test_only_a_pipeline_that_may_overwrite_its_input_gets_copies(step, is_copied, monkeypatch):
+    rows = np.random.default_rng(0).normal(3, size=(30, 2))
+    model = make_pipeline(step, SVR()).fit(rows.copy(), rows.prod(axis=1))
+    p, writeable = wf.Predictor(model, rows), []
+    expected = [model.predict(np.column_stack([np.full(30, x), rows[:, 1]])) for x in (2, 3, 4)]
+    own = type(step).transform
+    monkeypatch.setattr(
+        type(step), "transform", lambda s, t: writeable.append(t.flags.writeable) or own(s, t)
+    )
+    with wf.settings(memory=500):
+        effect = wf.partial_dependence(p, 0, grid=[2, 3, 4])
+    assert_allclose(effect.individual.T, expected)
+    assert writeable[-1] == is_copied
 
 
 def test_trees_are_not_trusted_at_grid_values_where_the_model_departs_from_them():

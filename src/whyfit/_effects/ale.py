@@ -12,6 +12,7 @@ from whyfit._checks import refuse_options, seed, whole_number
 from whyfit._effects import grid
 from whyfit._effects.ale_axis import Axis, level_axis, numeric_axis
 from whyfit._model.bound import BoundModel
+from whyfit._model.lending import without_copies
 from whyfit._model.predictor import Predictor, bind
 from whyfit._parallel import spans, track
 from whyfit._removal.background import read_background
@@ -82,7 +83,7 @@ def ale(
     std_error: Floats = np.zeros(shape)
     row, steps = _measurements(axes)
     if len(row):
-        changes = _local_changes(model, rows, columns, axes, row, steps)
+        changes = _local_changes(without_copies(model), rows, columns, axes, row, steps)
         values, std_error = _estimate(axes, row, steps, changes, random_state)
     provenance = provenance_of(
         model, "local differences", exact=False, background_size=len(rows), seed=random_state

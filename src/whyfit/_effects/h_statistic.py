@@ -11,6 +11,7 @@ from whyfit._checks import Notes, one_of, seed
 from whyfit._effects.parts import Parts, Terms, all_pairs, chosen_columns, random_groups
 from whyfit._effects.sweeping import read_structure
 from whyfit._model.predictor import Predictor, bind
+from whyfit._parallel import spans
 from whyfit._removal.background import Background, read_background
 from whyfit._removal.record import provenance_of
 from whyfit._results.importance import Importance
@@ -19,6 +20,7 @@ from whyfit._table import Schema
 _READ_ROWS, _CALLED_ROWS, _FEWEST_DEFAULT_ROWS = 20_000, 500, 50
 # What the default background may cost: model calls, additions, and numbers held at once.
 _CALLS, _ADDITIONS, _NUMBERS = 5_000_000, 4 * 10**9, 20_000_000
+_NUMBERS_PER_BLOCK = 2**16
 _SMALLEST_GROUP = 5
 _ROUNDING = 1e-13
 
@@ -134,13 +136,12 @@ def _mean_squares(parts: Parts, rows: Floats, prediction: Floats) -> tuple[Float
     """The variances of each joint effect, and of the whole that it is a part of."""
     terms = parts.terms
     main, joint = np.split(parts.at(rows, rows), [len(terms.columns)])
-    variance = joint.var(axis=1)
-    if terms.against_rest:
-        total = np.full(len(joint), prediction.var())
-    else:
-        joint += main[terms.pairs[:, 0]]
-        joint += main[terms.pairs[:, 1]]
-        total = joint.var(axis=1)
+    variance, total = np.empty(len(joint)), np.full(len(joint), prediction.var())
+    for some in spans(len(joint), max(1, _NUMBERS_PER_BLOCK // len(rows))):
+        variance[some] = joint[some].var(axis=1)
+        if not terms.against_rest:
+            first, second = terms.pairs[some].T
+            total[some] = (joint[some] + main[first] + main[second]).var(axis=1)
     # Rounding must not be divided by rounding. A model that answers in float32 has more of it.
     with np.errstate(over="ignore"):
         is_single = not parts.is_direct and (prediction.astype(np.float32) == prediction).all()

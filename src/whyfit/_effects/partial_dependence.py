@@ -52,7 +52,7 @@ def partial_dependence(
         Missing is added if it occurs. For a pair, give one number or an entry for each feature.
     background
         The rows to average over: a table, or the size of a sample of the predictor's data. The
-        default is all of those, or a sample if that would take over a million model calls.
+        default is all of those, or a sample if that would take over a million predictions.
     centered
         Subtract from each row's curve its value at the first grid point.
 
@@ -146,7 +146,8 @@ def _average(
             origin = curves[0].copy()
         curves -= origin
         total += curves.sum(axis=0)
-        squares += np.einsum("i...,i...->...", curves, curves)
+        if rows.is_sampled:
+            squares += np.einsum("i...,i...->...", curves, curves)
         done += len(curves)
     std_error: Floats = np.zeros(shape)
     if rows.is_sampled:

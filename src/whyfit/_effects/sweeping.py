@@ -7,6 +7,7 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._kernels.effects.sweep import NOT_SWEPT, swept_scores
 from whyfit._model.bound import BoundModel
+from whyfit._model.lending import only_reads, without_copies
 from whyfit._model.structure import LinearModel, TreeModel
 from whyfit._parallel import spans, track
 from whyfit._removal.batching import is_given_arrays, rows_per_request
@@ -20,6 +21,8 @@ _FEWEST_ROWS_PER_BLOCK = 16
 # Beyond these log-odds, rounding in a sum of probabilities could hide an exact 0 or 1.
 _LARGEST_SAFE_LOGIT = 12.0
 _ROWS_RECHECKED = 64
+# With no copy to push them out of the cache, more rows can share scikit-learn's checks of a call.
+_LENT_CELLS = 2**20
 
 
 def read_structure(model: BoundModel, *matrices: Floats) -> Structure:
@@ -75,18 +78,24 @@ def sweep(
 def from_calls(model: BoundModel, rows: Floats, columns: Sequence[int], points: Floats) -> Floats:
     """The model's own predictions ``[rows, points]``, for `points` ``[points, columns]``."""
     width = rows.shape[1]
-    per_call = min(rows_per_batch(width), rows_per_request(model, len(rows)))
+    is_lent = model.schema.container == "numpy" and only_reads(model)
+    wanted = max(rows_per_request(model, len(rows)), _LENT_CELLS // width if is_lent else 1)
+    per_call = min(rows_per_batch(width), wanted)
     calls = spans(len(points), max(1, per_call // len(rows)))
     # Only the swept columns change between calls.
     mixed = np.tile(rows, (calls[0].stop, 1, 1))
     if not is_given_arrays(model):
         # A frame is built column by column, which this layout makes a plain copy.
         mixed = np.moveaxis(np.ascontiguousarray(np.moveaxis(mixed, 2, 0)), 0, 2)
+    sent = mixed.view()
+    if is_lent:
+        model, sent.flags.writeable = without_copies(model), False
     answers = np.empty((len(points), len(rows)))
     for some in track(calls, "Calling the model"):
-        batch = mixed[: some.stop - some.start]
-        batch[:, :, columns] = points[some, None, :]
-        answers[some] = model.predict(batch.reshape(-1, width)).reshape(len(batch), -1)
+        count = some.stop - some.start
+        for column, cells in zip(columns, points[some].T, strict=True):
+            mixed[:count, :, column] = cells[:, None]
+        answers[some] = model.predict(sent[:count].reshape(-1, width)).reshape(count, -1)
     return np.ascontiguousarray(answers.T)
 
 

@@ -133,24 +133,21 @@ class _Refits(NamedTuple):
 
     def held_out(self, columns: tuple[int, ...], split: Split) -> _Answer:
         """The outputs for the test rows of a model that learned nothing from `columns`."""
-        at, values = list(columns), self.values.copy()
-        trained = values[split.train][:, at]
-        values[:, at] = typical_row(self.model.schema.select(at), trained)
+        at, train, test = list(columns), self.values[split.train], self.values[split.test]
+        trained = train[:, at]
+        train[:, at] = test[:, at] = typical_row(self.model.schema.select(at), trained)
         try:
-            return _Answer(self._outputs(values, split), False)
+            return _Answer(self._outputs(train, test, split), False)
         except FitFailed:
             if not columns:
                 raise
         # Some models, such as quadratic discriminants, refuse a constant column.
-        values[:, at] = np.random.default_rng(self.seed).permutation(trained)[
-            np.arange(len(values)) % len(trained)
-        ]
-        return _Answer(self._outputs(values, split), True)
+        shuffled = np.random.default_rng(self.seed).permutation(trained)
+        train[:, at], test[:, at] = shuffled, shuffled[np.arange(len(test)) % len(train)]
+        return _Answer(self._outputs(train, test, split), True)
 
-    def _outputs(self, values: Floats, split: Split) -> Floats:
-        train, weights = split.train, self.loss.take(split.train).weights
-        fitted = refit(
-            self.model, values[train], self.y[train], sample_weight=weights, seed=self.seed
-        )
-        with explaining_new_levels(fitted.schema, values, split):
-            return self.loss.outputs.for_refit(fitted).of(values[split.test])
+    def _outputs(self, train: Floats, test: Floats, split: Split) -> Floats:
+        y, weights = self.y[split.train], self.loss.take(split.train).weights
+        fitted = refit(self.model, train, y, sample_weight=weights, seed=self.seed)
+        with explaining_new_levels(fitted.schema, train, test):
+            return self.loss.outputs.for_refit(fitted).of(test)

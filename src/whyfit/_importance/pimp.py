@@ -104,6 +104,8 @@ def pimp(
     model.notes.add(f"p_adjusted allows {_CORRECTIONS[correction]}.")
     _warn_if_powerless(model, count, 1 if correction == "max" else len(players))
     provenance = provenance_of(model, f"PIMP, {count:,} refits", exact=False, seed=chosen_seed)
+    # The model's own importance need not be in the predictor's units.
+    provenance = replace(provenance, units=real.provenance.units, label=real.provenance.label)
     details = {
         "null_mean": importances[1:].mean(axis=0),
         "p_value": p_values,
@@ -123,18 +125,18 @@ class _Fits(NamedTuple):
 
     def measured(self, number: int) -> Importance:
         """Fit 0 has the true target. All else is the same, so that the fits are comparable."""
-        train, test = self.split
-        y_train, y_test = self.y[train], self.y[test]
+        train, test = (self.values[rows] for rows in self.split)
+        y_train, y_test = (self.y[rows] for rows in self.split)
         if number:
             rng = np.random.default_rng([self.seed, number])
             y_train, y_test = rng.permutation(y_train), rng.permutation(y_test)
-        fitted = refit(self.model, self.values[train], y_train, seed=self.seed)
+        fitted = refit(self.model, train, y_train, seed=self.seed)
         if not len(test):
             return own_importance(fitted, self.players)
         loss = read_loss(fitted, self.loss, y_test)
-        with explaining_new_levels(fitted.schema, self.values, self.split):
+        with explaining_new_levels(fitted.schema, train, test):
             found = shuffled_rises(
-                loss, self.values[test], self.players, _REPEATS, self.seed, with_errors=not number
+                loss, test, self.players, _REPEATS, self.seed, with_errors=not number
             )
         provenance = provenance_of(fitted, found.algorithm, exact=False)
         measure = found.rise.measure("when shuffled")

@@ -73,9 +73,10 @@ def sobol(
             f"sobol takes up to {_MOST_SAMPLES:,} samples and {_MOST_PLAYERS:,} features; got "
             f"n_samples={samples:,} and {len(players):,}. Lower n_samples, or pass groups."
         )
-    route = choose_route(Outputs(model), sample_rows(rows.rows, samples, 0))
+    checked = sample_rows(rows.rows, samples, 0)
+    route = choose_route(Outputs(model), checked)
     # Any fixed centre leaves the estimates unbiased, and one near the mean keeps them precise.
-    centre = float(np.median(route.unchanged(sample_rows(rows.rows, samples, 0))))
+    centre = float(np.median(route.unchanged(checked)))
     _warn_if_dependent(model, sample_rows(rows.rows, _ROWS_COMPARED, 0), players)
     draws = _draws(rows.rows, players, (samples - 1).bit_length(), chosen_seed)
     moments = np.array(

@@ -72,13 +72,13 @@ def _pairs_of(splitter: Any, table: Table, y: Array) -> list[Any]:
 
 
 @contextmanager
-def explaining_new_levels(schema: Schema, values: Floats, split: Split) -> Iterator[None]:
+def explaining_new_levels(schema: Schema, train: Floats, test: Floats) -> Iterator[None]:
     """If the refitted model fails on the test rows, name a rare level that may be the cause."""
     try:
         yield
     except ValueError as error:
-        for column, cells in zip(schema.columns, values.T, strict=True):
-            new = np.setdiff1d(*(np.nan_to_num(cells[rows], nan=-1) for rows in split[::-1]))
+        for column, tested, trained in zip(schema.columns, test.T, train.T, strict=True):
+            new = np.setdiff1d(np.nan_to_num(tested, nan=-1), np.nan_to_num(trained, nan=-1))
             if column.is_categorical and len(new) and error.__cause__ is not None:
                 level = column.show(new[0] if new[0] >= 0 else np.nan)
                 raise ValueError(

@@ -12,6 +12,7 @@ from whyfit._kernels.importance.rewalk import score_changes, with_exact_sums
 from whyfit._kernels.links import Link
 from whyfit._kernels.trees import walk
 from whyfit._model.bound import BoundModel, Structure
+from whyfit._model.lending import without_copies
 from whyfit._model.structure import LinearModel, TreeModel
 from whyfit._parallel import spans
 from whyfit._removal.batching import rows_per_request
@@ -71,7 +72,7 @@ class _Queue:
 
     def __init__(self, outputs: Outputs, width: int, rows: int) -> None:
         capacity = min(rows_per_request(outputs.model, rows), rows_per_batch(8 * width))
-        self._outputs = outputs
+        self._outputs = replace(outputs, model=without_copies(outputs.model))
         self._rows = np.empty((capacity, width))
         self._waiting: list[tuple[Floats, Ints, slice]] = []
         self._filled = 0
@@ -94,6 +95,7 @@ class _Queue:
             outputs = self._outputs.of(self._rows[: self._filled])
             for answer, at, span in self._waiting:
                 answer[at] = outputs[span]
+            self._rows = np.empty_like(self._rows)  # the model may have kept the last
         self._waiting, self._filled = [], 0
 
 

@@ -14,6 +14,16 @@ from whyfit._model.wrappers import booster_library, is_a, unwrap
 from whyfit._table import Schema
 
 _ROWS_CHECKED = 1000
+_NOT_LOOKED_INTO = {
+    "TransformedTargetRegressor": (
+        "the model inside a TransformedTargetRegressor predicts a transformed target (for the "
+        "importance on that scale, give the Predictor its regressor_)"
+    ),
+    "RFE": (
+        "the model inside an RFE is not read (give the Predictor the same two steps as a "
+        "Pipeline: make_pipeline(rfe, rfe.estimator_))"
+    ),
+}
 
 
 class Gains(NamedTuple):
@@ -24,6 +34,9 @@ class Gains(NamedTuple):
 def read_gains(model: BoundModel) -> Gains | None:
     """The trees' own importances by raw column; None without trees. Raises `Unreadable`."""
     chain = unwrap(model.adapter.model)
+    for wrapper, reason in _NOT_LOOKED_INTO.items():
+        if is_a(chain.final, wrapper):
+            raise Unreadable(reason)
     found = _by_input(chain.final)
     if found is None:
         return None

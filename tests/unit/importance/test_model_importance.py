@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import ensemble
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -103,3 +104,16 @@ def test_logistic_coefficients_stay_in_log_odds():
 def test_a_model_without_importance_by_column_is_refused(model):
     with pytest.raises(ValueError, match=r"no importance of its own.*permutation_importance"):
         importance(model.fit(NUMBERS, y), NUMBERS)
+
+
+def test_a_wrapper_is_refused_with_a_cure_that_works():
+    rows, target = NUMBERS.to_numpy(), PARTS[:, :3].sum(axis=1)
+    rfe = RFE(LinearRegression(), n_features_to_select=2).fit(rows, target)
+    outer = TransformedTargetRegressor(LinearRegression()).fit(rows, target)
+    for model, words, cured in [
+        (rfe, r"make_pipeline\(rfe, rfe.estimator_\)", make_pipeline(rfe, rfe.estimator_)),
+        (outer, "its regressor_", outer.regressor_),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            importance(model, rows)
+        assert importance(cured, rows).values == pytest.approx(PARTS[:, :3].std(axis=0))

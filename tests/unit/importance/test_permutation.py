@@ -20,6 +20,28 @@ CLASSIFIER = wf.Predictor(LogisticRegression().fit(TRAIN, WORDS[:200]), TRAIN)
 FOREST = RandomForestClassifier(9, random_state=0)
 
 
+def test_a_model_may_overwrite_and_keep_the_rows_that_it_gets():
+    kept = []
+
+    def careless(t):
+        t *= 2
+        kept.append((t, t.copy()))
+        return t[:, 0] + t[:, 1] / 2
+
+    train, test = TRAIN.to_numpy(), X.to_numpy()
+    with wf.settings(memory="20KB"):
+        found = wf.permutation_importance(wf.Predictor(careless, train), test, y)
+    careful = wf.Predictor(lambda t: 2 * t[:, 0] + t[:, 1], train)
+    assert found.values == pytest.approx(wf.permutation_importance(careful, test, y).values)
+    assert all(np.array_equal(*pair) for pair in kept)
+
+
+def test_pimp_names_the_units_of_the_models_own_importance():
+    p = CLASSIFIER.replace(units="probability")
+    found = wf.pimp(p, X, WORDS[200:], statistic="model", n_refits=19)
+    assert found.provenance.units == "log_odds"
+
+
 def test_a_function_of_rows_or_of_all_agrees_with_the_named_loss():
     options = {"sample_weight": np.arange(300)}
     named = wf.permutation_importance(REGRESSOR, X, y, **options)
