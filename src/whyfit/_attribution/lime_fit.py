@@ -73,7 +73,8 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
 def _sandwich(influence: Floats, pull: Floats) -> Floats:
     """Standard errors, widened to Student's t where only a few neighbours carry the variance."""
     scale = np.abs(pull).max() or 1.0
-    terms = np.square(influence * (pull / scale))
+    terms = influence * (pull / scale)
+    terms *= terms
     variance, fourth = terms.sum(axis=1), np.einsum("ji,ji->j", terms, terms)
     freedom = np.divide(variance**2, fourth, out=np.ones(len(terms)), where=fourth > 0)
     return np.asarray(scale * np.sqrt(variance * widening(freedom)))

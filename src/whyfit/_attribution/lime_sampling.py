@@ -8,7 +8,7 @@ Where a few steps hold all the model's variation, the steps are aimed at them an
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -48,7 +48,7 @@ class Neighbours(NamedTuple):
 
 class _Sample(NamedTuple):
     ranks: Ints  # [d, samples]
-    steps: Floats  # [sloped columns, samples], in standard deviations
+    cells: Floats  # [d, samples]
     answers: Floats
     aim: Aim | None = None  # of the sloped columns, if there are any
 
@@ -79,15 +79,22 @@ class Sampler:
         fitting = rows_per_batch(_COPIES_PER_FIT * self.size * len(self.spread))
         groups = list(alike.values())
         for rows in track(groups, "LIME"):
-            sample = self._aimed(rows[0]) if self.sloped(rows[0]).any() else self._draw(rows[0])
+            neighbours_of = self._sampled_for(rows[0])
 
-            def run(row: int, sample: _Sample = sample) -> R:
-                return task(row, self._neighbours(row, sample))
+            def run(row: int, neighbours_of: Callable[[int], Neighbours] = neighbours_of) -> R:
+                return task(row, neighbours_of(row))
 
             with settings(threads=min(current().threads, fitting)), serial_blas():
                 results = on_threads(run, rows, "LIME" if len(groups) == 1 else None)
             done.update(zip(rows, results, strict=True))
         return [done[row] for row in range(len(done))]
+
+    def _sampled_for(self, first: int) -> Callable[[int], Neighbours]:
+        """The neighbours of any row that has the same key as `first`."""
+        if not self.sloped(first).any():
+            return partial(self._neighbours, sample=self._draw(first))
+        neighbours = self._aimed(first)
+        return lambda _: neighbours  # such rows are equal
 
     def _proposal(self, row: int) -> tuple[Floats, Bools]:
         """The chances ``[widths, d]`` to draw outside each bin, and which are not the data's."""
@@ -142,40 +149,47 @@ class Sampler:
         normals = self._generator(3).standard_normal((len(self.spread), self.size))
         return np.asarray(normals * self.proximity.reach[self._width_of])
 
-    def _aimed(self, row: int) -> _Sample:
+    def _aimed(self, row: int) -> Neighbours:
         """Steps around the row, drawn afresh while a handful of them hold all the variation."""
-        aim = Aim(self._normals[self.sloped(row)], np.zeros(self.sloped(row).sum()))
-        sample = self._draw(row, aim)
+
+        def drawn(aim: Aim) -> Neighbours:
+            sample = self._draw(row, aim)
+            with serial_blas():
+                return self._neighbours(row, sample)
+
+        sloped, usable = self.sloped(row), self._width_of == CHOSEN
+        aim = Aim(self._normals if sloped.all() else self._normals[sloped], np.zeros(sloped.sum()))
+        near = drawn(aim)
         for attempt in range(_MOST_AIMS):
-            weight = self._neighbours(row, sample).weights[CHOSEN]
-            centre = better_centre(aim, sample.answers, weight, self._width_of == CHOSEN)
+            centre = better_centre(aim, near.answers, near.weights[CHOSEN], usable)
             if centre is None:
                 break
             # New numbers, since those that chose the centre would be biased towards it.
             rng = self._generator(4 + attempt)
-            normals = rng.standard_normal(aim.normals.shape) * self.proximity.reach[self._width_of]
-            moved = (self._width_of == CHOSEN) & (rng.random(self.size) < _AIMED)
-            aim = Aim(normals + np.outer(centre, moved), centre)
-            sample = self._draw(row, aim)
-        return sample
+            normals = rng.standard_normal(aim.normals.shape)
+            normals *= self.proximity.reach[self._width_of]
+            normals += np.outer(centre, usable & (rng.random(self.size) < _AIMED))
+            aim = Aim(normals, centre)
+            near = drawn(aim)
+        return near
 
     def _draw(self, row: int, aim: Aim | None = None) -> _Sample:
-        (chance, redrawn), sloped = self._proposal(row), np.flatnonzero(self.sloped(row))
-        ranks, cells, own = self._ranks.copy(), self._cells.copy(), self.bins.rows[row]
+        """A row with sloped columns needs an `aim`."""
+        (chance, redrawn), sloped = self._proposal(row), self.sloped(row)
+        own, ranks = self.bins.rows[row], self._ranks.copy() if redrawn.any() else self._ranks
+        cells = np.empty(ranks.shape) if sloped.all() else self._cells.copy()
         for at in np.flatnonzero(redrawn).tolist():
             ranks[at] = self._redrawn(row, at, chance[self._width_of, at])
             cells[at] = np.append(self.bins.draws[at], own[at])[ranks[at]]
         if aim is not None:
-            for at, normals in zip(sloped.tolist(), aim.normals, strict=True):
+            for at, normals in zip(np.flatnonzero(sloped).tolist(), aim.normals, strict=True):
                 cells[at] = self._stepped(at, own[at], normals)
-        steps = (cells[sloped] - own[sloped, None]) / self.spread[sloped, None]
-        changed = (ranks != self._ranks).any(axis=0)
-        if sloped.size or changed.mean() > 0.5:
-            return _Sample(ranks, steps, self.predict(np.ascontiguousarray(cells.T)), aim)
+        if aim is not None or (changed := (ranks != self._ranks).any(axis=0)).mean() > 0.5:
+            return _Sample(ranks, cells, self.predict(cells.T.copy()), aim)
         answers = self._answers.copy()
         if changed.any():
             answers[changed] = self.predict(np.ascontiguousarray(cells.T[changed]))
-        return _Sample(ranks, steps, answers)
+        return _Sample(ranks, cells, answers)
 
     def _redrawn(self, row: int, at: int, chance: Floats) -> Ints:
         """A column's ranks, with just enough moved across the bin's edge to meet the chances."""
@@ -203,20 +217,22 @@ class Sampler:
         share, sloped = self.bins.share(row), self.sloped(row)
         binned = np.flatnonzero((share < 1) & ~sloped)
         wanted, chance = self.proximity.mismatch(share[binned]), self._proposal(row)[0][:, binned]
-        offset = np.append(wanted[CHOSEN] < 0.5, np.zeros(len(sample.steps)))
+        offset = np.append(wanted[CHOSEN] < 0.5, np.zeros(sloped.sum()))
         design = np.empty((len(offset), self.size))
         start, stop = self.bins.start[row], self.bins.stop[row]
         mark_conditions(sample.ranks, binned, start, stop, offset, design)
-        design[len(binned) :] = sample.steps
+        for steps, at in zip(design[len(binned) :], np.flatnonzero(sloped), strict=True):
+            np.divide(sample.cells[at] - self.bins.rows[row, at], self.spread[at], out=steps)
         mixed = sloped.any() or (chance != chance[0]).any()
         outside = np.vstack([wanted, chance if mixed else chance[:1]])
         densities = _log_density(outside, design[: len(binned)], offset[: len(binned)])
         target, source = densities[: len(wanted)], densities[len(wanted) :]
         if sample.aim is not None:
             (normals, centre), reach = sample.aim, self.proximity.reach[:, None]
-            squares = np.square(normals / reach[CHOSEN]).sum(axis=0)
-            steps = -0.5 * squares * (reach[CHOSEN] / reach) ** 2 - sloped.sum() * np.log(reach)
-            target, source = target + steps, source + steps
+            standard = normals / reach[CHOSEN]
+            squares = np.einsum("ji,ji->i", standard, standard)
+            of_steps = -0.5 * squares * (reach[CHOSEN] / reach) ** 2 - sloped.sum() * np.log(reach)
+            target, source = target + of_steps, source + of_steps
             if centre.any():
                 tilt = (centre @ normals - centre @ centre / 2) / reach[CHOSEN] ** 2
                 source[CHOSEN] += np.logaddexp(np.log(1 - _AIMED), np.log(_AIMED) + tilt)
