@@ -17,6 +17,7 @@ from whyfit._model.predictor import Predictor, bind
 from whyfit._model.structure import LinearModel, TreeModel, Unreadable
 from whyfit._removal.bins import Marginals, marginals_of, quartile_bins
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import std_of
 from whyfit._results.local_fit import LocalFit
 from whyfit._table import DAY, Column, show_number
 
@@ -152,7 +153,7 @@ def _spread(marginals: Marginals, at: int) -> float:
     cells = marginals.ordered[at, np.isfinite(marginals.ordered[at])]
     if marginals.schema.columns[at].is_categorical or np.count_nonzero(np.diff(cells)) < 2:
         return 0.0
-    return float(cells.std())
+    return float(std_of(cells))
 
 
 def _conditions(sampler: Sampler) -> tuple[tuple[str, ...], ...]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._parallel import on_blas_threads, spans
+from whyfit._removal.spread import std_of
 from whyfit._table import Table
 
 _LIMIT = 4.0  # standard deviations, so that one wild cell does not flatten its column
@@ -66,9 +67,8 @@ class Points:
             ours = embedded(self.take(block))
             powers = np.column_stack([ours, np.ones(len(ours)), (ours**2).sum(axis=1)]) @ theirs
             for at in np.flatnonzero(~few):
-                powers -= (
-                    _MISMATCH / width**2 * (self.codes[block, at, None] != others.codes[:, at])
-                )
+                unequal = self.codes[block, at, None] != others.codes[:, at]
+                powers -= _MISMATCH / width**2 * unequal
             return np.asarray(np.exp(powers, out=powers).mean(axis=1))
 
         blocks = spans(len(self), max(1, _CELLS_AT_ONCE // max(theirs.shape)))
@@ -81,4 +81,5 @@ def _standardised(cells: Floats) -> Floats:
         return np.zeros(len(cells))
     middle = finite.clip(*np.quantile(finite, [0.01, 0.99], method="nearest"))
     middle = middle if np.ptp(middle) else finite
-    return np.asarray(np.nan_to_num(((cells - middle.mean()) / middle.std()).clip(-_LIMIT, _LIMIT)))
+    standard = (cells - middle.mean()) / std_of(middle)
+    return np.asarray(np.nan_to_num(standard.clip(-_LIMIT, _LIMIT)))

@@ -13,6 +13,7 @@ from whyfit._table import read_table, show_number
 
 _MOST_ROWS = 500
 _ROWS_FOR_WIDTH = 300
+_WIDTHS = (1e-4, 1e4)  # beyond these, rounding would choose the rows
 
 
 def prototypes(
@@ -41,7 +42,7 @@ def prototypes(
     kernel_width
         Rows at distance ``d`` are alike by ``exp(-(d / kernel_width)**2)``. Numbers count in
         standard deviations, and an unequal category adds 2 to ``d**2``. The default is the median
-        distance over the root of 2.
+        distance over the root of 2. It may be from 0.0001 to 10,000.
     n_samples, random_state
         Every row is a candidate, but in a longer table it is compared with a sample of this size.
 
@@ -67,10 +68,10 @@ def prototypes(
     if n + criticisms > _MOST_ROWS:
         raise ValueError(f"n + criticisms must be at most {_MOST_ROWS:,}; got {n + criticisms:,}.")
     size, chosen_seed = whole_number("n_samples", n_samples, minimum=2), seed(random_state)
-    width = None if kernel_width is None else real_number("kernel_width", kernel_width, above=True)
+    width = None if kernel_width is None else real_number("kernel_width", kernel_width, *_WIDTHS)
     table, notes = read_table(X, categorical=categorical, what="X"), Notes()
     points, order = Points.of(table), np.random.default_rng(chosen_seed).permutation(len(table))
-    width = width or _usual_width(points.take(order[:_ROWS_FOR_WIDTH]))
+    width = width or max(_WIDTHS[0], _usual_width(points.take(order[:_ROWS_FOR_WIDTH])))
     if len(table) > size:
         notes.add(f"Each row was compared with a sample of {size:,} of the {len(table):,} rows.")
     density = points.mean_likeness(points.take(np.sort(order[:size])), width)
@@ -86,7 +87,6 @@ def prototypes(
     )
     rows = np.array(choice.rows)
     kinds = np.where(np.arange(len(rows)) < kept, "prototype", "criticism")
-
     return Examples(
         table.take(rows),
         None,

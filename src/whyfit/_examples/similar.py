@@ -110,8 +110,9 @@ def _shares(schema: Schema, weights: Any) -> Floats:
         raise TypeError(
             f"weights must map columns to numbers, or be an Importance; got {weights!r}."
         )
-    if not shares.sum() > 0:
+    if not shares.max() > 0:
         raise ValueError("Every weight is zero; give some column a weight above 0.")
+    shares /= shares.max()
     return np.asarray(shares / shares.sum())
 
 

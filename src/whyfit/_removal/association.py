@@ -5,6 +5,7 @@ from scipy import sparse, stats
 
 from whyfit._arrays import Floats
 from whyfit._removal.background import sample_rows
+from whyfit._removal.spread import unit_of
 from whyfit._table import Column, Schema
 
 _MAX_ROWS = 5_000
@@ -37,6 +38,7 @@ def _centred_values(cells: Floats) -> Floats:
     if finite[tail] == finite[-1 - tail]:
         return np.zeros(len(cells))
     clipped = np.clip(cells, finite[tail], finite[-1 - tail])
+    clipped /= unit_of(finite[[tail, -1 - tail]])
     return np.asarray(np.nan_to_num(clipped - np.nanmean(clipped)))
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from whyfit._arrays import Floats, Ints
 from whyfit._model.bound import BoundModel
+from whyfit._removal.spread import std_of
 from whyfit._results.conditions import Condition, readable_cut
 from whyfit._table import Schema
 
@@ -129,7 +130,7 @@ def _bell_shaped(marginals: Marginals, at: int, cuts: Floats) -> Floats:
     for start, stop in pairwise([0, *edges, len(present)]):
         cells, ends = present[start:stop], present[[max(start - 1, 0), stop - 1]]
         with np.errstate(all="ignore"):
-            mean, spread = cells.mean(), cells.std()
+            mean, spread = cells.mean(), std_of(cells)
         if 0 < spread < math.inf:
             low, high = special.ndtr((ends - mean) / spread)
             shares = low + (high - low) * (np.arange(len(cells)) + 0.5) / len(cells)

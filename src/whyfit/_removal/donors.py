@@ -10,6 +10,7 @@ from scipy import sparse
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._kernels.conditioning import BINS, grow_leaves, squared_distances
 from whyfit._removal.association import centred_ranks, indicators
+from whyfit._removal.spread import std_of
 from whyfit._table import Column, Schema
 
 _MAX_NEIGHBORS = 50
@@ -28,7 +29,7 @@ class Neighbors:
         for at, column in enumerate(schema.columns):
             cells = reference[np.isfinite(reference[:, at]), at]
             if not column.is_categorical and len(cells) and np.ptp(cells) > 0:
-                self.scale[at] = 1 / cells.std()
+                self.scale[at] = 1 / std_of(cells)
 
     def donors(self, rows: Floats, coalitions: Bools) -> Iterator[Ints]:
         """For each coalition and then each row, the positions of its donors, ascending."""

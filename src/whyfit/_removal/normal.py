@@ -9,6 +9,7 @@ from scipy import special
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, listing
 from whyfit._kernels.quantiles import ladder_of, to_cells
+from whyfit._removal.spread import std_of
 from whyfit._table import Schema
 
 _LEAST_SHRINKAGE = 1e-4
@@ -40,7 +41,7 @@ class Gaussian:
 
     def _learn_margins(self, reference: Floats) -> None:
         self.centre = np.where(self.varies, reference.mean(axis=0), reference[0])
-        self.spread = reference.std(axis=0, ddof=min(1, len(reference) - 1)) * self.varies
+        self.spread = std_of(reference, ddof=min(1, len(reference) - 1)) * self.varies
 
     def to_scores(self, rows: Floats) -> Floats:
         return np.asarray((rows - self.centre) / np.where(self.varies, self.spread, 1))

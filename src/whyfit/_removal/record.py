@@ -17,3 +17,8 @@ def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any
         notes=tuple(model.notes),
         **more,
     )
+
+
+def quantity_of(model: BoundModel) -> str:
+    """The model's units and label in words."""
+    return provenance_of(model, "", exact=False).quantity

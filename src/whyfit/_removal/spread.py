@@ -1,4 +1,4 @@
-"""What standard errors have in common: a unit to square in, and an allowance for few terms."""
+"""Spreads of numbers too large or small to square, and of too few to be sure of."""
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,12 @@ from whyfit._arrays import Floats
 def unit_of(values: float | Floats, axis: int | None = None) -> Floats:
     """A power of two near the largest size. Dividing by it is exact, and keeps squares in range."""
     return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
+
+
+def std_of(values: Floats, ddof: int = 0) -> Floats:
+    """The standard deviation along the first axis, for numbers of any size."""
+    unit = unit_of(values, axis=0)
+    return np.asarray(unit * (values / unit).std(axis=0, ddof=ddof))
 
 
 def freedom_of(terms: int, kurtosis: Floats) -> Floats:

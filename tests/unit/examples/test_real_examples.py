@@ -111,6 +111,8 @@ def test_each_choice_is_the_best_by_its_objective(seed):
     for _ in range(4):
         rest = set(range(60)) - {*chosen, *critics}
         critics.append(max(rest, key=lambda c: merit([*critics, c])))
+    with pytest.raises(ValueError, match="kernel_width must be"):
+        wf.prototypes(table, kernel_width=1e-9)
     found = wf.prototypes(table, n=4, criticisms=4, kernel_width=2.0)
     pd.testing.assert_frame_equal(found.rows, table.iloc[chosen + critics])
     np.testing.assert_allclose(found.details["witness"], witness[chosen + critics], atol=1e-12)

@@ -103,9 +103,8 @@ class BlackBoxSearch:
         return np.asarray(axis.nearest(np.concatenate(values)))
 
     def _sweep(self, menu: Menu, point: Ints, options: Ints) -> tuple[float, Floats] | None:
-        if not len(point) or self._left - len(options) < self._budget * (
-            0.4 if self._cost < math.inf else 0.2
-        ):
+        reserve = self._budget * (0.4 if self._cost < math.inf else 0.2)  # for the later stages
+        if not len(point) or self._left - len(options) < reserve:
             return None
         gaps, options = [], np.append(point[0], options)
         for start in range(0, len(options), self._batch * 4):
@@ -113,7 +112,7 @@ class BlackBoxSearch:
             rows = np.repeat(menu.rows(point[None]), len(part), axis=0)
             rows[np.arange(len(part)), menu.columns[menu.owner[part]]] = menu.value[part]
             gaps.append(self._gaps(rows))
-        every = np.minimum(np.concatenate(gaps), 1e100)
+        every = np.minimum(np.concatenate(gaps), 1e300)
         return float(every[0]), every[1:]
 
     def _seeds(self, menu: Menu) -> Floats:
@@ -159,10 +158,8 @@ class BlackBoxSearch:
         for _ in range(_MOST_POLISHES):
             if row is None or self._left <= 0 or reach < 1e-6:
                 return
-            changed, before = (
-                np.flatnonzero(space.changed(row) & (row != space.start)),
-                space.costs(row),
-            )
+            changed = np.flatnonzero(space.changed(row) & (row != space.start))
+            before = space.costs(row)
             if not len(changed) or (reach < 0.05 and before > 1.2 * self._cost):
                 return
             shares = 1 - reach * (1 - _LINE if len(changed) <= 16 else np.ones(1))

@@ -11,7 +11,7 @@ from whyfit._checks import goal_ends
 from whyfit._model.bound import BoundModel
 from whyfit._model.decisions import decided_classes
 from whyfit._removal.background import sample_rows
-from whyfit._removal.record import provenance_of
+from whyfit._removal.record import quantity_of
 from whyfit._table import show_number
 
 ROWS_TRIED = 500
@@ -46,7 +46,7 @@ class Range:
         span = f"between {low} and {high}"
         if math.isinf(self.low) or math.isinf(self.high):
             span = f"to at most {high}" if math.isinf(self.low) else f"to at least {low}"
-        return f"bring the {provenance_of(self.model, '', exact=False).quantity} {span}"
+        return f"bring the {quantity_of(self.model)} {span}"
 
 
 @dataclass(frozen=True)

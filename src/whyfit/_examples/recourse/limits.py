@@ -59,9 +59,8 @@ class Limits:
         levels = self._bounds.get(at, self._profile.levels[at])
         stays = at not in self._bounds or math.isnan(cell) or cell in levels
         barred = (levels == cell) | (at in self._fixed)
-        barred |= ((levels < cell) & (at in self._rising)) | (
-            (levels > cell) & (at in self._falling)
-        )
+        barred |= (levels < cell) & (at in self._rising)
+        barred |= (levels > cell) & (at in self._falling)
         return Axis(cell, stays, self._costs.get(at, 1.0), levels[~barred])
 
     def _number(self, at: int, cell: float) -> Axis:

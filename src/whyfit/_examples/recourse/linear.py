@@ -114,11 +114,8 @@ def _undominated(space: Space, pieces: list[Piece], weights: Floats) -> list[Pie
     record: dict[tuple[int, bool], float] = {}
     for piece in pieces:
         axis = space.axes[piece.column]
-        gain, side = (
-            float(max(piece.first @ weights, piece.last @ weights)),
-            piece.near >= axis.anchor,
-        )
-        key = (piece.column, axis.levels is not None or bool(side))
+        gain = float(max(piece.first @ weights, piece.last @ weights))
+        key = (piece.column, axis.levels is not None or bool(piece.near >= axis.anchor))
         if gain > record.get(key, 0.0):
             record[key] = gain
             kept.append(piece)

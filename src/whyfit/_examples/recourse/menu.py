@@ -40,9 +40,8 @@ class Menu:
         self.origin: Ints = self.offsets[:-1]
         self.moves = self.free[self.owner] & (np.arange(len(self.cost)) > self.origin[self.owner])
         listed = [c for c in space.avoided if np.isin(c, self.columns).all()]
-        self.avoided = np.array([np.isin(self.columns, c) for c in listed], np.int64).reshape(
-            len(listed), len(offered)
-        )
+        flags = np.array([np.isin(self.columns, c) for c in listed], np.int64)
+        self.avoided = flags.reshape(len(listed), len(offered))
 
     def rows(self, points: Ints) -> Floats:
         rows = np.tile(self.space.start, (len(points), 1))

@@ -1,5 +1,6 @@
 """The cheapest change for a tree ensemble: local search, then branch and bound."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from whyfit._kernels.recourse.margin import Margin
 from whyfit._kernels.trees.ensemble import LEAF
 from whyfit._model.structure import TreeModel
 
-NODES_PER_UNIT = 2_000  # what one unit of the budget buys
+_NODES_PER_UNIT = 2_000  # what one unit of the budget buys
 _MOST_OPTIONS = 2_048
 _MOST_ROUTES = 40_000_000
 _FEW_COLUMNS = (4, 8)
+_DESCENT_SHARE = 0.3  # of the budget, before the first bound
 
 
 class _Prepared(NamedTuple):
@@ -41,9 +43,8 @@ def _prepare(model: TreeModel, profile: Profile) -> _Prepared:
         ]
     )
     order = np.lexsort(keys)
-    is_first = np.append(True, (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0))[
-        : len(order)
-    ]
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
     split = np.full(len(trees.feature), LEAF, np.int32)
     split[inner[order]] = np.cumsum(is_first) - 1
     nodes = inner[order[is_first]]
@@ -78,7 +79,7 @@ class TreeSearch:
         inputs = model.inputs.of(space.side_by_side(prepared.columns, values, space.row))
         self.start_inputs = inputs[:1].copy()
         self._left = routes.left_options(model.trees, prepared.nodes, inputs)
-        self._work = 0
+        self._work, self._limit = 0, 0.0
         self._guesses: dict[tuple[int, int], Found] = {}
 
     def guess(self, budget: int) -> Found:
@@ -88,7 +89,7 @@ class TreeSearch:
             if self._space.avoided:
                 self._menu = Menu(self._space, self.offered, self._most)
             margin = self._margin.narrowed(-self._rounding)
-            self._guesses[key] = self._search(margin, budget * NODES_PER_UNIT)
+            self._guesses[key] = self._search(margin, budget * _NODES_PER_UNIT)
         return self._guesses[key]
 
     def cheapest(self, goal: Goal, budget: int) -> Found:
@@ -96,18 +97,18 @@ class TreeSearch:
         found = self.guess(budget)
         if found.row is None or goal.met(found.row[None])[0]:
             return found
-        found = self._search(self._margin.narrowed(self._rounding), budget * NODES_PER_UNIT)
+        found = self._search(self._margin.narrowed(self._rounding), budget * _NODES_PER_UNIT)
         return found if found.row is None or goal.met(found.row[None])[0] else Found(None, False)
 
     def _search(self, margin: Margin, work: int) -> Found:
         menu = self._menu
         self._work = 0
-        descent = Descent(menu, lambda point, options: self._sweep(margin, point, options, limit))
-        limit = work * 0.3
+        self._limit = work * _DESCENT_SHARE
+        descent = Descent(menu, partial(self._sweep, margin))
         descent.run()
         # A search of all columns that runs out of budget has seen one corner; a search of the few
         # most promising ones may finish.
-        limit = work
+        self._limit = work
         for few in _FEW_COLUMNS:
             if 1.5 * few <= (menu.counts > 1).sum():
                 chosen = np.zeros(len(menu.columns), bool)
@@ -120,10 +121,8 @@ class TreeSearch:
         proved = finished and self._complete and bool(descent.cost <= menu.horizon)
         return Found(None if descent.best is None else menu.rows(descent.best[None])[0], proved)
 
-    def _sweep(
-        self, margin: Margin, point: Ints, options: Ints, limit: float
-    ) -> tuple[float, Floats] | None:
-        if self._work >= limit:
+    def _sweep(self, margin: Margin, point: Ints, options: Ints) -> tuple[float, Floats] | None:
+        if self._work >= self._limit:
             return None
         menu, scores = self._menu, self._forest.base.copy()
         wanted, shifts = np.zeros(len(menu.cost), bool), np.zeros((len(menu.cost), len(scores)))
@@ -132,7 +131,7 @@ class TreeSearch:
         visited = routes.add_single_moves(
             self._forest, self._left, menu.offsets, ranks, wanted, seen, scores, shifts
         )
-        self._work += visited + 10 * NODES_PER_UNIT + 4 * len(wanted)
+        self._work += visited + 10 * _NODES_PER_UNIT + 4 * len(wanted)
         gaps = margin.gaps(np.vstack([scores, scores + shifts[options]]))
         return float(gaps[0]), gaps[1:]
 

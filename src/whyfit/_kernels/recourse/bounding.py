@@ -17,6 +17,7 @@ from whyfit._kernels.recourse.margin import Margin
 from whyfit._kernels.recourse.routes import Forest
 from whyfit._kernels.trees.bare import entry, inner
 from whyfit._kernels.trees.ensemble import LEAF
+from whyfit._kernels.trees.lanes import lowest_bit
 
 _NONE = 1 << 30
 _BISECTIONS = 10
@@ -74,23 +75,17 @@ def scratch_for(forest: Forest, choices: Choices, allowed: Ints) -> Scratch:
 
 
 @inner
-def _lowest_bit(bits: int, word: int) -> int:
-    # The exponent of a power of two; the sign bit gives a negative one, with the same exponent.
-    return 64 * word + math.frexp(np.float64(bits & -bits))[1] - 1
-
-
-@inner
 def _refresh(forest: Forest, left: Ints, s: Scratch, column: int) -> None:
     """Bring `point` and `nearest` up to date with a column's allowed options."""
     for word in range(left.shape[1] - 1, -1, -1):
         if s.allowed[column, word]:
-            s.point[column] = _lowest_bit(s.allowed[column, word], word)
+            s.point[column] = 64 * word + lowest_bit(s.allowed[column, word])
     for side in range(2 * forest.first_split[column], 2 * forest.first_split[column + 1]):
         s.nearest[side] = _NONE
         for word in range(left.shape[1]):
             bits = s.allowed[column, word] & (left[side >> 1, word] ^ -(side & 1))
             if bits:
-                s.nearest[side] = _lowest_bit(bits, word)
+                s.nearest[side] = 64 * word + lowest_bit(bits)
                 break
     s.work[0] += 2 * (forest.first_split[column + 1] - forest.first_split[column])
 

@@ -1,4 +1,4 @@
-"""Scaling a model scales its explanations, even where their squares are beyond float64."""
+"""Explanations follow a change of scale, even where the squares are beyond float64."""
 
 import numpy as np
 import pytest
@@ -71,3 +71,23 @@ def test_influence_scales_with_the_target():
         scaled = wf.influence(linear(scale), X, scale * formula(X))
         assert scaled.scores / scale == pytest.approx(plain.scores)
         assert scaled.provenance.exact
+
+
+@pytest.mark.parametrize(
+    "explain",
+    [
+        lambda p, rows: wf.lime(p, rows[0], n_samples=100).values,
+        lambda p, rows: wf.lime(p, rows[0], n_samples=100, discretize=False).values,
+        lambda p, rows: wf.shapley(p, rows[0], removal="conditional", sampler="neighbors").values,
+        lambda p, rows: wf.shapley(p, rows[0], removal="conditional", sampler="gaussian").values,
+        lambda p, rows: wf.shapley(p, rows[0], groups="auto").values,
+        lambda p, rows: wf.prototypes(rows).scores,
+    ],
+)
+def test_the_scale_of_the_columns_does_not_matter(explain):
+    data = np.column_stack([X[:, :2], X[:, 0] + X[:, 2] / 3])
+
+    def found(scale):
+        return explain(wf.Predictor(lambda x: formula(x / scale), scale * data), scale * data)
+
+    assert found(SCALES[0]) == pytest.approx(found(1.0)) == found(SCALES[1])
