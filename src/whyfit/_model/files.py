@@ -13,6 +13,7 @@ _SKOPS_DATA_TYPES = re.compile(
     r"numpy\.dtype|collections\.OrderedDict|functools\.partial"
     r"|sklearn\.tree\._tree\.Tree|sklearn\.utils\.validation\.check_array"
     r"|sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor"
+    r"|sklearn\.compose\._column_transformer\._RemainderColsList"
     r"|sklearn\.neural_network\._stochastic_optimizers\.\w+Optimizer"
     r"|xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)"
 )
