@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import whyfit as wf
-from whyfit._draw.style import tick_texts
+from whyfit._draw.style import distinct, tick_texts
 
 LEVELS = [f"level {letter}" for letter in "abcdefghijkl"]
 WORTH = dict(zip(LEVELS, [5, 2, 11, 0, 7, 3, 9, 1, 10, 4, 8, 6], strict=True))
@@ -49,6 +49,28 @@ def test_rounding_is_not_printed_as_an_effect():
     why = wf.shapley(*predictor())[0]
     printed = repr(replace(why, values=np.array([[3e-17, 2.0]])))
     assert printed.splitlines()[3].split()[-1] == "0"
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    p = wf.Predictor(lambda t: t[:, 0] / 3 + t[:, 1] / 7, X)
+    for rows in (X, X[:1]):
+        assert "e-1" not in repr(wf.decompose(p, rows))
+
+
+def test_labels_are_told_apart_wherever_they_differ():
+    labels = [f"{'a' * 30}{i}{'b' * 30}{j}{'c' * 30} > 3" for i in "01" for j in "01"]
+    labels += ["a" * 50, "a" * 51]
+    for limit in (16, 40):
+        texts = distinct([*labels, labels[0]], limit)
+        assert len(set(texts)) == 6 and texts[0] == texts[-1] and max(map(len, texts)) <= limit
+
+
+@pytest.mark.parametrize("kind", ["tree", "bar"])
+def test_a_surrogate_s_long_conditions_stay_distinct(kind):
+    levels = [f"{'start of a long name ' * 4}{at} {'and its long end ' * 4}" for at in range(2)]
+    X = pd.DataFrame({"kind": levels * 100})
+    small = wf.surrogate(wf.Predictor(lambda t: 1.0 * (t["kind"] == levels[0]), X))
+    ax = small.plot(kind=kind, ax=Figure().subplots())
+    drawn = [text.get_text() for text in (ax.texts[1:] if kind == "tree" else ax.get_yticklabels())]
+    assert len(set(drawn)) == 2
 
 
 def test_long_names_that_differ_in_the_middle_stay_distinct_and_pairs_stay_pairs():

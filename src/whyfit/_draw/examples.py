@@ -54,7 +54,7 @@ def changes(
                 in_layout=False,
             )
     style.name_rows(ax, [])
-    ax.set_yticks(edges[:-1], [style.plain(name, 24) for name in names])
+    ax.set_yticks(edges[:-1], style.distinct(names, 24))
     ax.set_ylim(edges[-1] - 0.4, -0.6)
     return ax
 

@@ -14,7 +14,7 @@ _MOST_NUMBERED = 14
 _POINTS_PER_NUMBER = 3.4  # the width of a cell's text, in font sizes
 
 
-def heat_map(
+def heatmap(
     labels: Sequence[str], matrix: Floats, *, measure: str, signed: bool, among: int, ax: Any = None
 ) -> Any:
     """The lower triangle of a symmetric matrix, for some of `among` features.
@@ -36,7 +36,7 @@ def heat_map(
         edgecolors="white",
         linewidth=1.0 if count <= 40 else 0.0,
     )
-    style.name_rows(ax, (text.replace(r"\$", "$") for text in style.distinct(labels, 28)))
+    style.name_rows(ax, labels, 28)
     names = style.distinct(labels, 20)
     ax.set_xticks(range(count), names, rotation=40, ha="right", rotation_mode="anchor")
     ax.tick_params(axis="x", length=0)
@@ -48,10 +48,7 @@ def heat_map(
         _write_numbers(ax, matrix, limit)
         note = "on the diagonal: the feature on its own"
     style.name_axes(ax, x=note, title=title)
-    scale = ax.figure.colorbar(cells, ax=ax, fraction=0.04, pad=0.02)
-    scale.outline.set_visible(False)
-    scale.ax.tick_params(labelsize=style.TEXT_SIZE, color=style.MUTED)
-    style.name_axes(scale.ax, y=measure)
+    style.colour_bar(ax, cells, measure)
     return ax
 
 

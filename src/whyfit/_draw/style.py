@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -48,30 +49,35 @@ def height_for(rows: int) -> float:
     return 1.3 + 0.3 * rows
 
 
+def _cut(text: object, limit: int) -> str:
+    line = " ".join(str(text).split())
+    tail = (limit - 1) // 2
+    return line if len(line) <= limit else f"{line[: limit - 1 - tail]}…{line[-tail:]}"
+
+
 def plain(text: object, limit: int = 200) -> str:
     """Users' text for a label: on one line, cut in the middle if long, never set as mathematics."""
-    line = " ".join(str(text).split())
-    if len(line) > limit:
-        tail = (limit - 1) // 2
-        line = f"{line[: limit - 1 - tail]}…{line[-tail:]}"
-    return line.replace("$", r"\$")
+    return _cut(text, limit).replace("$", r"\$")
 
 
 def distinct(labels: Iterable[object], limit: int) -> list[str]:
     """Like `plain`, but labels that would be cut alike are cut to show where they differ."""
-    whole = [str(label) for label in labels]
-    texts, alike = [plain(label, limit) for label in whole], defaultdict(list)
-    for at, text in enumerate(texts):
-        alike[text].append(at)
-    for members in alike.values():
-        if len(names := sorted({whole[at] for at in members})) > 1:
-            same = next(
-                (n for n, (a, b) in enumerate(zip(names[0], names[-1], strict=False)) if a != b), 0
-            )
-            start = max(0, same - limit // 4)
-            for at in members:
-                texts[at] = plain("…" * bool(start) + whole[at][start:], limit)
-    return texts
+    whole = [" ".join(str(label).split()) for label in labels]
+    texts = {line: _cut(line, limit) for line in whole}
+    for lines in _alike(texts):
+        shared = len(commonprefix(lines))  # noqa: RUF071  (they are not paths)
+        head, start = limit // 4, shared - limit // 8
+        texts |= {line: f"{line[:head]}…{_cut(line[start:], limit - head - 1)}" for line in lines}
+    for lines in _alike(texts):  # they differ in several places
+        texts |= {line: f"{texts[line]} ({at})" for at, line in enumerate(lines, 1)}
+    return [plain(texts[line], limit) for line in whole]
+
+
+def _alike(texts: dict[str, str]) -> list[list[str]]:
+    sharing = defaultdict(list)
+    for line, text in texts.items():
+        sharing[text].append(line)
+    return [lines for lines in sharing.values() if len(lines) > 1]
 
 
 def _folded(text: str) -> str:
@@ -93,12 +99,12 @@ def name_axes(ax: Axes, *, x: str | None = None, y: str | None = None, title: st
         ax.set_title(plain(title, 90), fontsize=TEXT_SIZE + 1, color=INK, loc="left")
 
 
-def name_rows(ax: Axes, labels: Iterable[object]) -> None:
+def name_rows(ax: Axes, labels: Iterable[object], limit: int = 2 * _LINE) -> None:
     """Label rows 0, 1, ... from the top down."""
     whole = [str(label) for label in labels]
-    texts = [_folded(text) for text in distinct(whole, 2 * _LINE)]
+    texts = [_folded(text) for text in distinct(whole, limit)]
     # A cut in the middle of a long pair would leave what looks like one name.
-    pairs = {at: w.split(_TIMES) for at, w in enumerate(whole) if len(w) > _LINE}
+    pairs = {at: w.split(_TIMES) for at, w in enumerate(whole) if len(w) > _LINE < limit}
     pairs = {at: names for at, names in pairs.items() if len(names) == 2}
     halves = iter(distinct((name for names in pairs.values() for name in names), _LINE))
     for at in pairs:
@@ -107,6 +113,14 @@ def name_rows(ax: Axes, labels: Iterable[object]) -> None:
     ax.set_ylim(len(texts) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
+
+
+def colour_bar(ax: Any, cells: Any, measure: str) -> None:
+    bar = ax.figure.colorbar(cells, ax=ax, aspect=30, pad=0.03)
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(labelsize=TEXT_SIZE, color=MUTED)
+    name_axes(bar.ax, y=measure)
+    number_ticks(bar.ax.yaxis)
 
 
 def number_ticks(axis: Any, *, whole: bool = False) -> None:

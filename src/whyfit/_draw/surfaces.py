@@ -37,11 +37,7 @@ def heatmap(
     if len(at):
         middles = (x[at] + x[at + 1]) / 2, (y[line] + y[line + 1]) / 2
         ax.plot(*middles, "x", color=style.MUTED if signed else "white", ms=3, mew=0.6)
-    bar = ax.figure.colorbar(mesh, ax=ax, aspect=30, pad=0.03)
-    bar.set_label(style.plain(quantity, 60), fontsize=style.TEXT_SIZE, color=style.INK)
-    bar.ax.tick_params(labelsize=style.TEXT_SIZE, color=style.MUTED)
-    bar.outline.set_visible(False)
-    style.number_ticks(bar.ax.yaxis)
+    style.colour_bar(ax, mesh, quantity)
     across.mark(ax.xaxis, (x[-2] + x[-1]) / 2)
     down.mark(ax.yaxis, (y[-2] + y[-1]) / 2)
     if rows:

@@ -28,15 +28,16 @@ def outline(lines: Sequence[Line], heading: str, title: str, ax: Any = None) -> 
     ax.spines[:].set_visible(False)
     shade = Normalize(min(line.value for line in lines), max(line.value for line in lines))
     letters = 13 * (ax.bbox.width / ax.figure.dpi - 0.7)
+    room = letters * (1 - _INDENT * max(line.depth for line in lines))
+    conditions = style.distinct((line.condition for line in lines), max(16, int(room)))
     row_at_depth: dict[int, int] = {}
-    for row, line in enumerate(lines):
+    for row, (line, words) in enumerate(zip(lines, conditions, strict=True)):
         x, row_at_depth[line.depth] = line.depth * _INDENT, row
         if line.depth:
             elbow = [x - _INDENT, x - _INDENT, x], [row_at_depth[line.depth - 1], row, row]
             ax.plot(*elbow, color=style.MISSING, linewidth=0.9)
         colour = style.LOW_TO_HIGH(shade(line.value)) if line.is_leaf else style.MISSING
         ax.plot(x, row, "o", color=colour, ms=9 if line.is_leaf else 4, zorder=3)
-        words = style.plain(line.condition, max(16, int(letters * (1 - x))))
         beside = {
             "xytext": (8, 0),
             "textcoords": "offset points",
@@ -69,6 +70,7 @@ def term_bars(
     tallest = max(map(len, labels))
     ax = style.axes(ax, height=1.3 + len(labels) * (0.14 + 0.15 * tallest))
     bars([""] * len(labels), sizes, axis=axis, signed=signed, title=title, ax=ax)
-    texts = ["\n".join(style.plain(clause, 40) for clause in clauses) for clauses in labels]
+    cut = iter(style.distinct((clause for clauses in labels for clause in clauses), 40))
+    texts = ["\n".join(next(cut) for _ in clauses) for clauses in labels]
     ax.set_yticklabels(texts, fontsize=style.TEXT_SIZE - 1, linespacing=1.0)
     return ax

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import FixedLocator
 
 from whyfit._draw import style
@@ -39,7 +40,7 @@ def svgs(plots: Sequence[Callable[..., Any]], *, same_scale: str = "") -> list[s
 
 
 def _drawn(plot: Callable[..., Any]) -> Any:
-    figure = Figure(figsize=(_WIDTH, 3.1), dpi=72, layout="constrained")
+    figure = Figure(figsize=(_WIDTH, 3.1), dpi=72, layout=TightLayoutEngine(pad=0.3))
     FigureCanvasSVG(figure)
     ax = figure.subplots()
     plot(ax=ax)
@@ -67,6 +68,8 @@ def _move_legend_below(ax: Any) -> None:
         return
     labels = [text.get_text() for text in legend.get_texts()]
     columns = 3 if max(map(len, labels)) < 22 else 2
+    # This layout measures everything twice, but only it makes room for a legend of the figure.
+    ax.figure.set_layout_engine("constrained")
     ax.figure.legend(
         legend.legend_handles,
         labels,

@@ -129,7 +129,7 @@ def _name_levels(
     codes, inverse, counts = np.unique(cells.astype(int), return_inverse=True, return_counts=True)
     means = np.bincount(inverse, x) / counts
     common = np.argsort(-counts, kind="stable")
-    texts = {at: style.plain(levels[codes[at]], 18) for at in common}
+    texts = dict(enumerate(style.distinct((levels[code] for code in codes), 18)))
     # A rough width for a letter, in the axis's units; the layout is not known until it is drawn.
     letter = (span[1] - span[0] or 1.0) * 0.09 / max(2.0, ax.bbox.width / ax.figure.dpi - 1)
     half = {at: letter * (len(text) + 1.5) / 2 for at, text in texts.items()}

@@ -10,13 +10,12 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import counted
 from whyfit._results.attribution_plots import feature_cells, plot_attribution
+from whyfit._results.columns import beyond_rounding
 from whyfit._results.importance import Importance
 from whyfit._results.rows import cells_text
 from whyfit._results.saving import savable
 from whyfit._results.shared_out import SharedOut
 from whyfit._table import make_frame, show_number
-
-_ROUNDING = 1e-12  # of a row's largest effect
 
 
 @savable
@@ -104,12 +103,8 @@ class Attribution(SharedOut):
         baseline, prediction = show_number(self.baseline[0]), show_number(self.prediction[0])
         return f"Attribution of 1 row; {quantity} = {prediction}, from a baseline of {baseline}"
 
-    def _beyond_rounding(self) -> Floats:
-        sizes = np.abs(self.values)
-        return np.where(sizes < _ROUNDING * sizes.max(axis=1, keepdims=True), 0.0, self.values)
-
     def _overview(self) -> Mapping[str, Any]:
-        values = self._beyond_rounding()
+        values = beyond_rounding(self.values, np.abs(self.values).max(axis=1, keepdims=True))
         sizes = np.abs(values).mean(axis=0)
         order = np.argsort(-sizes, kind="stable")
         overview: dict[str, Any] = {"feature": [self.features[at] for at in order]}

@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, refuse_options, suggestion, whole_number
+from whyfit._results.columns import beyond_rounding
 from whyfit._results.rows import cells_text
 from whyfit._table import DAY, show_number
 
@@ -29,7 +30,7 @@ class Steps(NamedTuple):
 def steps_of(
     why: "Attribution", row: int, most: int, label: Callable[[str, str], str] = "{} = {}".format
 ) -> Steps:
-    values, errors = why.values[row], why.std_error[row]
+    values, errors = beyond_rounding(why.values[row]), why.std_error[row]
     order = np.argsort(-np.abs(values), kind="stable")
     top, rest = (order, order[:0]) if len(order) <= most else (order[: most - 1], order[most - 1 :])
     labels = [label(why.features[at], cells_text(why._rows, row, why._columns[at])) for at in top]

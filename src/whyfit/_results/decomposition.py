@@ -9,6 +9,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, whole_number
+from whyfit._results.columns import beyond_rounding
 from whyfit._results.provenance import Provenance
 from whyfit._results.result import Result
 from whyfit._results.saving import savable
@@ -131,15 +132,20 @@ class Decomposition(Result):
     def _sizes(self) -> tuple[Floats, Floats]:
         """What is shown of each effect and of the remainder, with its error."""
         if len(self) == 1:
-            return np.append(self.values[0], self.remainder), np.append(self.std_error[0], 0)
-        return self._shares, self._share_errors
+            parts = np.append(self.values[0], self.remainder), np.append(self.std_error[0], 0)
+            return self._tidied(parts[0]), self._tidied(parts[1])
+        return beyond_rounding(self._shares, 1.0), beyond_rounding(self._share_errors, 1.0)
+
+    def _tidied(self, amounts: Any) -> Floats:
+        """Every part is a difference of predictions, and has their rounding."""
+        return beyond_rounding(amounts, max(np.abs(self.prediction).max(), abs(self.intercept)))
 
     def _ranking(self) -> Ints:
         return np.argsort(-np.abs(self._sizes()[0][:-1]), kind="stable")
 
     def _heading(self) -> str:
         start = f"Decomposition of {counted(len(self), 'row')}, in {self.provenance.quantity}"
-        start += f": intercept {show_number(self.intercept)}"
+        start += f": intercept {show_number(float(self._tidied(self.intercept)))}"
         sizes, count = self._sizes()[0], self._main_count
         totals = {"main effects": sizes[:count].sum(), "pairs": sizes[count:-1].sum()}
         if count == len(self.features):
@@ -161,5 +167,5 @@ class Decomposition(Result):
         if errors.any():
             columns["std_error"] = errors[order]
         if len(self) > 1:
-            columns["standard deviation"] = self.values.std(axis=0)[order]
+            columns["standard deviation"] = self._tidied(self.values.std(axis=0))[order]
         return columns

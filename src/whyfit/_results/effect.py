@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of
+from whyfit._results.columns import beyond_rounding, joined
 from whyfit._results.provenance import Provenance
 from whyfit._results.result import Result
 from whyfit._results.saving import savable
@@ -165,11 +166,7 @@ class Effect(Result):
 
     def _joined(self, axes: list[Any], own: Mapping[str, Array]) -> dict[str, Any]:
         columns = dict(zip(self.features, axes, strict=True))
-        for name, array in own.items():
-            while name in columns:  # a feature may be called "count"
-                name += "_"
-            columns[name] = array.ravel()
-        return columns
+        return joined(columns, {name: array.ravel() for name, array in own.items()})
 
     def _heading(self) -> str:
         link = "on" if "dependence" in self.measure else "of"
@@ -188,7 +185,7 @@ class Effect(Result):
     def _overview(self) -> Mapping[str, Any]:
         points = tuple(at.ravel() for at in np.meshgrid(*self._points_printed(), indexing="ij"))
         axes = zip(self._columns, self._points, points, strict=True)
-        own: dict[str, Array] = {"effect": self.values[points]}
+        own: dict[str, Array] = {"effect": beyond_rounding(self.values)[points]}
         if self.std_error.any():
             own["std_error"] = self.std_error[points]
         own["count"] = self.counts[points]

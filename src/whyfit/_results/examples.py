@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats
 from whyfit._checks import one_of
+from whyfit._results.columns import frozen, joined
 from whyfit._results.provenance import Provenance
 from whyfit._results.result import Result
 from whyfit._results.saving import savable
@@ -54,6 +55,10 @@ class Examples(Result):
     _score_name: str = "score"  # one word, for a column heading
     _shown: tuple[int, ...] = ()  # the columns that a print-out shows first
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "details", frozen(self.details))
+
     def __len__(self) -> int:
         return len(self._table)
 
@@ -71,7 +76,7 @@ class Examples(Result):
         if self.changes:
             added |= {"optimal": self.optimal, "changes": [_in_words(c) for c in self.changes]}
         columns = {name: series.reset_index(drop=True) for name, series in cells.items()}
-        return make_frame(_joined(columns, added), self._table.index)
+        return make_frame(joined(columns, added), self._table.index)
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Draw the first 20 rows; returns the axes.
@@ -143,16 +148,7 @@ class Examples(Result):
         }
         if len(shown) < len(columns):
             cells[f"+{len(columns) - len(shown):,} more"] = ["…"] * len(self)
-        return _joined(overview, cells)
-
-
-def _joined(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    columns = dict(first)
-    for name, cells in second.items():
-        while name in columns:
-            name += "_"
-        columns[name] = cells
-    return columns
+        return joined(overview, cells)
 
 
 def _in_words(changes: tuple[Change, ...], limit: int | None = None) -> str:

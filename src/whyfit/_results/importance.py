@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of, whole_number
+from whyfit._results.columns import beyond_rounding, frozen
 from whyfit._results.provenance import Provenance
 from whyfit._results.result import Result
 from whyfit._results.saving import savable
@@ -44,10 +45,7 @@ class Importance(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        details = {name: np.array(cells) for name, cells in self.details.items()}
-        for cells in details.values():
-            cells.flags.writeable = False
-        object.__setattr__(self, "details", details)
+        object.__setattr__(self, "details", frozen(self.details))
 
     def __len__(self) -> int:
         return len(self.features)
@@ -96,7 +94,7 @@ class Importance(Result):
 
     def _overview(self) -> Mapping[str, Any]:
         order = self._ranking()
-        columns: dict[str, Array] = {"importance": self.values}
+        columns: dict[str, Array] = {"importance": beyond_rounding(self.values)}
         if np.any(self.std_error != 0):
             columns["std_error"] = self.std_error
         columns |= self.details

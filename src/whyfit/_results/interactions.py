@@ -8,12 +8,12 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted, one_of, whole_number
+from whyfit._results.columns import beyond_rounding
 from whyfit._results.saving import savable
 from whyfit._results.shared_out import SharedOut
 from whyfit._table import make_frame
 
 _SHOWN = 10
-_NEGLIGIBLE = 1e-12  # of the largest effect: rounding, and not to be drawn as a finding
 
 
 @savable
@@ -59,7 +59,7 @@ class Interactions(SharedOut):
         """
         kind = one_of("kind", "heatmap" if kind is None else kind, ("heatmap", "bar"))
         count = _SHOWN if max_features is None else whole_number("max_features", max_features)
-        draw = self._heat_map if kind == "heatmap" else self._bars
+        draw = self._heatmap if kind == "heatmap" else self._bars
         return draw(count, len(self) == 1, ax)
 
     def _bars(self, count: int, single: bool, ax: Any) -> Any:
@@ -77,14 +77,14 @@ class Interactions(SharedOut):
             ax=ax,
         )
 
-    def _heat_map(self, count: int, single: bool, ax: Any) -> Any:
-        from whyfit._draw.pairs import heat_map
+    def _heatmap(self, count: int, single: bool, ax: Any) -> Any:
+        from whyfit._draw.pairs import heatmap
 
         signed, sizes = self._effects()
         own = np.diag(sizes)
         # By each feature's strongest pair, so that both of its members are shown.
         shown = np.lexsort((-own, -(sizes - np.diag(own)).max(axis=1)))[:count]
-        return heat_map(
+        return heatmap(
             [self.features[at] for at in shown],
             (signed if single else sizes)[np.ix_(shown, shown)],
             measure=f"{'' if single else 'mean size of '}effect on the {self.provenance.quantity}",
@@ -97,8 +97,8 @@ class Interactions(SharedOut):
         """The mean and mean size ``[d, d]`` of each feature's own effect, and each pair's whole."""
         whole = 2 - np.eye(len(self.features))
         sizes = whole * np.array([np.abs(row).mean(axis=0) for row in self.values.swapaxes(0, 1)])
-        real = sizes > _NEGLIGIBLE * sizes.max()
-        return np.where(real, whole * self.values.mean(axis=0), 0.0), np.where(real, sizes, 0.0)
+        sizes = beyond_rounding(sizes)
+        return np.where(sizes > 0, whole * self.values.mean(axis=0), 0.0), sizes
 
     def _ranked(self) -> dict[str, Any]:
         signed, sizes = self._effects()

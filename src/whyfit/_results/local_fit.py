@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, whole_number
+from whyfit._results.columns import beyond_rounding
 from whyfit._results.provenance import Provenance
 from whyfit._results.result import Result
 from whyfit._results.rows import row_positions
@@ -146,14 +147,14 @@ class LocalFit(Result):
         return f"Local fit of 1 row; {quantity} = {real}, and the fit gives {local}; {fidelity}"
 
     def _overview(self) -> Mapping[str, Any]:
-        order = self._order()
+        order, values = self._order(), beyond_rounding(self.values)
         overview: dict[str, Any]
         if len(self) == 1:
             texts = [self.conditions[0][at] for at in order]
-            overview = {"condition": texts, "effect": self.values[0, order]}
+            overview = {"condition": texts, "effect": values[0, order]}
         else:
             names = [self.features[at] for at in order]
-            overview = {"feature": names, "mean size": np.abs(self.values).mean(axis=0)[order]}
+            overview = {"feature": names, "mean size": np.abs(values).mean(axis=0)[order]}
         if self.std_error.any():
             overview["std_error"] = self.std_error.mean(axis=0)[order]
         return overview

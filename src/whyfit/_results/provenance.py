@@ -59,11 +59,9 @@ class Provenance:
         words = _UNIT_WORDS.get(self.units or "", "")
         if self.label is None:
             return words
-        return (
-            f"{words} of {self.label!r}"
-            if isinstance(self.label, str)
-            else (f"{words} of label {self.label}")
-        )
+        if isinstance(self.label, str):
+            return f"{words} of {self.label!r}"
+        return f"{words} of label {self.label}"
 
     def __str__(self) -> str:
         algorithm = "all coalitions" if self.algorithm == "exact" else self.algorithm

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._results.conditions import Condition
+from whyfit._results.conditions import Condition, meeting
 from whyfit._results.saving import savable
 from whyfit._table import DAY, Column
 
@@ -43,10 +43,7 @@ class Rule:
         return tuple(condition.position for condition in self.conditions)
 
     def at(self, matrix: Floats) -> Floats:
-        holds = np.ones(len(matrix), bool)
-        for condition in self.conditions:
-            holds &= condition.holds(matrix)
-        return holds.astype(np.float64)
+        return meeting(self.conditions, matrix).astype(np.float64)
 
     def clauses(self, gaps: tuple[int, ...]) -> list[str]:
         texts = [condition_text(condition, gaps) for condition in self.conditions]
