@@ -1,10 +1,10 @@
 """How many of the mixed rows behind the effects are unrealistic, and whether that matters."""
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._model.bound import BoundModel
+from whyfit._parallel import spans
 from whyfit._removal.players import Players
 from whyfit._results.audit import Check
 from whyfit._review import synthetic
@@ -67,10 +67,19 @@ def _far(schema: Schema, real: Floats, held: int, made: Floats, pairs: Ints) -> 
     # Among many columns one impossible pair adds little distance, so pairs are measured too.
     for at, columns in enumerate((np.arange(len(schema)), *pairs)):
         seen = np.isin(owners, columns)
-        own = np.sqrt(euclidean_distances(asked[:, seen], known[:, seen], squared=True).min(1))
+        own = _nearest(asked[:, seen], known[:, seen])
         distances[at] = own / (np.quantile(own[:held], 0.99) + _NEAR)
     cut = np.quantile(distances[:, :held].max(axis=0), _REAL_SHARE, method="higher")
     return np.asarray(distances > cut + 1e-4)
+
+
+def _nearest(asked: Floats, known: Floats) -> Floats:
+    """The distance from each point to the nearest known one."""
+    # With |k|² as a last coordinate, one product gives |a - k|² less |a|².
+    left = np.column_stack([asked, np.ones(len(asked))])
+    right = np.column_stack([-2 * known, (known**2).sum(axis=1)])
+    least = np.concatenate([(left[part] @ right.T).min(axis=1) for part in spans(len(left), 64)])
+    return np.asarray(np.sqrt(np.maximum(least + (asked**2).sum(axis=1), 0)))
 
 
 def _dependence(model: BoundModel, mixed: synthetic.Mixed) -> float:
@@ -87,22 +96,18 @@ def _dependence(model: BoundModel, mixed: synthetic.Mixed) -> float:
 
 
 def _advice(dependence: float) -> str:
-    together = "Do not read a column's effect as what would follow if it alone changed"
-    if dependence < _SLIGHT:
-        return (
-            "That does not alter the effects, since this model adds up one part per column "
-            f"whatever the rest of the row. {together}: in real rows, others change with it."
-        )
-    text = (
-        f"In the far rows, {dependence:.0%} of a change's effect depends on the rest of the row, so"
+    usual = (
+        "That is usual where columns go together. The effects are true of this model, but one that "
+        "agrees with it on every real row could share them otherwise among those columns."
     )
+    cure = f"Read such columns' effects together, or explain them as one: {HOW_TO_GROUP}."
+    if dependence < _SLIGHT:
+        return f"{usual} This model adds up one part per column, even in the far rows. {cure}"
+    text = f"In the far rows, {dependence:.0%} of a change's effect depends on the rest of the row"
     if dependence <= _HEAVY:
-        return (
-            f"{text} the large effects stand, but small ones and close rankings may not. "
-            f"{together}. To explain related columns as one, {HOW_TO_GROUP}."
-        )
+        return f"{usual} {text}. {cure}"
     return (
-        f"{text} the effects rest largely on what the model says of cases that never occur. "
+        f"{text}, so the effects rest largely on what the model says of cases that never occur. "
         f"Explain related columns as one: {HOW_TO_GROUP}. There, shapley(removal='conditional') "
         "also keeps rows realistic."
     )

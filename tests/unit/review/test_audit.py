@@ -82,7 +82,7 @@ def test_unrealistic_rows_fail_only_if_the_effects_rest_on_them():
     assert min(plain.figures["share_of_mixed"], wild.figures["share_of_mixed"]) > 2 / 3
     assert (plain.status, wild.status) == ("warn", "fail")
     assert plain.figures["dependence"] == pytest.approx(0, abs=1e-12)
-    assert "does not alter the effects" in plain.message
+    assert "adds up one part per column" in plain.message
     assert "'x0' and 'x3'" in wild.message
 
 
