@@ -3,7 +3,7 @@
     python benchmarks/streaming.py [one-group] [many-groups] [reasons] [booster]
 
 The rows are drawn from modeldata/credit_data. Its amounts get noise and each row a text identifier,
-so that the file does not compress to nothing. The cases that are slow by the row run on two shorter
+so that the file does not compress to nothing. The booster is slow by the row, and runs on two shorter
 files, whose peaks show whether memory grows with the length.
 """
 
@@ -27,7 +27,7 @@ AMOUNTS = ("Expenses", "Income", "Assets", "Debt", "Amount", "Price")
 CASES = {
     "one-group": [(10_000_000, 10_000_000, "linear.json", 0)],
     "many-groups": [(1_000_000, 100_000, "linear.json", 0)],
-    "reasons": [(rows, rows, "linear.json", 4) for rows in (100_000, 250_000)],
+    "reasons": [(10_000_000, 10_000_000, "linear.json", 4)],
     "booster": [(rows, rows, "booster.json", 0) for rows in (100_000, 250_000)],
 }
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import brute_force_shapley
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 from typer.testing import CliRunner
 
 import whyfit as wf
@@ -105,6 +106,8 @@ def test_identifiers_leaks_totals_and_rows_without_a_target_are_reported():
         ("report loans.csv -t Status --label god", "Did you mean 'good'?"),
         ("report loans.csv -t Status --columns typo.toml", "typo.toml: labels: there is no column"),
         ("report loans.csv -t Status --columns late.toml", "before the first [section]"),
+        ("report loans.csv -t Status --columns flat.toml", "must be a mapping"),
+        ("report loans.csv --model cut.json --keep debt", "--keep"),
         ("fit loans.csv -t Status --rule best", "rule must be one of"),
         ("explain loans.csv", "--model"),
         ("explain loans.csv --model loans.csv", "not a model file"),
@@ -114,6 +117,7 @@ def test_identifiers_leaks_totals_and_rows_without_a_target_are_reported():
 )
 def test_bad_input_gives_one_line_and_no_output(folder, line, message):
     (folder / "empty.csv").write_text("")
+    (folder / "flat.toml").write_text('[levels]\njob = "work"')
     (folder / "header.csv").write_text("income,Status\n")
     (folder / "cut.json").write_text('{"format":"whyfit",')
     (folder / "typo.toml").write_text('[labels]\nincom = "pay"')
@@ -155,7 +159,8 @@ def saved_catboost(name):
 def saved_skops(name):
     import skops.io
 
-    model = HistGradientBoostingClassifier(max_iter=5).fit(LOANS, BAD)
+    coder = make_column_transformer((OrdinalEncoder(), ["job"]), remainder="passthrough")
+    model = make_pipeline(coder, HistGradientBoostingClassifier(max_iter=5)).fit(LOANS, BAD)
     skops.io.dump(model, name)
     return model.decision_function
 

@@ -2,15 +2,15 @@
 
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from whyfit._checks import suggestion
+from whyfit._cli.flags import Flags
 from whyfit._examples.constraints import Constraints
-from whyfit._table.files.reader import find_column, same_column
+from whyfit._review.wording import SECTIONS as WORDING
+from whyfit._table.files.reader import column_names, find_column, same_column
 
-_WORDING = ("labels", "units", "codes", "levels", "templates")
-_SECTIONS = {"protected": list, "groups": dict, "constraints": dict} | dict.fromkeys(_WORDING, dict)
+_SECTIONS = {"protected": list, "groups": dict, "constraints": dict} | dict.fromkeys(WORDING, dict)
 _CONSTRAINTS = {
     **dict.fromkeys(("fixed", "increase_only", "decrease_only"), list),
     **dict.fromkeys(("bounds", "steps", "costs"), dict),
@@ -28,16 +28,19 @@ class Description(NamedTuple):
 
 
 def read_description(
-    path: Path | None,
-    features: Sequence[str],
-    unused: Sequence[str] = (),
-    target: str | None = None,
+    flags: Flags, features: Sequence[str], target: str | None = None
 ) -> Description:
-    """`unused` are columns of the file that the model does not take; their entries are skipped."""
+    """One file serves every command, so it may speak of columns that the model does not take.
+
+    Their entries are skipped, except that such a column can be protected.
+    """
+    path = flags.columns
     if path is None:
         return Description()
     if not path.is_file():
         raise FileNotFoundError(f"{path} does not exist; check the path given to --columns.")
+    names = column_names(flags.data, flags.file)
+    unused = [name for name in names if same_column(name, features) is None]
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return _described(_checked(document, _SECTIONS), features, unused, target)
@@ -66,7 +69,9 @@ def _described(
         if "protected" in entries and same_column("protected", features) is None:
             raise ValueError("protected = [...] must come before the first [section].")
         known = [*features, *more]
-        names = {key: find_column(str(key), [*known, *unused], section) for key in entries}
+        names = {
+            key: find_column(str(key), dict.fromkeys([*known, *unused]), section) for key in entries
+        }
         kept = {key: name for key, name in names.items() if name in known}
         if isinstance(entries, dict):
             return {name: entries[key] for key, name in kept.items()}
@@ -74,11 +79,12 @@ def _described(
 
     groups = {name: resolved(members, name) for name, members in stated_groups.items()}
     groups = {name: members for name, members in groups.items() if members}
+    protected = resolved(document.get("protected", []), "protected", unused)
     unused = [*unused, *(name for name in stated_groups if name not in groups)]
     wording = {
         section: entries if section == "templates" else resolved(entries, section, list(groups))
         for section, entries in document.items()
-        if section in _WORDING
+        if section in WORDING
     }
     limits: dict[str, Any] = {
         name: entries if isinstance(entries, int) else resolved(entries, name)
@@ -88,7 +94,7 @@ def _described(
     return Description(
         groups or None,
         wording or None,
-        resolved(document.get("protected", []), "protected") or None,
+        protected or None,
         Constraints(**limits) if limits else None,
         labels.get(same_column(target, labels)) if target else None,
     )

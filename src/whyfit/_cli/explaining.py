@@ -17,18 +17,13 @@ from whyfit._cli.flags import Flags
 from whyfit._files import replacing, writable
 from whyfit._model.predictor import Predictor
 from whyfit._parallel import track
-from whyfit._review.reasons import reasons
+from whyfit._review.reasons import Told, tell
+from whyfit._review.wording import Wording
 from whyfit._table import make_frame
 from whyfit._table.files import writer
 from whyfit._table.files.grid import extra
 from whyfit._table.files.options import FileOptions
-from whyfit._table.files.reader import (
-    column_names,
-    find_column,
-    same_column,
-    stream_file,
-    survey_file,
-)
+from whyfit._table.files.reader import find_column, stream_file, survey_file
 from whyfit._table.files.sampling import Sample, sample_parts
 
 _REFERENCE_ROWS = 10_000
@@ -60,10 +55,7 @@ def run(flags: Flags, wanted: Wanted, notes: ShownNotes) -> None:
     unused = [name for name in ids if name in reference.frame and name not in options.only]
     p = models.predictor(model, reference.frame.drop(columns=unused), flags)
     models.require_label(p)
-    # One description serves every command, so it may speak of the target and other idle columns.
-    idle = column_names(flags.data, flags.file) if flags.columns else []
-    idle = [name for name in idle if same_column(name, p.features) is None]
-    said = read_description(flags.columns, p.features, idle)
+    said = read_description(flags, p.features)
 
     stream = stream_file(flags.data, with_ids, notes)
     frames = (
@@ -155,20 +147,27 @@ def _explained(
     columns |= {f"shapley_{name}": why.values[:, at] for at, name in enumerate(why.features)}
     if not made.exact:
         columns |= {f"std_error_{n}": why.std_error[:, at] for at, n in enumerate(why.features)}
-    if top:
-        told = reasons(why, top=top, wording=said.wording, protected=said.protected)
-        made = told.provenance
-        for rank in range(min(top, len(why.features))):
-            for name, rows in (("reason", told.sentences), ("reason_code", told.codes)):
-                columns[f"{name}_{rank + 1}"] = [
-                    row[rank] if rank < len(row) else "" for row in rows
-                ]
     for note in made.notes:
         notes.add(note)
+    if top:
+        words = Wording(said.wording, why._rows.schema, why.features, made)
+        watched = [name for name in said.protected or () if name in p.features]
+        columns |= _reason_columns(tell(why, top, "both", words, watched, notes))
     copied = {
         "input_" * (name in columns or name == "row") + name: part[name].array for name in ids
     }
     return make_frame({"row": np.asarray(part.index), **copied, **columns})
+
+
+def _reason_columns(told: Told) -> dict[str, Any]:
+    kinds = {"reason": told.sentences, "reason_code": told.codes}
+    # Each text is converted to the frame's own strings once, and copied from there.
+    texts = {name: make_frame({name: one.texts})[name].array for name, one in kinds.items()}
+    return {
+        f"{name}_{rank + 1}": texts[name].take(one.which[:, rank])
+        for rank in range(told.picks.shape[1])
+        for name, one in kinds.items()
+    }
 
 
 def _write_file(frames: Iterator[Any], path: Path, form: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from whyfit._arrays import Bools
-from whyfit._checks import Notes, counted
+from whyfit._checks import Notes, counted, refuse_options
 from whyfit._cli import models
 from whyfit._cli.challenger import fit_challenger
 from whyfit._cli.compiling_ahead import compiling_ahead
@@ -20,10 +20,10 @@ from whyfit._cli.flags import Flags
 from whyfit._cli.screening import Labelled, read_for_fitting, read_labelled, read_unlabelled
 from whyfit._files import writable
 from whyfit._report import page
-from whyfit._report.brief import Brief, Subject
+from whyfit._report.brief import Brief, Subject, with_columns
 from whyfit._report.cases import checked_count
-from whyfit._report.report import default_title
-from whyfit._table import Table
+from whyfit._table import Table, read_table
+from whyfit._table.files.reader import read_file, same_column
 
 _HELD_OUT_EVERY = 5
 _CELLS_WORTH_OPENMP = 2_000_000
@@ -44,7 +44,7 @@ def run(flags: Flags, output: Path, rows: int, notes: ShownNotes) -> None:
     # Warnings from here on belong to a figure, and the page lists them with its method.
     brief = replace(brief, n_rows=rows, notes=Notes(notes))
     with notes.silenced(), _openmp_for(brief.table):
-        report = page.build(brief, default_title(brief), introduction)
+        report = page.build(brief, introduction)
     report.save(output)
     for sentence in (*report.summary, f"Wrote {output}"):
         notes.say(sentence)
@@ -64,26 +64,43 @@ def held_out(data: Labelled, seed: int) -> Bools:
 
 
 def _brief(
-    subjects: tuple[Subject, ...], table: Table, data: Labelled | None, said: Description, seed: int
+    subjects: tuple[Subject, ...],
+    table: Table,
+    data: Labelled | None,
+    said: Description,
+    flags: Flags,
 ) -> Brief:
     return Brief(
         subjects,
-        table,
+        _with_protected(table, said, flags),
         None if data is None else data.y,
         None if data is None else said.target_label or data.target.name,
         said.groups,
         said.wording,
         said.protected,
         said.constraints,
-        seed=seed,
+        seed=flags.seed,
     )
+
+
+def _with_protected(table: Table, said: Description, flags: Flags) -> Table:
+    """The audit compares the groups of a protected column even if no model is given it."""
+    absent = [name for name in said.protected or () if name not in table.schema.names]
+    if not absent:
+        return table
+    options = replace(
+        flags.file,
+        drop=tuple(name for name in flags.file.drop if same_column(name, absent) is None),
+        only=flags.file.only and (*flags.file.only, *absent),
+    )
+    frame = read_file(flags.data, options, Notes())
+    return with_columns(table, read_table(frame.loc[table.index, absent]))
 
 
 def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     data = read_for_fitting(flags, notes)
     names = data.table.schema.names
-    unused = [*data.left_out, *flags.file.drop, data.target.name]
-    said = read_description(flags.columns, names, unused, data.target.name)
+    said = read_description(flags, names, data.target.name)
     aside = held_out(data, flags.seed)
     train, test = data.take(~aside), data.take(aside)
     notes.say(
@@ -99,10 +116,11 @@ def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         "a tree model (gradient boosting). They are tested and explained on "
         f"{len(test.table):,} other rows, held out at random. Row numbers are those of the file."
     )
-    return _brief(subjects, test.table, test, said, flags.seed), introduction
+    return _brief(subjects, test.table, test, said, flags), introduction
 
 
 def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
+    refuse_options("with --model, which takes its own columns", **{"--keep": flags.keep or None})
     model = models.open_model(flags)
     also = () if flags.target is None else (flags.target,)
     flags = replace(flags, file=models.options_for(model, flags.file, *also))
@@ -111,9 +129,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     p = models.predictor(model, table, flags)
     if not Subject("model", p).classes:
         models.require_label(p)
-    target = None if data is None else data.target.name
-    unused = [*also, *flags.file.drop, *(n for n in table.schema.names if n not in p.features)]
-    said = read_description(flags.columns, p.features, unused, target)
+    said = read_description(flags, p.features, None if data is None else data.target.name)
     if data is not None:
         notes.add("If the model was trained on these rows, it will do worse on new ones than here.")
     assert flags.model is not None
@@ -121,4 +137,4 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"The model in {flags.model.name} is explained on the {counted(len(table), 'row')} of "
         f"{flags.data.name}, which are also the reference data. Row numbers are those of the file."
     )
-    return _brief((Subject("model", p),), table, data, said, flags.seed), introduction
+    return _brief((Subject("model", p),), table, data, said, flags), introduction

@@ -26,7 +26,6 @@ class Labelled(NamedTuple):
     table: Table
     target: Column
     cells: Floats  # the target's column of the matrix
-    left_out: tuple[str, ...] = ()
 
     @property
     def has_classes(self) -> bool:
@@ -87,7 +86,7 @@ def read_for_fitting(flags: Flags, notes: Notes) -> Labelled:
     if len(left_out) == len(schema):
         raise ValueError("No column is left to predict from; name one to use with --keep.")
     usable = (at for at, name in enumerate(schema.names) if name not in left_out)
-    return data._replace(table=data.table.select(usable), left_out=tuple(left_out))
+    return data._replace(table=data.table.select(usable))
 
 
 def _refuse_infinity(column: Column, cells: Floats, table: Table) -> None:

@@ -15,7 +15,6 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1  # the others are numbers, set to the right
-    caption: str = ""
 
 
 @dataclass(frozen=True)

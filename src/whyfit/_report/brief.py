@@ -1,5 +1,6 @@
 """What a report is about: the models, the rows, and the record of how each figure was made."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -74,6 +75,14 @@ class Brief:
     def friendly(self, feature: str) -> str:
         return str((self.wording or {}).get("labels", {}).get(feature, feature))
 
+    def reworded(self, message: str) -> str:
+        """A message with the reader's names in place of the column names that it quotes."""
+        labels = (self.wording or {}).get("labels", {})
+        quoted = {repr(str(name)): repr(label) for name, label in labels.items()}
+        if not quoted:
+            return message
+        return re.sub("|".join(map(re.escape, quoted)), lambda name: quoted[name[0]], message)
+
     def levels(self, column: str) -> dict[str, str]:
         """The reader's words for a column's values, if it has any."""
         words = (self.wording or {}).get("levels", {}).get(column, {})
@@ -101,6 +110,16 @@ class Brief:
         if label is None:
             return self.friendly(self.target) if self.target else "the outcome"
         return f"{self.friendly(self.target)} = {label}" if self.target else f"class {label}"
+
+
+def with_columns(table: Table, watched: Table) -> Table:
+    """The model's columns, and then the protected ones that it does not take."""
+    names = watched.schema.names
+    more = watched.select(at for at, name in enumerate(names) if name not in table.schema.names)
+    if not more.schema.columns:
+        return table
+    schema = replace(table.schema, columns=table.schema.columns + more.schema.columns)
+    return Table(np.hstack([table.values, more.values]), schema, table.index)
 
 
 def percent(share: float) -> str:

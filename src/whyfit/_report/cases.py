@@ -10,6 +10,7 @@ import numpy as np
 from whyfit._arrays import Array, Floats
 from whyfit._attribution.shapley import shapley
 from whyfit._checks import whole_number
+from whyfit._draw.bars import Z_95
 from whyfit._examples.counterfactuals import counterfactuals
 from whyfit._examples.similar import similar
 from whyfit._model.decisions import decided_classes
@@ -191,7 +192,7 @@ def _waterfall(brief: Brief, account: _Told) -> Waterfall:
     steps = [
         Bar(
             labels[at],
-            signed(values[at]) + (f" ± {show_number(1.96 * errors[at], 2)}" if errors[at] else ""),
+            signed(values[at]) + (f" ± {show_number(Z_95 * errors[at], 2)}" if errors[at] else ""),
             min(places[at : at + 2]),
             abs(places[at + 1] - places[at]),
             values[at] > 0,

@@ -5,6 +5,8 @@ from dataclasses import replace
 import jinja2
 
 from whyfit._checks import Notes, counted
+from whyfit._removal.players import players_of
+from whyfit._removal.record import provenance_of
 from whyfit._report import coefficients, performance, reliance, shapes
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
@@ -13,6 +15,7 @@ from whyfit._results.audit import Audit
 from whyfit._results.provenance import Provenance
 from whyfit._results.report import Report
 from whyfit._review.audit import audit
+from whyfit._review.wording import Wording
 from whyfit._version import __version__
 
 _NOTES_PER_FIGURE = 3
@@ -28,7 +31,9 @@ _CHECK_TOPICS = {
 }
 
 
-def build(brief: Brief, title: str, introduction: str) -> Report:
+def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
+    _check_wording(brief)
+    title = title or f"Why the model predicts {brief.event(None)} as it does"
     scored = performance.measure(brief)
     labels = reliance.labels_to_explain(brief, scored.lead)
     studies = [reliance.study(brief, subject, labels) for subject in brief.subjects]
@@ -59,7 +64,9 @@ def build(brief: Brief, title: str, introduction: str) -> Report:
         lead=lead.subject.name,
         has_classes=bool(lead.subject.classes),
         is_constrained=brief.constraints is not None,
-        checks=checked.checks,
+        checks={
+            n: replace(c, message=brief.reworded(c.message)) for n, c in checked.checks.items()
+        },
         audited=f", for {brief.event(labels[0])} only" * (len(lead.subject.classes) > 2),
         topics=_CHECK_TOPICS,
         has_protected=bool(brief.protected),
@@ -78,6 +85,13 @@ def build(brief: Brief, title: str, introduction: str) -> Report:
         notes=tuple(Notes([*brief.notes, *(note for one in made for note in one.notes)])),
     )
     return Report(title, summary, html, lead.overall, provenance)
+
+
+def _check_wording(brief: Brief) -> None:
+    """Before the long work, and before any figure uses it."""
+    model = brief.subjects[0].model
+    players = players_of(model.schema, brief.groups, model.data, Notes())
+    Wording(brief.wording, model.schema, players.names, provenance_of(model, "report", exact=False))
 
 
 def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:

@@ -1,26 +1,20 @@
 """The public `report`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from whyfit._checks import Notes, counted, listing, seed
+from whyfit._checks import counted, listing, seed
 from whyfit._importance.overlap import are_reference_rows
 from whyfit._model.predictor import Predictor, bind
 from whyfit._model.units import model_name
 from whyfit._model.wrappers import unwrap
-from whyfit._removal.players import players_of
-from whyfit._removal.record import provenance_of
 from whyfit._report import page
-from whyfit._report.brief import Brief, Subject
+from whyfit._report.brief import Brief, Subject, with_columns
 from whyfit._report.cases import checked_count
 from whyfit._results.report import Report
 from whyfit._results.rows import row_positions
 from whyfit._review.audit import protected_columns
-from whyfit._review.wording import Wording
-from whyfit._table import Table, read_vector, warn_if_reordered
+from whyfit._table import read_vector, warn_if_reordered
 
 
 def report(
@@ -73,8 +67,6 @@ def report(
     subjects = (Subject("model", p),) if challenger is None else _pair(p, challenger)
     name = getattr(y, "name", None)
     chosen = [] if positions is None else _checked_positions(positions, len(table))
-    players = players_of(model.schema, groups, model.data, Notes())
-    Wording(wording, model.schema, players.names, provenance_of(model, "report", exact=False))
     if y is not None and are_reference_rows(table.values, model.data):
         model.notes.add(
             "These are the predictor's own reference rows. If the model was trained on them, it "
@@ -85,7 +77,7 @@ def report(
     watched = protected_columns(X, table, protected)
     brief = Brief(
         subjects,
-        table if watched is None else _joined(table, watched),
+        table if watched is None else with_columns(table, watched),
         None if y is None else read_vector(y, len(table)),
         str(name) if name else None,
         groups,
@@ -105,11 +97,7 @@ def report(
     )
     if challenger is not None:
         introduction += f" The challenger is a {model_name(unwrap(challenger.model).final)}."
-    return page.build(brief, title or default_title(brief), introduction)
-
-
-def default_title(brief: Brief) -> str:
-    return f"Why the model predicts {brief.event(None)} as it does"
+    return page.build(brief, introduction, title)
 
 
 def _checked_positions(positions: Any, count: int) -> list[int]:
@@ -120,16 +108,6 @@ def _checked_positions(positions: Any, count: int) -> list[int]:
             f"positions must pick rows of X by position, from 0 to {count - 1:,}; "
             f"got {positions!r:.80}."
         ) from None
-
-
-def _joined(table: Table, watched: Table) -> Table:
-    """The model's columns, and then the protected ones that it does not take."""
-    names = watched.schema.names
-    more = watched.select(at for at, name in enumerate(names) if name not in table.schema.names)
-    if not more.schema.columns:
-        return table
-    schema = replace(table.schema, columns=table.schema.columns + more.schema.columns)
-    return Table(np.hstack([table.values, more.values]), schema, table.index)
 
 
 def _pair(p: Predictor, challenger: Predictor) -> tuple[Subject, ...]:

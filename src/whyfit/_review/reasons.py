@@ -1,24 +1,32 @@
 """The largest parts of an attribution, as sentences that a customer can read."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, one_of, whole_number
 from whyfit._parallel import spans
 from whyfit._results.attribution import Attribution
 from whyfit._results.reasons import Reasons
 from whyfit._review.next_steps import next_steps
+from whyfit._review.sentences import Phrases, Writer
 from whyfit._review.wording import Wording
 from whyfit._settings import rows_per_batch
-from whyfit._table import Column
 
 _Z_95 = 1.96
 _ROUNDING = 1e-12
-_MEMBERS_NAMED = 4
+
+
+class Told(NamedTuple):
+    """Each is ``[rows, top]``, largest first."""
+
+    picks: Ints  # positions among the features; -1 where a row has no more
+    effects: Floats
+    sentences: Phrases
+    codes: Phrases
+    protected: Bools
 
 
 def reasons(
@@ -76,47 +84,55 @@ def reasons(
             f"got {type(attribution).__name__}."
         )
     why, rows, notes = attribution, attribution._rows, Notes(attribution.provenance.notes)
-    top = min(whole_number("top", top), len(why.features))
+    top = whole_number("top", top)
     one_of("direction", direction, ("both", "raises", "lowers"))
     words = Wording(wording, rows.schema, why.features, why.provenance)
-    watched = _watched(why, protected)
     steps = next_steps(recourse, rows, words, notes)
+    told = tell(why, top, direction, words, protected, notes)
+    names, given = np.array(why.features, object)[told.picks], told.picks >= 0
+    return Reasons(
+        _by_row(told.sentences.cells(), given),
+        _by_row(told.codes.cells(), given),
+        _by_row(names, given),
+        steps,
+        _by_row(names, told.protected),
+        told.effects,
+        _picked(why.std_error, told.picks),
+        replace(why.provenance, notes=tuple(notes)),
+        rows.select([]),
+    )
+
+
+def tell(
+    why: Attribution, top: int, direction: str, words: Wording, protected: Any, notes: Notes
+) -> Told:
+    """The reasons as arrays, which a long file is written from without a step for each row."""
+    watched = _watched(why, protected)
     picks = np.vstack(
         [
             _ranked(why, batch, top, direction, notes)
             for batch in spans(len(why), rows_per_batch(6 * len(why.features)))
         ]
     )
-    effects, errors = (
-        np.where(picks < 0, np.nan, np.take_along_axis(part, picks, axis=1))
-        for part in (why.values, why.std_error)
-    )
-    sentences, codes = _Writer(why, words).write(picks, effects)
-    names, flagged = np.array(why.features, object)[picks], np.isin(picks, watched)
+    effects, flagged = _picked(why.values, picks), np.isin(picks, watched)
     for at in np.unique(picks[flagged]):
         notes.warn(
             f"The protected {why.features[at]!r} is among the top reasons. Have those decisions "
             "reviewed before their reasons go out; whyfit.audit measures the reliance on it."
         )
-    return Reasons(
-        _by_row(sentences, picks >= 0),
-        _by_row(codes, picks >= 0),
-        _by_row(names, picks >= 0),
-        steps,
-        _by_row(names, flagged),
-        effects,
-        errors,
-        replace(why.provenance, notes=tuple(notes)),
-        rows.select([]),
-    )
+    return Told(picks, effects, *Writer(why, words).write(picks, effects), flagged)
+
+
+def _picked(cells: Floats, picks: Ints) -> Floats:
+    return np.where(picks < 0, np.nan, np.take_along_axis(cells, picks, axis=1))
 
 
 def _watched(why: Attribution, protected: Any) -> list[int]:
     """The features that are protected, or hold a protected column."""
     if protected is None:
         return []
-    names = list(protected) if np.iterable(protected) and not isinstance(protected, str) else None
-    names = [protected] if names is None else names
+    several = np.iterable(protected) and not isinstance(protected, str)
+    names = list(protected) if several else [protected]
     others = [name for name in names if name not in why.features]
     columns = set(why._rows.schema.positions(others, "protected"))
     columns.update(at for at, name in enumerate(why._rows.schema.names) if name in names)
@@ -149,67 +165,3 @@ def _by_row(cells: Array, kept: Array) -> tuple[tuple[str, ...], ...]:
         return ((),) * len(cells)
     flat, ends = tuple(cells[kept].tolist()), np.cumsum(kept.sum(axis=1)).tolist()
     return tuple([flat[start:end] for start, end in zip([0, *ends], ends, strict=False)])
-
-
-@dataclass(frozen=True)
-class _Writer:
-    why: Attribution
-    words: Wording
-
-    def write(self, picks: Ints, effects: Floats) -> tuple[Array, Array]:
-        """Sentences and codes in the shape of `picks`. Each distinct one is written once."""
-        words = self.words
-        sentences, codes = np.empty((2, *picks.shape), object)
-        for feature in np.unique(picks[picks >= 0]):
-            name, chosen = self.why.features[feature], picks == feature
-            for case, way in (("raises", effects > 0), ("lowers", effects < 0)):
-                row, rank = np.nonzero(chosen & way)
-                cells = self.why._rows.values[np.ix_(row, self.why._columns[feature])]
-                facts, which = self._facts(feature, cells)
-                written = [words.fill(case, fact=fact, outcome=words.outcome) for fact in facts]
-                sentences[row, rank] = np.array(written, object)[which]
-                codes[row, rank] = words.code(name, case) or name
-                if (code := words.code(name, "missing")) is not None:
-                    empty = np.isnan(cells).all(axis=1)
-                    codes[row[empty], rank[empty]] = code
-        return sentences, codes
-
-    def _facts(self, feature: int, cells: Floats) -> tuple[list[str], Ints]:
-        """The facts that these rows' cells make, and which is each row's."""
-        name, members = self.why.features[feature], self.why._columns[feature]
-        columns = [self.why._rows.schema.columns[at] for at in members]
-        if len(members) > 1:
-            return self._of_group(name, columns, cells), np.arange(len(cells))
-        usual = math.nan if self.why._typical is None else float(self.why._typical[members[0]])
-        distinct, which = np.unique(cells[:, 0], return_inverse=True)
-        return self._of_column(name, columns[0], distinct.tolist(), usual), which
-
-    def _of_column(self, name: str, column: Column, cells: list[float], usual: float) -> list[str]:
-        words, facts = self.words, []
-        label, typical = words.label(name), words.cell(column, usual)
-        less, more = ("earlier", "later") if column.kind == "date" else ("below", "above")
-        if column.is_categorical or words.names_levels(column):
-            less = more = "different"
-        for cell in cells:
-            value = words.cell(column, cell)
-            key = "typical" if value == typical else more if cell > usual else less
-            key = "missing" if math.isnan(cell) else "plain" if math.isnan(usual) else key
-            facts.append(words.fill(key, label=label, value=value, typical=typical))
-        return facts
-
-    def _of_group(self, name: str, columns: list[Column], cells: Floats) -> list[str]:
-        words, parts = self.words, []
-        for column, own in zip(columns[:_MEMBERS_NAMED], cells.T, strict=False):
-            distinct, which = np.unique(own, return_inverse=True)
-            texts = [
-                words.fill("member", label=words.label(column.name), value=words.cell(column, cell))
-                for cell in distinct.tolist()
-            ]
-            parts.append(np.array(texts, object)[which].tolist())
-        if unnamed := len(columns) - len(parts):
-            parts.append([words.fill("more", count=words.numerals(str(unnamed)))] * len(cells))
-        label, separator = words.label(name), words.fill("separator")
-        return [
-            words.fill("missing" if empty else "group", label=label, members=separator.join(texts))
-            for empty, *texts in zip(np.asarray(np.isnan(cells).all(axis=1)), *parts, strict=True)
-        ]

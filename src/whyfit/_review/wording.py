@@ -44,7 +44,7 @@ TEMPLATES: dict[str, tuple[str, tuple[str, ...]]] = {
     "decimal": (".", ()),
     "thousands": (",", ()),
 }
-_SECTIONS = ("labels", "units", "codes", "levels", "templates")
+SECTIONS = ("labels", "units", "codes", "levels", "templates")
 _CODE_CASES = ("raises", "lowers", "missing")
 
 
@@ -54,7 +54,7 @@ class Wording:
     def __init__(
         self, wording: Any, schema: Schema, features: Sequence[str], made: Provenance
     ) -> None:
-        given = _mapping("wording", {} if wording is None else wording, _SECTIONS)
+        given = _mapping("wording", {} if wording is None else wording, SECTIONS)
         names = list(dict.fromkeys([*schema.names, *features]))
 
         def section(name: str, known: Sequence[str]) -> dict[str, Any]:

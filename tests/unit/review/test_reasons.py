@@ -220,3 +220,15 @@ def test_the_held_order_is_described_by_what_the_model_does():
     pairs = {frozenset(pair[:2]) for pair in checks["correlation"].figures["pairs"]}
     assert pairs == {frozenset({"amount", "items"}), frozenset({"acct_days", "past_orders"})}
     assert (checks["off_manifold"].status, checks["manipulation"].status) == ("warn", "pass")
+
+
+def test_a_number_reads_as_it_would_alone_though_sentences_are_shared():
+    generator = np.random.default_rng(0)
+    spread = generator.normal(size=3000) * 10.0 ** generator.integers(-6, 7, 3000)
+    X = pd.DataFrame({"x": [*spread, 0, 0.12345, 1.0005, 2.5, 1234.5, 1235.5, 999.96, 1e20]})
+    why = wf.shapley(wf.Predictor(lambda t: np.sign(t["x"]) + 0.5, X), X)
+    told = wf.reasons(why, wording={"templates": dict.fromkeys(("above", "below"), "{value}")})
+    shown = [row[0].partition(". This")[0] for row in told.sentences]
+    alone = map(why._rows.schema.columns[0].show, X["x"])
+    assert all(a == b or "which is typical" in a for a, b in zip(shown, alone, strict=True))
+    assert sum("typical" in text for text in shown) <= 2
