@@ -91,7 +91,7 @@ def adversarial_examples(
     positions, proofs = np.array(places, np.int64), np.array(proved)
     if missed:
         model.notes.add(
-            f"The result leaves out {counted(len(missed), 'row')} that could not be flipped (at "
+            f"Left out: {counted(len(missed), 'row')} that could not be flipped (positions "
             f"{listing(missed)}); for {proofs[missed].sum():,} of them it was proved impossible."
         )
     title = f"The smallest perturbations that {'flip each decision' if goal is None else aim}"
