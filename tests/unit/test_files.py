@@ -190,6 +190,14 @@ def test_spreadsheets_and_parquet_give_the_same_table(tmp_path):
     assert frame["x"].tolist() == [1.234]
 
 
+def test_a_spreadsheets_numbers_among_labels_keep_their_spelling_and_are_noted(tmp_path):
+    cells = [1.234, 2.345, 1.5, "0.7-", "3.1-", "2.2-"]
+    pd.DataFrame({"n": range(6), "rate": cells}).to_excel(tmp_path / "t.xlsx", index=False)
+    frame = reader.read_file(tmp_path / "t.xlsx", FileOptions(), notes := Notes())
+    assert frame["rate"].tolist() == [str(cell) for cell in cells]
+    assert "'rate' was read as labels, because of cells such as '0.7-'" in " ".join(notes)
+
+
 def test_a_long_row_group_is_not_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 10_000)
     path, cells = tmp_path / "t.parquet", np.random.default_rng(0).random(2_000_000)

@@ -17,6 +17,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from whyfit._checks import Notes, listing, refuse_options, suggestion
+from whyfit._table.files import numerals
 from whyfit._table.files.options import FileOptions
 
 Row = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
@@ -199,7 +200,6 @@ def _as_text(cell: Any, decimal: str | None) -> str:
     if isinstance(cell, datetime.date):
         return cell.isoformat()
     if isinstance(cell, float):
-        # With an exponent, 1.234 cannot be mistaken for a number with a thousands separator.
-        text = str(int(cell)) if cell.is_integer() else repr(cell) + "e0" * ("e" not in repr(cell))
+        text = str(int(cell)) if cell.is_integer() else numerals.marked(repr(cell))
         return text.replace(".", decimal or ".")
     return "" if cell is None else str(cell)

@@ -54,6 +54,17 @@ def is_ambiguous(text: str) -> bool:
     return bool(_COULD_BE_GROUPED.fullmatch(_unwrapped(text)[0]))
 
 
+def marked(number: str) -> str:
+    """A spreadsheet's number as text. With an exponent, 1.234 cannot be taken for thousands."""
+    return number + "e0" if _COULD_BE_GROUPED.fullmatch(number.removeprefix("-")) else number
+
+
+def unmarked(text: str) -> str:
+    """As the spreadsheet shows it, for when the number turns out to be a label."""
+    plain = text.removesuffix("e0")
+    return plain if plain != text and marked(plain) == text else text
+
+
 def mark_shown_by(texts: Iterable[str]) -> str | None:
     """The decimal mark that most of the telling cells use, if any cell tells."""
     lead = 0

@@ -236,6 +236,7 @@ def _number(text: str, spelling: Spelling) -> int | float:
 
 
 def _level(text: str, spelling: Spelling) -> Any:
+    text = numerals.unmarked(text)
     if text in spelling.levels:
         return spelling.levels[text]
     if text.lower() in spelling.gaps:
