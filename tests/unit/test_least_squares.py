@@ -51,9 +51,9 @@ def test_bad_data_gets_a_clear_error(kind):
             kind().fit(X, np.append(Y[1:], value))
     with pytest.raises(ValueError, match=r"\[442, 441\]"):
         kind().fit(X, Y[1:])
-    with pytest.raises(ValueError, match="3 values, but X has 442 rows"):
+    with pytest.raises(ValueError, match=r"each of the 442 rows; got shape \(3,\)"):
         kind().fit(X, Y, [1, 2, 3])
-    with pytest.raises(ValueError, match="sample_weight must be finite and at least 0; got -1"):
+    with pytest.raises(ValueError, match="sample_weight must be finite, and 0 or more; got -1"):
         kind().fit(X, Y, -np.ones(442))
     with pytest.raises(ValueError, match=r"'north'.*use fit_linear"):
         kind().fit(TABLE.assign(region="north"), Y)

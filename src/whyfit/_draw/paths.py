@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from whyfit._arrays import Floats, Ints
 from whyfit._draw import style
 
 _NAMED = len(style.LEVELS)
+_LONGEST_NAME = 28
 _COUNT_TICKS = 8
 
 
@@ -20,8 +21,8 @@ def draw_path(
     coefs: Floats,
     names: Sequence[object],
     *,
-    chosen: float | None = None,
-    y_label: str = "Coefficient",
+    chosen: float,
+    y_label: str,
     title: str = "Coefficient path",
     ax: Any = None,
 ) -> Axes:
@@ -29,15 +30,16 @@ def draw_path(
     drawn = style.axes(ax, height=4.0, grid="y")
     order = np.argsort(alphas)
     alphas, coefs = alphas[order], coefs[order]
-    at_chosen = coefs[0 if chosen is None else np.argmin(np.abs(alphas - chosen))]
+    at_chosen = coefs[np.argmin(np.abs(alphas - chosen))]
     reach = np.abs(coefs).max(axis=0)
     ranked = np.lexsort((-reach, -np.abs(at_chosen)))[: np.count_nonzero(reach)]
     _alpha_axis(drawn, alphas)
     drawn.axhline(0, color=style.MUTED, linewidth=0.8)
     marker = "o" if len(alphas) == 1 else None
-    for term, colour in zip(ranked, style.LEVELS, strict=False):
+    labels = style.distinct((names[term] for term in ranked[:_NAMED]), _LONGEST_NAME)
+    for term, colour, name in zip(ranked, style.LEVELS, labels, strict=False):
         # A leading underscore would hide the name from the legend.
-        label = "\u200b" * str(names[term]).startswith("_") + style.plain(names[term], 28)
+        label = "\u200b" * name.startswith("_") + name
         drawn.plot(alphas, coefs[:, term], color=colour, marker=marker, label=label, zorder=3)
     if len(others := ranked[_NAMED:]):
         lines = [np.column_stack([alphas, coefs[:, term]]) for term in others]
@@ -45,8 +47,7 @@ def draw_path(
         grey.set_label(f"{len(others):,} more")
         drawn.add_collection(grey)
         drawn.autoscale_view()
-    if chosen is not None:
-        _mark(drawn, chosen, "chosen", "--")
+    _mark(drawn, chosen, "chosen", "--")
     _count_axis(drawn, alphas, np.count_nonzero(coefs, axis=1))
     style.number_ticks(drawn.yaxis)
     style.name_axes(drawn, y=y_label, title=title)
@@ -61,7 +62,7 @@ def draw_cv(
     *,
     chosen: float,
     n_nonzero: Ints | None = None,
-    y_label: str = "Held-out mean squared error",
+    y_label: str,
     title: str = "Cross-validation",
     best: float | None = None,
     ax: Any = None,
@@ -93,12 +94,20 @@ def _alpha_axis(ax: Axes, alphas: Floats) -> None:
         ax.set_xscale("log")
         if alphas[-1] < 100 * alphas[0]:
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            ax.xaxis.set_minor_formatter(NullFormatter())
-            style.number_ticks(ax.xaxis)
     elif alphas[-1] > 0:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0][0], linscale=0.4)
+    # The default labels are set as mathematics, whose parser takes half a second to build.
+    ax.xaxis.set_major_formatter(FuncFormatter(_alpha_tick))
+    ax.xaxis.set_minor_formatter(NullFormatter())
     ax.margins(x=0.02)
     style.name_axes(ax, x="alpha (a stronger penalty to the right)")
+
+
+def _alpha_tick(alpha: float, _position: int | None) -> str:
+    if alpha == 0 or 1e-3 <= abs(alpha) < 1e4:
+        return f"{alpha:g}"
+    digits, exponent = f"{alpha:e}".split("e")
+    return f"{float(digits):g}e{int(exponent)}"
 
 
 def _mark(ax: Axes, alpha: float, word: str, dashes: str) -> None:
@@ -107,7 +116,8 @@ def _mark(ax: Axes, alpha: float, word: str, dashes: str) -> None:
 
 
 def _count_axis(ax: Axes, alphas: Floats, counts: Ints) -> None:
-    if counts.min() == counts.max():
+    # A secondary axis cannot follow the scale that makes room for alpha 0.
+    if counts.min() == counts.max() or alphas[0] == 0:
         return
     shown = np.unique(np.linspace(0, len(alphas) - 1, _COUNT_TICKS).round().astype(int))
     top = ax.secondary_xaxis("top")
@@ -119,5 +129,4 @@ def _count_axis(ax: Axes, alphas: Floats, counts: Ints) -> None:
 
 
 def _legend(ax: Axes) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=style.TEXT_SIZE)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=style.TEXT_SIZE)

@@ -1,4 +1,4 @@
-"""Checks on what the least-squares estimators are given."""
+"""Checks on what the estimators of numeric tables are given."""
 
 import numbers
 from collections.abc import Iterator, Mapping
@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from whyfit._arrays import Floats
-from whyfit._checks import one_of, real_number, suggestion, warn, whole_number
-from whyfit._kernels.least_squares.problem import Path, Stopping
+from whyfit._checks import one_of, real_number, suggestion, whole_number
+from whyfit._kernels.least_squares.problem import Stopping
 from whyfit._linear.selection import checked_numbers
+from whyfit._table import read_weights
 
 _FLAGS = (
     "fit_intercept",
@@ -83,7 +83,9 @@ def read_data(
     if y.dtype != np.float64:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
     factors = _factors(penalty_factor, X.shape[1], list(names))
-    return Data(X, y.reshape(len(y), -1), _weights(sample_weight, len(y)), factors, y.ndim == 1)
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(len(y), sample_weight)
+    return Data(X, y.reshape(len(y), -1), read_weights(sample_weight, len(y)), factors, y.ndim == 1)
 
 
 def _are_ready(X: Any, y: Any) -> bool:
@@ -97,19 +99,6 @@ def check_flags(options: Mapping[str, object]) -> None:
     for name in _FLAGS:
         if not isinstance(options.get(name, False), bool | np.bool_):
             raise TypeError(f"{name} must be True or False; got {options[name]!r}.")
-
-
-def _weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, numbers.Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = checked_numbers("sample_weight", np.asarray(sample_weight))
-    if len(weights) != n_rows:
-        raise ValueError(f"sample_weight has {len(weights):,} values, but X has {n_rows:,} rows.")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row; give some row a positive weight.")
-    return weights
 
 
 def _factors(penalty_factor: Any, width: int, names: list[object]) -> Floats:
@@ -158,27 +147,3 @@ def check_hints(precompute: Any, selection: object, width: int) -> None:
             f"precompute must be 'auto', True, False or a {width} x {width} Gram matrix; "
             f"got shape {np.shape(precompute)}."
         )
-
-
-def shortfall(path: Path, alphas: Floats, total: float, stopping: Stopping) -> str | None:
-    """What to tell the user if some duality gap is above the tolerance."""
-    worst = int(np.argmax(path.gaps))
-    # The floor spares a fit that is exact to rounding from a tolerance that is finer still.
-    if path.gaps[worst] <= max(stopping.gap(total), 1e-10 * total):
-        return None
-    cure = (
-        f"Raise max_iter above {stopping.max_iter:,}, or raise tol or alpha."
-        if path.rounds[worst] >= stopping.max_iter
-        else "The columns are too nearly collinear to do better; raise alpha or tol, or use Ridge."
-    )
-    return (
-        f"The fit did not converge at alpha={alphas[worst]:.3g}: the duality gap is "
-        f"{2 * path.gaps[worst] / total:.2g} of the objective at zero, and tol is "
-        f"{stopping.tol:.2g}. {cure}"
-    )
-
-
-def warn_of_shortfall(*messages: str | None) -> None:
-    """One warning for a whole call, from the caller's own thread."""
-    if message := next(filter(None, messages), None):
-        warn(message, ConvergenceWarning)

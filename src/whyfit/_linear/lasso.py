@@ -13,14 +13,8 @@ from whyfit._kernels.least_squares.elastic_net import Problem
 from whyfit._kernels.least_squares.problem import Path, Stopping
 from whyfit._kernels.least_squares.ridge import fit_ridge
 from whyfit._linear.base import LinearRegressor
-from whyfit._linear.inputs import (
-    Data,
-    check_hints,
-    read_data,
-    read_stopping,
-    shortfall,
-    warn_of_shortfall,
-)
+from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import enet_path, lasso_path, penalty_for
 from whyfit._linear.plots import Trace, path_plot
@@ -181,9 +175,9 @@ class ElasticNet(LinearRegressor):
         data = read_data(self, X, y, sample_weight, self.penalty_factor, reset=False)
         problem = Problem.of(*data[:3], intercept=self.fit_intercept, n_alphas=100)
         penalty = penalty_for(problem, data, self.l1_ratio, self.standardize, self.positive)
-        largest = max(
-            problem.largest_alpha(penalty, target), self.alpha * 10 ** (not self.l1_ratio)
-        )
+        # With no l1 part no alpha removes everything, so the path starts a decade above this one.
+        least_start = self.alpha if self.l1_ratio else 10 * self.alpha
+        largest = max(problem.largest_alpha(penalty, target), least_start)
         eps = min(1e-3, self.alpha / largest) if self.alpha else 1e-4
         alphas = alpha_grid(largest, eps, 100)
         coefs = problem.path(alphas, penalty, target=target).coefs

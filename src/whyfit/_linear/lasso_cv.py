@@ -12,20 +12,14 @@ from whyfit._kernels.least_squares.elastic_net import Problem, gram_pays
 from whyfit._kernels.least_squares.penalty import Penalty
 from whyfit._kernels.least_squares.problem import Path, Stopping
 from whyfit._linear.base import LinearRegressor
-from whyfit._linear.folds import Folds, read_splits, route, splitter_router
-from whyfit._linear.inputs import (
-    Data,
-    check_hints,
-    read_data,
-    read_stopping,
-    read_threads,
-    shortfall,
-    warn_of_shortfall,
-)
+from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.folds import Folds
+from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping, read_threads
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import derived_grid, enet_path, lasso_path, penalty_for
 from whyfit._linear.plots import Trace, cv_plot, path_plot
 from whyfit._linear.selection import RULES, Curve, best_ratio, checked_numbers, read_alphas
+from whyfit._linear.splits import read_splits, route, splitter_router
 from whyfit._parallel import on_blas_threads, serial_blas
 from whyfit._settings import settings
 from whyfit._table.partitions import is_dask

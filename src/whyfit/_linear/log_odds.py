@@ -1,4 +1,4 @@
-"""What every classifier here shares: probabilities from scores, and checks on a fit."""
+"""What every classifier here shares: probabilities from scores, and the warning of a poor fit."""
 
 from typing import Any
 
@@ -7,9 +7,8 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Array, Floats
 from whyfit._checks import counted, warn
-from whyfit._kernels.logistic.loss import Loss
 from whyfit._kernels.logistic.solver import Solution
 
 
@@ -46,33 +45,6 @@ class LogOddsClassifier(ClassifierMixin):  # type: ignore[misc]
         scores = self._scores(X)
         best = (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[best])
-
-
-def usable_splits(splits: Any, loss: Loss) -> list[tuple[Ints, Ints]]:
-    """The splits without rows of no weight, or held-out rows of a class that was not trained on.
-
-    Such a row would add the same huge loss at every alpha.
-    """
-    usable, every = [], np.arange(len(loss.targets))
-    for split in splits:
-        train, test = (rows[loss.weights[rows] > 0] for rows in (every[part] for part in split))
-        if loss.classes:
-            trained = np.unique(loss.targets[train])
-            test = test[np.isin(loss.targets[test], trained) & (len(trained) > 1)]
-        if len(train) and len(test):
-            usable.append((train, test))
-    if not usable:
-        raise ValueError(
-            "cv gave no split with held-out rows to score and, for classes, at least two classes "
-            "to train on; use more rows or a stratified splitter."
-        )
-    if loss.classes and np.ptp(loss.targets[np.concatenate([test for _, test in usable])]) == 0:
-        warn(
-            "All the held-out rows that can be scored are of one class, so cross-validation "
-            "cannot choose alpha and the fit may be far too confident. Each class needs at least "
-            "two rows, in different folds."
-        )
-    return usable
 
 
 def warn_if_unsettled(solution: Solution, cure: str) -> None:

@@ -11,8 +11,8 @@ from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, real_number, warn
 from whyfit._kernels.logistic.design import design_of
 from whyfit._kernels.logistic.solver import Solver
+from whyfit._linear.class_splits import usable_splits
 from whyfit._linear.inputs import read_threads
-from whyfit._linear.log_odds import usable_splits
 from whyfit._linear.logistic import LogisticBase
 from whyfit._linear.logistic_problem import LogisticProblem, derived_alphas
 from whyfit._linear.plots import Trace, cv_plot, path_plot

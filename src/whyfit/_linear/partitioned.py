@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array
 
 from whyfit._checks import listing, refuse_options, whole_number
 from whyfit._kernels.least_squares.condensed import Condensed
+from whyfit._linear.inputs import numbers_only
 from whyfit._linear.selection import checked_numbers
 from whyfit._settings import settings
 from whyfit._table import make_frame
@@ -94,10 +95,8 @@ def _deal(folds: int, size: int, scale: Any, X: Any, y: Any, weights: Any = None
     require_same_rows(X, y, *([] if weights is None else [weights]))
     if not len(X):
         return _Dealt(0, [Condensed.empty(size)] * folds)
-    try:
+    with numbers_only():
         X = check_array(X, dtype=[np.float64, np.float32], input_name="X")
-    except ValueError as error:
-        raise ValueError(f"{error}\nEncode text and fill in gaps before a Dask fit.") from None
     y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y").reshape(len(X), -1)
     weights = np.full(len(X), scale) if weights is None else weights
     weights = checked_numbers("sample_weight", weights)
@@ -138,6 +137,8 @@ def _fit_condensed(
 
 def lazy_predictions(estimator: Any, X: Any) -> Any:
     """A Dask Series or frame for a frame, and a Dask array for an array."""
+    if X.ndim != 2:
+        raise ValueError(f"X must have 2 dimensions; got {X.ndim}. Pass a table.")
     fitted, targets = copy.copy(estimator), estimator.coef_.shape[:-1]
     if is_frame(X):
         return X.map_partitions(

@@ -11,15 +11,8 @@ from whyfit._kernels.least_squares.elastic_net import Problem
 from whyfit._kernels.least_squares.multi_task import multi_task_path
 from whyfit._kernels.least_squares.penalty import Penalty
 from whyfit._kernels.least_squares.problem import Path, Stopping
-from whyfit._linear.inputs import (
-    Data,
-    check_flags,
-    check_hints,
-    read_data,
-    read_stopping,
-    shortfall,
-    warn_of_shortfall,
-)
+from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.inputs import Data, check_flags, check_hints, read_data, read_stopping
 from whyfit._linear.selection import alpha_grid, read_alphas
 
 

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import one_of, real_number, whole_number
+from whyfit._checks import one_of
 from whyfit._kernels.least_squares.elastic_net import Problem
-from whyfit._kernels.least_squares.problem import Stopping
 from whyfit._kernels.least_squares.ridge import RidgeFit, fit_ridge
 from whyfit._linear.base import LinearRegressor
-from whyfit._linear.inputs import Data, read_data, shortfall, warn_of_shortfall
+from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.inputs import Data, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import penalty_for
 from whyfit._linear.plots import Trace, path_plot
@@ -88,9 +88,7 @@ class Ridge(LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on its own. A whole-number weight acts as that many copies of its row."""
         one_of("solver", self.solver, _SOLVERS)
-        real_number("tol", self.tol)
-        if self.max_iter is not None:
-            whole_number("max_iter", self.max_iter)
+        read_stopping(self.tol, self.max_iter)
         if is_dask(X):
             return fit_in_one_pass(self, X, y, sample_weight)
         data = read_data(self, X, y, sample_weight, self.penalty_factor)
@@ -137,7 +135,7 @@ class Ridge(LinearRegressor):
     def _fit_positive(self, data: Data, alpha: float) -> RidgeFit:
         problem = Problem.of(*data[:3], intercept=self.fit_intercept)
         penalty = penalty_for(problem, data, 0.0, self.standardize, True)
-        alphas, stopping = np.array([alpha]), Stopping.at(self.tol, self.max_iter or 1000)
+        alphas, stopping = np.array([alpha]), read_stopping(self.tol, self.max_iter)
         coefs, rounds = np.empty(problem.moments.T.shape), []
         for target, total in enumerate(problem.totals.tolist()):
             path = problem.path(alphas / problem.weight, penalty, stopping, target=target)

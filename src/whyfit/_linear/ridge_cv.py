@@ -15,7 +15,7 @@ from whyfit._arrays import Floats
 from whyfit._checks import one_of, refuse_options, warn
 from whyfit._kernels.least_squares.leave_one_out import leave_one_out
 from whyfit._linear.base import LinearRegressor
-from whyfit._linear.folds import Folds, read_splits, route, splitter_router
+from whyfit._linear.folds import Folds
 from whyfit._linear.inputs import Data, read_data
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.plots import Trace, path_plot
@@ -27,6 +27,7 @@ from whyfit._linear.ridge_path import (
     too_large_to_decompose,
 )
 from whyfit._linear.selection import RULES, Curve, checked_numbers
+from whyfit._linear.splits import read_splits, route, splitter_router
 from whyfit._parallel import on_blas_threads
 from whyfit._table.partitions import is_dask
 

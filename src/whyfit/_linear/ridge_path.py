@@ -10,7 +10,8 @@ from whyfit._kernels.least_squares.design import Design
 from whyfit._kernels.least_squares.moments import Moments
 from whyfit._kernels.least_squares.ridge import by_lsqr, ridge_factors
 from whyfit._kernels.least_squares.spectrum import ColumnSpectrum, RowSpectrum, Spectrum
-from whyfit._linear.inputs import Data, warn_of_shortfall
+from whyfit._linear.convergence import warn_of_shortfall
+from whyfit._linear.inputs import Data
 
 LARGEST_SPARSE_SIDE = 8000
 _GRID_SIZE = 100

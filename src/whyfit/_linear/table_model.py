@@ -13,13 +13,14 @@ from whyfit import _checks
 from whyfit._arrays import Array, Floats
 from whyfit._files import PathLike
 from whyfit._linear import table_fit, table_target
-from whyfit._linear.log_odds import LogOddsClassifier, usable_splits
+from whyfit._linear.class_splits import splits_of, usable_splits
+from whyfit._linear.log_odds import LogOddsClassifier
 from whyfit._linear.selection import RULES, checked_numbers
 from whyfit._linear.table_record import LinearFit, summarise
 from whyfit._parallel import serial_blas, spans
 from whyfit._results import saving
 from whyfit._settings import rows_per_batch
-from whyfit._table import Table, conform, read_table, warn_if_reordered
+from whyfit._table import Table, conform, read_table, read_weights, warn_if_reordered
 
 
 class _Unspoken(_checks.Notes):
@@ -66,11 +67,12 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         values = table_target.read_target(y, len(table))
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
         warn_if_reordered(table.index, _checks.Notes(), **vectors)
-        target = self._target(values, table_target.shares_of(sample_weight, len(table)))
+        weights = read_weights(sample_weight, len(table))
+        target = self._target(values, table_target.shares_of(weights, len(table)))
         min_rows = int(np.clip(np.count_nonzero(target.loss.weights) // 20, 2, 5))
         if self.min_rows is not None:
             min_rows = _checks.whole_number("min_rows", self.min_rows)
-        splits = table_target.splits_of(self.cv, X, values, target.loss, groups, seed)
+        splits = splits_of(self.cv, X, values, target.loss, groups, seed)
         splits = usable_splits(splits, target.loss)
         problem = table_fit.TableProblem(table, target, min_rows)
         with serial_blas():
@@ -101,11 +103,10 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         for at in fit.columns_kept():
             known = fit.schema.columns[at]
             if unseen := table.schema.columns[at].levels[len(known.levels) :]:
-                nearest = _checks.nearest(unseen[0], known.levels[:2_000], cutoff=0.0)
                 _checks.warn(
                     f"Column {known.name!r} has levels that the model was not fitted on: "
-                    f"{_checks.listing(unseen, 5)}. The known level nearest to {unseen[0]!r} is "
-                    f"{nearest!r}. They get the effect of rare levels, or else the average one."
+                    f"{_checks.listing(unseen, 5)}.{known.level_hint(unseen[0])} "
+                    "They get the effect of rare levels, or else the average one."
                 )
         scores, by_score = np.empty((len(table), len(fit.intercept))), fit.weights.T.copy()
         for span in spans(len(table), rows_per_batch(3 * len(fit.weights))):
@@ -124,6 +125,16 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
         owners = fit.encoding.owners.repeat(fit.encoding.sizes)
         return encode, [fit.schema.names[at] for at in owners], fit.weights, fit.intercept
+
+    def _worded(self, name: Callable[[str], str], level: Callable[[str, str], str]) -> Self:
+        """A copy for drawing only, with a reader's words for the columns, levels and target."""
+        fit = self._fitted()
+        columns = tuple(
+            replace(c, name=name(c.name), levels=tuple(level(c.name, str(v)) for v in c.levels))
+            for c in fit.schema.columns
+        )
+        worded = replace(fit, schema=replace(fit.schema, columns=columns), target=name(fit.target))
+        return type(self)()._adopt(worded)
 
     def summary(self, *, dropped: bool = False) -> Any:
         """The effects in the table's own terms, as a pandas frame, strongest column first.

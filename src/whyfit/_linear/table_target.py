@@ -1,16 +1,14 @@
-"""The target of a raw table: whether it is a number or a class, its weights, and its folds."""
+"""The target of a raw table: whether it is a number or a class, and its weights."""
 
 import decimal
 import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
-from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import counted, listing, whole_number
+from whyfit._arrays import Array, Floats
+from whyfit._checks import listing
 from whyfit._kernels.logistic.loss import Loss
-from whyfit._linear.selection import checked_numbers
 from whyfit._table import read_vector
 
 MOST_CLASSES = 100
@@ -66,14 +64,9 @@ def holds_classes(y: Any) -> bool:
     )
 
 
-def shares_of(weights: Any, rows: int) -> Floats:
+def shares_of(weights: Floats | None, rows: int) -> Floats:
     """Weights that sum to one."""
-    if weights is None:
-        return np.full(rows, 1 / rows)
-    weights = checked_numbers("sample_weight", read_vector(weights, rows, "sample_weight"))
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; give some rows a weight above 0.")
-    return np.asarray(weights / weights.sum())
+    return np.full(rows, 1 / rows) if weights is None else np.asarray(weights / weights.sum())
 
 
 def class_target(values: Array, weights: Floats) -> Target:
@@ -107,23 +100,3 @@ def numeric_target(values: Array, weights: Floats) -> Target:
     if spread == 0:
         raise ValueError(f"y has only one value, {mean:g}; there is nothing to fit.")
     return Target(Loss(0, (values - mean) / spread, weights), None, mean, spread)
-
-
-def splits_of(cv: Any, X: Any, values: Array, loss: Loss, groups: Any, seed: int) -> Any:
-    """A number of folds deals out shuffled rows, class by class, or else whole groups."""
-    cv = 5 if cv is None else cv
-    if not isinstance(cv, numbers.Number):
-        return check_cv(cv).split(X, values, groups)
-    count, generator = whole_number("cv", cv, minimum=2), np.random.default_rng(seed)
-    if groups is None:
-        units: Ints = np.arange(len(values))
-    else:
-        units = np.unique(read_vector(groups, len(values), "groups"), return_inverse=True)[1]
-    order = generator.permutation(units.max() + 1)
-    if len(order) < count:
-        have = counted(len(order), "row" if groups is None else "group")
-        raise ValueError(f"{have} cannot fill cv={count} folds; pass more, or a smaller cv.")
-    if loss.classes and groups is None:
-        order = order[np.argsort(loss.targets[order], kind="stable")]
-    fold = (np.argsort(order) % count)[units]
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]

@@ -12,7 +12,7 @@ from whyfit._checks import listing, suggestion
 from whyfit._model.bound import BoundModel
 from whyfit._model.decisions import decided_classes
 from whyfit._removal.record import provenance_of
-from whyfit._table import read_vector
+from whyfit._table import read_weights
 
 LOSSES = ("mse", "mae", "log_loss", "auc", "error")
 _CLASS_WORDS = {
@@ -71,7 +71,7 @@ class Loss:
 
 def read_loss(model: BoundModel, loss: Any, y: Array, sample_weight: Any = None) -> Loss:
     """A named loss or a function. None is the usual loss for this kind of model."""
-    weights, adapter = _read_weights(sample_weight, len(y)), model.adapter
+    weights, adapter = read_weights(sample_weight, len(y)), model.adapter
     if callable(loss):
         return _custom(model, loss, y, weights)
     if loss is None:
@@ -98,17 +98,6 @@ def class_positions(model: BoundModel, y: Array) -> Ints:
             f"classes are {listing(position)}. Code y as it was coded for training."
         )
     return positions
-
-
-def _read_weights(sample_weight: Any, rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = _numbers(read_vector(sample_weight, rows, "sample_weight"), "sample_weight")
-    if weights.min() < 0 or weights.max() == 0:
-        raise ValueError(
-            f"sample_weight must be 0 or more, and not all 0; its smallest is {weights.min():g}."
-        )
-    return weights
 
 
 def _numbers(vector: Array, what: str) -> Floats:

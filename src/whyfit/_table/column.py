@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from whyfit._arrays import Array, Floats
+from whyfit._checks import nearest
 
 Kind = Literal["number", "integer", "boolean", "category", "date", "duration"]
 Gap = Literal["nan", "none", "na"]
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+_LEVELS_SEARCHED_FOR_NEAREST = 2_000
 
 
 def show_number(number: float, digits: int = 4) -> str:
@@ -77,6 +79,11 @@ class Column:
         text = show_number(value, digits)
         # A year reads wrongly with a separator.
         return text.replace(",", "") if abs(value) < 10_000 else text
+
+    def level_hint(self, unseen: Any) -> str:
+        """A sentence, after a space, that names the level spelled most like `unseen`, if any."""
+        known = nearest(unseen, self.levels[:_LEVELS_SEARCHED_FOR_NEAREST], cutoff=0.0)
+        return "" if known is None else f" The known level nearest to {unseen!r} is {known!r}."
 
     def snap(self, cells: Floats) -> Floats:
         """The nearest values that the column can really hold."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from whyfit._arrays import Floats
-from whyfit._checks import Notes, listing, nearest
+from whyfit._checks import Notes, listing
 from whyfit._table.column import DAY, SECOND, Column, Gap, Kind
 from whyfit._table.frames import DATE_OBJECTS, DECIMAL_OBJECTS
 
@@ -24,7 +24,6 @@ _KIND_OF_CELLS: dict[str, Kind] = {
     "timedelta": "duration",
 }
 _OBJECT_DTYPES = {"decimal": DECIMAL_OBJECTS, "date": DATE_OBJECTS}
-_LEVELS_SEARCHED_FOR_NEAREST = 2_000
 
 
 class _TooPrecise(ValueError):
@@ -123,10 +122,8 @@ def _in_order(values: list[Any]) -> list[Any]:
 
 def _unseen_message(column: Column, unseen: tuple[Any, ...]) -> str:
     text = f"Column {column.name!r} has levels that the reference data lack: {listing(unseen, 5)}."
-    known = nearest(unseen[0], column.levels[:_LEVELS_SEARCHED_FOR_NEAREST], cutoff=0.0)
-    if known is not None:
-        text += f" The known level nearest to {unseen[0]!r} is {known!r}."
-    return text + " They are passed on as they are; correct them if they are misspelled."
+    cure = "They are passed on as they are; correct them if they are misspelled."
+    return f"{text}{column.level_hint(unseen[0])} {cure}"
 
 
 def _numbers(column: Column, series: Any) -> Floats:

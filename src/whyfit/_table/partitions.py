@@ -15,6 +15,11 @@ def is_dask(data: Any) -> bool:
     return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
 
 
+def refuse_dask(data: Any, what: str) -> None:
+    if is_dask(data):
+        raise TypeError(f"{what} is a Dask collection; pass {what}.compute(), or a sample of it.")
+
+
 def is_frame(data: Any) -> bool:
     """Whether a Dask collection is a DataFrame or Series, and not an array."""
     return hasattr(data, "map_partitions")

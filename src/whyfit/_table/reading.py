@@ -13,6 +13,7 @@ from whyfit._arrays import Array
 from whyfit._checks import Notes, counted, listing, nearest
 from whyfit._table import columnar, encoding, uniform
 from whyfit._table.column import Column
+from whyfit._table.partitions import refuse_dask
 from whyfit._table.schema import Container, Schema, Table
 
 
@@ -93,30 +94,8 @@ def _is_coded_alike(one: Schema, other: Schema) -> bool:
     )
 
 
-def read_vector(vector: Any, rows: int, what: str = "y") -> Array:
-    """One value per row, such as a target or weights, as a 1-D array with no gaps."""
-    if vector is None:
-        raise TypeError(f"{what} is needed: pass one value per row.")
-    array = np.asarray(vector)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.shape != (rows,):
-        raise ValueError(
-            f"{what} must have one value for each of the {counted(rows, 'row')}; "
-            f"got shape {array.shape}."
-        )
-    gaps = np.flatnonzero(pd.isna(array))
-    if gaps.size:
-        raise ValueError(
-            f"{what} is missing in {counted(gaps.size, 'row')}, first at position {gaps[0]}; "
-            "drop those rows."
-        )
-    return (
-        np.array(pd.Series(array, dtype=object).infer_objects()) if array.dtype == object else array
-    )
-
-
 def _recognise(data: Any, what: str) -> tuple[Container, Any]:
+    refuse_dask(data, what)
     data = _with_names(data)
     container: Container = columnar.container_of(data) or "numpy"
     sparse = sys.modules.get("scipy.sparse")
@@ -127,8 +106,6 @@ def _recognise(data: Any, what: str) -> tuple[Container, Any]:
             f"{what} is a sparse matrix; pass {what}.toarray(). For XGBoost, which takes absent "
             "entries as missing, put NaN in their place."
         )
-    elif hasattr(data, "__dask_graph__"):
-        raise TypeError(f"{what} is a Dask collection; pass {what}.compute(), or a sample of it.")
     elif container == "numpy":
         data = _as_array(data, what)
     if 0 in data.shape:

@@ -148,6 +148,13 @@ def test_plots_name_terms_and_target(fitted):
     assert {"area", "town (5 levels)"} <= {text.get_text() for text in ax.get_legend().get_texts()}
 
 
+def test_a_report_can_draw_the_path_in_its_readers_words():
+    model = wf.fit_linear(X[["area"]].assign(york=np.where(rent > rent.median(), "n", "y")), rent)
+    ax = model._worded(str.upper, lambda column, level: f"{column}:{level}").plot_path()
+    assert {"AREA", "YORK = york:y"} <= {text.get_text() for text in ax.get_legend().get_texts()}
+    assert "RENT" in ax.get_ylabel() and "rent" in model.plot_path().get_ylabel()
+
+
 def test_containers_and_column_order_do_not_matter():
     model = wf.fit_linear(X, rent)
     np.testing.assert_allclose(wf.fit_linear(pl.from_pandas(X), rent).predict(X), model.predict(X))
