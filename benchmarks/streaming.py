@@ -3,8 +3,8 @@
     python benchmarks/streaming.py [one-group] [many-groups] [reasons] [booster]
 
 The rows are drawn from modeldata/credit_data. Its amounts get noise and each row a text identifier,
-so that the file does not compress to nothing. The booster is slow by the row, and runs on two shorter
-files, whose peaks show whether memory grows with the length.
+so that the file does not compress to nothing. The booster is slow by the row, and runs on two
+shorter files, whose peaks show whether memory grows with the length.
 """
 
 import multiprocessing
