@@ -21,6 +21,7 @@ _OPTIMISM = 1.6
 # With a larger sum of r, nearly all the prior mass would lie on terms that no sample can reach.
 _MAX_TOTAL = 6.0
 _LARGEST_UNHALVED = 40
+_STRIP = 32
 _MAX_NODES = 16  # exact to 31 players; beyond, the terms that it misses have next to no prior mass
 
 
@@ -89,6 +90,15 @@ def _to_inverse_factor(matrix: Floats, start: int, stop: int) -> None:
     matrix[early, late] = 0
 
 
+def _gram_of_triangle(lower: Floats, out: Floats) -> Floats:
+    """``lower.T @ lower``, in strips that leave out the zeros, which are two thirds of the work."""
+    for start in range(0, len(lower), _STRIP):
+        strip = slice(start, start + _STRIP)
+        np.matmul(lower[start:, strip].T, lower[start:, : strip.stop], out=out[strip, : strip.stop])
+        out[:start, strip] = out[strip, :start].T
+    return out
+
+
 @kernel
 def _add_sinh(twice_linear: Floats, rising: Floats) -> None:
     """Given exp(x) as `rising`, leave linear + sinh(x) in the first and 2 cosh(x) in the second."""
@@ -137,7 +147,7 @@ class OddProcess(threading.local):
         size = len(covariance)
         covariance.ravel()[size + 1 :: size + 1] += _JITTER * np.sinh(np.arctanh(relevance).sum())
         _to_inverse_factor(covariance, 0, size)
-        return np.matmul(covariance.T, covariance, out=self._matrix(2, covariance, covariance))
+        return _gram_of_triangle(covariance, self._matrix(2, covariance, covariance))
 
     def tune(self, signs: Floats, odd: Floats, strength: Floats) -> Floats:
         """Each player's r: a guess from its `strength`, moved to raise the marginal likelihood.
