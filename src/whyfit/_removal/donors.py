@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from functools import partial
+from itertools import chain, product
 
 import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._kernels.conditioning import BINS, grow_leaves, squared_distances
+from whyfit._parallel import on_threads, spans
 from whyfit._removal.association import centred_ranks, indicators
 from whyfit._removal.spread import std_of
+from whyfit._settings import rows_per_batch
 from whyfit._table import Column, Schema
 
 _MAX_NEIGHBORS = 50
 _MAX_TARGETS = 16
 _TARGET_LEVELS = 8
+_TREES_AT_ONCE = 64
 _LEVEL = 0.05  # the chance, at most, of splitting a node whose columns are independent
 
 
@@ -75,9 +79,11 @@ class Leaves:
 
     def donors(self, rows: Floats, coalitions: Bools) -> Iterator[Ints]:
         """For each coalition and then each row, the positions of its donors, ascending."""
-        queries = self._encode(rows)
-        for known in coalitions:
-            yield from self._leaves(queries, known)
+        grow = partial(self._leaves, self._encode(rows))
+        numbers = 4 * _MAX_TARGETS * len(self.targets) + 4 * len(rows)  # to grow one tree
+        at_once = min(_TREES_AT_ONCE, rows_per_batch(numbers))
+        for block in spans(len(coalitions), at_once):
+            yield from chain.from_iterable(on_threads(grow, coalitions[block]))
 
     def _leaves(self, queries: Ints, known: Bools) -> Iterator[Ints]:
         columns, wanted = np.flatnonzero(known), np.flatnonzero(~known[self.owner])
