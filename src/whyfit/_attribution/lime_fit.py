@@ -8,7 +8,7 @@ from whyfit._arrays import Floats, Ints
 from whyfit._attribution.lime_aiming import carriers
 from whyfit._attribution.lime_kernel import CHOSEN
 from whyfit._attribution.lime_sampling import Neighbours
-from whyfit._kernels.least_squares.elastic_net import gram_path
+from whyfit._kernels.least_squares.gram_path import gram_path
 from whyfit._kernels.least_squares.ridge import solve_normal_equations
 from whyfit._removal.spread import unit_of, widening
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.least_squares.elastic_net import gram_path
+from whyfit._kernels.least_squares.gram_path import gram_path
 from whyfit._kernels.least_squares.ridge import ridge
 from whyfit._parallel import spans, track
 from whyfit._results.conditions import Condition

@@ -139,12 +139,3 @@ def _lead_in(largest: float, alpha: float) -> Floats:
     """A few larger alphas to pass through, which keeps the support small on the way."""
     steps = largest * _LEAD_IN_RATIO ** np.arange(1.0, 25.0)
     return steps.compress(steps * _LEAD_IN_RATIO**0.5 > alpha)
-
-
-def gram_path(
-    gram: Floats, moment: Floats, total: float, alphas: Floats, *, l1_ratio: float = 1.0
-) -> Path:
-    """The path for the loss ``total / 2 - moment @ b + b @ gram @ b / 2``; `alphas` descend."""
-    penalty = Penalty.of(l1_ratio, np.ones(len(moment)))
-    active = ActiveSet.starting_at(np.zeros(len(moment)))
-    return follow(Gram(gram, moment, total), alphas, penalty, _DEFAULT_STOPPING, active)

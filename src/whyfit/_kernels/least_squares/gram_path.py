@@ -27,3 +27,12 @@ def follow(
         error = loss.total - float(coef @ (moment + gradient))
         path.gaps[k] = duality_gap(coef, gradient, error, alpha, penalty, norms, y_norm)
     return path
+
+
+def gram_path(
+    gram: Floats, moment: Floats, total: float, alphas: Floats, *, l1_ratio: float = 1.0
+) -> Path:
+    """The path for the loss ``total / 2 - moment @ b + b @ gram @ b / 2``; `alphas` descend."""
+    penalty = Penalty.of(l1_ratio, np.ones(len(moment)))
+    active = ActiveSet.starting_at(np.zeros(len(moment)))
+    return follow(Gram(gram, moment, total), alphas, penalty, Stopping(), active)
