@@ -11,7 +11,7 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import listing, suggestion
 from whyfit._model.bound import BoundModel
 from whyfit._model.decisions import decided_classes
-from whyfit._removal.record import provenance_of
+from whyfit._removal.record import quantity_of
 from whyfit._table import read_weights
 
 LOSSES = ("mse", "mae", "log_loss", "auc", "error")
@@ -237,7 +237,7 @@ def _custom(model: BoundModel, function: Any, y: Array, weights: Floats | None) 
     units = outputs.model.units
     words = "the given loss" if name == "<lambda>" else name
     if units != "prediction":
-        words += f" of the {provenance_of(outputs.model, '', exact=False).quantity}"
+        words += f" of the {quantity_of(outputs.model)}"
     if units == "raw" and model.adapter.link in ("exp", "logistic") and not model.adapter.classes:
         model.notes.warn(
             "The loss is given the model's raw score, which is not on the scale of y. Unless it is "
