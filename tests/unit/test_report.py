@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,11 +13,15 @@ from sklearn.linear_model import LinearRegression
 from typer.testing import CliRunner
 
 import whyfit as wf
+from whyfit._checks import Notes
+from whyfit._cli import reporting
 from whyfit._cli.app import app
-from whyfit._cli.reporting import held_out
+from whyfit._cli.console import ShownNotes
+from whyfit._cli.flags import Flags
 from whyfit._cli.screening import Labelled
 from whyfit._report.brief import percent
 from whyfit._table import read_table
+from whyfit._table.files.options import FileOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 
@@ -98,8 +103,7 @@ def test_the_demo_has_every_section_and_explains_both_models_exactly(tmp_path):
     sections = "summary performance linear importance effects interactions rows audit methods"
     assert re.findall(r'<section id="(\w+)"', html) == sections.split()
     assert re.search("relies most on (order value|account age|time of day|, | and ){5}[.]", html)
-    drawn = re.findall(r"<text[^>]*>([^<]*)", html[html.index('id="importance"') :])
-    assert "account age" in drawn and "acct_days" not in drawn
+    assert "account age" in re.findall(r"<text[^>]*>([^<]*)", html) and "acct_days" not in html
     assert "time of day = daytime" in html
     assert not re.search("label 1|class 1", html)
     for route in ("linear", "tree"):
@@ -143,6 +147,26 @@ def test_a_protected_column_that_the_model_is_not_given_is_audited():
     assert "The model is not given &#39;sex&#39;" in html and "may stand in for it" in html
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_the_command_keeps_a_protected_column_that_no_model_takes(tmp_path, given):
+    X = pd.DataFrame({"height": rng.normal(size=100)})
+    y = X["height"] + rng.normal(size=100)
+    sex = np.where(X["height"] > 0, "m", "f")
+    X.assign(Sex=sex, y=y.mask(y > 1.5)).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "c.toml").write_text('protected = ["sex"]\n[labels]\nsex = "gender"')
+    flags = Flags(tmp_path / "t.csv", target="y", columns=tmp_path / "c.toml")
+    if given:
+        wf.fit_linear(X, y).save(tmp_path / "m.json")
+        brief, _ = reporting._given_model(replace(flags, model=tmp_path / "m.json"), Notes())
+    else:
+        dropping = replace(flags, file=FileOptions(drop=("SEX",)))
+        brief, _ = reporting._two_models(dropping, ShownNotes(quiet=True))
+    rows, p = brief.table.to_frame(), brief.subjects[-1].p
+    assert p.features == ("height",) and ((rows["height"] > 0) == (rows["Sex"] == "m")).all()
+    check = wf.audit(p, brief.table, protected=brief.protected).checks["protected"]
+    assert "The model is not given 'Sex'" in check.message
+
+
 @pytest.mark.parametrize("call", [wf.audit, partial(wf.report, n_rows=1)])
 def test_outcomes_in_another_order_than_the_rows_are_noticed(call):
     X = pd.DataFrame({"x": rng.normal(size=30)})
@@ -159,7 +183,7 @@ def test_a_chance_near_a_half_says_which_side_it_is_on():
 def test_a_fifth_of_each_class_is_held_out():
     table = read_table(pd.DataFrame({"y": ["a"] * 90 + ["b"] * 10}))
     data = Labelled(table, table.schema.columns[0], table.values[:, 0])
-    assert np.bincount(data.cells[held_out(data, 3)].astype(int)).tolist() == [18, 2]
+    assert np.bincount(data.cells[reporting.held_out(data, 3)].astype(int)).tolist() == [18, 2]
 
 
 def test_what_cannot_be_reported_is_refused():

@@ -47,7 +47,8 @@ def blocks(brief: Brief) -> list[Block]:
         "A larger penalty (alpha) gives a simpler model. The marked one was chosen by its error on "
         "parts of the training rows that were set aside in turn."
     )
-    plots = svgs([model.plot_cv, model.plot_path])
+    shown = model._worded(brief.friendly, brief.cell)
+    plots = svgs([shown.plot_cv, shown.plot_path])
     return [*found, Block("How the penalty was chosen", text, figures=figures(captions, plots))]
 
 
@@ -76,7 +77,7 @@ def _grid(brief: Brief, terms: list[dict[str, Any]]) -> Grid | None:
     header += [main.replace("_", " ").capitalize(), "Standardised effect", "Rows"]
     rows = [
         [
-            _both_names(brief, term["column"]),
+            brief.friendly(term["column"]),
             brief.cell(term["column"], _term(term)),
             *(str(term[name]) for name in words[1:]),
             _ratio(term[main]) if main == "odds_ratio" else show_number(term[main], 3),
@@ -86,12 +87,6 @@ def _grid(brief: Brief, terms: list[dict[str, Any]]) -> Grid | None:
         for term in terms
     ]
     return Grid(header, rows, len(words) + 1)
-
-
-def _both_names(brief: Brief, column: str) -> str:
-    """The path's legend and the audit use the file's own name."""
-    friendly = brief.friendly(column)
-    return column if friendly == column else f"{friendly} ({column})"
 
 
 def _term(term: dict[str, Any]) -> str:
