@@ -208,6 +208,29 @@ def test_a_model_that_overwrites_its_input_gives_the_same_curves():
         assert_allclose(effect.individual, 4 * np.outer(rows[:, 1], effect.grid))
 
 
+@pytest.mark.parametrize(
+    ("explain", "power"),
+    [
+        (lambda p, rows: wf.partial_dependence(p, 0, grid=3, background=10), 1),
+        (lambda p, rows: wf.ale(p, 0, bins=3), 1),
+        (lambda p, rows: wf.decompose(p, rows[:3], order=1, background=3), 1),
+        (lambda p, rows: wf.h_statistic(p, background=10, normalize=False), 1),
+        (lambda p, rows: wf.h_statistic(p, background=10, pairwise=True), 0),
+        (lambda p, rows: wf.sobol(p, n_samples=64), 0),
+    ],
+)
+def test_results_follow_a_scale_whose_square_is_beyond_float64(explain, power):
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+
+    def found(scale):
+        result = explain(wf.Predictor(lambda x: scale * x.prod(axis=1), rows), rows)
+        return np.array([result.values, result.std_error]) / scale**power
+
+    plain = found(1.0)
+    assert plain[1].any()
+    assert_allclose([found(2.0**600), found(2.0**-600)], [plain, plain])
+
+
 def doubled(t):
     t *= 2
     return t

@@ -17,6 +17,7 @@ from whyfit._model.predictor import Predictor, bind
 from whyfit._parallel import spans, track
 from whyfit._removal.background import read_background
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.effect import Effect
 from whyfit._settings import rows_per_batch
 
@@ -84,7 +85,9 @@ def ale(
     row, steps = _measurements(axes)
     if len(row):
         changes = _local_changes(without_copies(model), rows, columns, axes, row, steps)
-        values, std_error = _estimate(axes, row, steps, changes, random_state)
+        unit = unit_of(changes)
+        values, std_error = _estimate(axes, row, steps, changes / unit, random_state)
+        values, std_error = unit * values, unit * std_error
     provenance = provenance_of(
         model, "local differences", exact=False, background_size=len(rows), seed=random_state
     )

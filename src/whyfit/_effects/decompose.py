@@ -11,6 +11,7 @@ from whyfit._effects.sweeping import read_structure
 from whyfit._model.predictor import Predictor, bind
 from whyfit._removal.background import Background, read_background
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.decomposition import Decomposition, variance_shares
 
 _CALLS = 5_000_000
@@ -76,7 +77,8 @@ def decompose(
     prediction = model.predict(rows)
     intercept = float(model.predict(reference.rows).mean())
     if reference.is_sampled:
-        values, std_error, share_error = _sampled(parts, rows, prediction, reference, random_state)
+        found = _sampled(parts, rows, prediction, intercept, reference, random_state)
+        values, std_error, share_error = found
     else:
         values = parts.at(rows, reference.rows).T
         std_error, share_error = np.zeros(values.shape), np.zeros(len(terms) + 1)
@@ -109,7 +111,12 @@ def _default_rows(parts: Parts, rows: int) -> int:
 
 
 def _sampled(
-    parts: Parts, rows: Floats, prediction: Floats, reference: Background, random_state: int
+    parts: Parts,
+    rows: Floats,
+    prediction: Floats,
+    intercept: float,
+    reference: Background,
+    random_state: int,
 ) -> tuple[Floats, Floats, Floats]:
     """The effects, their errors and their shares' errors, from separate groups of the sample.
 
@@ -119,14 +126,15 @@ def _sampled(
     parts, (rows, background) = parts.encoded(rows, reference.rows)
     shape = (len(rows), len(parts.terms))
     mean, squares, done, shares = np.zeros(shape), np.zeros(shape), 0, []
+    unit = unit_of(np.append(prediction, intercept))
     for group in groups:
         values = parts.at(rows, background[group]).T
         shares.append(variance_shares(values, prediction))
         done += len(group)
         values -= mean
         mean += values * (len(group) / done)
-        squares += values**2 * (len(group) * (1 - len(group) / done))
+        squares += (values / unit) ** 2 * (len(group) * (1 - len(group) / done))
     share_variance = np.var(shares, axis=0, ddof=1) * len(reference) / len(groups)
     freedom = len(groups) - 1
-    std_error = reference.error_of_mean(squares / freedom, freedom)
+    std_error = unit * reference.error_of_mean(squares / freedom, freedom)
     return mean, std_error, reference.error_of_mean(share_variance, freedom)

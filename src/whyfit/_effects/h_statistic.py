@@ -14,6 +14,7 @@ from whyfit._model.predictor import Predictor, bind
 from whyfit._parallel import spans
 from whyfit._removal.background import Background, read_background
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.importance import Importance
 from whyfit._table import Schema
 
@@ -88,10 +89,11 @@ def h_statistic(
     parts.require_affordable(len(rows), len(rows))
 
     prediction = model.predict(rows.rows)
+    unit = float(unit_of(prediction))
     parts, (cells,) = parts.encoded(rows.rows)
 
     def measure_on(some: slice | Ints) -> tuple[Floats, Floats]:
-        return _mean_squares(parts, cells[some], prediction[some])
+        return _mean_squares(parts, cells[some], prediction[some], unit)
 
     joint, total = measure_on(slice(None))
     errors = _std_errors(measure_on, rows, joint, total, random_state)
@@ -104,13 +106,13 @@ def h_statistic(
         seed=random_state,
     )
     subject = "the pair" if pairwise else "the feature with all others"
-    h, size = np.sqrt(_ratio(joint, total)), np.sqrt(joint)
+    h, size = np.sqrt(_ratio(joint, total)), unit * np.sqrt(joint)
     names = terms.names(model.schema)[len(terms.columns) :]
     if normalize:
         measure = f"interaction of {subject}, as Friedman's H of the {provenance.quantity}"
         return Importance(names, h, errors[0], provenance, measure, {"unnormalized": size})
     measure = f"interaction of {subject}, as unnormalised H in {provenance.quantity}"
-    return Importance(names, size, errors[1], provenance, measure, {"normalized": h})
+    return Importance(names, size, unit * errors[1], provenance, measure, {"normalized": h})
 
 
 def _terms(schema: Schema, features: Any, pairwise: bool) -> Terms:
@@ -132,11 +134,15 @@ def _default_rows(parts: Parts) -> int:
     return max(_FEWEST_DEFAULT_ROWS, min(_CALLED_ROWS, math.isqrt(_CALLS // parts.sweeps)))
 
 
-def _mean_squares(parts: Parts, rows: Floats, prediction: Floats) -> tuple[Floats, Floats]:
-    """The variances of each joint effect, and of the whole that it is a part of."""
+def _mean_squares(
+    parts: Parts, rows: Floats, prediction: Floats, unit: float
+) -> tuple[Floats, Floats]:
+    """The variances of each joint effect, and of the whole that it is a part of, in `unit`s."""
     terms = parts.terms
-    main, joint = np.split(parts.at(rows, rows), [len(terms.columns)])
-    variance, total = np.empty(len(joint)), np.full(len(joint), prediction.var())
+    effects = parts.at(rows, rows)
+    effects /= unit
+    main, joint = np.split(effects, [len(terms.columns)])
+    variance, total = np.empty(len(joint)), np.full(len(joint), (prediction / unit).var())
     for some in spans(len(joint), max(1, _NUMBERS_PER_BLOCK // len(rows))):
         variance[some] = joint[some].var(axis=1)
         if not terms.against_rest:
@@ -146,7 +152,8 @@ def _mean_squares(parts: Parts, rows: Floats, prediction: Floats) -> tuple[Float
     with np.errstate(over="ignore"):
         is_single = not parts.is_direct and (prediction.astype(np.float32) == prediction).all()
     is_coarse = is_single and (prediction != np.round(prediction)).any()
-    noise = np.abs(prediction).max() * (np.finfo(np.float32).eps if is_coarse else _ROUNDING)
+    rounding = float(np.finfo(np.float32).eps) if is_coarse else _ROUNDING
+    noise = rounding * np.abs(prediction).max() / unit
     return np.where(variance > noise**2, variance, 0.0), np.where(total > noise**2, total, 0.0)
 
 

@@ -12,6 +12,7 @@ from whyfit._effects.sweeping import probes, read_structure, route_name, sweep
 from whyfit._model.predictor import Predictor, bind
 from whyfit._removal.background import Background, read_background
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.effect import Effect
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
@@ -137,19 +138,22 @@ def _average(
     individual = np.empty((len(rows), *shape)) if len(shape) == 1 else None
     # Sums are of the distance from the first curve, so a large intercept costs no digits.
     origin, total, squares, done = np.zeros(shape), np.zeros(shape), np.zeros(shape), 0
+    unit = 1.0
     for curves in blocks:
         if centered:
             curves -= curves[:, :1] if len(shape) == 1 else curves[:, :1, :1]
         if individual is not None:
             individual[done : done + len(curves)] = curves
         if done == 0:
-            origin = curves[0].copy()
+            origin, unit = curves[0].copy(), float(unit_of(curves)) if rows.is_sampled else 1.0
         curves -= origin
         total += curves.sum(axis=0)
         if rows.is_sampled:
+            curves /= unit
             squares += np.einsum("i...,i...->...", curves, curves)
         done += len(curves)
     std_error: Floats = np.zeros(shape)
     if rows.is_sampled:
-        std_error = rows.error_of_mean(np.maximum(squares - total**2 / done, 0) / (done - 1))
+        variance = np.maximum(squares - (total / unit) ** 2 / done, 0) / (done - 1)
+        std_error = unit * rows.error_of_mean(variance)
     return origin + total / done, std_error, individual

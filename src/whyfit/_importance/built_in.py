@@ -14,6 +14,7 @@ from whyfit._model.units import model_name
 from whyfit._parallel import spans
 from whyfit._removal.players import Players, players_of
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import std_of
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
 
@@ -95,7 +96,7 @@ def _of_terms(model: BoundModel, linear: LinearModel, players: Players) -> Impor
     provenance = provenance_of(model, "standardised coefficients", exact=True)
     return Importance(
         players.names,
-        terms.std(axis=1),
+        np.array([std_of(term) for term in terms]),
         np.zeros(len(players)),
         provenance,
         f"standard deviation of the column's term, in {provenance.quantity}",

@@ -17,6 +17,7 @@ from whyfit._removal.background import read_background, sample_rows
 from whyfit._removal.losses import Outputs
 from whyfit._removal.players import Players, players_of
 from whyfit._removal.record import provenance_of
+from whyfit._removal.spread import unit_of
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
 
@@ -75,12 +76,13 @@ def sobol(
         )
     checked = sample_rows(rows.rows, samples, 0)
     route = choose_route(Outputs(model), checked)
+    usual = route.unchanged(checked)
     # Any fixed centre leaves the estimates unbiased, and one near the mean keeps them precise.
-    centre = float(np.median(route.unchanged(checked)))
+    scale = float(np.median(usual)), float(unit_of(usual))
     _warn_if_dependent(model, sample_rows(rows.rows, _ROWS_COMPARED, 0), players)
     draws = _draws(rows.rows, players, (samples - 1).bit_length(), chosen_seed)
     moments = np.array(
-        [_moments(route, players, *next(draws), centre) for _ in track(range(_REPLICATES), "Sobol")]
+        [_moments(route, players, *next(draws), *scale) for _ in track(range(_REPLICATES), "Sobol")]
     )
     (first, total), (first_error, total_error) = _indices(model, moments)
     if rows.is_sampled:
@@ -124,16 +126,19 @@ def _draws(
         yield pair[0], pair[1]
 
 
-def _moments(route: Route, players: Players, one: Floats, other: Floats, centre: float) -> Floats:
+def _moments(
+    route: Route, players: Players, one: Floats, other: Floats, centre: float, unit: float
+) -> Floats:
     """``[4, players]``: the mean, the mean square, and Saltelli's and Jansen's numerators."""
     count, columns = len(one), players.columns
     both = route.unchanged(np.vstack([one, other]))
-    centred = both[:, 0] - centre
+    centred = (both[:, 0] - centre) / unit
     moments = np.empty((4, len(players)))
     moments[0], moments[1] = centred.mean(), np.square(centred).mean()
     for batch in spans(len(players), rows_per_batch(4 * count)):
         swaps = [Swap(own, np.arange(count)[None]) for own in columns[batch]]
         change = route.swapped(one, both[:count], other, swaps)[:, 0, :, 0] - both[:count, 0]
+        change /= unit
         moments[2, batch] = (change * centred[count:]).mean(axis=1)
         moments[3, batch] = np.square(change).mean(axis=1) / 2
     return moments

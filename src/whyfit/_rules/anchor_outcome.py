@@ -13,7 +13,7 @@ from whyfit._kernels.fingerprints import fingerprints
 from whyfit._model.bound import BoundModel
 from whyfit._model.structure import Unreadable
 from whyfit._removal.background import sample_rows
-from whyfit._removal.record import provenance_of
+from whyfit._removal.record import quantity_of
 from whyfit._table import show_number
 
 _ROWS_TRIED = 200
@@ -103,7 +103,7 @@ def _same_number(model: BoundModel, row: Floats) -> Outcome:
 
 
 def _in_range(model: BoundModel, row: Floats, low: float, high: float) -> Outcome:
-    quantity = provenance_of(model, "anchor", exact=False).quantity
+    quantity = quantity_of(model)
     if math.isinf(low) or math.isinf(high):
         span = f"at most {show_number(high)}" if math.isinf(low) else f"at least {show_number(low)}"
     else:
