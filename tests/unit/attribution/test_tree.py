@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -135,6 +136,16 @@ def test_a_used_predictor_answers_like_a_new_one(data, booster):
             assert_array_equal(wf.shapley(used, X[:3], **options).values, fresh.values)
         changed += 1
     assert len(used._bound.cache["tree games"]) <= 4
+
+
+@pytest.mark.parametrize("background", [None, 20])
+def test_rows_one_at_a_time_on_several_threads_get_the_values_of_a_batch(data, booster, background):
+    X, p = data[0][:120], wf.Predictor(booster, data[0])
+    together = wf.shapley(p, X, background=background)
+    with ThreadPoolExecutor(4) as pool:
+        alone = list(pool.map(lambda row: wf.shapley(p, row[None], background=background), X))
+    assert_array_equal(np.vstack([why.values for why in alone]), together.values)
+    assert_array_equal(np.vstack([why.std_error for why in alone]), together.std_error)
 
 
 def test_a_second_call_sends_only_its_own_rows_to_the_model(data, booster):

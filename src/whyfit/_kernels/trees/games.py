@@ -28,6 +28,7 @@ _MOST_ROWS = 16_384
 _TALLIED_PER_PART = 2**22
 _KEPT_COUNTS = 2**22  # with their keys, 64 MB at most
 
+_MOST_IDLE_TOTALS = 2**12  # so that an idle workspace takes about half a megabyte at most
 # Folds cost the pair walk nothing, but each adds to the work on masks.
 _WALK_FOLDS = 32
 _MASK_FOLDS = 12
@@ -181,6 +182,7 @@ class _Tallies:
     def __init__(self, plan: Plan, columns: Floats, fold: Ints) -> None:
         self._plan, self._background = plan, (columns, fold)
         self._kept: dict[int, masks.Tally] = {}
+        self._idle: dict[int, masks.Workspace] = {}
         self._room, self._lock = _KEPT_COUNTS, threading.Lock()
 
     def add(self, trees: Ints, columns: Floats, paired: bool, totals: Floats) -> None:
@@ -190,4 +192,10 @@ class _Tallies:
             if key not in self._kept and tally.counts.size <= self._room:
                 self._kept[key] = tally
                 self._room -= tally.counts.size
-        masks.add(self._plan, trees, tally, columns, paired, totals)
+        # For a lone row, making a workspace is a third of the work. No two threads can pop it.
+        lone = totals.shape[2] == 1 and not paired and totals.size <= _MOST_IDLE_TOTALS
+        workspace = self._idle.pop(key, None) if lone else None
+        workspace = workspace or masks.workspace_for(self._plan, trees, tally, paired, totals)
+        masks.add(self._plan, trees, tally, columns, paired, totals, workspace)
+        if lone:
+            self._idle[key] = workspace

@@ -303,10 +303,16 @@ def tally_background(plan: Plan, trees: Ints, columns: Floats, fold: Ints) -> Ta
     return Tally(bounds, tally.keys[: bounds[-1]].copy(), tally.counts[: bounds[-1]].copy())
 
 
-def add(
-    plan: Plan, trees: Ints, tally: Tally, columns: Floats, paired: bool, totals: Floats
-) -> None:
-    """Add some trees' values, summed over each fold, to `totals` ``[cells, folds, rows]``."""
+class Workspace(NamedTuple):
+    """What `add` needs for totals of one shape. It leaves them ready to be used again."""
+
+    weights: Floats
+    seen: Patterns
+    keys: _Keys
+    sums: _Sums
+
+
+def workspace_for(plan: Plan, trees: Ints, tally: Tally, paired: bool, totals: Floats) -> Workspace:
     cells, folds, rows = totals.shape
     longest, most_keys = int(plan.longest[trees].max()), np.diff(tally.bounds).max()
     entries = (longest * (longest - 1) // 2 if paired else longest) * tally.counts.shape[1]
@@ -320,7 +326,18 @@ def add(
         used=np.zeros(cells * folds, np.bool_),
         folds=folds,
     )
-    weights, (seen, keys) = leaf_weights(longest, paired), _scratch(plan, trees, rows)
-    _add_trees(
-        plan, trees, tally, weights, columns, paired, seen, keys, sums, totals.reshape(-1, rows)
-    )
+    return Workspace(leaf_weights(longest, paired), *_scratch(plan, trees, rows), sums)
+
+
+def add(
+    plan: Plan,
+    trees: Ints,
+    tally: Tally,
+    columns: Floats,
+    paired: bool,
+    totals: Floats,
+    workspace: Workspace,
+) -> None:
+    """Add some trees' values, summed over each fold, to `totals` ``[cells, folds, rows]``."""
+    (weights, seen, keys, sums), flat = workspace, totals.reshape(-1, totals.shape[2])
+    _add_trees(plan, trees, tally, weights, columns, paired, seen, keys, sums, flat)
