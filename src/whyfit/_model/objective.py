@@ -74,7 +74,7 @@ def read_objective(model: BoundModel, values: Floats, y: Array) -> Objective:
 
     inputs, coefs = raw_inputs(values), np.vstack([terms.intercept, terms.weights])
     weights = _row_weights(final, classes, y)
-    strength = _strength(final, inputs[:, 1:], weights, 1.0 if classes else float(np.std(y)))
+    strength = _strength(final, inputs[:, 1:], weights, y)
     lasso, ridge, block = _by_coefficient(final, strength, coefs.shape)
     # Centring keeps the digits of a column such as a year. A free intercept absorbs it.
     centre = inputs.mean(axis=0) * (constant and not (lasso[0, 0] or ridge[0, 0]))
@@ -132,7 +132,7 @@ def _setting(final: Any, name: str, default: float) -> float:
     return default
 
 
-def _strength(final: Any, inputs: Floats, weights: Floats, spread_of_y: float) -> _Strength:
+def _strength(final: Any, inputs: Floats, weights: Floats, y: Array) -> _Strength:
     if is_a(final, "LogisticRegression"):
         # scikit-learn 1.10 replaces C with its inverse, alpha; a C that is given still rules.
         inverse = np.nan if hasattr(final, "alpha_") else _setting(final, "C", np.nan)
@@ -147,6 +147,7 @@ def _strength(final: Any, inputs: Floats, weights: Floats, spread_of_y: float) -
     share = 0.0 if is_ridge else _setting(final, "l1_ratio", 1.0)
     if hasattr(final, "_linear_form"):
         sizes = final._fitted().encoding.sizes
+        spread_of_y = 1.0 if hasattr(final, "classes_") else np.std(y)
         factors = spread_of_y * np.sqrt((sizes - 1).clip(1)).repeat(sizes)
         return _Strength(alpha * share * factors, alpha * (1 - share), True, sizes)
     factors, scale = _factors(final, inputs.shape[1]), np.ones(inputs.shape[1])
