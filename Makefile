@@ -13,7 +13,7 @@ demo: $(VENV)/.with-
 test: $(VENV)/.with-test
 ifdef COVERAGE
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest $(PYTEST)
+	COVERAGE_CORE=sysmon $(BIN)/coverage run -m pytest $(PYTEST)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 	$(BIN)/coverage report --include="*/_kernels/*" --format=total
