@@ -87,7 +87,8 @@ def _move_legend_below(ax: Any) -> None:
 
 def _markup(figure: Figure) -> str:
     # Left to savefig, the layout would cost a whole drawing that is thrown away.
-    cast("Any", figure.get_layout_engine()).execute(figure)
+    for _ in figure.axes:  # a colour bar's share changes with the first pass, so it takes two
+        cast("Any", figure.get_layout_engine()).execute(figure)
     figure.set_layout_engine(None)
     buffer = io.StringIO()
     figure.savefig(

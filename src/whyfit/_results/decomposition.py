@@ -23,7 +23,8 @@ def variance_shares(values: Floats, prediction: Floats) -> Floats:
     if np.ptp(prediction) == 0:
         return np.zeros(values.shape[1] + 1)
     centred = prediction - prediction.mean()
-    shares = np.einsum("i,ij->j", centred, values) / np.sum(centred**2)
+    weights = centred / np.abs(centred).max()  # the squares of huge predictions would overflow
+    shares = np.einsum("i,ij->j", weights, values) / np.sum(weights * centred)
     return np.append(shares, 1 - shares.sum())
 
 
