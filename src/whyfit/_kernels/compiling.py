@@ -1,7 +1,10 @@
 """How kernels are compiled, and the notice that a first run gives."""
 
+import functools
+import hashlib
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
@@ -11,19 +14,26 @@ from whyfit._parallel import progress_wanted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_KERNELS = Path(__file__).parent
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:8]
+
 
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
 def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
-    """Compile on first use, without the GIL, and cache on disk. Options go to `numba.njit`.
-
-    numba renews a cached kernel only when the kernel's own file changes. After editing a kernel
-    that another file calls, run ``make clean``.
-    """
+    """Compile on first use, without the GIL, and cache on disk. Options go to `numba.njit`."""
 
     def compiled(function: F) -> F:
+        # numba looks only at a kernel's own file, so after an upgrade it would load old copies of
+        # what the kernel takes from other files. It names its cache after the function.
+        function.__qualname__ += f"_{_digest(_KERNELS)}"
         chosen = {"nogil": True, "error_model": "numpy", **options}
         try:
             return cast(F, numba.njit(cache=True, **chosen)(function))
