@@ -6,15 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
 
-from whyfit._parallel import spans
 from whyfit._table.files.grid import extra
 
 FORMATS = ("csv", "tsv", "json", "parquet")
-_ROWS_AT_ONCE = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula, marked as text."""
+    risky = isinstance(cell, str) and (
+        cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1] in ("\t", "\r")
+    )
+    return "'" + cell if risky else cell
 
 
 def write_text(parts: Iterable[Any], stream: TextIO, form: str) -> None:
@@ -25,35 +30,13 @@ def write_text(parts: Iterable[Any], stream: TextIO, form: str) -> None:
 
 
 def write_delimited(parts: Iterable[Any], stream: TextIO, sep: str = ",") -> None:
-    """As pandas writes it, but a text that repeats is quoted only once."""
     for at, frame in enumerate(parts):
-        if at == 0:
-            stream.write(sep.join(_field(name, sep) for name in frame) + "\n")
-        for rows in spans(len(frame), _ROWS_AT_ONCE):
-            columns = (_fields(cells, sep) for _, cells in frame.iloc[rows].items())
-            stream.write("\n".join(map(sep.join, zip(*columns, strict=True))) + "\n")
-
-
-def _fields(cells: Any, sep: str) -> list[str]:
-    if cells.dtype in (np.float64, np.int64) and not cells.hasnans:
-        return list(map(repr, cells.tolist()))
-    if not pd.api.types.is_string_dtype(cells):
-        return [_field(cell, sep) for cell in cells.array]
-    which, distinct = pd.factorize(cells)  # -1 where a cell is missing
-    texts = [*(_field(text, sep) for text in distinct.tolist()), ""]
-    return [texts[at] for at in which.tolist()]
-
-
-def _field(cell: Any, sep: str) -> str:
-    if not isinstance(cell, str):
-        text = "" if pd.isna(cell) else str(cell)
-    elif cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1] in ("\t", "\r"):
-        text = "'" + cell  # or a spreadsheet would run it as a formula
-    else:
-        text = cell
-    if sep in text or '"' in text or "\n" in text or "\r" in text:
-        return '"' + text.replace('"', '""') + '"'
-    return text
+        frame = frame.copy(deep=False)
+        for name in frame:
+            if not pd.api.types.is_numeric_dtype(frame[name]):
+                frame[name] = frame[name].astype(object).map(_inert)
+        header = [_inert(name) for name in frame] if at == 0 else False
+        frame.to_csv(stream, sep=sep, index=False, header=header, lineterminator="\n")
 
 
 def _json_cell(cell: Any) -> Any:
