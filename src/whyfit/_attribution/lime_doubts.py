@@ -4,13 +4,13 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes
+from whyfit._confidence import Z_95
 from whyfit._results.local_fit import LocalFit
 
 _POOR_FIDELITY = 0.1
 # The errors allow for leverage, so they hold until a neighbour has about a fifth of its own fit.
 _FEWEST_SAMPLES, _FEWEST_SAMPLES_PER_FEATURE = 250, 5
 _FEWEST_CARRIERS = 10
-_Z_95 = 1.96
 _MATERIAL = 0.1  # of the largest value: less noise than this cannot change the story below it
 _SHARE_TO_WARN = 0.1
 
@@ -46,7 +46,7 @@ def raise_doubts(fit: LocalFit, carriers: Floats, notes: Notes) -> None:
     sizes, errors = (
         np.take_along_axis(part, order, 1) for part in (abs(fit.values), fit.std_error)
     )
-    noise = _Z_95 * np.hypot(errors[:, :-1], errors[:, 1:])
+    noise = Z_95 * np.hypot(errors[:, :-1], errors[:, 1:])
     least = sizes[:, :1] * np.array([1e-6, _MATERIAL])[: noise.shape[1]]
     swaps = (sizes[:, :-1] - sizes[:, 1:] < noise) & (noise > least)
     if swaps.any():

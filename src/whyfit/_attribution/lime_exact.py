@@ -26,9 +26,7 @@ _GROVES = 4  # fixed, so that sums are taken in one order whatever the threads
 class Moments(NamedTuple):
     effects: Floats  # [n, widths, d]
     mean: Floats  # [n], at the chosen width
-    spread: (
-        Floats | None
-    )  # [n], the standard deviation; for trees it would take every pair of leaves
+    spread: Floats | None  # [n], the standard deviation; trees' would take every pair of leaves
 
 
 def of_linear(linear: LinearModel, bins: Bins, proximity: Proximity) -> Moments:

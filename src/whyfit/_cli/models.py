@@ -9,7 +9,7 @@ from whyfit._linear.table_model import TableModel
 from whyfit._loading import load
 from whyfit._model import files
 from whyfit._model.predictor import Predictor, bind
-from whyfit._model.recognise import trained_names
+from whyfit._model.recognise import needed_names
 from whyfit._table.files.options import FileOptions
 
 
@@ -27,7 +27,7 @@ def open_model(flags: Flags) -> Any:
 
 def options_for(model: Any, options: FileOptions, *also: str) -> FileOptions:
     """Read the columns that the model takes, and as the kinds that it knows them as."""
-    names = trained_names(model)
+    names = needed_names(model)
     known = {}
     if isinstance(model, TableModel):
         known = {column.name: column for column in model._fitted().schema.columns}

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._confidence import Z_95
 from whyfit._draw import style
-from whyfit._draw.bars import Z_95
 
 
 def _diagonal(ax: Any, low: Any, high: Any, x: str, y: str) -> Any:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._confidence import Z_95
 from whyfit._draw import style
-
-Z_95 = 1.96
 
 
 def error_bars(ax: Any, ends: Floats, std_error: Floats | None) -> str:

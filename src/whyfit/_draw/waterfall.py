@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._confidence import Z_95
 from whyfit._draw import style
-from whyfit._draw.bars import Z_95, error_bars
+from whyfit._draw.bars import error_bars
 
 
 def waterfall(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import counted, listing, seed, whole_number
+from whyfit._checks import listing, seed, whole_number
 from whyfit._examples.constraints import Constraints
 from whyfit._examples.recourse.goals import Decision, Goal, Range, goal_of
 from whyfit._examples.recourse.limits import Limits
@@ -78,11 +78,7 @@ def counterfactuals(
     ((('area', '40', '48'),), (('rooms', '1', '3'),))
     """
     count, work, state = whole_number("n", n), whole_number("budget", budget), seed(random_state)
-    model, table = bind(p).read(row, "row")
-    if len(table) != 1:
-        raise ValueError(
-            f"row must be one row, such as X.iloc[[0]]; got {counted(len(table), 'row')}."
-        )
+    model, table = bind(p).read_row(row)
     profile = profile_of(model)
     space = Space(model.schema, table.values[0], Limits(constraints, model.schema, profile))
     aim = goal_of(model, space.row, goal, towards_label=True)

@@ -64,9 +64,7 @@ def similar(
     (['c', 'b'], array([180., 120.]))
     """
     n, limits = whole_number("n", n), None if goal is None else goal_ends(goal)
-    model, one = bind(p).read(row, "row")
-    if len(one) != 1:
-        raise ValueError(f"row must be one row; got {len(one):,}. Pick one, as in X.iloc[[0]].")
+    model, one = bind(p).read_row(row)
     pool = Table(model.data, model.schema, model.index)
     if among is not None:
         model, pool = model.read(among, "among")

@@ -69,6 +69,13 @@ class BoundModel:
             return self, table
         return replace(self, schema=table.schema, cache={}), table
 
+    def read_row(self, row: Any) -> tuple["BoundModel", Table]:
+        """Like `read`, for a method that explains one row."""
+        model, table = self.read(row, "row")
+        if len(table) != 1:
+            raise ValueError(f"row must be one row; got {len(table):,}. Pick one: X.iloc[[0]].")
+        return model, table
+
     def in_units(self, units: Units, label: Any = None) -> "BoundModel":
         """The same model in other units, sharing this one's notes and tally."""
         chosen = units_of.choose_label(self.adapter, self.label if label is None else label)

@@ -56,6 +56,6 @@ def _batched_for_cache(adapter: Adapter, sample: Any) -> Adapter:
     )
 
 
-def trained_names(model: Any) -> list[str]:
+def needed_names(model: Any) -> list[str]:
     """The columns that a model needs, in its own spelling; none if it was fitted on an array."""
     return columns.needed_names(first_step(model))

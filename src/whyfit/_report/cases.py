@@ -10,7 +10,7 @@ import numpy as np
 from whyfit._arrays import Array, Floats
 from whyfit._attribution.shapley import shapley
 from whyfit._checks import whole_number
-from whyfit._draw.bars import Z_95
+from whyfit._confidence import Z_95
 from whyfit._examples.counterfactuals import counterfactuals
 from whyfit._examples.similar import similar
 from whyfit._model.decisions import decided_classes

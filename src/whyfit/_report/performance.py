@@ -7,8 +7,8 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats
 from whyfit._checks import counted
+from whyfit._confidence import Z_95
 from whyfit._draw import agreement
-from whyfit._draw.bars import Z_95
 from whyfit._draw.svg import svgs
 from whyfit._model.decisions import decided_classes
 from whyfit._removal.losses import Score, class_positions, read_loss

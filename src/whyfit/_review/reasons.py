@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, one_of, whole_number
+from whyfit._confidence import Z_95
 from whyfit._parallel import spans
 from whyfit._results.attribution import Attribution
 from whyfit._results.reasons import Reasons
@@ -15,7 +16,6 @@ from whyfit._review.sentences import Phrases, Writer
 from whyfit._review.wording import Wording
 from whyfit._settings import rows_per_batch
 
-_Z_95 = 1.96
 _ROUNDING = 1e-12
 
 
@@ -149,7 +149,7 @@ def _ranked(why: Attribution, batch: slice, top: int, direction: str, notes: Not
     sizes = np.abs(values) if direction == "both" else values if direction == "raises" else -values
     scale = np.abs(values).sum(axis=1) + np.abs(why.baseline[batch])
     sizes = np.where(sizes > _ROUNDING * scale[:, None], sizes, 0.0)
-    clear = np.where(sizes > _Z_95 * why.std_error[batch], sizes, 0.0)
+    clear = np.where(sizes > Z_95 * why.std_error[batch], sizes, 0.0)
     order = np.argsort(-clear, axis=1, kind="stable")[:, :top]
     kept = np.take_along_axis(clear, order, axis=1)
     if ((sizes - clear).max(axis=1) > kept[:, -1]).any():

@@ -15,15 +15,15 @@ _MEMBERS_NAMED = 4
 _DIGITS = 4  # as in `Column.show`
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def as_shown(column: Column, cells: Floats) -> Floats:
     """The cells without the digits that are not shown, so that a long table has few distinct."""
     if column.is_categorical or column.is_temporal:
         return cells
-    unit = 10 ** np.minimum(np.floor(np.log10(np.abs(cells))) + 1 - _DIGITS, 0)
-    steps = np.rint(cells / unit)
-    # Near a tie, only the formatter can tell which way a number goes.
-    return np.where(np.abs(cells / unit - steps) < 0.499, steps * unit, cells)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unit = 10 ** np.minimum(np.floor(np.log10(np.abs(cells))) + 1 - _DIGITS, 0)
+        steps = np.rint(cells / unit)
+        # Near a tie, only the formatter can tell which way a number goes.
+        return np.where(np.abs(cells / unit - steps) < 0.499, steps * unit, cells)
 
 
 class Phrases(NamedTuple):

@@ -97,9 +97,7 @@ def anchor(
     (('debts > 2', 'job = casual'), 1.0, 0.2)
     """
     rng = np.random.default_rng(seed(random_state))
-    model, table = bind(p).read(row, "row")
-    if len(table) != 1:
-        raise ValueError(f"anchor explains one row; got {len(table):,}. Call it for each in turn.")
+    model, table = bind(p).read_row(row)
     plan, budget = _plan(precision, budget, *model.data.shape)
     outcome = outcome_of(model, table.values, goal)
     space = Space.around(marginals_of(model), table.values[0])

@@ -27,8 +27,8 @@ _USUAL_ROWS = 1024
 _MOST_ROWS = 16_384
 _TALLIED_PER_PART = 2**22
 _KEPT_COUNTS = 2**22  # with their keys, 64 MB at most
-
 _MOST_IDLE_TOTALS = 2**12  # so that an idle workspace takes about half a megabyte at most
+
 # Folds cost the pair walk nothing, but each adds to the work on masks.
 _WALK_FOLDS = 32
 _MASK_FOLDS = 12
