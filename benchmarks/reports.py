@@ -36,6 +36,7 @@ def report(name, folder, **environment):
 
 
 def reports(folder):
+    report("modeldata/credit_data", folder)  # compiles the kernels
     print_header("Table", "Seconds", "Target", "Page, MB")
     for name, (_, target) in TABLES.items():
         taken, size = report(name, folder)

@@ -57,7 +57,9 @@ def test_the_regression_on_every_pair_is_exact(players):
     game = coalition_values(tangled, X[:1], X[1:4])[0]
     plan = Regression(players, 2**players, 0, 1)
     worth = game[plan.coalitions @ 2 ** np.arange(players)]
-    values, variance = plan.estimate(worth, game[-1] - game[0], np.zeros(players, bool))
+    (values,), variance = plan.estimate(
+        worth[None], game[-1:] - game[0], np.zeros((1, players), bool)
+    )
     np.testing.assert_allclose(values, brute_force_shapley(tangled, X[:1], X[1:4])[0], atol=1e-11)
     assert not variance.any()
 
@@ -93,9 +95,22 @@ def test_the_process_on_every_pair_gives_the_definition():
         (game[masks] - game[63 - masks]) / 2,
     )
     relevance, nothing = np.linspace(0.5, 0.8, 6), np.zeros((6, 0))
-    values, _ = OddProcess(32).estimate(signs, odd, np.zeros(32), relevance, nothing)
+    (values,), _ = OddProcess(32).estimate(signs, odd[None], np.zeros(32), relevance[None], nothing)
     # The jitter of 1e-5 keeps it from interpolating exactly.
     np.testing.assert_allclose(values, shapley_of_game(game[None])[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("fits", [1, 4000], ids=["all pairs in the process", "some"])
+def test_games_fitted_together_get_what_each_gets_alone(fits):
+    plan, idle = Regression(12, 260, 0, fits), np.zeros((12, 12), bool)
+    idle[2, 4] = idle[5, 4] = idle[7, :10] = idle[8] = True
+    rows, others = DATA[:12, :12], np.where(idle, DATA[:12, :12], DATA[12:24, :12])
+    worth = np.array(
+        [tangled(np.where(plan.coalitions, *two)) for two in zip(rows, others, strict=True)]
+    )
+    gains = tangled(rows) - tangled(others)
+    alone = [plan.estimate(worth[[at]], gains[[at]], idle[[at]]) for at in range(12)]
+    np.testing.assert_allclose(plan.estimate(worth, gains, idle), np.hstack(alone), atol=1e-8)
 
 
 def test_a_faint_interaction_leaves_a_faint_error():
@@ -115,7 +130,7 @@ def test_higher_order_terms_cut_the_error_of_a_linear_fit(budget):
     for fits in (None, 60):
         plan = Regression(20, budget, 0, fits)
         worth = model(np.where(plan.coalitions, row, other))
-        found, _ = plan.estimate(worth, exact.sum(), np.zeros(20, bool))
+        found, _ = plan.estimate(worth[None], exact.sum(keepdims=True), np.zeros((1, 20), bool))
         errors.append(np.linalg.norm(found - exact))
     assert errors[1] < errors[0] / 3
 

@@ -27,16 +27,17 @@ class Orderings:
         self.coalitions = walked[np.sort(first)]
         self.steps = first.argsort().argsort()[same].reshape(orders, 2, players - 1)
 
-    def _contributions(self, worth: Floats, gain: float) -> Floats:
-        """``[orders, players]``, each the mean of an order and its reverse."""
-        odd = (worth[self.steps[:, 0]] - worth[self.steps[:, 1]]) / 2
-        in_turn = np.diff(odd, axis=1, prepend=-gain / 2, append=gain / 2)
-        return np.take_along_axis(in_turn, self.place, axis=1)
+    def _contributions(self, worth: Floats, gains: Floats) -> Floats:
+        """``[games, orders, players]``, each the mean of an order and its reverse."""
+        odd = (worth[:, self.steps[:, 0]] - worth[:, self.steps[:, 1]]) / 2
+        half = np.broadcast_to(gains[:, None, None] / 2, (*odd.shape[:2], 1))
+        in_turn = np.diff(odd, axis=2, prepend=-half, append=half)
+        return np.take_along_axis(in_turn, self.place[None], axis=2)
 
-    def plain(self, worth: Floats, gain: float) -> Floats:
-        return np.asarray(self._contributions(worth, gain).mean(axis=0))
+    def plain(self, worth: Floats, gains: Floats) -> Floats:
+        return np.asarray(self._contributions(worth, gains).mean(axis=1))
 
-    def estimate(self, worth: Floats, gain: float, idle: Bools) -> tuple[Floats, Floats]:
+    def estimate(self, worth: Floats, gains: Floats, idle: Bools) -> tuple[Floats, Floats]:
         """Values and their variance. An idle player contributes nothing without being told."""
-        found = self._contributions(worth, gain)
-        return found.mean(axis=0), found.var(axis=0, ddof=1) / len(found)
+        found = self._contributions(worth, gains)
+        return found.mean(axis=1), found.var(axis=1, ddof=1) / len(self.place)

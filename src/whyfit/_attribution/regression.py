@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._attribution.coalitions import draw_design, minimum_budget
 from whyfit._kernels.odd_process import OddProcess
+from whyfit._parallel import spans
 
 # The process costs the cube of its pairs, for each panel.
 _PROCESS_WORK = 12 * 512**3
@@ -35,42 +36,57 @@ class Regression:
         self.squared = self.operator**2
         self.leverage = np.einsum("rj,jr->r", centred, self.operator)
 
-    def estimate(self, worth: Floats, gain: float, idle: Bools) -> tuple[Floats, Floats]:
-        """Values and their variance, from the worth of `coalitions` and the gain to be shared."""
-        odd = (worth[0::2] - worth[1::2]) / 2
-        values, variance, misfit = self._linear(odd, gain)
-        active = np.flatnonzero(~idle)
-        room = len(active) > 2 and self.process_pairs >= 2 * len(active) + 16
-        if room and not self.is_complete and misfit > 1e-12 * np.abs(odd).max():
-            # In a nearly additive game the process should see only what the linear fit left.
-            size = max(10 * misfit, float(np.linalg.norm(values)))
-            start = values[active] * (1 - 10 * misfit / size)
-            strength = np.sqrt(values**2 + variance)[active] + 1e-9 * misfit
-            signs = np.vstack([np.ones(len(active)), self.signs[:, active]])
-            left = np.append(gain / 2, odd) - signs @ (start / 2)
-            values[active], variance[active] = self.process.estimate(
-                signs,
-                left,
-                np.append(0, self.unseen),
-                self.process.tune(signs, left, strength),
-                2 * self.operator[active, self.process_pairs :],
-            )
-            values[active] += start
+    def estimate(self, worth: Floats, gains: Floats, idle: Bools) -> tuple[Floats, Floats]:
+        """Values and their variance, for some games: from the worth of `coalitions` in each."""
+        odd = (worth[:, 0::2] - worth[:, 1::2]) / 2
+        values, variance, misfit = self._linear(odd, gains)
+        alike: dict[bytes, list[int]] = {}
+        for game in np.flatnonzero(misfit[:, 0] > 1e-12 * np.abs(odd).max(axis=1)).tolist():
+            alike.setdefault(idle[game].tobytes(), []).append(game)
+        for games in () if self.is_complete else alike.values():
+            active = np.flatnonzero(~idle[games[0]])
+            has_room = len(active) > 2 and self.process_pairs >= 2 * len(active) + 16
+            for some in spans(len(games) if has_room else 0, self.process.games_at_once()):
+                at, cells = games[some], np.ix_(games[some], active)
+                worths = np.column_stack([gains[at] / 2, odd[at]])
+                found = self._by_process(worths, active, values[at], variance[at], misfit[at])
+                values[cells], variance[cells] = found
         values[idle] = variance[idle] = 0
-        if len(active):
-            spread = variance if variance.any() else ~idle
-            values += (gain - values.sum()) * spread / spread.sum()
+        spread = np.where(variance.any(axis=1, keepdims=True), variance, ~idle)
+        total = spread.sum(axis=1, keepdims=True)
+        values += (gains - values.sum(axis=1))[:, None] * spread / np.where(total > 0, total, 1)
         return values, variance
 
-    def plain(self, worth: Floats, gain: float) -> Floats:
-        """Values alone, and linear in the worth."""
-        return self._linear((worth[0::2] - worth[1::2]) / 2, gain)[0]
+    def _by_process(
+        self, odd: Floats, active: Ints, values: Floats, variance: Floats, misfit: Floats
+    ) -> tuple[Floats, Floats]:
+        """The `active` players' values, from the linear fit. `odd` starts with all players'."""
+        # In a nearly additive game the process should see only what the linear fit left.
+        size = np.maximum(10 * misfit, np.linalg.norm(values, axis=1, keepdims=True))
+        # Indexing would lay several games out otherwise than one, and change the order of sums.
+        start = values.take(active, axis=1) * (1 - 10 * misfit / size)
+        strength = np.sqrt(values**2 + variance).take(active, axis=1) + 1e-9 * misfit
+        signs = np.vstack([np.ones(len(active)), self.signs[:, active]])
+        left = odd - (signs @ start[:, :, None])[:, :, 0] / 2
+        found, variance = self.process.estimate(
+            signs,
+            left,
+            np.append(0, self.unseen),
+            self.process.tune(signs, left, strength),
+            2 * self.operator[active, self.process_pairs :],
+        )
+        return start + found, variance
 
-    def _linear(self, odd: Floats, gain: float) -> tuple[Floats, Floats, float]:
-        """Values, their sandwich variance, and the size of a typical residual."""
-        slopes = self.operator @ (odd - gain / 2 * self.tilt) + gain / 2 / len(self.operator)
-        residual, slack = odd - self.signs @ slopes, 1 - self.leverage
-        typical = self.weight @ residual**2 / max(float(self.weight @ slack), 1e-12)
+    def plain(self, worth: Floats, gains: Floats) -> Floats:
+        """Values alone, and linear in the worth."""
+        return self._linear((worth[:, 0::2] - worth[:, 1::2]) / 2, gains)[0]
+
+    def _linear(self, odd: Floats, gains: Floats) -> tuple[Floats, Floats, Floats]:
+        """Values, their sandwich variance, and the size ``[games, 1]`` of a typical residual."""
+        half = gains[:, None] / 2
+        slopes = (odd - half * self.tilt) @ self.operator.T + half / len(self.operator)
+        squares, slack = (odd - slopes @ self.signs.T) ** 2, 1 - self.leverage
+        typical = (squares @ self.weight)[:, None] / max(float(self.weight @ slack), 1e-12)
         # A pair that alone decides a value leaves no residual, so it is given the typical one.
-        noise = np.where(slack > 1e-6, residual**2 / np.maximum(slack, 1e-6), typical)
-        return 2 * slopes, 4 * self.squared @ (noise * self.unseen), float(np.sqrt(typical))
+        noise = np.where(slack > 1e-6, squares / np.maximum(slack, 1e-6), typical)
+        return 2 * slopes, 4 * (noise * self.unseen) @ self.squared.T, np.sqrt(typical)

@@ -143,11 +143,9 @@ def _fit(
     sitting = seats.argsort(axis=1)
 
     def by_panel(row: int, worth: Floats, gains: Floats) -> Floats:
-        idle = game.idle(rows[row])
-        found, variance = np.empty((2, len(game.sizes), game.players))
-        for at, seat in enumerate(seats):
-            fit = plan.estimate(worth[at], gains[at], idle[at, sitting[at]])
-            found[at], variance[at] = fit[0][seat], fit[1][seat]
+        idle = np.take_along_axis(game.idle(rows[row]), sitting, axis=1)
+        seated = plan.estimate(worth, gains, idle)
+        found, variance = (np.take_along_axis(part, seats, axis=1) for part in seated)
         parts = variance * (game.sizes[:, None] / game.draws) ** 2
         own = parts.sum(axis=0)
         # Satterthwaite: where one panel holds most of a variance, the others lend it no precision.
@@ -158,10 +156,12 @@ def _fit(
         return np.stack([game.mean(found), error, np.minimum(np.sqrt(own), error)])
 
     def together(worth: Floats, gains: Floats) -> Floats:
-        nobody, gain = np.zeros(game.players, bool), float(game.mean(gains[:, None])[0])
-        found, variance = plan.estimate(game.mean(worth), gain, nobody)
+        nobody = np.zeros((1, game.players), bool)
+        (found,), (variance,) = plan.estimate(
+            game.mean(worth)[None], game.mean(gains[:, None]), nobody
+        )
         own = np.sqrt(variance * widening(plan.freedom))
-        drawn = game.draw_error(np.array(list(map(plan.plain, worth, gains))))
+        drawn = game.draw_error(plan.plain(worth, gains))
         return np.stack([found, np.hypot(drawn, own), own])[:, seats[0]]
 
     def fit_row(row: int) -> Floats:
