@@ -3,8 +3,7 @@
     python benchmarks/streaming.py [one-group] [many-groups] [reasons] [booster]
 
 The rows are drawn from modeldata/credit_data. Its amounts get noise and each row a text identifier,
-so that the file does not compress to nothing. The booster is slow by the row, and runs on two
-shorter files, whose peaks show whether memory grows with the length.
+so that the file does not compress to nothing.
 """
 
 import multiprocessing
@@ -25,10 +24,10 @@ WHYFIT = str(Path(sys.executable).with_name("whyfit"))
 AMOUNTS = ("Expenses", "Income", "Assets", "Debt", "Amount", "Price")
 # Rows, rows in a row group, the model's file, and reasons for each row.
 CASES = {
-    "one-group": [(10_000_000, 10_000_000, "linear.json", 0)],
-    "many-groups": [(1_000_000, 100_000, "linear.json", 0)],
-    "reasons": [(10_000_000, 10_000_000, "linear.json", 4)],
-    "booster": [(rows, rows, "booster.json", 0) for rows in (100_000, 250_000)],
+    "one-group": (10_000_000, 10_000_000, "linear.json", 0),
+    "many-groups": (1_000_000, 100_000, "linear.json", 0),
+    "reasons": (10_000_000, 10_000_000, "linear.json", 4),
+    "booster": (10_000_000, 10_000_000, "booster.json", 4),
 }
 
 
@@ -90,6 +89,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         elsewhere(save_models, Path(scratch))
         for name in sys.argv[1:] or CASES:
-            for rows, group, model, reasons in CASES[name]:
-                figures = explain(Path(scratch), rows, group, model, reasons)
-                print_row(f"{rows:,}", rows // group, Path(model).stem, reasons, *figures)
+            rows, group, model, reasons = CASES[name]
+            figures = explain(Path(scratch), rows, group, model, reasons)
+            print_row(f"{rows:,}", rows // group, Path(model).stem, reasons, *figures)
