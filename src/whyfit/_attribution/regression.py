@@ -47,7 +47,8 @@ class Regression:
             active = np.flatnonzero(~idle[games[0]])
             has_room = len(active) > 2 and self.process_pairs >= 2 * len(active) + 16
             for some in spans(len(games) if has_room else 0, self.process.games_at_once()):
-                at, cells = games[some], np.ix_(games[some], active)
+                at = np.array(games[some])
+                cells = np.ix_(at, active)
                 worths = np.column_stack([gains[at] / 2, odd[at]])
                 found = self._by_process(worths, active, values[at], variance[at], misfit[at])
                 values[cells], variance[cells] = found
