@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import whyfit as wf
-from whyfit._removal.shuffling import shuffles
+from whyfit._importance.shuffling import shuffles
 
 REPEATS = 5
 ROWS = 10_000

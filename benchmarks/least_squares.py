@@ -1,6 +1,6 @@
 """Lasso paths, cross-validation and ridge, beside scikit-learn, celer, skglm and adelie.
 
-    python benchmarks/least_squares.py [paths cv ridge small memory] [--adelie-python PATH]
+    python benchmarks/least_squares.py [paths limit cv ridge small memory] [--adelie-python PATH]
 
 A peer is stopped once it is well past the target; its time and the ratio are then bounds, marked
 with ">". Raise --patience to wait longer. Every path's duality gap is recomputed from X and y.
@@ -30,6 +30,7 @@ import whyfit as wf
 SHAPES = {"tall": (100_000, 200, 40), "wide": (300, 10_000, 30), "square": (1_500, 1_500, 100)}
 WORKLOADS = [*SHAPES, "spectra", "sparse"]
 FORTRAN = "tall, X in Fortran order"
+LIMIT = "60,000 x 300"
 
 
 @functools.cache
@@ -43,7 +44,7 @@ def workload(name):
         table = real_table("modeldata/meats")
         X, y = table.iloc[:, :100].to_numpy(float), table["fat"].to_numpy(float)
     else:
-        n, p, true = SHAPES.get(name, (20_000, 50_000, 200))
+        n, p, true = {**SHAPES, LIMIT: (60_000, 300, 40), "sparse": (20_000, 50_000, 200)}[name]
         if name == "sparse":
             X = sparse.random(
                 n, p, 0.001, "csc", random_state=random, data_rvs=random.standard_normal
@@ -106,6 +107,19 @@ def paths(options):
         print_row(name, own, *cells, shown(fastest, ours[name]), target)
 
 
+def limit(options):
+    """A tall path against the one product XᵀX that it cannot do without."""
+    X, y, alphas = workload(LIMIT)
+    print_header(f"100-alpha path, {LIMIT}", "whyfit (s)", "XᵀX (s)", "ratio", "target")
+    for order, cells in (("Fortran order", np.asfortranarray(X)), ("C order", X)):
+        path = functools.partial(wf.lasso_path, cells, y, alphas=alphas)
+        assert relative_gap(X, y, alphas, path()[1]) <= TARGET_GAP
+        # Each side in a run of its own, since BLAS's threads spin for a while after a product.
+        calls = path, functools.partial(np.matmul, cells.T, cells)
+        ours, product = (timed(call, repeats=10)[0] for call in calls)
+        print_row(order, ours, product, f"{ours / product:.2f}x", "1.3x at most")
+
+
 def cv(options):
     print_header("5 folds, defaults", "whyfit", "scikit-learn", "ratio", "target", "alphas chosen")
     for kind in ("LassoCV", "ElasticNetCV"):
@@ -161,7 +175,7 @@ def memory(options):
 
 
 def main():
-    cases = {case.__name__: case for case in (paths, cv, ridge, small, memory)}
+    cases = {case.__name__: case for case in (paths, limit, cv, ridge, small, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(cases))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
@@ -171,11 +185,12 @@ def main():
     if unknown := set(options.cases) - set(cases):
         parser.error(f"unknown cases {sorted(unknown)}; choose from {list(cases)}")
     warnings.simplefilter("ignore", wf.ReliabilityWarning)
-    describe_machine("scikit-learn", "celer", "skglm")
+    chosen = options.cases or cases
+    describe_machine("scikit-learn", *["celer", "skglm"] * ("paths" in chosen))
     warm_up = sparse.random(1000, 2000, 0.06, random_state=0)  # loads every kernel
     for X in (warm_up, warm_up.toarray()):
         wf.lasso_path(X, np.arange(1000.0), alphas=2, eps=0.9)
-    for name in options.cases or cases:
+    for name in chosen:
         cases[name](options)
         print()
 

@@ -1,12 +1,13 @@
 """LogisticNetCV beside scikit-learn's LogisticRegressionCV with an L1 penalty, and fit_linear.
 
-    python benchmarks/logistic.py [tall wide tables]
+    python benchmarks/logistic.py [tall wide tables] [--peers newton older]
 
 Both sides get the same five folds and the same ten penalties, which is scikit-learn's default
-count. scikit-learn runs its folds on threads, with whichever of its two L1 solvers is faster. On
-tall it gets a share of the rows and its time is scaled up, marked with "*"; the losses and
-objectives of both sides are then those on that share. liblinear penalises the intercept, so
-its held-out loss can differ either way; the last column compares the two on one objective.
+count. scikit-learn runs its folds on threads, once with the faster of its two Newton solvers for
+L1 and once with the faster of its two older ones. On tall the older one gets a share of the rows
+and its time is scaled up, marked with "*"; the losses and objectives of both sides are then those
+on that share. liblinear penalises the intercept, so its held-out loss can differ either way; the
+last column compares the two on one objective.
 """
 
 import argparse
@@ -24,7 +25,14 @@ from sklearn.model_selection import StratifiedKFold
 import whyfit as wf
 
 TARGET = 5
-PEER_SHARE = {"tall": 0.2, "wide": 1.0}
+# Each peer's solvers, and its share of the rows. A Gram matrix of wide would take 800 MB a thread.
+PEERS = {
+    "tall": {
+        "newton": (["newton-cd-gram", "newton-cd"], 1.0),
+        "older": (["liblinear", "saga"], 0.2),
+    },
+    "wide": {"newton": (["newton-cd"], 1.0), "older": (["liblinear", "saga"], 1.0)},
+}
 FOLDS = StratifiedKFold(5)
 TABLES = {
     "modeldata/penguins": "species",
@@ -61,7 +69,7 @@ def theirs(X, y, alphas, solver):
         return search.fit(X, y)
 
 
-def faster_solver(X, y, alphas):
+def faster_solver(X, y, alphas, solvers):
     """By one fit each, in the middle of the grid."""
     strength = 1 / (np.median(alphas) * len(y))
 
@@ -69,22 +77,22 @@ def faster_solver(X, y, alphas):
         model = LogisticRegression(C=strength, l1_ratio=1.0, solver=solver, random_state=0)
         return timed(lambda: model.fit(X, y), repeats=1)[0]
 
-    return min(("liblinear", "saga"), key=seconds)
+    return min(solvers, key=seconds) if len(solvers) > 1 else solvers[0]
 
 
 def objective(model, X, y, alpha):
     return log_loss(y, model.predict_proba(X)) + alpha * np.abs(model.coef_).sum()
 
 
-def compare(name):
+def compare(name, solvers, share):
     X, latent, _ = workload(name)
-    y, share = (latent > 0).astype(int), PEER_SHARE[name]
+    y = (latent > 0).astype(int)
     alphas, some = grid(X, y, 10), slice(round(share * len(y)))
     ours(X[:100], y[:100], alphas[:3])
     our_seconds, model = timed(lambda: ours(X, y, alphas))
     fine_seconds, _ = timed(lambda: ours(X, y, grid(X, y, 100)), repeats=1)
     X, y = X[some], y[some]
-    solver = faster_solver(X, y, alphas)
+    solver = faster_solver(X, y, alphas, solvers)
     their_seconds, peer = timed(lambda: theirs(X, y, alphas, solver), repeats=1)
     their_seconds /= share
     model = model if share == 1 else ours(X, y, alphas)
@@ -118,11 +126,13 @@ def tables():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*PEER_SHARE, "tables"])
-    cases = parser.parse_args().cases
+    parser.add_argument("cases", nargs="*", default=[*PEERS, "tables"])
+    parser.add_argument("--peers", nargs="+", choices=PEERS["tall"], default=[*PEERS["tall"]])
+    options = parser.parse_args()
+    cases = options.cases
     warnings.simplefilter("ignore")
     describe_machine("scikit-learn")
-    if names := [name for name in PEER_SHARE if name in cases]:
+    if names := [name for name in PEERS if name in cases]:
         print_header(
             "Workload",
             "whyfit (s)",
@@ -135,7 +145,8 @@ def main():
             "scikit-learn's objective above whyfit's",
         )
         for name in names:
-            compare(name)
+            for peer in options.peers:
+                compare(name, *PEERS[name][peer])
         print()
     if "tables" in cases:
         tables()

@@ -24,8 +24,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import whyfit as wf
-from whyfit._model.predictor import bind
-from whyfit._review.manipulation import manipulation as manipulation_check
+from whyfit._audit.manipulation import manipulation as manipulation_check
+from whyfit._predictor.predictor import bind
 
 # The target, and the column that a scaffolded model secretly decides by.
 TABLES = {
@@ -91,7 +91,7 @@ def manipulation():
         p = wf.Predictor(model, train)
         # What wf.audit(p, rows).checks["manipulation"] holds, without waiting for the other six.
         bound, table = bind(p).read(rows)
-        check = manipulation_check(bound, table.values, seed=0)
+        check = manipulation_check(bound, [table.values, bound.data], seed=0)
         share = ""
         if secret is not None:
             sizes = wf.shapley(p, rows[:8], background=16, budget=128).importance().values

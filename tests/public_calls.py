@@ -282,7 +282,7 @@ def reasons(g):
 @call
 def audit(g):
     checks = shown(wf.audit(g.p, g.X, g.y, protected=g.p.features[-1:])).checks
-    return [("pass", "warn", "fail").index(check.status) for check in checks.values()]
+    return [("pass", "warn", "fail", "skip").index(check.status) for check in checks.values()]
 
 
 @call

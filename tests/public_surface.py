@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import typer
-from saved_files import FOLDER
+from saved_files import FIXTURES
 
 import whyfit as wf
+from whyfit._audit.result import Check
 from whyfit._cli.app import app
-from whyfit._linear.table_model import TableClassifier, TableRegressor
-from whyfit._results.audit import Check
+from whyfit._linear.table.model import TableClassifier, TableRegressor
 
 SNAPSHOT = Path(__file__).parent / "contracts" / "public_surface.txt"
 PROTOCOLS = ("__getitem__", "__iter__", "__len__")
@@ -75,7 +75,7 @@ def flags(command):
 
 
 def frame_columns():
-    for path in sorted(FOLDER.glob("*.json")):
+    for path in sorted(FIXTURES.glob("format-1/*.json")):
         saved = wf.load(path)
         frame = saved.to_frame() if hasattr(saved, "to_frame") else saved.summary()
         yield f"frame of {path.stem}: {list(frame.columns)}"

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from whyfit._kernels.trees.ensemble import LEAF, LinkedNodes, assemble
+from whyfit._trees.ensemble import LEAF, LinkedNodes, assemble
 
 LEVELS = 40  # more than one word of bits
 

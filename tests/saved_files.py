@@ -1,20 +1,28 @@
 """What the saved fixtures were made from.
 
-`python tests/saved_files.py` writes those that are missing, and never rewrites one.
+`python tests/saved_files.py` writes those that the current format version lacks, and never rewrites
+one.
 """
 
+import datetime
 import json
 import warnings
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import whyfit as wf
+from whyfit._records.saving import FORMAT_VERSION
 
-FOLDER = Path(__file__).parent / "fixtures" / "format-1"
-PREDICTIONS = FOLDER.with_name("format-1-predictions.json")
+FIXTURES = Path(__file__).parent / "fixtures"
+FILES = sorted(FIXTURES.glob("format-*/*.json"))
+
+
+def pinned_in(folder):
+    return folder.with_name(f"{folder.name}-predictions.json")
 
 
 def parcels(count=48):
@@ -45,9 +53,32 @@ def price(table):
 
 def answers(saved):
     """What a saved thing that can predict says about the first parcels, by method."""
-    rows = parcels().iloc[:16]
+    return answers_of(saved, with_dummies(parcels()).iloc[:16])
+
+
+def with_dummies(table):
+    return table.join(pd.get_dummies(table["size"].astype(str), prefix="is"))
+
+
+def answers_of(saved, rows):
     methods = [name for name in ("predict", "predict_proba", "applies") if hasattr(saved, name)]
     return {name: np.asarray(getattr(saved, name)(rows)).tolist() for name in methods}
+
+
+def scans():
+    """Cells that float64 cannot hold, two spellings of a gap, and levels that are rare."""
+    at = np.arange(24)
+    office = datetime.timezone(datetime.timedelta(hours=-5), "Head office")
+    moments = pd.to_datetime(1_700_000_000 * 10**9 + at * (10**14 + 1), utc=True)
+    return pd.DataFrame(
+        {
+            "at": moments.tz_convert(office),
+            "barcode": 2**60 + at * (2**50 + 1),
+            "fee": [Decimal(f"{i}.50") for i in at],
+            "depot": pd.Series([None, np.nan, "north"] * 8, dtype=object),
+            "signed by": pd.Categorical([f"person {i}" for i in at]),
+        }
+    )
 
 
 def _makers():
@@ -64,6 +95,9 @@ def _makers():
         "Effect": lambda: wf.partial_dependence(p, "sent", grid=4, background=X.iloc[:5]),
         "Effect-pair": lambda: wf.partial_dependence(p, ("weight, kg", "città"), grid=3),
         "Examples": lambda: wf.counterfactuals(p, row, goal=(-np.inf, 4), n=2),
+        "Examples-exact": lambda: wf.similar(
+            wf.Predictor(lambda table: table["barcode"] % 7, scans()), scans()[:1], n=3
+        ),
         "Examples-similar": lambda: wf.similar(p, row, n=3, y=y),
         "Importance": lambda: wf.permutation_importance(p, X.iloc[:20], y.iloc[:20]),
         "Interactions": lambda: wf.interactions(p, rows.iloc[:2]),
@@ -75,23 +109,26 @@ def _makers():
         "Surrogate-rules": lambda: wf.surrogate(p, kind="rules", max_terms=4),
         "TableClassifier": lambda: wf.fit_linear(X, band, cv=2),
         "TableClassifier-binary": lambda: wf.fit_linear(X, y > 6, cv=2),
+        "TableRegressor-dummies": lambda: wf.fit_linear(with_dummies(X), y, cv=2),
         "TableRegressor": lambda: wf.fit_linear(X, y, cv=2, bootstrap=3, categorical=[2024]),
     }
 
 
-def write_missing():
-    pinned = json.loads(PREDICTIONS.read_text("ascii")) if PREDICTIONS.exists() else {}
+def write_missing(folder):
+    folder.mkdir(exist_ok=True)
+    predictions = pinned_in(folder)
+    pinned = json.loads(predictions.read_text("ascii")) if predictions.exists() else {}
     for name, make in _makers().items():
-        if not (path := FOLDER / f"{name}.json").exists():
+        if not (path := folder / f"{name}.json").exists():
             made = make()
             made.save(path)
             # From the original, so that loading is held to something that it did not produce.
             if said := answers(made):
                 pinned[name] = said
     lines = (f"{json.dumps(name)}: {json.dumps(pinned[name])}" for name in sorted(pinned))
-    PREDICTIONS.write_text("{\n" + ",\n".join(lines) + "\n}\n", "ascii")
+    predictions.write_text("{\n" + ",\n".join(lines) + "\n}\n", "ascii")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", wf.ReliabilityWarning)
-    write_missing()
+    write_missing(FIXTURES / f"format-{FORMAT_VERSION}")

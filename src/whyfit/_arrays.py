@@ -10,7 +10,14 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 
+GAP_BITS = 7  # the bits of a NaN that say how a table spelled the gap
+
 
 def differs(cells: Floats, others: Floats) -> Bools:
-    """Like ``!=``, except that one missing cell equals another."""
-    return np.asarray((cells != others) & ~(np.isnan(cells) & np.isnan(others)))
+    """Like ``!=``, except that one missing cell equals another that is spelled alike."""
+    unequal = np.asarray(cells != others)
+    both = np.isnan(cells) & np.isnan(others)
+    if both.any():
+        ours, theirs = (np.asarray(part, np.float64).view(np.int64) for part in (cells, others))
+        unequal = unequal & ~(both & ((ours ^ theirs) & GAP_BITS == 0))
+    return unequal

@@ -1,24 +1,35 @@
 """Open what whyfit saved."""
 
-import importlib
-import pkgutil
 from typing import Any
 
-from whyfit import _results
+import whyfit
 from whyfit._files import PathLike
-from whyfit._linear.table_model import revived
-from whyfit._results import saving
+from whyfit._records import saving
+from whyfit._records.record import require
 
 
 def load(path: PathLike) -> Any:
     """Read a saved result or linear model. It needs no model, and runs no code from the file.
 
+    Parameters
+    ----------
+    path
+        A JSON file that the ``save`` method of a result or of a `fit_linear` model wrote.
+
     Raises
     ------
     ValueError
-        If the file is cut short, is not whyfit's, or comes from a newer release.
+        If the file is cut short or damaged, is not whyfit's, or comes from a newer release.
     """
-    # Importing a module registers the types that it defines.
-    for module in pkgutil.iter_modules(_results.__path__, "whyfit._results."):
-        importlib.import_module(module.name)
-    return revived(saving.read(path))
+    return saving.read(path, _opened)
+
+
+def _opened(content: Any) -> Any:
+    """Only the type that the file names is imported, which states its own record and its parts'."""
+    name = str(content.get("type")) if isinstance(content, dict) else ""
+    if name == "LinearFit":
+        from whyfit._linear.table.model import revived
+
+        return revived(saving.from_json(content))
+    require(hasattr(getattr(whyfit, name, None), "save"), "it holds neither a result nor a model")
+    return saving.from_json(content)

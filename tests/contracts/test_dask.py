@@ -1,5 +1,6 @@
 """Dask collections give the in-memory answers, on threads and on a cluster of worker processes."""
 
+import contextlib
 import datetime
 import decimal
 import itertools
@@ -16,6 +17,7 @@ from sklearn.model_selection import KFold, PredefinedSplit
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
+from whyfit._linear.partitioned import fold_of_rows
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -32,15 +34,16 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
     # The scheduler serves a health page even without a dashboard.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        # It would drop a worker's copy of the predictor whenever that worker is idle for a moment.
-        dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
-        distributed.LocalCluster(
+    # It would drop a worker's copy of the predictor whenever that worker is idle for a moment.
+    with dask.config.set({"distributed.scheduler.active-memory-manager.start": False}):
+        cluster = distributed.LocalCluster(
             n_workers=3, threads_per_worker=2, scheduler_kwargs=scheduler, **options
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+        )
+        with distributed.Client(cluster, set_as_default=False) as client:
+            yield client
+        # After a worker's death, distributed 2025.5.1 can wait here for ever.
+        with contextlib.suppress(TimeoutError):
+            cluster.close(timeout=30)
 
 
 def cut(frame, cuts=CUTS):
@@ -149,11 +152,13 @@ ESTIMATORS = [
 ]
 
 
-def twins(estimator, rows):
+def twins(estimator, frame):
     """A copy for Dask, and one that deals the rows to the same folds in memory."""
     ours, theirs = (type(estimator)(**estimator.get_params()) for _ in range(2))
     if hasattr(estimator, "cv"):
-        theirs.cv = PredefinedSplit(np.arange(rows) % (estimator.cv or 5))
+        theirs.cv = PredefinedSplit(
+            fold_of_rows(frame[[*NAMES, "y"]].to_numpy(), estimator.cv or 5)
+        )
     return ours, theirs
 
 
@@ -169,7 +174,7 @@ def assert_same_fit(ours, theirs):
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 def test_a_fit_equals_the_fit_in_memory(estimator, weighted):
     frame = numbers()
-    lazy, (ours, theirs) = cut(frame), twins(estimator, len(frame))
+    lazy, (ours, theirs) = cut(frame), twins(estimator, frame)
     ours.fit(lazy[NAMES], lazy["y"], lazy["w"] if weighted else None)
     assert_same_fit(ours, theirs.fit(frame[NAMES], frame["y"], frame["w"] if weighted else None))
     assert ours.get_params() == estimator.get_params()
@@ -202,6 +207,32 @@ def test_large_means_and_collinear_columns_keep_their_digits():
     one_hot = np.eye(3)[np.arange(400) % 3]
     fit = wf.Ridge(0.0).fit(da.from_array(one_hot, chunks=(37, 3)), one_hot @ [1, 2, 6])
     assert_allclose(fit.coef_, [-2, -1, 3])
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha")
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("order", ["periodic", "sorted"])
+def test_folds_are_not_in_step_with_the_rows(order, noise):
+    day = np.arange(500) % 5 if order == "periodic" else np.arange(500) // 100
+    X = np.eye(5)[day]
+    y = X @ [3, -2, 1, 0, -2] + noise * np.random.default_rng(0).normal(size=500)
+    assert wf.LassoCV().fit(da.from_array(X, chunks=(170, 5)), y).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("step", ["set_index", "merge"])
+def test_rows_of_a_shuffled_frame_stay_side_by_side_or_are_refused(step):
+    lazy = dd.from_pandas(numbers().assign(y=lambda t: 2 * t["a"] - t["c"]), npartitions=4)
+    if step == "merge":
+        other = dd.from_pandas(pd.DataFrame({"w": range(4)}), npartitions=4)
+        lazy = lazy.merge(other, on="w", broadcast=False, shuffle_method="disk")
+    else:
+        lazy = lazy.set_index("w", shuffle_method="disk")
+    X, y, both = lazy[["a", "c"]], lazy["y"], lazy[["a", "c", "y"]].values
+    assert_allclose(wf.Ridge(1e-9).fit(both[:, :2], both[:, 2]).coef_, [2, -1])
+    assert wf.Ridge(1e-9).fit(X, y).score(X, y) == pytest.approx(1)
+    for apart in [(X.values, y.values), (X, y.values)]:
+        with pytest.raises(ValueError, match="different orders"):
+            wf.Ridge().fit(*apart)
 
 
 def test_each_partition_is_read_once():
@@ -246,12 +277,12 @@ def test_each_worker_receives_the_predictor_once_and_reports_its_warnings(client
 
     frame = numbers()[["a", "b"]].assign(town=["York", "Leeds"] * 101 + ["Hull"])
     p = wf.Predictor(Model(), frame[:6])
-    with pytest.warns(wf.ReliabilityWarning, match="Hull"):
+    with pytest.warns(wf.ReliabilityWarning, match="'town' has 1 level"):
         expected = in_memory(p, frame)
     with warnings.catch_warnings(record=True) as caught, dask.config.set(scheduler=client):
         warnings.simplefilter("always")
         assert_same(wf.shapley(p, cut(frame, [*range(0, 203, 10), 203])), expected)
-        wait_for(lambda: any("Hull" in str(warning.message) for warning in caught))
+        wait_for(lambda: any("'town' has 1 level" in str(warning.message) for warning in caught))
     users = [mark.name.split("-")[0] for mark in tmp_path.iterdir()]
     assert len(users) == len(set(users)) > 1
 
@@ -291,7 +322,7 @@ def test_a_worker_that_dies_loses_nothing_and_doubles_nothing(client, tmp_path, 
             p = wf.Predictor(lambda t: t["a"] * t["b"] * t["c"], frame[["a", "b", "c"]][:8])
             assert_same(wf.shapley(p, lazy), in_memory(p, frame))
         else:
-            ours, theirs = twins(wf.RidgeCV([0.01, 3, 1000], cv=3), len(frame))
+            ours, theirs = twins(wf.RidgeCV([0.01, 3, 1000], cv=3), frame)
             ours.fit(lazy[NAMES], lazy["y"])
             assert_same_fit(ours, theirs.fit(frame[NAMES], frame["y"]))
     assert (tmp_path / "died").exists()

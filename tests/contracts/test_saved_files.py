@@ -1,4 +1,4 @@
-"""Files that an earlier release saved still open, whole. See docs/file-format.md."""
+"""Files that an earlier release saved still open, whole. See docs/development.md."""
 
 import json
 import re
@@ -7,19 +7,33 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from saved_files import FOLDER, PREDICTIONS, answers, parcels, price
+from saved_files import FILES, FIXTURES, answers, parcels, pinned_in, price, scans
 
 import whyfit as wf
-from whyfit._results import saving
+from whyfit._records import saving
+from whyfit._records.record import BY_NAME
 
-NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
-MODELS = [name for name in NAMES if name.startswith("Table")]
+NAMES = [f"{path.parent.name}/{path.stem}" for path in FILES]
+MODELS = [name for name in NAMES if "/Table" in name]
 RESULTS = [name for name in NAMES if name not in MODELS]
-PINNED = json.loads(PREDICTIONS.read_text("ascii"))
+NEWEST = f"format-{saving.FORMAT_VERSION}"
+
+
+@pytest.fixture(params=sorted({path.parent.name for path in FILES}))
+def version(request):
+    return request.param
+
+
+def path_of(name):
+    return FIXTURES / f"{name}.json"
+
+
+def type_of(name):
+    return path_of(name).stem.split("-")[0]
 
 
 def load(name):
-    return wf.load(FOLDER / f"{name}.json")
+    return wf.load(path_of(name))
 
 
 def content(path):
@@ -29,7 +43,9 @@ def content(path):
 def assert_kept(old, new, where):
     """Equal, but for fields that were added since: the format allows those."""
     assert type(new) is type(old), where
-    if isinstance(old, dict):
+    if where.endswith(".options"):  # the estimator's, which gains some
+        assert_kept(dict(old["value"]), dict(new["value"]), f"{where}.value")
+    elif isinstance(old, dict):
         assert old.keys() <= new.keys(), where
         for key in old:
             assert_kept(old[key], new[key], f"{where}.{key}")
@@ -60,41 +76,46 @@ def assert_holds(value, stored, where):
     elif stored["type"] == "float":
         np.testing.assert_equal(value, float(stored["value"]), where)
     elif stored["type"][0].isupper():
-        assert type(value).__name__ == stored["type"], where
-        for field, part in stored["value"].items():
-            assert_holds(getattr(value, field), part, f"{where}.{field}")
+        record = BY_NAME[stored["type"]]
+        assert type(value) is record.cls, where
+        for key, part in stored["value"].items():
+            assert_holds(getattr(value, record.keys[key].field or key), part, f"{where}.{key}")
 
 
 def test_every_public_type_that_saves_has_a_file():
     savable = {name for name in wf.__all__ if hasattr(getattr(wf, name), "save")}
-    assert savable | {"TableRegressor", "TableClassifier"} == {n.split("-")[0] for n in NAMES}
+    assert savable | {"TableRegressor", "TableClassifier"} == {
+        type_of(name) for name in NAMES if name.startswith(NEWEST)
+    }
 
 
 def test_every_part_of_the_format_is_in_some_file():
-    load(NAMES[0])  # registers the types
-    ours = {name for name, cls in saving._TYPES.items() if cls.__module__.startswith("whyfit.")}
-    text = "".join(path.read_text("ascii") for path in FOLDER.glob("*.json"))
-    assert ours <= set(re.findall(r'"type":"(\w+)"', text))
+    for name in wf.__all__:  # a record is stated when its module is imported
+        getattr(wf, name)
+    text = "".join(path.read_text("ascii") for path in FILES)
+    assert BY_NAME.keys() <= set(re.findall(r'"type":"(\w+)"', text))
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_saving_again_loses_nothing(name, tmp_path):
     loaded = load(name)
-    assert type(loaded).__name__ == name.split("-")[0]
+    assert type(loaded).__name__ == type_of(name)
     loaded.save(tmp_path / "again.json")
-    assert_kept(content(FOLDER / f"{name}.json"), content(tmp_path / "again.json"), name)
+    assert_kept(content(path_of(name)), content(tmp_path / "again.json"), name)
 
 
 @pytest.mark.parametrize("name", RESULTS)
 def test_a_result_has_the_values_in_its_file(name):
-    assert_holds(load(name), content(FOLDER / f"{name}.json"), name)
+    assert_holds(load(name), content(path_of(name)), name)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize("name", RESULTS)
 def test_a_result_prints_frames_and_plots(name):
     result = load(name)
-    assert (result.title if name == "Report" else result.provenance.algorithm) in repr(result)
+    assert (result.title if type_of(name) == "Report" else result.provenance.algorithm) in repr(
+        result
+    )
     assert '<b>"$x$"' not in result._repr_html_()
     assert not result.to_frame().empty
     ax = Figure().subplots()
@@ -116,32 +137,33 @@ def test_a_result_prints_frames_and_plots(name):
         "Surrogate": "term weight coverage",
     }.items(),
 )
-def test_frames_keep_their_released_columns(name, columns):
-    assert list(load(name).to_frame()) == columns.split()
+def test_frames_keep_their_released_columns(version, name, columns):
+    assert list(load(f"{version}/{name}").to_frame()) == columns.split()
 
 
 @pytest.mark.parametrize("name", ["Attribution", "Decomposition", "LocalFit", "Reasons"])
-def test_frames_about_rows_are_indexed_by_the_rows_labels(name):
-    index = load(name).to_frame().index
+def test_frames_about_rows_are_indexed_by_the_rows_labels(version, name):
+    index = load(f"{version}/{name}").to_frame().index
     assert (index.name, index.unique().tolist()) == ("parcel", ["p5", "p10", "p15"])
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_summarises_and_plots(name):
-    model, stored = load(name), content(FOLDER / f"{name}.json")["value"]
+    model, stored = load(name), content(path_of(name))["value"]
     assert model.alpha_ == stored["alpha"]
-    assert name.split("-")[0] in repr(model)
+    assert type_of(name) in repr(model)
     assert set(model.summary()["column"]) == set(model.selected_columns_) != set()
     assert model.plot_path(ax=Figure().subplots()).has_data()
     assert model.plot_cv(ax=Figure().subplots()).has_data()
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if n.startswith(("Table", "Anchor", "Surr"))])
+@pytest.mark.parametrize("name", [n for n in NAMES if re.search("/Table|/Anchor|/Surr", n)])
 def test_what_predicts_still_gives_the_same_answers(name):
-    said = answers(load(name))
-    assert said.keys() == PINNED[name].keys()
-    for method, pinned in PINNED[name].items():
+    said, path = answers(load(name)), path_of(name)
+    expected = json.loads(pinned_in(path.parent).read_text("ascii"))[path.stem]
+    assert said.keys() == expected.keys()
+    for method, pinned in expected.items():
         assert len(np.unique(pinned)) > 1
         if np.asarray(pinned).dtype.kind == "f":
             np.testing.assert_allclose(said[method], pinned, rtol=1e-12)
@@ -149,10 +171,17 @@ def test_what_predicts_still_gives_the_same_answers(name):
             assert said[method] == pinned
 
 
-def test_saved_rows_come_back_as_they_went_in():
-    why, rows = load("Attribution"), parcels().iloc[1:4]
+def test_saved_rows_come_back_as_they_went_in(version):
+    why, rows = load(f"{version}/Attribution"), parcels().iloc[1:4]
     # The default dtypes of text and time differ between releases of pandas.
     pd.testing.assert_frame_equal(why.data, rows, check_dtype=False, check_index_type=False)
     assert why.data["size"].dtype == rows["size"].dtype
     assert why.data[2024].dtype == "Int8"
     np.testing.assert_allclose(why.values.sum(axis=1) + why.baseline, price(rows))
+
+
+def test_cells_that_floats_cannot_hold_come_back_exactly():
+    rows = load("format-2/Examples-exact").rows
+    assert {type(cell) for cell in rows["depot"]} >= {type(None), float}
+    for name, cells in scans().loc[rows.index].items():
+        assert list(map(repr, rows[name])) == list(map(repr, cells))

@@ -3,7 +3,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
-from whyfit._examples.recourse.cuts import CutFinder
+from whyfit._counterfactuals.tree_search import CutFinder
 
 X = np.random.default_rng(0).uniform(0, 10, (200, 2))
 MODEL = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, X.sum(axis=1))

@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import whyfit as wf
-from whyfit._model.predictor import bind
-from whyfit._model.refit import on_refit_threads
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.refitting.refit import on_refit_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from whyfit._anchors.outcome import Memoized, Outcome, outcome_of
+from whyfit._anchors.perturbation import Perturbations, RuleSpace
+from whyfit._anchors.result import Anchor
+from whyfit._anchors.search import BeamSearch
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes, counted, real_number, seed, whole_number
-from whyfit._model.predictor import Predictor, bind
-from whyfit._removal.bins import marginals_of
-from whyfit._removal.record import provenance_of
-from whyfit._results.anchor import Anchor
+from whyfit._estimates import halves
+from whyfit._masking.background import reference_clusters
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.conditions import Condition, meeting
-from whyfit._rules.anchor_outcome import Outcome, Remembered, outcome_of
-from whyfit._rules.anchor_search import Search
-from whyfit._rules.anchor_space import Mixer, Space
 
 _RISK = 0.01  # that a bound is wrong, shared among the attempts to certify a rule
 _ATTEMPTS = 3
@@ -25,11 +26,11 @@ _SMALLEST_BUDGET = 2_000
 _MOST_CELLS = 5_000_000  # in one sample
 
 
-class _Plan(NamedTuple):
+class _SampleSizes(NamedTuple):
     """How the budget is spent, in rows."""
 
     target: float
-    data: int  # how many rows the predictor has
+    data: int  # how many independent rows the predictor has
     real: int  # each of the two sets of real rows
     trial: int  # for each rule that the search tries
     check: int  # for each attempt to certify
@@ -37,7 +38,7 @@ class _Plan(NamedTuple):
 
     def bound(self, wins: Any) -> Floats:
         """A check's lower bound, widened because the data are themselves only a sample."""
-        share, exact = wins / self.check, _lower_bound(wins, self.check, _RISK / _ATTEMPTS)
+        share, exact = wins / self.check, _clopper_pearson(wins, self.check, _RISK / _ATTEMPTS)
         of_data = special.ndtri(_RISK) * np.sqrt(share * (1 - share) / self.data)
         return np.asarray(np.maximum(0.0, share - np.hypot(share - exact, of_data)))
 
@@ -63,6 +64,7 @@ def anchor(
     """Find a short rule that the row meets, under which the model nearly always says the same.
 
     Precision is measured on mixed rows: rows of the data, changed just where they break the rule.
+    One-hot dummies are changed together, so that they stay a valid set.
     The rule found is then certified on a fresh sample of them, by a Clopper-Pearson bound with 99%
     confidence that is widened for the data's own sampling error. It is also checked on real rows
     that were kept from the search.
@@ -98,28 +100,28 @@ def anchor(
     """
     rng = np.random.default_rng(seed(random_state))
     model, table = bind(p).read_row(row)
-    plan, budget = _plan(precision, budget, *model.data.shape)
+    clusters = reference_clusters(model)
+    plan, budget = _plan(precision, budget, int(clusters.max()) + 1, len(model.schema))
     outcome = outcome_of(model, table.values, goal)
-    space = Space.around(marginals_of(model), table.values[0])
-    order = rng.permutation(len(model.data))
-    searched, held_out = (
-        model.data[half[: _MOST_CELLS // len(space.row)]] for half in (order[::2], order[1::2])
-    )
+    space = RuleSpace.around(model, table.values[0])
+    sides = [half[: _MOST_CELLS // len(space.row)] for half in halves(clusters, rng)]
+    searched, held_out = (model.data[half] for half in sides)
     real = searched[: plan.real]
     real_hits = outcome.holds(real)
     reserved = _ATTEMPTS * plan.check + min(plan.real, len(held_out)) + plan.steps
     trials = (budget - model.sent.rows - reserved) // plan.trial
-    mixer = Mixer.draw(space, searched, plan.trial, rng)
-    quick = Remembered(outcome.quickest(real, real_hits))
-    search = Search(mixer, quick, real, real_hits, plan.target, trials)
+    sample = Perturbations.draw(space, searched, plan.trial, rng)
+    quick = Memoized(outcome.through_trees(real, real_hits))
+    search = BeamSearch(sample, quick, real, real_hits, plan.target, trials)
     rule, hits = _certified(search, plan, outcome, rng)
 
     count = min(plan.trial, plan.steps // max(1, 2 * len(rule)))
-    rule = _most_telling_first(rule, quick, mixer, count)
-    met = held_out[meeting(rule, held_out)][: plan.real]
-    steps, wins = _measured(rule, hits.mean(), outcome, mixer, count, met)
+    rule = _by_importance(rule, quick, sample, count)
+    places = sides[1][meeting(rule, held_out)][: plan.real]
+    met, people = model.data[places], len(np.unique(clusters[places]))
+    steps, wins = _measured(rule, hits.mean(), outcome, sample, count, met)
     bound = float(plan.bound(hits.sum()))
-    _comment(model.notes, plan.target, bound, steps, wins, len(met), search.left == 0)
+    _add_notes(model.notes, plan.target, bound, steps, wins, len(met), search.left == 0)
     return Anchor(
         conditions=tuple(map(str, rule)),
         outcome=outcome.text,
@@ -127,7 +129,7 @@ def anchor(
         lower_bound=bound,
         certified=bound >= plan.target,
         real_precision=wins / len(met) if len(met) else math.nan,
-        real_lower_bound=float(_lower_bound(wins, len(met), _RISK)),
+        real_lower_bound=float(_clopper_pearson(wins * people / max(1, len(met)), people, _RISK)),
         real_rows=len(met),
         coverage=float(steps[-1, 1]),
         provenance=provenance_of(outcome.model, "anchor", exact=False, seed=seed(random_state)),
@@ -137,12 +139,15 @@ def anchor(
     )
 
 
-def _lower_bound(wins: Any, count: int, risk: float) -> Floats:
+def _clopper_pearson(wins: Any, count: int, risk: float) -> Floats:
     """Clopper and Pearson's one-sided bound on a chance of winning."""
-    return np.where(wins > 0, special.betaincinv(np.maximum(wins, 1), count - wins + 1, risk), 0.0)
+    return np.where(
+        wins > 0, special.betaincinv(np.where(wins > 0, wins, 1), count - wins + 1, risk), 0.0
+    )
 
 
-def _plan(precision: Any, budget: Any, rows: int, columns: int) -> tuple[_Plan, int]:
+def _plan(precision: Any, budget: Any, rows: int, columns: int) -> tuple[_SampleSizes, int]:
+    """The sample sizes and the budget, or an error if they could not certify `precision`."""
     target = real_number("precision", precision, high=1.0, above=True)
     most = _MOST_CELLS // columns
     # Even a sample with no failure in it must be this large.
@@ -158,50 +163,61 @@ def _plan(precision: Any, budget: Any, rows: int, columns: int) -> tuple[_Plan, 
         budget = max(least, min(100 * unit, 1_000_000))
     budget = whole_number(f"budget, to certify precision={target:g},", budget, least)
     trial, check = min(unit, budget // 40, most), min(6 * unit, budget // 12, most)
-    return _Plan(target, rows, budget // 20, trial, check, budget // 16), budget
+    return _SampleSizes(target, rows, budget // 20, trial, check, budget // 16), budget
 
 
 def _certified(
-    search: Search, plan: _Plan, outcome: Outcome, rng: np.random.Generator
+    search: BeamSearch, plan: _SampleSizes, outcome: Outcome, rng: np.random.Generator
 ) -> tuple[list[Condition], Bools]:
-    """A rule, and the outcomes of the fresh rows that it was last checked on."""
-    space, bar, checked = search.mixer.space, plan.bar, None
+    """A rule, and the outcomes of the fresh rows that it was last checked on.
+
+    The search's own estimate is biased upwards, since it chose the rule. A rule that fails the
+    check sends the search back with a higher bar.
+    """
+    space, bar, checked = search.sample.space, plan.bar, None
     for _ in range(_ATTEMPTS):
         found = search.find(bar)
         if found == checked:
             break
         rule, checked = space.conditions(found), found
-        hits = outcome.holds(Mixer.draw(space, outcome.model.data, plan.check, rng).mixed(rule))
+        hits = outcome.holds(
+            Perturbations.draw(space, outcome.model.data, plan.check, rng).mixed(rule)
+        )
         if plan.bound(hits.sum()) >= plan.target:
             break
         bar = (1 + max(bar, search.hits[found].mean())) / 2
     return rule, hits
 
 
-def _most_telling_first(
-    rule: list[Condition], holds: Callable[[Floats], Bools], mixer: Mixer, count: int
+def _by_importance(
+    rule: list[Condition], holds: Callable[[Floats], Bools], sample: Perturbations, count: int
 ) -> list[Condition]:
     """The conditions, by the precision on `count` mixed rows that is left without each."""
     if len(rule) < 2 or count == 0:
         return rule
-    rows = np.vstack([mixer.mixed(rule[:at] + rule[at + 1 :], count) for at in range(len(rule))])
+    rows = np.vstack([sample.mixed(rule[:at] + rule[at + 1 :], count) for at in range(len(rule))])
     without = holds(rows).reshape(len(rule), count).mean(axis=1)
     return [rule[at] for at in np.argsort(without, kind="stable")]
 
 
 def _measured(
-    rule: list[Condition], precision: float, outcome: Outcome, mixer: Mixer, count: int, met: Floats
+    rule: list[Condition],
+    precision: float,
+    outcome: Outcome,
+    sample: Perturbations,
+    count: int,
+    met: Floats,
 ) -> tuple[Floats, int]:
     """The precision and coverage after each condition, and the hits among the real rows `met`."""
     firsts = [rule[:at] for at in range(len(rule))]
-    rows = np.vstack([met, *(mixer.mixed(each, count) for each in firsts)])
+    rows = np.vstack([met, *(sample.mixed(each, count) for each in firsts)])
     real, mixed = np.split(outcome.holds(rows) if len(rows) else np.empty(0, bool), [len(met)])
     shares = mixed.reshape(len(rule), count).mean(axis=1) if count else np.full(len(rule), np.nan)
     coverage = [meeting(each, outcome.model.data).mean() for each in (*firsts, rule)]
     return np.column_stack([[*shares, precision], coverage]), int(real.sum())
 
 
-def _comment(
+def _add_notes(
     notes: Notes, target: float, bound: float, steps: Floats, wins: int, real: int, spent: bool
 ) -> None:
     asked = f"{100 * target:g}%"
@@ -221,7 +237,7 @@ def _comment(
         notes.add("The budget ended the search, so a larger one may give a broader rule.")
     if steps[-1, 1] == 0:
         notes.add("No row of the data meets the rule: the row is unusual, or near a boundary.")
-    if bound >= target and real and 1 - _lower_bound(real - wins, real, _RISK) < target:
+    if bound >= target and real and 1 - _clopper_pearson(real - wins, real, _RISK) < target:
         notes.warn(
             f"The rule holds for only {wins:,} of the {counted(real, 'held-out real row')} that "
             f"meet it, which is clearly below {asked}. The model treats real rows differently "

@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import goal_ends
-from whyfit._kernels.fingerprints import fingerprints
-from whyfit._model.bound import BoundModel
-from whyfit._model.structure import Unreadable
-from whyfit._removal.background import sample_rows
-from whyfit._removal.record import quantity_of
-from whyfit._table import show_number
+from whyfit._masking.background import sample_rows
+from whyfit._predictor.bound import BoundModel, quantity_of
+from whyfit._predictor.decisions import are_verdicts, decided_classes
+from whyfit._predictor.routing import choose_route
+from whyfit._table import fingerprints, show_number
 
 _ROWS_TRIED = 200
-_MOST_CLASSES = 10
 
 
 class Outcome(NamedTuple):
@@ -26,30 +23,31 @@ class Outcome(NamedTuple):
     holds: Callable[[Floats], Bools]
     ends: tuple[float, float] | None = None  # of a goal
 
-    def quickest(self, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
+    def through_trees(self, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
         """`holds`, through the model's trees if they give the `known` outcomes of these rows.
 
         That spares a search the model's overhead on each call. Nothing is certified this way.
         """
-        model, (low, high) = self.model, self.ends or (0.5, 1.0)
-        if self.ends is None:
-            if len(model.adapter.classes) != 2 or model.adapter.probability is None:
-                return self.holds
-            model = replace(model, units="probability")
-        try:
-            trees = model.read_trees()
-        except Unreadable:
+        model, cutoff = self.model, self.model.cutoff()
+        if self.ends is not None:
+            low, high = self.ends
+        elif cutoff is None:
+            return self.holds
+        else:
+            above = math.nextafter(cutoff.value, math.inf)
+            low, high = (above, math.inf) if model.position else (-math.inf, cutoff.value)
+            model = model.in_units(cutoff.units, model.adapter.classes[1])
+        if (trees := choose_route(model, only="tree", quiet=True).structure) is None:
             return self.holds
 
         def holds(values: Floats) -> Bools:
-            batches = trees.inputs.batches(len(values))
-            answers = np.concatenate([trees.predict(values[batch]) for batch in batches])
+            answers = trees.predict(values)
             return (answers >= low) & (answers <= high)
 
         return holds if np.array_equal(holds(rows), known) else self.holds
 
 
-class Remembered:
+class Memoized:
     """Asks about each distinct row once. Rules that are alike share most of their mixed rows."""
 
     def __init__(self, holds: Callable[[Floats], Bools]) -> None:
@@ -72,16 +70,12 @@ def outcome_of(model: BoundModel, row: Floats, goal: Any) -> Outcome:
     adapter = model.adapter
     if not adapter.classes:
         return _same_number(model, row)
+    position = int(decided_classes(model, row)[0])
     if adapter.predict is None or adapter.outputs > 1:
-        position = int(model.probabilities(row).argmax())
         model = model.in_units("probability", adapter.classes[position])
-        return _predicts(model, lambda rows: model.probabilities(rows).argmax(axis=1) == position)
-    # A model's own decision may use a threshold other than one half.
-    for label in adapter.classes:
-        decides = replace(model, units="prediction", label=label)
-        if decides.predict(row)[0] == 1:
-            return _predicts(decides, lambda rows: decides.predict(rows) == 1)  # noqa: B023
-    raise ValueError("The model predicts none of its own classes for this row; pass goal=.")
+        return _predicts(model, lambda rows: decided_classes(model, rows) == position)
+    decides = model.in_units("prediction", adapter.classes[position])
+    return _predicts(decides, lambda rows: decides.predict(rows) == 1)
 
 
 def _predicts(model: BoundModel, holds: Callable[[Floats], Bools]) -> Outcome:
@@ -90,10 +84,10 @@ def _predicts(model: BoundModel, holds: Callable[[Floats], Bools]) -> Outcome:
 
 
 def _same_number(model: BoundModel, row: Floats) -> Outcome:
-    """A function whose answers are a few whole numbers is taken to name classes."""
+    """For a function that answers with one of two whole numbers."""
     answers = model.predict(np.vstack([row, sample_rows(model.data, _ROWS_TRIED, 0)]))
-    own, distinct = answers[0], np.unique(answers)
-    if len(distinct) > _MOST_CLASSES or (distinct % 1).any():
+    own = answers[0]
+    if not are_verdicts(answers):
         raise ValueError(
             f"The model predicts a number ({show_number(own)} for this row), so say which range "
             "the rule should keep it in: goal=(low, high), with None for an open end."

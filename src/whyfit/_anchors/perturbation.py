@@ -1,4 +1,8 @@
-"""The rules that one row meets, and the mixed rows that put a rule to the test."""
+"""The rules that one row meets, and the perturbed rows that put a rule to the test.
+
+A column's candidate conditions are nested, so they form a *ladder*, and a rule is one *rung* on
+each of a few ladders. Tightening or loosening a rule is then a step up or down.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -8,16 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._removal.bins import Marginals
-from whyfit._results.conditions import Condition
+from whyfit._masking.bins import Marginals, marginals_of
+from whyfit._predictor.bound import BoundModel, dummy_sets_of
+from whyfit._results.conditions import Condition, meeting
 
 _PERCENTILES = np.arange(1, 100) / 100
 
 # Pairs of a ladder and a rung on it, in the ladders' order.
 Rule = tuple[tuple[int, int], ...]
+# A rule's condition on one column, or all of its conditions on one set of dummies.
+Clause = tuple[Condition, ...]
 
 
-class Ladder(NamedTuple):
+class ConditionLadder(NamedTuple):
     """Ever tighter conditions on one column, all met by the row. Rung 0 is no condition.
 
     A number has two: lower limits that rise to the row's value, and upper limits that fall to it.
@@ -46,12 +53,13 @@ class Ladder(NamedTuple):
         return np.where(np.isnan(cells), 0, rungs)
 
 
-def _ladders(marginals: Marginals, at: int, cell: float) -> list[Ladder]:
+def _ladders(marginals: Marginals, at: int, cell: float) -> list[ConditionLadder]:
+    """Equality for a category, a gap or a flag; for a number, limits at the percentiles."""
     column, present = marginals.schema.columns[at], marginals.present(at)
 
-    def ladder(loosest: Condition, cuts: Floats, upper: bool, counts: Ints) -> Ladder:
+    def ladder(loosest: Condition, cuts: Floats, upper: bool, counts: Ints) -> ConditionLadder:
         shares = (np.append(marginals.size, counts) + 1) / (marginals.size + 1)
-        return Ladder(loosest, cuts, upper, shares)
+        return ConditionLadder(loosest, cuts, upper, shares)
 
     if (
         column.is_categorical
@@ -81,19 +89,38 @@ def _ladders(marginals: Marginals, at: int, cell: float) -> list[Ladder]:
 
 
 def with_rung(rule: Rule, ladder: int, rung: int) -> Rule:
+    """The rule with one ladder moved to this rung; rung 0 drops its condition."""
     return tuple(sorted(pair for pair in (dict(rule) | {ladder: rung}).items() if pair[1]))
 
 
 @dataclass(frozen=True)
-class Space:
+class RuleSpace:
+    """All the rules that `row` meets, and the real cells that meet each condition."""
+
     marginals: Marginals
+    data: Floats
     row: Floats
-    ladders: list[Ladder]
+    ladders: list[ConditionLadder]
+    unit: Ints  # for each column, the first of those that are replaced together with it
+    _matched: dict[Clause, Ints] = field(default_factory=dict)
 
     @classmethod
-    def around(cls, marginals: Marginals, row: Floats) -> "Space":
+    def around(cls, model: BoundModel, row: Floats) -> "RuleSpace":
+        marginals, unit = marginals_of(model), np.arange(len(row))
         ladders = [each for at, cell in enumerate(row) for each in _ladders(marginals, at, cell)]
-        return cls(marginals, row, ladders)
+        for columns in dummy_sets_of(model):
+            unit[columns] = columns[0]
+        return cls(marginals, model.data, row, ladders, unit)
+
+    def clauses(self, conditions: list[Condition]) -> list[Clause]:
+        """The conditions, grouped by the cells that are replaced together."""
+        by_unit: dict[int, list[Condition]] = {}
+        for condition in conditions:
+            by_unit.setdefault(self.unit[condition.position], []).append(condition)
+        return [tuple(each) for each in by_unit.values()]
+
+    def columns(self, clause: Clause) -> Ints:
+        return np.flatnonzero(self.unit == self.unit[clause[0].position])
 
     def conditions(self, rule: Rule) -> list[Condition]:
         """The rule with one condition for each column."""
@@ -113,47 +140,72 @@ class Space:
         rungs = [ladder.reached(rows) for ladder in self.ladders]
         return np.array(rungs, np.int16).reshape(len(self.ladders), len(rows))
 
-    def pool(self, condition: Condition) -> Floats:
-        """The column's cells that meet the condition; the row's own if the data have none."""
-        start, stop = self.marginals.span(condition)
-        at = condition.position
-        return self.marginals.ordered[at, start:stop] if start < stop else self.row[at : at + 1]
+    def size(self, clause: Clause) -> int:
+        """How many rows of the data meet the clause; at least the row itself."""
+        if len(clause) > 1:
+            return max(1, len(self._matches(clause)))
+        start, stop = self.marginals.span(clause[0])
+        return max(1, stop - start)
+
+    def cells(self, clause: Clause, picks: Floats) -> Floats:
+        """Real cells that meet the clause, one for each number in [0, 1); else the row's own."""
+        columns = self.columns(clause)
+        if len(columns) == 1:
+            start, stop = self.marginals.span(clause[0])
+            if start < stop:
+                ranks = start + (picks * (stop - start)).astype(np.intp)
+                return np.asarray(self.marginals.ordered[columns[0], ranks, None])
+        elif len(rows := self._matches(clause)):
+            picked = rows[(picks * len(rows)).astype(np.intp)]
+            return np.asarray(self.data[np.ix_(picked, columns)])
+        return np.tile(self.row[columns], (len(picks), 1))
+
+    def _matches(self, clause: Clause) -> Ints:
+        if clause not in self._matched:
+            self._matched[clause] = np.flatnonzero(meeting(clause, self.data))
+        return self._matched[clause]
 
     def breadth(self, rule: Rule) -> float:
         """The log of the share of rows that would meet the rule were the columns independent."""
-        sizes = [len(self.pool(condition)) for condition in self.conditions(rule)]
+        sizes = [self.size(clause) for clause in self.clauses(self.conditions(rule))]
         return float(np.log(np.array(sizes) / self.marginals.size).sum())
 
 
 @dataclass(frozen=True)
-class Mixer:
-    """A fixed sample of rows that can be made to meet any rule, so that rules differ by no luck."""
+class Perturbations:
+    """A fixed sample of rows that can be made to meet any rule.
 
-    space: Space
+    All rules get the same rows and the same draws (common random numbers), so a difference in
+    precision between two rules is not the luck of two samples.
+    """
+
+    space: RuleSpace
     rows: Floats
     seed: int
     _picks: dict[int, Floats] = field(default_factory=dict)
-    _cells: dict[Condition, Floats] = field(default_factory=dict)
+    _cells: dict[Clause, Floats] = field(default_factory=dict)
 
     @classmethod
-    def draw(cls, space: Space, source: Floats, count: int, rng: np.random.Generator) -> "Mixer":
+    def draw(
+        cls, space: RuleSpace, source: Floats, count: int, rng: np.random.Generator
+    ) -> "Perturbations":
         return cls(space, source[rng.integers(len(source), size=count)], int(rng.integers(2**62)))
 
     def mixed(self, conditions: list[Condition], count: int | None = None) -> Floats:
         """The rows, or the first `count` of them, changed just where they break a condition."""
         rows = self.rows[:count].copy()
-        for condition in conditions:
-            if condition not in self._cells:
-                self._cells[condition] = self._meeting(condition)
-            rows[:, condition.position] = self._cells[condition][:count]
+        for clause in self.space.clauses(conditions):
+            if clause not in self._cells:
+                self._cells[clause] = self._meeting(clause)
+            rows[:, self.space.columns(clause)] = self._cells[clause][:count]
         return rows
 
     def reached(self, conditions: list[Condition]) -> Ints:
-        """`Space.reached` for the mixed rows."""
+        """`RuleSpace.reached` for the mixed rows."""
         rows, rungs = self.mixed(conditions), self._reached_unmixed.copy()
-        changed = {condition.position for condition in conditions}
+        changed = {self.space.unit[condition.position] for condition in conditions}
         for at, ladder in enumerate(self.space.ladders):
-            if ladder.loosest.position in changed:
+            if self.space.unit[ladder.loosest.position] in changed:
                 rungs[at] = ladder.reached(rows)
         return rungs
 
@@ -161,10 +213,11 @@ class Mixer:
     def _reached_unmixed(self) -> Ints:
         return self.space.reached(self.rows)
 
-    def _meeting(self, condition: Condition) -> Floats:
-        """The column's cells, with those that break the condition replaced."""
-        at, pool = condition.position, self.space.pool(condition)
+    def _meeting(self, clause: Clause) -> Floats:
+        """The cells of the clause's columns, replaced together in the rows that break it."""
+        columns = self.space.columns(clause)
+        at = int(columns[0])
         if at not in self._picks:
             self._picks[at] = np.random.default_rng([self.seed, at]).random(len(self.rows))
-        drawn = pool[(self._picks[at] * len(pool)).astype(np.intp)]
-        return np.where(condition.holds(self.rows), self.rows[:, at], drawn)
+        drawn = self.space.cells(clause, self._picks[at])
+        return np.where(meeting(clause, self.rows)[:, None], self.rows[:, columns], drawn)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from whyfit._arrays import Floats
-from whyfit._draw import style
+from whyfit._plots import style
 
 
 def rule_steps(

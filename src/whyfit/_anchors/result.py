@@ -7,14 +7,18 @@ from typing import Any
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes, one_of
-from whyfit._results.conditions import Condition, meeting
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require,
+)
+from whyfit._records.result import Result
+from whyfit._results.conditions import Condition, meeting, require_column, trimming
 from whyfit._table import Schema, conform, make_frame
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Anchor(Result):
     """A rule that the explained row meets, and under which the model nearly always says the same.
@@ -54,7 +58,7 @@ class Anchor(Result):
 
     def applies(self, X: Any) -> Bools:
         """Which rows of `X` meet every condition. It needs no model."""
-        return meeting(self._rule, conform(X, self._schema, Notes()).values)
+        return meeting(self._rule, conform(X, self._schema, Notes(), exact=False).values)
 
     def to_frame(self) -> Any:
         """One line per condition, with the precision and coverage of the rule up to it."""
@@ -69,11 +73,15 @@ class Anchor(Result):
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Draw how precision rises and coverage falls with each condition; returns the axes."""
-        from whyfit._draw.anchor import rule_steps
+        from whyfit._anchors.plot import rule_steps
 
         one_of("kind", "bar" if kind is None else kind, ("bar",))
         precision, coverage = self._steps.T
         return rule_steps(self._labels(), precision, coverage, f"Anchor: {self.outcome}", ax)
+
+    def _trimmed(self) -> dict[str, Any]:
+        schema, moved = trimming(self._schema, self._rule)
+        return {"_schema": schema, "_rule": moved(self._rule)}
 
     def _labels(self) -> list[str]:
         return [
@@ -105,3 +113,29 @@ class Anchor(Result):
 def _floored(bound: float) -> str:
     """Rounding a lower bound up would overstate it."""
     return f"{math.floor(bound * 1000) / 1000:.1%}"
+
+
+def _check(anchor: Anchor) -> None:
+    require(math.isfinite(anchor.lower_bound + anchor.real_lower_bound), "a bound is no number")
+    for condition in anchor._rule:
+        require_column(anchor._schema, condition.column, condition.position)
+
+
+record(
+    Anchor,
+    "Anchor",
+    check=_check,
+    conditions=Key(Texts, "k"),
+    outcome=str,
+    precision=float,
+    lower_bound=float,
+    certified=bool,
+    real_precision=float,
+    real_lower_bound=float,
+    real_rows=int,
+    coverage=float,
+    provenance=Provenance,
+    _rule=Key(tuple[Condition, ...], "k"),
+    _schema=Schema,
+    _steps=Key(Floats, "k+1 2"),
+)

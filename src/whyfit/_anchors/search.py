@@ -6,24 +6,29 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from whyfit._anchors.perturbation import Perturbations, Rule, with_rung
 from whyfit._arrays import Bools, Floats, Ints
+from whyfit._estimates import wilson_interval
 from whyfit._results.conditions import meeting
-from whyfit._rules.anchor_space import Mixer, Rule, with_rung
 
 _BEAM = 2
 _CHILDREN = 3
 _FEWEST_HITS = 10
 _LEAST_GAIN = 0.1  # of the hits or the failures, whichever are fewer
-_CAUTION = 2.0  # standard errors taken off a precision that is judged from few rows
+_WILSON_Z = 2.0  # standard errors taken off a precision that is judged from few rows
 _FIRST_WIDENING, _LAST_WIDENING = 2.0, 1.04
 _SHARE_FOR_GROWING = 0.5
 
 
 @dataclass
-class Search:
-    """Judges rules on one sample of mixed rows and on some real rows, within a budget."""
+class BeamSearch:
+    """Judges rules on one sample of mixed rows and on some real rows, within a budget.
 
-    mixer: Mixer
+    A *hit* is a row that gets the explained row's outcome. `hits` keeps them for each rule tried. A
+    rule passes if its precision reaches `bar` on mixed rows and `real_bar` on real ones.
+    """
+
+    sample: Perturbations
     holds: Callable[[Floats], Bools]
     real: Floats
     real_hits: Bools
@@ -41,13 +46,13 @@ class Search:
         new = [rule for rule in dict.fromkeys(rules) if rule not in self.hits][: self.left]
         if new:
             self.left -= len(new)
-            samples = [self.mixer.mixed(self.mixer.space.conditions(rule)) for rule in new]
+            samples = [self.sample.mixed(self.sample.space.conditions(rule)) for rule in new]
             answers = self.holds(np.vstack(samples)).reshape(len(new), -1)
             self.hits.update(zip(new, answers, strict=True))
         return [rule for rule in dict.fromkeys(rules) if rule in self.hits]
 
     def _true_to_real_rows(self, rule: Rule) -> bool:
-        hits = self.real_hits[meeting(self.mixer.space.conditions(rule), self.real)]
+        hits = self.real_hits[meeting(self.sample.space.conditions(rule), self.real)]
         return bool(hits.sum() >= self.real_bar * len(hits))
 
     def _precision(self, rule: Rule) -> float:
@@ -57,7 +62,8 @@ class Search:
         return self._precision(rule) >= bar and self._true_to_real_rows(rule)
 
     def _grow(self, bar: float) -> Rule:
-        beam, breadth, plenty = self._judge([()]), self.mixer.space.breadth, self.left
+        """Tighten the most precise rules by one condition at a time, until one passes."""
+        beam, breadth, plenty = self._judge([()]), self.sample.space.breadth, self.left
         while beam:
             passing = [rule for rule in self.hits if self._passes(rule, bar)]
             if passing:
@@ -70,6 +76,7 @@ class Search:
                 [new for rule in parents for new in self._children(rule, bar, count)]
             )
             gain = max(map(self._precision, tried), default=0.0) - reached
+            # No limit helps much, so try holding a whole column still.
             if reached < bar and gain < _LEAST_GAIN * min(reached, 1 - reached) + 1e-9:
                 tried = self._judge(self._pinned(beam[0])[:count]) + tried
             beam = sorted(tried, key=self._precision, reverse=True)[: 1 if thrifty else _BEAM]
@@ -84,16 +91,16 @@ class Search:
         if self.left < 2:
             return []
         self.left -= 1
-        space, rng = self.mixer.space, np.random.default_rng(self.mixer.seed)
-        failing = self.mixer.mixed(space.conditions(rule))[~self.hits[rule]]
-        rows = failing[np.arange(len(self.mixer.rows)) % len(failing)]
+        space, rng = self.sample.space, np.random.default_rng(self.sample.seed)
+        failing = self.sample.mixed(space.conditions(rule))[~self.hits[rule]]
+        rows = failing[np.arange(len(self.sample.rows)) % len(failing)]
         rate = rng.random((len(rows), 1))
-        taken = rng.random(rows.shape) < rate
+        taken = rng.random(rows.shape)[:, space.unit] < rate
         hits = self.holds(np.where(taken, space.row, rows))
         helps = (hits - hits.mean()) @ (taken - rate)
         pinned: dict[int, Rule] = {}
         for at, ladder in enumerate(space.ladders):
-            column = ladder.loosest.position
+            column = space.unit[ladder.loosest.position]
             pinned[column] = with_rung(pinned.get(column, rule), at, len(ladder.shares) - 1)
         return [
             pinned[at] for at in sorted(pinned, key=lambda at: -helps[at]) if pinned[at] != rule
@@ -101,13 +108,13 @@ class Search:
 
     def _children(self, rule: Rule, bar: float, count: int) -> list[Rule]:
         """The most promising ways to tighten a rule, judged on rows whose answers are known."""
-        space, hits = self.mixer.space, self.hits[rule]
+        space, hits = self.sample.space, self.hits[rule]
         conditions = space.conditions(rule)
         if hits.mean() >= bar:  # so it is the real rows that it fails on
             met = meeting(conditions, self.real)
             reached, hits = space.reached(self.real[met]), self.real_hits[met]
         else:
-            reached = self.mixer.reached(conditions)
+            reached = self.sample.reached(conditions)
         rungs, current = np.arange(space.heights.max(initial=1)), np.zeros(len(reached), np.intp)
         for at, rung in rule:
             current[at] = rung
@@ -115,13 +122,13 @@ class Search:
         tighter = (rungs > current[:, None]) & (rungs < space.heights[:, None])
         # A rung that shuts out no failure is no use, and one that no row meets is a long shot.
         useful = tighter & (counts - wins < len(hits) - hits.sum())
-        promise = np.where(useful, _cautious(wins, counts), -1.0)
+        promise = np.where(useful, wilson_interval(wins, counts, _WILSON_Z)[0], -1.0)
         order = np.argsort(-promise.max(axis=1), kind="stable")[: useful.any(axis=1).sum()]
         return [with_rung(rule, at, int(promise[at].argmax())) for at in order[:count].tolist()]
 
     def _loosen(self, rule: Rule, bar: float) -> Rule:
         """Drop what is not needed, then widen the limits by ever smaller factors."""
-        ladders = self.mixer.space.ladders
+        ladders = self.sample.space.ladders
         factors = {at: math.inf for at, _ in rule}
         while factors:
             before, moves = dict(rule), {}
@@ -147,7 +154,7 @@ class Search:
 
         It takes two calls of the model, since a call can cost more than the rows in it.
         """
-        breadth, precision = self.mixer.space.breadth, self._precision(rule)
+        breadth, precision = self.sample.space.breadth, self._precision(rule)
         alone = {with_rung(rule, at, rung): at for at, rung in moves.items()}
         tried = self._judge([each for each in alone if self._true_to_real_rows(each)])
         loss = {
@@ -167,9 +174,3 @@ def _at_or_above(reached: Ints, rungs: int) -> Ints:
     cells = reached + rungs * np.arange(len(reached))[:, None]
     counts = np.bincount(cells.ravel(), minlength=len(reached) * rungs).reshape(-1, rungs)
     return np.asarray(counts[:, ::-1].cumsum(axis=1)[:, ::-1])
-
-
-def _cautious(wins: Ints, counts: Ints) -> Floats:
-    """The lower end of Wilson's interval."""
-    spread = np.sqrt(wins * (counts - wins) / np.maximum(counts, 1) + _CAUTION**2 / 4)
-    return np.asarray((wins + _CAUTION**2 / 2 - _CAUTION * spread) / (counts + _CAUTION**2))

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._audit import data_checks, explanation_checks
+from whyfit._audit.manipulation import manipulation
+from whyfit._audit.protected import RealRows, protected_check, read_truth
+from whyfit._audit.result import Audit
 from whyfit._checks import seed, suggestion
-from whyfit._model.predictor import Predictor, bind
+from whyfit._estimates import labels_of, one_each, repeats_in
+from whyfit._masking.background import reference_clusters
+from whyfit._masking.players import players_of
 from whyfit._parallel import serial_blas
-from whyfit._removal.players import players_of
-from whyfit._removal.record import provenance_of
-from whyfit._results.audit import Audit
-from whyfit._review import data_checks, explanation_checks
-from whyfit._review.manipulation import manipulation
-from whyfit._review.off_manifold import off_manifold
-from whyfit._review.protected import protected_check, read_truth
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._table import Schema, Table, read_table, read_vector, warn_if_reordered
 
 _REAL_ROWS = 2000
@@ -32,7 +33,8 @@ def audit(
 ) -> Audit:
     """Check whether a model's explanations can be trusted, and how it treats protected groups.
 
-    Each check passes, warns or fails, and says what it found and what to do.
+    Each check passes, warns or fails, and says what it found and what to do. One that has nothing
+    to examine is skipped, and says why. A customer with several rows counts once.
 
     - ``additivity``: the effects add up to a fresh prediction.
     - ``brute_force``: on a reduced problem they equal Shapley's formula.
@@ -71,22 +73,33 @@ def audit(
     >>> checks["additivity"].status, checks["protected"].status
     ('pass', 'fail')
     """
-    chosen = seed(random_state)
     model, table = bind(p).read(X)
-    schema, values = model.schema, table.values
     truth = None if y is None else read_truth(model, read_vector(y, len(table)))
     warn_if_reordered(table.index, model.notes, y=y)
-    watched = protected_columns(X, table, protected)
+    customers = labels_of(repeats_in(X, table), len(table))
+    rows = RealRows(table.values, customers, truth, protected_columns(X, table, protected))
+    return run_checks(p, model, rows, groups, seed(random_state))
+
+
+def run_checks(
+    p: Predictor, model: BoundModel, rows: RealRows, groups: Any, seed: int, made_up: bool = False
+) -> Audit:
+    """Reference rows that are `made_up` can be a background, but are no evidence of real rows."""
+    schema, values = model.schema, rows.values
     players = players_of(schema, groups, model.data, model.notes)
-    source = values if len(values) >= min(_ENOUGH_ROWS, len(model.data)) else model.data
+    # Copies of a row would make every other row look far from the data.
+    sources = [values[one_each(rows.customers, seed)]]
+    if not made_up and not np.array_equal(values, model.data, equal_nan=True):
+        sources.append(model.data[one_each(reference_clusters(model), seed)])
+    source = sources[0] if len(sources[0]) >= min(_ENOUGH_ROWS, len(sources[-1])) else sources[-1]
     count = int(np.clip(_MOST_CELLS // len(schema), _ENOUGH_ROWS, _REAL_ROWS))
-    real = source[np.random.default_rng(chosen).permutation(len(source))[:count]]
-    if source is not values:
+    real = source[np.random.default_rng(seed).permutation(len(source))[:count]]
+    if source is not sources[0]:
         model.notes.add(
             "With few rows to audit, the correlation and off_manifold checks used the reference "
             "data."
         )
-    trial = explanation_checks.run_trial(p, model, values, players, chosen)
+    trial = explanation_checks.run_trial(p, model, values, players, seed)
     checks = {
         "additivity": explanation_checks.additivity(trial),
         "brute_force": explanation_checks.brute_force(trial),
@@ -97,10 +110,10 @@ def audit(
         checks["correlation"] = data_checks.correlation(
             schema, len(real), players, found, trial.reliance
         )
-        checks["off_manifold"] = off_manifold(model, real, players, found, chosen)
-    checks["manipulation"] = manipulation(model, values, chosen)
-    checks["protected"] = protected_check(model, values, truth, watched, trial.reliance, chosen)
-    return Audit(checks, provenance_of(model, "audit", exact=False, seed=chosen))
+        checks["off_manifold"] = data_checks.off_manifold(model, real, players, found, seed)
+    checks["manipulation"] = manipulation(model, sources, seed)
+    checks["protected"] = protected_check(model, rows, trial.reliance, seed)
+    return Audit(checks, provenance_of(model, "audit", exact=False, seed=seed))
 
 
 def protected_columns(X: Any, table: Table, protected: Any) -> Table | None:

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Floats, Ints
-from whyfit._attribution.shapley import shapley
+from whyfit._arrays import Floats, Ints, differs
+from whyfit._audit.data_checks import skipped
+from whyfit._audit.result import Check
 from whyfit._checks import counted, listing
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor
-from whyfit._model.structure import Unreadable
-from whyfit._removal.background import sample_rows
-from whyfit._removal.players import Players
+from whyfit._estimates import halves
+from whyfit._masking.background import sample_rows
+from whyfit._masking.players import Players
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.routing import choose_route
 from whyfit._results.attribution import Attribution
-from whyfit._results.audit import Check
+from whyfit._shapley.shapley import shapley
 from whyfit._table import Table, show_number
 
 _ROWS, _BACKGROUND = 50, 300
@@ -27,6 +29,10 @@ _UNSTEADY = (
     "Most likely the model answers differently from call to call, or according to which rows are "
     "sent together. Fix its seed, switch off dropout, and fit any scaling beforehand; until then "
     "no explanation of it can be trusted."
+)
+_NOTHING_DIFFERS = (
+    "the rows that were tried are the same as the reference rows, so there are no effects. Give "
+    "the predictor a sample of real rows."
 )
 
 
@@ -48,39 +54,28 @@ class Trial:
 def run_trial(
     p: Predictor, model: BoundModel, values: Floats, players: Players, seed: int
 ) -> Trial:
+    """Explain a sample twice, with fewer rows and players where the model is a black box."""
     count, most, named, sizes, joined = _ROWS, _BACKGROUND, len(players), None, players
     options: dict[str, Any] = {}
-    if not _adds_up(model, values[:_ROWS]):
+    structure = choose_route(model, values[:_ROWS], quiet=True).structure
+    if structure is None or not structure.link.is_identity:
         pairs = min(_PREDICTIONS, _CELLS // len(model.schema)) // min(_COALITIONS, 2**named)
         most = int(np.clip(pairs // 8, 16, _BACKGROUND))
         count, options = int(np.clip(pairs // most, 3, _ROWS)), {"budget": _COALITIONS}
         if named > _PLAYERS:
             sizes = _sensitivity(model, values, players, seed)
             joined, named = _strongest(players, sizes, _PLAYERS - 1), _PLAYERS - 1
-    order = np.random.default_rng([seed, 1]).permutation(len(model.data))[: 2 * most]
-    first, second = model.data[order[::2]], model.data[order[1::2]]
-    halves = first, second if len(second) else first
+    first, second = (model.data[h[:most]] for h in halves(np.arange(len(model.data)), [seed, 1]))
+    backgrounds = first, second if len(second) else first
     rows = sample_rows(values, count, seed)
     one, other = (
         _explain(p, model, rows, half, joined, seed + at, **options)
-        for at, half in enumerate(halves)
+        for at, half in enumerate(backgrounds)
     )
     if sizes is None:
         sizes = np.abs(np.vstack([one.values, other.values])).mean(axis=0)
     reliance = (sizes / (sizes.sum() or 1.0))[players.of_column]
-    return Trial(p, model, rows, joined, named, halves, (one, other), reliance, seed)
-
-
-def _adds_up(model: BoundModel, rows: Floats) -> bool:
-    """Whether the quick linear or tree route is open."""
-    for read in (model.read_linear, model.read_trees):
-        try:
-            structure = read()
-            model.verify(structure, rows)
-        except Unreadable:
-            continue
-        return structure.link.is_identity
-    return False
+    return Trial(p, model, rows, joined, named, backgrounds, (one, other), reliance, seed)
 
 
 def _sensitivity(model: BoundModel, values: Floats, players: Players, seed: int) -> Floats:
@@ -148,7 +143,12 @@ def _rounding(predictions: Floats) -> float:
     return float(1e-5 * np.abs(predictions).max() + 1e-4 * np.ptp(predictions))
 
 
+def _nothing_differs(rows: Floats, background: Floats) -> bool:
+    return not differs(np.vstack([rows, background]), rows[0]).any()
+
+
 def additivity(trial: Trial) -> Check:
+    """The baseline and the effects must sum to the prediction (the efficiency axiom)."""
     why, model = trial.runs[0], trial.model
     # Fresh calls in other company, so that a model which depends on its batch shows itself.
     said = model.predict(np.vstack([trial.rows, trial.halves[0]]))
@@ -161,6 +161,8 @@ def additivity(trial: Trial) -> Check:
     ]
     gap = float(np.abs(np.concatenate(gaps)).max())
     rows, figures = counted(len(why), "row"), {"largest_gap": gap}
+    if gap <= _rounding(said) and _nothing_differs(trial.rows, trial.halves[0]):
+        return skipped(_NOTHING_DIFFERS)
     if gap <= _rounding(said):
         text = (
             f"On {rows}, the baseline and the columns' effects add up to the model's own "
@@ -175,6 +177,7 @@ def additivity(trial: Trial) -> Check:
 
 
 def brute_force(trial: Trial) -> Check:
+    """On a few rows and players, the route in use must agree with Shapley's formula."""
     model, first = trial.model, trial.runs[0]
     is_sampled = not first.provenance.exact
     sizes = np.abs(first.values).mean(axis=0)[_seats(first, trial.players)]
@@ -190,6 +193,8 @@ def brute_force(trial: Trial) -> Check:
     problem = f"{counted(len(rows), 'row')} and {counted(len(players), 'column')}"
     problem += " or groups" * (len(players) < len(model.schema))
     figures = {"largest_gap": gap, "algorithm": route}
+    if not missed.any() and _nothing_differs(rows, background):
+        return skipped(_NOTHING_DIFFERS)
     if missed.mean() <= (0.1 if is_sampled else 0):
         within = ", within their error bars" if is_sampled else ""
         text = (
@@ -230,13 +235,16 @@ def _by_definition(
 
 
 def stability(trial: Trial) -> Check:
-    if len(trial.model.data) < 2:
-        text = "Not checked: the predictor has one reference row. Give it a sample of real rows."
-        return Check("warn", text)
+    """The top reasons must survive another seed and another background."""
+    if _nothing_differs(*trial.halves):
+        return skipped("the reference rows are all the same. Give the predictor a real sample.")
     one, other = (why.values[:, _seats(why, trial.players)[: trial.named]] for why in trial.runs)
     (top, lost), (other_top, other_lost) = _lost(one, other), _lost(other, one)
+    largest = max(np.abs(one).max(), np.abs(other).max())
+    if largest <= 1e-12 * np.abs(trial.runs[0].prediction).max():
+        return skipped("no column moved a prediction, so there are no reasons to compare.")
     losses = lost.sum(axis=0) + other_lost.sum(axis=0)
-    kept = float(1 - losses.sum() / max(1, top.sum() + other_top.sum()))
+    kept = float(1 - losses.sum() / (top.sum() + other_top.sum()))
     text = (
         f"{kept:.0%} of the top {min(_TOP, trial.named)} reasons of {counted(len(one), 'row')} "
         f"hold when the seed and the background ({counted(len(trial.halves[0]), 'row')}) change."

@@ -1,13 +1,12 @@
 """Whether the model follows one rule on real rows and another on made-up ones.
 
-An imitator learns the model from real rows, and another from made-up rows. An honest model may
+A surrogate learns the model from real rows, and another from made-up rows. An honest model may
 surprise the first, since made-up rows go where real ones never do. But they also surround the real
 ones, so it does not surprise the second as well.
 """
 
 import contextlib
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +14,13 @@ import numpy as np
 from scipy import stats
 from sklearn.ensemble import ExtraTreesRegressor
 
-from whyfit._arrays import Floats, Ints
-from whyfit._model.bound import BoundModel
-from whyfit._model.structure import LinearModel, TreeModel, Unreadable
-from whyfit._results.audit import Check
-from whyfit._review import synthetic
-from whyfit._review.data_checks import too_few
+from whyfit._arrays import Floats, Ints, differs
+from whyfit._audit import synthetic
+from whyfit._audit.data_checks import skipped, too_few
+from whyfit._audit.result import Check
+from whyfit._estimates import standard_error
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.routing import choose_route
 
 _FEWEST_ROWS = 100
 _ROWS, _CELLS = 1200, 100_000
@@ -33,12 +33,12 @@ _COORDINATES = 16
 _WARN, _FAIL = 0.4, 0.9
 
 
-class _Imitator(NamedTuple):
+class _Surrogate(NamedTuple):
     forest: ExtraTreesRegressor
     used: Ints
 
     @classmethod
-    def of(cls, points: Floats, target: Floats, seed: int) -> "_Imitator":
+    def of(cls, points: Floats, target: Floats, seed: int) -> "_Surrogate":
         centred = points - points.mean(axis=0)
         likeness = np.abs(target @ centred) / (np.linalg.norm(centred, axis=0) + 1e-12)
         used = np.argsort(-likeness, kind="stable")[:_COORDINATES]
@@ -59,38 +59,28 @@ class _Finding(NamedTuple):
     column: str | None
 
 
-def manipulation(model: BoundModel, values: Floats, seed: int) -> Check:
-    """Both `values` and the predictor's data are tried: a disguise may know only one as real."""
+def manipulation(model: BoundModel, sources: list[Floats], seed: int) -> Check:
+    """Each of the `sources` of real rows is tried, since a disguise may know only one as real."""
     generator = np.random.default_rng([seed, 4])
     count = int(np.clip(_CELLS // len(model.schema), 3 * _FEWEST_ROWS, _ROWS))
-    same = np.array_equal(values, model.data, equal_nan=True)
-    pools = [
-        rows[generator.permutation(len(rows))[:count]]
-        for rows in ([values] if same else [values, model.data])
-    ]
+    pools = [rows[generator.permutation(len(rows))[:count]] for rows in sources]
+    most = max(map(len, pools))
     tried = np.vstack(
         [rows for pool in pools for rows in (pool, synthetic.shuffled(pool, generator))]
     )
-    if _reproduces(model, model.read_linear, tried):
+    varies = differs(tried, tried[0]).any()
+    if varies and choose_route(model, tried, only="linear", quiet=True).structure:
         text = "One linear formula gives the model's answers on real and made-up rows alike."
         return Check("pass", f"{text} Nothing to do.", {"gap": 0.0})
-    if max(map(len, pools)) < _FEWEST_ROWS:
-        return too_few(max(map(len, pools)), _FEWEST_ROWS)
-    is_opaque = not _reproduces(model, model.read_trees, tried[:_FEWEST_ROWS])
+    if most < _FEWEST_ROWS:
+        return too_few(most, _FEWEST_ROWS)
+    if not varies:
+        return skipped("the real rows are all the same, so no others can be made from them.")
+    is_opaque = not choose_route(model, tried[:_FEWEST_ROWS], only="tree", quiet=True).structure
     findings = [
         _compare(model, real, is_opaque, seed) for real in pools if len(real) >= _FEWEST_ROWS
     ]
     return _verdict(*max(findings, key=lambda finding: finding.gap))
-
-
-def _reproduces(
-    model: BoundModel, read: Callable[[], TreeModel | LinearModel], rows: Floats
-) -> bool:
-    try:
-        model.verify(read(), rows)
-    except Unreadable:
-        return False
-    return True
 
 
 def _asked(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> tuple[Floats, Floats]:
@@ -122,18 +112,20 @@ def _compare(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> _Fi
     said = np.round(said / (np.abs(said[: len(real)]).max() or 1.0), 12)
     targets = stats.rankdata(said.reshape(-1, len(real)), axis=1) / len(real)
     cut = 2 * len(real) // 3
-    imitators = [_Imitator.of(x[:cut], y[:cut], seed) for x, y in zip(points, targets, strict=True)]
+    surrogates = [
+        _Surrogate.of(x[:cut], y[:cut], seed) for x, y in zip(points, targets, strict=True)
+    ]
 
-    def surprise(teacher: int, pupil: int) -> float:
+    def surprise(trained_on: int, tested_on: int) -> float:
         """A low bound on the error that comes of having learned from the wrong kind of row."""
-        held = points[pupil, cut:], targets[pupil, cut:]
-        extra = imitators[teacher].errors(*held) - imitators[pupil].errors(*held)
-        spread = max(targets[teacher].var(), targets[pupil].var(), 1e-12)
-        return float((extra.mean() - 2 * extra.std() / np.sqrt(len(extra))) / spread)
+        held = points[tested_on, cut:], targets[tested_on, cut:]
+        extra = surrogates[trained_on].errors(*held) - surrogates[tested_on].errors(*held)
+        spread = max(targets[trained_on].var(), targets[tested_on].var(), 1e-12)
+        return float((extra.mean() - 2 * standard_error(extra, widen="none")) / spread)
 
     gaps = [max(0.0, min(surprise(0, kind), surprise(kind, 0))) for kind in range(1, len(points))]
     worst = int(np.argmax(gaps))
-    hidden = imitators[0].reliance(owners) - imitators[worst + 1].reliance(owners)
+    hidden = surrogates[0].reliance(owners) - surrogates[worst + 1].reliance(owners)
     column = model.schema.names[hidden.argmax()] if hidden.max() > 0.2 else None
     return _Finding(gaps[worst], _KINDS[worst], column)
 

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from whyfit._draw import style
+from whyfit._plots import style
 
-_COLOURS = {"pass": style.DOWN, "warn": "#8A6100", "fail": "#B03A00"}
+_COLOURS = {"pass": style.DOWN, "warn": "#8A6100", "fail": "#B03A00", "skip": style.MUTED}
 _POINTS_PER_LETTER = 4.7
 
 

@@ -1,18 +1,23 @@
 """Reliance on protected columns, and how the decisions on real rows fall across their groups."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Array, Floats, Ints, differs
+from whyfit._audit.data_checks import skipped
+from whyfit._audit.result import Check, Status
 from whyfit._checks import listing
-from whyfit._model.bound import BoundModel
-from whyfit._model.decisions import decided_classes
-from whyfit._removal.association import association_matrix
-from whyfit._removal.players import STRONG
-from whyfit._results.audit import Check, Status
+from whyfit._estimates import one_each
+from whyfit._masking.association import association_matrix
+from whyfit._masking.players import STRONG
+from whyfit._predictor.bound import BoundModel, quantity_of
+from whyfit._predictor.decisions import decided_classes
 from whyfit._table import Column, Schema, Table, show_number
+from whyfit._table.dummies import dummy_sets
+from whyfit._table.privacy import FEWEST_ROWS
 
 _FEWEST_IN_GROUP = 10
 _MOST_VALUES = 6  # a number with more is cut into quarters
@@ -20,6 +25,15 @@ _ROWS_SWAPPED = 2000
 _FOUR_FIFTHS = 0.8
 _LARGE_GAP = 0.5  # between groups' mean predictions, in standard deviations
 _COLUMNS_SEARCHED = 100
+_ROWS_MATCHED, _FEWEST_MATCHES = 5000, 15
+_WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "skip", "pass")
+
+
+class RealRows(NamedTuple):
+    values: Floats  # the model's columns
+    customers: Ints
+    truth: Floats | None
+    watched: Table | None  # the protected columns; the model need not take them
 
 
 class _Outcomes(NamedTuple):
@@ -43,41 +57,58 @@ def read_truth(model: BoundModel, y: Array) -> Floats:
     raise ValueError(f"y must hold {wanted}; got {listing(dict.fromkeys(y.tolist()), 5)}.")
 
 
-def protected_check(
-    model: BoundModel,
-    values: Floats,
-    truth: Floats | None,
-    watched: Table | None,
-    reliance: Floats,
-    seed: int,
-) -> Check:
-    """`watched` holds the protected columns of the same rows; the model need not take them."""
-    if watched is None:
-        text = (
-            "No column was named as protected, so none was examined. If the data hold any, such "
-            "as sex or age, list them as protected = [...] in the --columns file, or in Python "
-            "pass protected=[...]."
+def protected_check(model: BoundModel, rows: RealRows, reliance: Floats, seed: int) -> Check:
+    """Warn if a protected column moves predictions or its groups fare unequally; fail if both."""
+    if rows.watched is None:
+        return skipped(
+            "no column was named as protected. If the data hold any, such as sex or age, list "
+            "them as protected = [...] in the --columns file, or in Python pass protected=[...]."
         )
-        return Check("pass", text)
-    outcomes = _outcomes(model, values, truth)
+    values, outcomes = rows.values, _outcomes(model, rows.values, rows.truth)
     statuses, texts, figures = set(), [], {}
-    for column, cells in zip(watched.schema.columns, watched.values.T, strict=True):
-        moved, use = _use(model, values, column.name, seed)
-        groups = _groups(column, cells, outcomes)
-        unequal, rates = _comparison(groups, outcomes)
+    for column, cells in zip(rows.watched.schema.columns, rows.watched.values.T, strict=True):
+        carriers = carriers_of(column.name, cells, Table(values, model.schema), rows.customers)
+        moved, use = _use(model, values, column.name, carriers, seed)
+        groups, sizes = _groups(column, cells, rows.customers, outcomes)
+        unequal, rates = _comparison(groups, sizes, outcomes)
         texts += [use, rates]
         if unequal and not moved:
             texts.append(_proxy(model.schema, values, column, cells, reliance))
-        status: Status = "fail" if moved and unequal else "warn"
-        statuses.add("pass" if not moved and unequal is False else status)
+        if moved or unequal:
+            statuses.add("fail" if moved and unequal else "warn")
+        else:
+            statuses.add("skip" if unequal is None else "pass")
         figures[column.name] = {"reliance": moved, "groups": groups}
-    worst: Status = "fail" if "fail" in statuses else "warn" if "warn" in statuses else "pass"
+    worst = next(status for status in _WORST_FIRST if status in statuses)
     cure = (
         "Have someone who knows the law that applies review this before the model is used. "
         "Dropping a column does not help if others stand in for it."
     )
-    texts.append("Nothing to do." if worst == "pass" else cure)
+    texts.append({"pass": "Nothing to do.", "skip": "Pass more rows."}.get(worst, cure))
     return Check(worst, " ".join(filter(None, texts)), figures)
+
+
+def carriers_of(name: str, cells: Floats, table: Table, customers: Ints) -> list[int]:
+    """The table's columns that are the protected one or are made from it, such as its dummies."""
+    rows = one_each(customers)[:_ROWS_MATCHED]
+    rows = rows[np.argsort(cells[rows], kind="stable")]
+    alike = cells[rows[1:]] == cells[rows[:-1]]
+    one, other = table.values[rows[1:][alike]], table.values[rows[:-1][alike]]
+    # Customers who agree in the protected column always agree in a column that is made from it.
+    made = np.zeros(len(table.schema), bool)
+    if len(one) >= _FEWEST_MATCHES:
+        made[:] = ~differs(one, other).any(axis=0) & differs(one, one[0]).any(axis=0)
+    dummy = re.compile(re.escape(name) + r"[\W_].+", re.IGNORECASE)
+
+    def is_named_dummy(at: int) -> bool:
+        own = table.values[:, at]
+        return bool(dummy.fullmatch(table.schema.names[at]) and np.isin(own, (0, 1)).all())
+
+    names = enumerate(table.schema.names)
+    found = {at for at, own in names if own == name or made[at] or is_named_dummy(at)}
+    # A dummy that stays 0 would still let a row move between the other levels of its category.
+    sets = [members.tolist() for members in dummy_sets(table.schema, table.values)] if found else []
+    return sorted(found.union(*(members for members in sets if not found.isdisjoint(members))))
 
 
 def _outcomes(model: BoundModel, values: Floats, truth: Floats | None) -> _Outcomes:
@@ -91,24 +122,31 @@ def _outcomes(model: BoundModel, values: Floats, truth: Floats | None) -> _Outco
     return _Outcomes(said, truth, False, "the mean prediction")
 
 
-def _use(model: BoundModel, values: Floats, name: str, seed: int) -> tuple[float, str]:
+def _use(
+    model: BoundModel, values: Floats, name: str, carriers: list[int], seed: int
+) -> tuple[float, str]:
     """The mean change in the prediction when only this column changes, and that in words."""
-    if name not in model.schema.names:
+    if not carriers:
         return 0.0, f"The model is not given {name!r}."
+    donors = np.vstack([values[:, carriers], model.data[:, carriers]])
+    if not differs(donors, donors[0]).any():
+        return 0.0, f"Every row has the same {name!r}, so its use could not be tried."
     if len(model.adapter.classes) > 2 and "probability" in model.adapter.available_units:
         model = model.in_units("probability")  # one class's raw score hides a use by the others
-    at, generator = model.schema.position(name), np.random.default_rng([seed, 5])
+    generator = np.random.default_rng([seed, 5])
     rows = values[generator.integers(len(values), size=min(_ROWS_SWAPPED, 20 * len(values)))]
     swapped = rows.copy()
-    swapped[:, at] = generator.choice(np.append(values[:, at], model.data[:, at]), len(rows))
+    swapped[:, carriers] = generator.choice(donors, len(rows))
     own = model.predict(rows)
     moved = float(np.abs(model.predict(swapped) - own).mean())
     if moved <= 1e-9 * np.abs(own).max():
         return 0.0, f"Changing {name!r} alone never moved a prediction."
-    text = f"The model uses {name!r}: giving a row another's value moves its prediction"
+    others = [model.schema.names[at] for at in carriers if model.schema.names[at] != name]
+    through = f" (counting {listing(others, 4)}, made from it)" if others else ""
+    text = f"The model uses {name!r}{through}: giving a row another's value moves its prediction"
     text += f" by {show_number(moved, 2)} on average"
     if model.units != "prediction":
-        text += f" (in {model.units.replace('_', '-')} units)"
+        text += f" ({quantity_of(model)})"
     if model.adapter.classes:
         changed = (decided_classes(model, swapped) != decided_classes(model, rows)).mean()
         text += f", and changes {changed:.1%} of decisions"
@@ -130,26 +168,40 @@ def _bands(column: Column, cells: Floats) -> tuple[Ints, list[str]]:
     return np.where(gaps, len(cuts), np.searchsorted(cuts, cells)), [*names, "missing"]
 
 
-def _groups(column: Column, cells: Floats, outcomes: _Outcomes) -> dict[str, dict[str, Any]]:
+def _groups(
+    column: Column, cells: Floats, customers: Ints, outcomes: _Outcomes
+) -> tuple[dict[str, dict[str, Any]], dict[str, float]]:
+    """Each group's figures, and how many independent rows it is worth.
+
+    A group of a few customers is left out: its name and its figures would point at them.
+    """
     group, names = _bands(column, cells)
-    counts = np.bincount(group)
+    counts, width = np.bincount(group), customers.max() + 1
+    pairs, own_rows = np.unique(group * width + customers, return_counts=True)
+    people, squares = np.bincount(pairs // width), np.bincount(pairs // width, own_rows**2)
     parts = {"model": outcomes.said}
     if outcomes.actual is not None:
         parts |= {"actual": outcomes.actual, "error": np.abs(outcomes.said - outcomes.actual)}
     sums = {key: np.bincount(group, part) for key, part in parts.items()}
-    return {
+    shown = np.flatnonzero(people >= FEWEST_ROWS)
+    figures = {
         names[at]: {"rows": int(counts[at])} | {k: float(sums[k][at] / counts[at]) for k in sums}
-        for at in np.flatnonzero(counts)
+        for at in shown
     }
+    # Kish's effective size, which takes a customer's rows to say the same thing.
+    compared = shown[people[shown] >= _FEWEST_IN_GROUP]
+    return figures, {names[at]: float(counts[at] ** 2 / squares[at]) for at in compared}
 
 
-def _comparison(groups: dict[str, dict[str, Any]], outcomes: _Outcomes) -> tuple[bool | None, str]:
+def _comparison(
+    groups: dict[str, dict[str, Any]], sizes: dict[str, float], outcomes: _Outcomes
+) -> tuple[bool | None, str]:
     """Whether two groups differ by much, and by more than chance; None if none can be compared."""
-    names = [name for name, group in groups.items() if group["rows"] >= _FEWEST_IN_GROUP]
-    if len(names) < 2:
-        return None, f"Its groups were not compared: that takes two of {_FEWEST_IN_GROUP} rows."
-    names = sorted(names, key=lambda name: -groups[name]["rows"])[:100]
-    means, rows = (np.array([groups[name][key] for name in names]) for key in ("model", "rows"))
+    if len(sizes) < 2:
+        needed = f"two with {_FEWEST_IN_GROUP} independent rows each"
+        return None, f"Its groups were not compared: that takes {needed}."
+    names = sorted(sizes, key=lambda name: -sizes[name])[:100]
+    means, rows = np.array([(groups[name]["model"], sizes[name]) for name in names]).T
     gaps, spread = means[:, None] - means, float(outcomes.said.std()) or 1.0
     scores = gaps / (spread * np.sqrt(1 / rows[:, None] + 1 / rows))
     large = gaps > _LARGE_GAP * spread
@@ -158,6 +210,7 @@ def _comparison(groups: dict[str, dict[str, Any]], outcomes: _Outcomes) -> tuple
         large = (means < _FOUR_FIFTHS * means[:, None]) | (
             1 - means[:, None] < _FOUR_FIFTHS * (1 - means)
         )
+    # A z-test of each ordered pair, with Bonferroni's correction.
     clear = large & (scores > -special.ndtri(0.05 / (len(names) * (len(names) - 1))))
     ranking = np.where(clear, gaps, 0) if clear.any() else gaps - np.eye(len(names))
     high, low = (names[at] for at in divmod(int(ranking.argmax()), len(names)))

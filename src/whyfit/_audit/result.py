@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from whyfit._checks import one_of
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    record,
+)
+from whyfit._records.result import Result
 from whyfit._table import make_frame
 
-Status = Literal["pass", "warn", "fail"]
+Status = Literal["pass", "warn", "fail", "skip"]
 
 
-@savable
 @dataclass(frozen=True)
 class Check:
     """What one check found and what to do. `figures` holds the numbers behind the message."""
@@ -25,7 +26,6 @@ class Check:
     figures: Mapping[str, Any] = field(default_factory=dict)
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Result):
     """Checks on a model and its explanations.
@@ -33,8 +33,8 @@ class Audit(Result):
     Attributes
     ----------
     checks
-        By name, an object with a ``status`` (``"pass"``, ``"warn"`` or ``"fail"``), a ``message``,
-        and the ``figures`` that it rests on.
+        By name, an object with a ``status`` (``"pass"``, ``"warn"``, ``"fail"``, or ``"skip"`` if
+        it had nothing to examine), a ``message``, and the ``figures`` that it rests on.
     """
 
     checks: Mapping[str, Check]
@@ -46,7 +46,7 @@ class Audit(Result):
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Draw each check's status beside its main finding, and return the axes."""
-        from whyfit._draw.checklist import checklist
+        from whyfit._audit.plot import checklist
 
         one_of("kind", "checklist" if kind is None else kind, ("checklist",))
         names, statuses, messages = self._overview().values()
@@ -56,6 +56,7 @@ class Audit(Result):
     def _heading(self) -> str:
         counts = Counter(check.status for check in self.checks.values())
         tally = ", ".join(f"{counts[status]} {status}" for status in ("pass", "warn", "fail"))
+        tally += f", {counts['skip']} skipped" * bool(counts["skip"])
         return f"Audit of the {self.provenance.quantity}: {tally}"
 
     def _overview(self) -> Mapping[str, Any]:
@@ -71,3 +72,7 @@ class Audit(Result):
             lines.append(f"{check.status.upper()}  {name}")
             lines.append(textwrap.indent(textwrap.fill(check.message, 92), " " * 6))
         return "\n".join([*lines, *self._cells()[2]])
+
+
+record(Check, "Check", status=Status, message=str, figures=Mapping[str, Any])
+record(Audit, "Audit", checks=Mapping[str, Check], provenance=Provenance)

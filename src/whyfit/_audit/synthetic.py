@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._removal.players import Players
+from whyfit._estimates import Embedding
+from whyfit._masking.players import Players
 from whyfit._table import Schema, typical_row
 
 _LEVELS = 12
@@ -74,22 +75,6 @@ def with_fractions(schema: Schema) -> Schema:
 
 
 def as_points(schema: Schema, real: Floats, rows: Floats) -> tuple[Floats, Ints]:
-    """Coordinates from 0 to 1, and the column of each.
-
-    A number becomes its rank among the `real` rows, and a common level or a gap becomes a flag.
-    """
-    parts, owners = [], []
-    for at, column in enumerate(schema.columns):
-        cells, finite = rows[:, at], real[np.isfinite(real[:, at]), at]
-        distinct, counts = np.unique(finite, return_counts=True)
-        gaps = np.isnan(cells)
-        own = [0.5 * gaps] if gaps.any() else []
-        if column.is_categorical:
-            common = distinct[np.argsort(-counts, kind="stable")[:_LEVELS]]
-            own += [0.5 * (cells == level) for level in common]
-        elif len(distinct):
-            ranks = (np.cumsum(counts) - counts / 2) / len(finite)
-            own.append(np.where(gaps, 0.5, np.interp(cells, distinct, ranks)))
-        parts += own or [np.zeros(len(rows))]
-        owners += [at] * max(1, len(own))
-    return np.column_stack(parts), np.array(owners)
+    """The rows as ranks among the `real` ones and flags for levels; and each one's column."""
+    embedding = Embedding(schema, real, "rank", levels=_LEVELS, flag=0.5)
+    return embedding.of(rows), embedding.owner

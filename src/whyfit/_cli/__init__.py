@@ -1,1 +1,13 @@
-"""The command line: files and flags to calls."""
+"""The `whyfit` command: flags and files in, calls of the library, and files out.
+
+In reading order:
+
+- app.py: the commands and their help. It imports nothing heavy, so that --help is quick.
+- flags.py, description.py: the shared flags, and the TOML file that --columns names.
+- console.py: notes and one-line errors on standard error.
+- screening.py: from a file to the rows and columns that may be modelled, and those held out.
+- models.py: the model that --model names, and the rows that it is compared with.
+- fitting.py, explaining.py, reporting.py: one command each.
+- challenger.py: the boosted trees that a report sets against the linear model.
+- compiling_ahead.py: a second process that shortens the first report.
+"""

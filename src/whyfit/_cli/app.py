@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from whyfit._cli.console import running
 from whyfit._version import __version__
@@ -19,11 +20,29 @@ app = typer.Typer(
 )
 
 
+class _Command(TyperCommand):
+    """Refuses a second value for a flag that takes one, where the parser would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                with running(quiet=True):
+                    raise ValueError(f"{flag.opts[0]} is given more than once; it takes one value.")
+        return super().parse_args(ctx, args)
+
+
 def _option(help: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
 
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
+def _output(help: str) -> Any:
+    return typer.Option("--output", "-o", help=help, metavar="FILE", readable=False)
+
+
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx, xls or ods file.")
+]
 Target = Annotated[str | None, _option("The column to predict.", "COLUMN", "--target", "-t")]
 Model = Annotated[
     Path | None,
@@ -49,16 +68,30 @@ Keep = Annotated[
 Categorical = Annotated[
     list[str] | None, _option("A column whose cells are labels, not amounts. Repeatable.", "COLUMN")
 ]
-Sep = Annotated[str | None, _option("The separator: one character, or 'tab'.", "CHAR")]
+Special = Annotated[
+    list[str] | None,
+    _option(
+        "Values that are codes, not amounts, such as months=-7,-8. Repeatable.", "COLUMN=CODES"
+    ),
+]
+Background = Annotated[
+    Path | None,
+    _option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
+]
+Header = Annotated[
+    str | None,
+    _option(
+        "For a file without a row of names: the names, with commas between, or 'none'.", "NAMES"
+    ),
+]
+Sep = Annotated[str | None, _option("The separator: one character, 'tab' or 'space'.", "CHAR")]
 Decimal = Annotated[str | None, _option("The decimal mark: . or ,", "CHAR")]
 Encoding = Annotated[str | None, _option("The text encoding, if not UTF-8.", "NAME")]
-Sheet = Annotated[str | None, _option("The sheet of an xlsx file.", "NAME")]
+Sheet = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
 DateFormat = Annotated[str | None, _option("How dates are written, such as %d/%m/%Y.", "FORMAT")]
 Seed = Annotated[int, typer.Option(help="The seed for everything that is sampled.", metavar="N")]
 Quiet = Annotated[bool, _option("Show no progress or notes.", None, "--quiet", "-q")]
-Page = Annotated[
-    Path, typer.Option("--output", "-o", help="The HTML file to write.", metavar="FILE")
-]
+Page = Annotated[Path, _output("The HTML file to write.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -83,7 +116,7 @@ def _flags(context: typer.Context) -> Any:
     return Flags.of(context.params)
 
 
-@app.command()
+@app.command(cls=_Command)
 def demo(output: Page = Path("report.html"), quiet: Quiet = False) -> None:
     """Write the report for the bundled table of shop orders."""
     with running(quiet) as notes:
@@ -92,7 +125,7 @@ def demo(output: Page = Path("report.html"), quiet: Quiet = False) -> None:
         reporting.demo(output, notes)
 
 
-@app.command()
+@app.command(cls=_Command)
 def report(
     context: typer.Context,
     data: Data,
@@ -100,6 +133,7 @@ def report(
     output: Page = Path("report.html"),
     rows: Annotated[int, typer.Option(help="How many rows the picker offers.", metavar="N")] = 24,
     model: Model = None,
+    background: Background = None,
     trust_pickle: Trust = False,
     label: Label = None,
     units: Units = None,
@@ -107,6 +141,8 @@ def report(
     drop: Drop = None,
     keep: Keep = None,
     categorical: Categorical = None,
+    special: Special = None,
+    header: Header = None,
     sep: Sep = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -126,14 +162,12 @@ def report(
         reporting.run(_flags(context), output, rows, notes)
 
 
-@app.command()
+@app.command(cls=_Command)
 def fit(
     context: typer.Context,
     data: Data,
     target: Target = None,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The JSON file to write.", metavar="FILE")
-    ] = Path("model.json"),
+    output: Annotated[Path, _output("The JSON file to write.")] = Path("model.json"),
     l1_ratio: Annotated[
         float | None, _option("From 0 (ridge) to 1 (lasso).", "SHARE", "--l1-ratio")
     ] = None,
@@ -146,6 +180,8 @@ def fit(
     drop: Drop = None,
     keep: Keep = None,
     categorical: Categorical = None,
+    special: Special = None,
+    header: Header = None,
     sep: Sep = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -161,16 +197,13 @@ def fit(
         fitting.run(_flags(context), output, l1_ratio, rule, notes)
 
 
-@app.command()
+@app.command(cls=_Command)
 def explain(
     context: typer.Context,
     data: Data,
     model: Model = None,
     output: Annotated[
-        Path | None,
-        _option(
-            "A .csv, .tsv, .json or .parquet file. [default: stdout]", "FILE", "--output", "-o"
-        ),
+        Path | None, _output("A .csv, .tsv, .json or .parquet file. [default: stdout]")
     ] = None,
     form: Annotated[
         str | None,
@@ -178,10 +211,7 @@ def explain(
             "csv, tsv, json or parquet. [default: the file's ending, or csv]", "NAME", "--format"
         ),
     ] = None,
-    background: Annotated[
-        Path | None,
-        _option("Rows to compare with, such as the training table. [default: DATA]", "FILE"),
-    ] = None,
+    background: Background = None,
     ids: Annotated[
         list[str] | None, _option("A column to copy to the output. Repeatable.", "COLUMN", "--id")
     ] = None,
@@ -194,6 +224,7 @@ def explain(
     columns: Columns = None,
     drop: Drop = None,
     categorical: Categorical = None,
+    header: Header = None,
     sep: Sep = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -206,7 +237,7 @@ def explain(
     with running(quiet) as notes:
         from whyfit._cli import explaining
 
-        wanted = explaining.Wanted(output, form, background, tuple(ids or ()), reasons)
+        wanted = explaining.Wanted(output, form, tuple(ids or ()), reasons)
         explaining.run(_flags(context), wanted, notes)
 
 

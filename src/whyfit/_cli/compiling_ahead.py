@@ -1,6 +1,7 @@
 """On a first report, a second process compiles the kernels that are needed last.
 
 numba compiles on one core, and holds a lock meanwhile. The processes meet in its cache on disk.
+On two cores a first `whyfit demo` takes 21 s with this, and 26 s without.
 """
 
 import subprocess
@@ -13,6 +14,7 @@ import numpy as np
 from numba.core import event
 
 import whyfit
+from whyfit._files import cleaning_up
 from whyfit._settings import current
 
 
@@ -31,18 +33,18 @@ class _Starter(event.Listener):  # type: ignore[misc]
     def on_end(self, _: Any) -> None:
         pass
 
+    def stop(self) -> None:
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
 
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
     """Whatever the other process fails to compile is compiled here, as it would be without it."""
     starter = _Starter()
-    try:
-        with event.install_listener("numba:compile", starter):
-            yield
-    finally:
-        if starter.process is not None:
-            starter.process.kill()
-            starter.process.wait()
+    with cleaning_up(starter.stop), event.install_listener("numba:compile", starter):
+        yield
 
 
 def rehearse() -> list[Any]:

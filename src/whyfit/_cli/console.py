@@ -62,6 +62,7 @@ def running(quiet: bool) -> Iterator[ShownNotes]:
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = show_warning
             yield notes
+            sys.stdout.flush()  # a full disk is reported here, not in a traceback on the way out
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

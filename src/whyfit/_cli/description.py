@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from whyfit._checks import suggestion
 from whyfit._cli.flags import Flags
-from whyfit._examples.constraints import Constraints
-from whyfit._review.wording import SECTIONS as WORDING
+from whyfit._counterfactuals.constraints import Constraints
+from whyfit._reasons.wording import SECTIONS as WORDING
 from whyfit._table.files.reader import column_names, find_column, same_column
 
 _SECTIONS = {"protected": list, "groups": dict, "constraints": dict} | dict.fromkeys(WORDING, dict)
@@ -46,6 +46,8 @@ def read_description(
         return _described(_checked(document, _SECTIONS), features, unused, target)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path.name}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path.name} is nested too deeply; no setting needs that.") from None
 
 
 def _checked(table: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:

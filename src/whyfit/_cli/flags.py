@@ -19,6 +19,8 @@ class Flags:
     label: str | None = None
     units: str | None = None
     columns: Path | None = None
+    background: Path | None = None
+    special: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     seed: int = 0
 
@@ -31,10 +33,11 @@ class Flags:
 
         own = picked(cls)
         seed(own["seed"])
-        own |= {name: Path(own[name]) for name in ("data", "model", "columns") if name in own}
+        paths = ("data", "model", "columns", "background")
+        own |= {name: Path(own[name]) for name in paths if name in own}
         return cls(**own, file=FileOptions(**picked(FileOptions)))
 
-    def refuse_overwriting(self, output: Path, *more: Path | None) -> None:
-        for source in (self.data, self.model, self.columns, *more):
+    def refuse_overwriting(self, output: Path) -> None:
+        for source in (self.data, self.model, self.columns, self.background):
             if source and source.exists() and output.exists() and output.samefile(source):
                 raise ValueError(f"{output} is also an input; give another name with -o.")

@@ -1,43 +1,250 @@
-"""The model that --model names, and the predictor that the flags ask for."""
+"""The model that --model names: how it reads a file, and what its rows are compared with."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from whyfit._checks import listing, suggestion
+import numpy as np
+
+from whyfit._checks import Notes, counted, listing, nearest, suggestion
 from whyfit._cli.flags import Flags
-from whyfit._linear.table_model import TableModel
+from whyfit._linear.table.model import TableModel
 from whyfit._loading import load
-from whyfit._model import files
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.recognise import needed_names
+from whyfit._predictor.adapters.recognise import needed_names
+from whyfit._predictor.model_files import loading
+from whyfit._predictor.model_files.booster_columns import ClosedColumn, Evidence, HashedColumn
+from whyfit._predictor.model_files.column_types import known_columns, width_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.structure import Unreadable
+from whyfit._predictor.wrappers import unwrap
+from whyfit._results.attribution import Attribution
+from whyfit._shapley.shapley import shapley
+from whyfit._shapley.tree_shap import training_counts
+from whyfit._table import Column, read_table
+from whyfit._table.files.grid import extra
 from whyfit._table.files.options import FileOptions
+from whyfit._table.files.reader import (
+    column_names,
+    find_column,
+    same_column,
+    stream_file,
+    survey_file,
+)
+from whyfit._table.files.sampling import Sample, sample_parts
+
+_REFERENCE_ROWS = 10_000
+_FEWEST_AS_OWN_REFERENCE = 20
+_BACKGROUND_CURE = "Name rows to compare with, such as the training table, with --background."
 
 
 def open_model(flags: Flags) -> Any:
     if flags.model is None:
         raise ValueError("Name a model with --model. `whyfit fit` makes one from a table.")
-    kind = files.kind_of(flags.model)
+    kind = loading.kind_of(flags.model)
     if kind != "whyfit":
-        return files.open_model(flags.model, kind, flags.trust_pickle)
+        return loading.open_model(flags.model, kind, flags.trust_pickle)
     model = load(flags.model)
     if not isinstance(model, TableModel):
         raise ValueError(f"{flags.model} holds a saved {type(model).__name__}, not a model.")
     return model
 
 
-def options_for(model: Any, options: FileOptions, *also: str) -> FileOptions:
-    """Read the columns that the model takes, and as the kinds that it knows them as."""
-    names = needed_names(model)
-    known = {}
-    if isinstance(model, TableModel):
-        known = {column.name: column for column in model._fitted().schema.columns}
-    return replace(
-        options, only=tuple(dict.fromkeys([*names, *also])) if names else (), known=known
+def options_for(model: Any, flags: Flags, notes: Notes, *also: str) -> FileOptions:
+    """Read the columns that the model takes, as it knows them, and those in `also`."""
+    names = needed_names(model) or _by_position(model, flags, also)
+    extras = [name for name in also if same_column(name, names) is None]
+    options = replace(flags.file, only=tuple(dict.fromkeys([*names, *extras])))
+
+    def texts(wanted: Sequence[str]) -> dict[str, set[str]]:
+        known = {name: Column(name, "category") for name in names}
+        found: dict[str, set[str]] = {name: set() for name in wanted}
+        as_written = replace(options, known=known, verbatim=tuple(extras))
+        for path in filter(None, (flags.data, flags.background)):
+            for part in stream_file(path, as_written, Notes()):
+                for name in found.keys() & set(part):
+                    found[name].update(map(str, part[name].dropna().unique()))
+        return found
+
+    stated = {same_column(name, names) for name in flags.file.categorical}
+    evidence = Evidence(texts, lambda name: _stored_levels(flags, name), stated)
+    known = known_columns(model, names, evidence)
+    if guessed := [name for name in names if name not in known and name not in stated]:
+        notes.add(
+            f"The model does not record what it takes in {listing(guessed, 6)}, so the file's "
+            "cells decide. Name any that hold labels, such as 01, with --categorical."
+        )
+    return replace(options, known=known)
+
+
+def _by_position(model: Any, flags: Flags, also: Sequence[str]) -> list[str]:
+    """The file's names for the columns of a model that was fitted without any."""
+    width, names = width_of(model), column_names(flags.data, flags.file)
+    aside: set[str | None] = {find_column(name, names, "--drop") for name in flags.file.drop}
+    aside |= {same_column(name, names) for name in (*also, flags.target) if name}
+    names = [name for name in names if name not in aside]
+    if width not in (None, len(names)):
+        raise ValueError(
+            f"{flags.data.name} has {counted(len(names), 'column')}: {listing(names)}. The model "
+            f"takes {width}, by position. Give just those, in order, or --drop the others."
+        )
+    return names
+
+
+def _stored_levels(flags: Flags, name: str) -> tuple[Any, ...]:
+    """A column's categories, in their order, if the background is Parquet and stores them."""
+    if flags.background is None or flags.background.suffix.lower() not in (".parquet", ".pq"):
+        return ()
+    with extra("pyarrow.parquet", "parquet").ParquetFile(flags.background) as file:
+        found = find_column(name, file.schema_arrow.names, "--background")
+        dtype = file.read([found]).to_pandas()[found].dtype
+    return tuple(getattr(dtype, "categories", ()))
+
+
+def survey(flags: Flags, notes: Notes, copied: Sequence[str] = ()) -> tuple[Sample, FileOptions]:
+    """Check every cell of the table, and sample its rows. Also the options to stream it with.
+
+    The columns in `copied` that the model does not take are read as they are written.
+    """
+    others = tuple(name for name in copied if same_column(name, flags.file.only) is None)
+    options = replace(flags.file, only=flags.file.only + others, verbatim=others)
+
+    def sample(parts: Iterator[Any], notes: Notes) -> Sample:
+        return sample_parts(_checked(parts, flags, notes), _REFERENCE_ROWS, flags.seed)
+
+    return survey_file(flags.data, options, notes, sample)
+
+
+def _checked(parts: Iterator[Any], flags: Flags, notes: Notes) -> Iterator[Any]:
+    """The file's parts. Cells that the model cannot take or has not met are named."""
+    noted: set[str] = set()
+    for part in parts:
+        if absent := [name for name in flags.file.only if name not in part]:
+            similar = nearest(absent[0], [name for name in part if name not in flags.file.only])
+            raise ValueError(
+                f"{flags.data.name} lacks the column {listing(absent)}, which the model needs. "
+                + (f"Is {absent[0]!r} the one called {similar!r}?" if similar else "Add it.")
+            )
+        for name, known in flags.file.known.items():
+            _refuse_untaken(part[name], known, flags.data)
+            if name not in noted and len(new := _unseen(part[name], known)):
+                noted.add(name)
+                notes.add(
+                    f"{flags.data.name}: column {name!r} has levels that the model was not "
+                    f"fitted on, first {str(new.iloc[0])!r} in row {new.index[0]}."
+                )
+        yield part
+
+
+def _unseen(cells: Any, known: Column) -> Any:
+    listed = known.kind == "category" and known.levels and not known.withheld
+    return cells[cells.notna() & ~cells.isin(known.levels)] if listed else cells[:0]
+
+
+def _refuse_untaken(cells: Any, known: Column, path: Path) -> None:
+    if cells.dtype.kind == "f" and len(bad := cells[np.isinf(cells)]):
+        fault = "is infinite; correct or empty the cell."
+    elif isinstance(known, HashedColumn) and len(bad := cells[cells.isna()]):
+        fault = "is missing, and CatBoost takes no gaps there. Fill it as the training rows were"
+        fault += "." if known.filler is None else f": they have the label {known.filler!r}."
+    elif isinstance(known, ClosedColumn) and len(bad := _unseen(cells, known)):
+        level = str(bad.iloc[0])
+        fault = (
+            f"is {level!r}, and the model takes only the levels that it was fitted on."
+            f"{known.level_hint(level)} Correct the cell, or remove the row."
+        )
+    else:
+        return
+    raise ValueError(f"{path.name}: row {bad.index[0]}, column {known.name!r} {fault}")
+
+
+def read_background(flags: Flags, notes: Notes) -> Sample | None:
+    """The rows that --background names, read with the model's options in `flags.file`."""
+    if flags.background is None:
+        return None
+    return survey(replace(flags, data=flags.background), notes)[0]
+
+
+class Reference(NamedTuple):
+    """What rows are compared with. Only "this file" makes one row's values depend on others."""
+
+    predictor: Predictor
+    source: Literal["background", "training summaries", "training counts", "this file"]
+    sentence: str
+
+    @property
+    def made_up(self) -> bool:
+        return self.source == "training summaries"
+
+    @property
+    def removal(self) -> str:
+        return "tree_path" if self.source == "training counts" else "interventional"
+
+    def shapley(
+        self, X: Any, *, groups: Any = None, random_state: int = 0, label: Any = None
+    ) -> Attribution:
+        p = self.predictor.replace(label=label)
+        if self.source == "training counts":
+            return training_counts.shapley(p, X, groups, random_state)
+        return shapley(p, X, groups=groups, random_state=random_state)
+
+
+def reference(model: Any, data: Any, flags: Flags, background: Sample | None = None) -> Reference:
+    """The first that exists: the background, the model's own record of its training, the file."""
+    if background is not None and flags.background is not None:
+        p = predictor(model, background.frame, flags)
+        return Reference(p, "background", _compared_with(background, flags.background.name))
+    chain = unwrap(model)
+    own = isinstance(chain.final, TableModel) and not chain.steps
+    if not isinstance(data, Sample):
+        data = Sample(data, len(data), 1)
+    if own and (rows := chain.final._reference()) is not None:
+        if not rows.schema.named:
+            rows = rows.to_frame().set_axis(read_table(data.frame).schema.names, axis=1)
+        return Reference(
+            predictor(model, rows, flags),
+            "training summaries",
+            "Rows are compared with the model's training rows, from summaries saved with it.",
+        )
+    p = predictor(model, data.frame, flags)
+    if _has_counts(p):
+        sentence = "Rows are compared with the model's training rows, by the counts in its trees."
+        return Reference(p, "training counts", sentence)
+    if flags.units is not None and _has_counts(predictor(model, data.frame, flags, usual=True)):
+        raise ValueError(
+            f"The model's training counts give no values in {flags.units} units; leave --units "
+            f"out. Or: {_BACKGROUND_CURE}"
+        )
+    if data.rows < _FEWEST_AS_OWN_REFERENCE:
+        raise ValueError(
+            f"The model keeps no record of its training rows, and {flags.data.name} has too few "
+            f"to stand in for them: {counted(data.rows, 'row')}. {_BACKGROUND_CURE}"
+        )
+    sentence = (
+        f"{_compared_with(data, 'the file itself')} The model keeps no usable record of its "
+        f"training rows, so a row's values depend on the others in the file. {_BACKGROUND_CURE}"
     )
+    return Reference(p, "this file", sentence)
 
 
-def predictor(model: Any, data: Any, flags: Flags) -> Predictor:
-    p = Predictor(model, data, units=flags.units)
+def _has_counts(p: Predictor) -> bool:
+    try:
+        training_counts.find_scores(p.replace(label=p.labels[0]) if _needs_label(p) else p)
+    except Unreadable:
+        return False
+    return True
+
+
+def _compared_with(sample: Sample, source: str) -> str:
+    rows = counted(sample.rows, "row")
+    if len(sample.frame) < sample.rows:
+        rows = f"{len(sample.frame):,} rows drawn at random from the {sample.rows:,}"
+    return f"Rows are compared with the average of {rows} of {source}."
+
+
+def predictor(model: Any, data: Any, flags: Flags, usual: bool = False) -> Predictor:
+    """With `usual`, in the model's default units whatever the flags say."""
+    p = Predictor(model, data, units=None if usual else flags.units)
     if flags.label is None:
         return p
     if not p.labels:
@@ -57,9 +264,13 @@ def plain_units(p: Predictor) -> tuple[str, str] | None:
     adapter = bind(p).adapter
     if adapter.probability is not None:
         return "probability", "probability"
-    return ("amount", "prediction") if adapter.link == "exp" else None
+    return None if adapter.link_name is None else ("amount", "prediction")
+
+
+def _needs_label(p: Predictor) -> bool:
+    return bool(p.labels) and p.label is None
 
 
 def require_label(p: Predictor) -> None:
-    if p.labels and p.label is None:
+    if _needs_label(p):
         raise ValueError(f"Say which to explain with --label: one of {listing(p.labels, 20)}.")

@@ -5,27 +5,27 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from whyfit._arrays import Bools
 from whyfit._checks import Notes, counted, refuse_options
-from whyfit._cli import models
+from whyfit._cli import models, screening
 from whyfit._cli.challenger import fit_challenger
 from whyfit._cli.compiling_ahead import compiling_ahead
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description
 from whyfit._cli.fitting import fit_penalised
 from whyfit._cli.flags import Flags
-from whyfit._cli.screening import Labelled, read_for_fitting, read_labelled, read_unlabelled
+from whyfit._cli.screening import Labelled
+from whyfit._estimates import labels_of
 from whyfit._files import writable
 from whyfit._report import page
-from whyfit._report.brief import Brief, Subject, with_columns
+from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
-from whyfit._table import Table, read_table
-from whyfit._table.files.reader import read_file, same_column
+from whyfit._report.rare_levels import RareLevels
+from whyfit._table import Table
+from whyfit._table.repeats import Repeats
 
-_HELD_OUT_EVERY = 5
+_FEWEST_CUSTOMERS = 10
 _CELLS_WORTH_OPENMP = 2_000_000
 
 
@@ -55,26 +55,25 @@ def _openmp_for(table: Table) -> Any:
     return threadpool_limits(1 if table.values.size < _CELLS_WORTH_OPENMP else None, "openmp")
 
 
-def held_out(data: Labelled, seed: int) -> Bools:
-    """A random fifth of the rows, and of each class."""
-    order = np.random.default_rng(seed).permutation(len(data.cells))
-    if data.has_classes:
-        order = order[np.argsort(data.cells[order], kind="stable")]
-    return np.isin(np.arange(len(order)), order[_HELD_OUT_EVERY // 2 :: _HELD_OUT_EVERY])
-
-
 def _brief(
     subjects: tuple[Subject, ...],
-    table: Table,
+    rows: tuple[Table, Repeats | None],
     data: Labelled | None,
+    rare: RareLevels,
     said: Description,
     flags: Flags,
 ) -> Brief:
+    table, repeats = rows
+    # The audit compares the groups of a protected column even if no model is given it.
+    if absent := tuple(name for name in said.protected or () if name not in table.schema.names):
+        table = screening.with_file_columns(flags, table, absent)
     return Brief(
         subjects,
-        _with_protected(table, said, flags),
+        table,
         None if data is None else data.y,
         None if data is None else said.target_label or data.target.name,
+        labels_of(repeats, len(table)),
+        rare,
         said.groups,
         said.wording,
         said.protected,
@@ -83,30 +82,20 @@ def _brief(
     )
 
 
-def _with_protected(table: Table, said: Description, flags: Flags) -> Table:
-    """The audit compares the groups of a protected column even if no model is given it."""
-    absent = [name for name in said.protected or () if name not in table.schema.names]
-    if not absent:
-        return table
-    options = replace(
-        flags.file,
-        drop=tuple(name for name in flags.file.drop if same_column(name, absent) is None),
-        only=flags.file.only and (*flags.file.only, *absent),
-    )
-    frame = read_file(flags.data, options, Notes())
-    return with_columns(table, read_table(frame.loc[table.index, absent]))
-
-
 def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
-    data = read_for_fitting(flags, notes)
+    refuse_options("without --model", **{"--background": flags.background})
+    data, rare = screening.read_labelled(flags, notes), RareLevels()
+    # Before screening, since the notes on the data may quote what is left out.
+    rare.count(data.table, data.repeats)
+    rare.count(data.target_table(), None)
+    data = screening.screened(data, flags, notes)
     names = data.table.schema.names
     said = read_description(flags, names, data.target.name)
-    aside = held_out(data, flags.seed)
-    train, test = data.take(~aside), data.take(aside)
+    train, test = _split(data, flags)
     notes.say(
         f"Fitting to {counted(len(train.table), 'row')} of {counted(len(names), 'column')} ..."
     )
-    linear = models.predictor(fit_penalised(train, flags.seed), train.table, flags)
+    linear = models.predictor(fit_penalised(train, flags), train.table, flags)
     with _openmp_for(train.table):
         trees = models.predictor(*fit_challenger(train, flags.seed), flags)
     subjects = (Subject("linear model", linear), Subject("tree model", trees))
@@ -114,20 +103,50 @@ def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"Two models were fitted to {counted(len(train.table), 'row')} and "
         f"{counted(len(names), 'column')} of {flags.data.name}: a penalised linear model, and "
         "a tree model (gradient boosting). They are tested and explained on "
-        f"{len(test.table):,} other rows, held out at random. Row numbers are those of the file."
+        f"{len(test.table):,} other rows, {_split_in_words(data)}. "
+        "Row numbers are those of the file."
     )
-    return _brief(subjects, test.table, test, said, flags), introduction
+    return _brief(subjects, (test.table, test.repeats), test, rare, said, flags), introduction
+
+
+def _split(data: Labelled, flags: Flags) -> tuple[Labelled, Labelled]:
+    aside = screening.held_out(data, flags.seed)
+    if data.repeats and (data.repeats.groups.max() + 1 < _FEWEST_CUSTOMERS or not aside.any()):
+        raise ValueError(
+            f"{data.repeats.words} were taken for one customer's, and there are too few customers "
+            f"to test on some and fit on the others: that takes {_FEWEST_CUSTOMERS}, and two of "
+            "each class. Add customers, or fit a model yourself and name it with --model."
+        )
+    return data.take(~aside), data.take(aside)
+
+
+def _split_in_words(data: Labelled) -> str:
+    """How the rows were split, to follow "other rows"."""
+    if data.repeats is None:
+        return "held out at random (no customer was found to have several rows)"
+    return (
+        f"held out at random by customer. {data.repeats.words} were taken for one customer's and "
+        "kept on the same side, also while the models were tuned"
+    )
 
 
 def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("with --model, which takes its own columns", **{"--keep": flags.keep or None})
     model = models.open_model(flags)
-    also = () if flags.target is None else (flags.target,)
-    flags = replace(flags, file=models.options_for(model, flags.file, *also))
-    data = None if flags.target is None else read_labelled(flags, notes)
-    table = read_unlabelled(flags, notes) if data is None else data.table
-    p = models.predictor(model, table, flags)
-    if not Subject("model", p).classes:
+    own = replace(flags, file=models.options_for(model, flags, notes))
+    models.survey(own, notes)  # names the cells that the model cannot take or has not met
+    data = None
+    if flags.target is None:
+        table = screening.read_unlabelled(own, notes)
+        repeats = screening.repeats_in_file(own, table)
+    else:
+        labelled = replace(flags, file=models.options_for(model, flags, notes, flags.target))
+        data = screening.read_labelled(labelled, notes)
+        table, repeats = data.table, data.repeats
+    reference = models.reference(model, table, flags, models.read_background(own, notes))
+    p = reference.predictor
+    subjects = (Subject("model", p),)
+    if not subjects[0].classes:
         models.require_label(p)
     said = read_description(flags, p.features, None if data is None else data.target.name)
     if data is not None:
@@ -135,6 +154,8 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     assert flags.model is not None
     introduction = (
         f"The model in {flags.model.name} is explained on the {counted(len(table), 'row')} of "
-        f"{flags.data.name}, which are also the reference data. Row numbers are those of the file."
+        f"{flags.data.name}. {reference.sentence} Row numbers are those of the file."
     )
-    return _brief((Subject("model", p),), table, data, said, flags), introduction
+    rare = rare_levels(subjects, table, repeats)
+    brief = _brief(subjects, (table, repeats), data, rare, said, own)
+    return replace(brief, explainer=reference.shapley, made_up=reference.made_up), introduction

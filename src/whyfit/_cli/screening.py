@@ -1,23 +1,25 @@
 """From a file to what may be modelled. Every row or column that is left out is reported."""
 
-import re
-from typing import NamedTuple
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
-from whyfit._arrays import Array, Bools, Floats
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, counted, listing
 from whyfit._cli.flags import Flags
-from whyfit._table import Column, Table, read_table
-from whyfit._table.files.reader import find_column, read_file
+from whyfit._estimates import hold_out, labels_of, one_each
+from whyfit._report.brief import with_columns
+from whyfit._table import Column, Table, holds_classes, read_table
+from whyfit._table.files.reader import column_names, find_column, read_file, same_column
+from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name
 
 _FEWEST_ROWS = 20
 _FEWEST_PER_CLASS = 5
 _MOST_CLASSES = 100
-_IDENTIFIER_NAME = re.compile(
-    r"(.*[\W_])?(?i:id|uuid|key|index|row|rownames|no|number)|.*[a-z]I[Dd]"
-)
+_HELD_OUT_EVERY = 5
 # The share of the target's variation that neighbours in a leaking column may still differ by.
 _LEAK_SLACK = {"classes": 0.02, "amounts": 0.005}
 
@@ -26,10 +28,13 @@ class Labelled(NamedTuple):
     table: Table
     target: Column
     cells: Floats  # the target's column of the matrix
+    has_classes: bool
+    repeats: Repeats | None = None
 
     @property
-    def has_classes(self) -> bool:
-        return self.target.is_categorical or len(np.unique(self.cells)) == 2
+    def customers(self) -> Ints | None:
+        """A label for each row; None if no customer has several."""
+        return None if self.repeats is None else self.repeats.groups
 
     @property
     def y(self) -> Array:
@@ -40,8 +45,16 @@ class Labelled(NamedTuple):
         whole = all(isinstance(value, float) and value.is_integer() for value in values)
         return np.array(values, int if whole else None)[codes]
 
-    def take(self, rows: Array) -> "Labelled":
-        return self._replace(table=self.table.take(rows), cells=self.cells[rows])
+    def target_table(self) -> Table:
+        return Table(self.cells[:, None], replace(self.table.schema, columns=(self.target,)))
+
+    def take(self, rows: Bools) -> "Labelled":
+        if rows.all():  # a copy would double the memory
+            return self
+        repeats = self.repeats and self.repeats._replace(
+            groups=np.unique(self.repeats.groups[rows], return_inverse=True)[1]
+        )
+        return self._replace(table=self.table.take(rows), cells=self.cells[rows], repeats=repeats)
 
 
 def read_labelled(flags: Flags, notes: Notes) -> Labelled:
@@ -64,7 +77,51 @@ def read_labelled(flags: Flags, notes: Notes) -> Labelled:
             f"first row {table.index[unknown][0]}."
         )
     others = table.select(position for position in range(len(names)) if position != at)
-    return Labelled(others, target, cells).take(~unknown)
+    cells = cells.copy()  # as a view it would keep the whole matrix alive
+    del table
+    has_classes = holds_classes(cells[~unknown], categorical=target.is_categorical)
+    data = Labelled(others, target, cells, has_classes).take(~unknown)
+    repeats = repeats_in_file(flags, data.table, target.name) or _repeats_of_target(data)
+    return data._replace(repeats=repeats)
+
+
+def _repeats_of_target(data: Labelled) -> Repeats | None:
+    """An identifier within which only the target stays the same would be learned by heart."""
+    for at, name in enumerate(data.table.schema.names):
+        if is_identifier_name(name):
+            found = find_repeats(with_columns(data.table.select([at]), data.target_table()))
+            if found is not None and found.column == name:
+                return found
+    return None
+
+
+def repeats_in_file(flags: Flags, table: Table, target: str | None = None) -> Repeats | None:
+    """The customers, also where the column that tells them apart is not among the table's."""
+    read = [*table.schema.names, *([target] if target else [])]
+    if flags.file.drop or flags.file.only:
+        names = column_names(flags.data, flags.file)
+        others = tuple(name for name in names if same_column(name, read) is None)
+        frame = _file_columns(flags, table, others, others) if others else {}
+        # Parquet may hold lists beside the columns that the model takes.
+        if plain := [
+            n for n in frame if all(isinstance(c, Hashable) for c in frame[n].dropna().iloc[:1])
+        ]:
+            return find_repeats(with_columns(table, read_table(frame[plain]))) or find_repeats(
+                table
+            )
+    return find_repeats(table)
+
+
+def with_file_columns(flags: Flags, table: Table, names: tuple[str, ...]) -> Table:
+    """The table, and beside it columns of the same rows that were dropped or not read."""
+    return with_columns(table, read_table(_file_columns(flags, table, names, ())))
+
+
+def _file_columns(
+    flags: Flags, table: Table, names: tuple[str, ...], verbatim: tuple[str, ...]
+) -> Any:
+    options = replace(flags.file, drop=(), only=names, verbatim=verbatim, known={})
+    return read_file(flags.data, options, Notes()).reindex(table.index)[list(names)]
 
 
 def read_unlabelled(flags: Flags, notes: Notes) -> Table:
@@ -72,21 +129,35 @@ def read_unlabelled(flags: Flags, notes: Notes) -> Table:
 
 
 def read_for_fitting(flags: Flags, notes: Notes) -> Labelled:
-    data = _with_usable_target(read_labelled(flags, notes), notes)
+    return screened(read_labelled(flags, notes), flags, notes)
+
+
+def screened(data: Labelled, flags: Flags, notes: Notes) -> Labelled:
+    """The rows and columns that a model can be fitted to."""
+    data = _with_usable_target(data, notes)
     schema = data.table.schema
     kept = {find_column(name, schema.names, "--keep") for name in flags.keep}
     faults: dict[str, list[str]] = {}
+    separate = np.arange(len(data.cells)) if data.customers is None else one_each(data.customers)
     for column, cells in zip(schema.columns, data.table.values.T, strict=True):
         _refuse_infinity(column, cells, data.table)
-        if column.name not in kept and (fault := _fault(column, cells, data)):
+        if column.name not in kept and (fault := _fault(column, cells, data, separate)):
             faults.setdefault(fault, []).append(column.name)
     for fault, names in faults.items():
         notes.add(f"Left out {listing(names, 6)}: {fault}")
     left_out = {name for names in faults.values() for name in names}
     if len(left_out) == len(schema):
         raise ValueError("No column is left to predict from; name one to use with --keep.")
+    if not left_out:
+        return data
     usable = (at for at, name in enumerate(schema.names) if name not in left_out)
     return data._replace(table=data.table.select(usable))
+
+
+def held_out(data: Labelled, seed: int) -> Bools:
+    """A random fifth of the customers, and of each class; every class keeps rows to fit on."""
+    classes = np.unique(data.cells, return_inverse=True)[1] if data.has_classes else None
+    return hold_out(labels_of(data.repeats, len(data.cells)), _HELD_OUT_EVERY, seed, classes)
 
 
 def _refuse_infinity(column: Column, cells: Floats, table: Table) -> None:
@@ -133,11 +204,14 @@ def _with_usable_target(data: Labelled, notes: Notes) -> Labelled:
     return data.take(common[codes])
 
 
-def _fault(column: Column, cells: Floats, data: Labelled) -> str | None:
-    distinct = np.unique(cells)
-    if len(distinct) == 1:
+def _fault(column: Column, cells: Floats, data: Labelled, separate: Ints) -> str | None:
+    if len(np.unique(cells)) == 1:
         return "every row has the same value."
-    if _is_identifier(column, cells[~np.isnan(cells)], distinct[~np.isnan(distinct)]):
+    names_customers = data.repeats is not None and (
+        data.repeats.column == column.name
+        or (column.kind == "category" and len(np.unique(cells[separate])) == len(separate))
+    )
+    if names_customers or _is_identifier(column, cells) or _is_identifier(column, cells[separate]):
         return "it looks like an identifier. To model it, name it with --keep."
     if _gives_away(column, cells, data):
         return (
@@ -147,11 +221,13 @@ def _fault(column: Column, cells: Floats, data: Labelled) -> str | None:
     return None
 
 
-def _is_identifier(column: Column, present: Floats, distinct: Floats) -> bool:
+def _is_identifier(column: Column, cells: Floats) -> bool:
+    present = cells[~np.isnan(cells)]
     if len(present) < _FEWEST_ROWS or column.kind not in ("category", "integer"):
         return False
+    distinct = np.unique(present)
     share = len(distinct) / len(present)
-    if _IDENTIFIER_NAME.fullmatch(column.name):
+    if is_identifier_name(column.name):
         return share > 0.5
     if column.is_categorical:
         return share > 0.9
@@ -167,6 +243,11 @@ def _gives_away(column: Column, cells: Floats, data: Labelled) -> bool:
     neighbours = x[1:] == x[:-1] if column.is_categorical else np.ones(len(x) - 1, bool)
     if neighbours.mean() < 0.5:
         return False
+    if data.customers is not None:
+        # One customer's rows are neighbours in every column, and would make each look like a leak.
+        neighbours &= np.diff(data.customers[rows]) != 0
+        if neighbours.sum() < _FEWEST_ROWS:
+            return False
     if not data.has_classes:
         ranks = rankdata(y)
         steps = np.diff(ranks)[neighbours] ** 2

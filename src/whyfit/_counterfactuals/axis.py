@@ -13,7 +13,12 @@ _NARROW = {"float32": np.float32, "float": np.float32, "float16": np.float16}
 
 
 class Lattice(NamedTuple):
-    """The values ``origin + k * step``, as the column stores them."""
+    """The values ``origin + k * step``, as the column stores them.
+
+    Even a continuous column gets a lattice, with six digits of its spread. So "the first value past
+    this threshold" is always a definite number, which prints briefly and survives a round trip
+    through the column's dtype.
+    """
 
     origin: float
     step: float
@@ -23,6 +28,7 @@ class Lattice(NamedTuple):
 
     @classmethod
     def natural(cls, column: Column, spread: float, whole: bool) -> "Lattice":
+        """The column's own steps, or whole numbers, or else a fine decimal resolution."""
         stored = _NARROW.get(str(column.dtype).lower().removesuffix("[pyarrow]"), np.float64)
         if column.step or whole:
             return cls(0.0, column.step or 1.0, False, stored)
@@ -30,11 +36,13 @@ class Lattice(NamedTuple):
         return cls(0.0, 10.0**-decimals, True, stored, decimals)
 
     def stepping(self, origin: float, step: float) -> "Lattice":
+        """The lattice of a step that the user gave, counted from the row's cell."""
         decimals = 9 - math.floor(math.log10(step))
         tidy = step % 1 and round(origin, decimals) == origin
         return Lattice(origin, step, False, self.stored, decimals if tidy else None)
 
     def at(self, k: Any) -> Any:
+        """The `k`-th values, with no negative zero."""
         values = self.origin + k * self.step
         if self.decimals is not None:
             values = np.round(values, self.decimals)
@@ -61,7 +69,11 @@ class Lattice(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """A changed cell costs ``fee + weight * abs(value - anchor)``."""
+    """What one cell of the row may be changed to: other `levels`, or numbers on a `lattice`.
+
+    A changed cell costs ``fee + weight * abs(value - anchor)``, and an unchanged one nothing. A
+    category has only a fee, a known number only a weight, and a missing number both.
+    """
 
     cell: float  # the row's own
     stays: bool  # whether that is allowed
@@ -72,6 +84,8 @@ class Axis(NamedTuple):
     low: float = math.inf  # `low` and `high` are themselves allowed
     high: float = -math.inf
     lattice: Lattice = Lattice(0.0, 1.0, False)
+    fees: Floats | None = None  # by level, in place of `fee`; `levels` then ascend by it
+    codes: tuple[float, ...] = ()  # numbers that the model takes for codes; never proposed
 
     @property
     def size(self) -> float:
@@ -84,7 +98,17 @@ class Axis(NamedTuple):
             math.inf if self.lattice.fine else round((self.high - self.low) / self.lattice.step) + 1
         )
 
+    def holds(self, value: float) -> bool:
+        """Whether the cell may be changed to this value."""
+        if self.levels is not None:
+            return bool(value in self.levels)
+        if value in self.codes or not (math.isfinite(value) and self.low <= value <= self.high):
+            return False
+        return self.lattice.fine or bool(self.lattice.snap(value, 1) == value)
+
     def costs(self, values: Floats) -> Floats:
+        if self.fees is not None:
+            return np.asarray(self.fees[np.asarray(values, np.intp)])
         return np.asarray(self.fee + self.weight * np.abs(values - self.anchor))
 
     def nearest(self, values: Any) -> Any:

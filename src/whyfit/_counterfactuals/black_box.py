@@ -1,4 +1,10 @@
-"""A cheap change for any model, found by asking it about batches of rows."""
+"""A cheap change for any model, found by asking it about batches of rows.
+
+If the budget covers every allowed row, they are tried in order of cost, which proves the answer.
+Otherwise there are four stages: local search on a coarse grid; line searches that draw the best row
+back towards the start; the same from real rows that meet the goal, in case the first basin was a
+poor one; and random trades of one column against another.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,12 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._examples.recourse.descent import Descent
-from whyfit._examples.recourse.goals import Goal, Range
-from whyfit._examples.recourse.insides import Found
-from whyfit._examples.recourse.menu import Menu
-from whyfit._examples.recourse.profile import Profile
-from whyfit._examples.recourse.space import Space
+from whyfit._counterfactuals.goals import Goal, Range
+from whyfit._counterfactuals.local_search import CandidateGrid, LocalSearch
+from whyfit._counterfactuals.profile import Profile
+from whyfit._counterfactuals.score_goal import Found
+from whyfit._counterfactuals.space import SearchSpace
 
 _MOST_CELLS = 4_000_000  # in one batch of candidates
 _LINE = np.linspace(0, 1, 17)[:-1]
@@ -26,7 +31,9 @@ class BlackBoxSearch:
 
     name = "batched search"
 
-    def __init__(self, space: Space, profile: Profile, goal: Goal, budget: int, seed: int) -> None:
+    def __init__(
+        self, space: SearchSpace, profile: Profile, goal: Goal, budget: int, seed: int
+    ) -> None:
         self._space, self._profile, self._goal = space, profile, goal
         self._budget = self._left = budget
         self._random = np.random.default_rng(seed)
@@ -34,30 +41,34 @@ class BlackBoxSearch:
         self._cost = math.inf
         self._batch = max(16, min(budget // 10, _MOST_CELLS // len(space.row)))
 
-    def cheapest(self, hints: Sequence[Floats], offered: Mapping[int, Floats]) -> Found:
-        """`hints` are rows to start from, and `offered` are values known to matter."""
+    def cheapest(self, hints: Sequence[Floats], candidates: Mapping[int, Floats]) -> Found:
+        """`hints` are rows to start from, and `candidates` are values known to matter."""
         space = self._space
         sizes = (space.axes[at].size + (space.axes[at].levels is not None) for at in space.movable)
         if math.prod(min(size, 1e9) * 1.0 for size in sizes) <= self._left and self._enumerate():
             return Found(self._best, True)
-        menu = Menu(space, {at: self._offers(at, offered.get(at)) for at in space.movable})
+        grid = CandidateGrid(
+            space, {at: self._candidates(at, candidates.get(at)) for at in space.movable}
+        )
         goal = self._goal
         if isinstance(goal, Range) and math.isfinite(goal.high - goal.low):
-            # A coarse menu can jump over a narrow range, so pass its near edge and come back.
+            # A coarse grid can jump over a narrow range, so pass its near edge and come back.
             rises = goal.answers(space.start[None])[0] < goal.low
             passing = replace(goal, high=math.inf) if rises else replace(goal, low=-math.inf)
             beyond = BlackBoxSearch(space, self._profile, passing, self._left // 2, 0)
-            row = beyond.cheapest(hints, offered).row
+            row = beyond.cheapest(hints, candidates).row
             self._left -= beyond._budget - beyond._left + 1
             hints = [*hints, *([] if row is None else [row])]
         self._gaps(np.array([space.start, *hints]))
-        Descent(menu, lambda point, options: self._sweep(menu, point, options), self._cost).run()
+        LocalSearch(
+            grid, lambda point, options: self._sweep(grid, point, options), self._cost
+        ).run()
         self._polish(self._best)
         polished = self._cost
-        for row in self._seeds(menu):
+        for row in self._seeds(grid):
             self._polish(row)
         for turn in range(_JITTERS):
-            self._jitter(menu, hints, 0.6**turn)
+            self._jitter(grid, hints, 0.6**turn)
         if self._cost < polished:
             self._polish(self._best)
         return Found(self._best, False)
@@ -78,19 +89,21 @@ class BlackBoxSearch:
     def _enumerate(self) -> bool:
         """Try every allowed row, cheapest first; returns whether the budget sufficed."""
         space = self._space
-        menu = Menu(space, {at: space.axes[at].values(self._left) for at in space.movable})
-        total = math.prod(menu.counts.tolist())
+        grid = CandidateGrid(space, {at: space.axes[at].values(self._left) for at in space.movable})
+        total = math.prod(grid.counts.tolist())
         if total > self._left:
             return False
-        strides = np.cumprod(np.append(1, menu.counts))[:-1]
-        points = menu.origin + np.arange(total)[:, None] // strides % menu.counts
-        points = points[np.argsort(menu.cost[points].sum(axis=1), kind="stable")]
+        # Count through the grid in mixed radix.
+        strides = np.cumprod(np.append(1, grid.counts))[:-1]
+        points = grid.origin + np.arange(total)[:, None] // strides % grid.counts
+        points = points[np.argsort(grid.cost[points].sum(axis=1), kind="stable")]
         for start in range(0, total, self._batch):
             if self._best is None:
-                self._gaps(menu.rows(points[start : start + self._batch]))
+                self._gaps(grid.rows(points[start : start + self._batch]))
         return True
 
-    def _offers(self, at: int, known: Floats | None) -> Floats:
+    def _candidates(self, at: int, known: Floats | None) -> Floats:
+        """A coarse grid for one column, denser near its cell, with the cheapest `known` values."""
         axis = self._space.axes[at]
         count = int(np.clip(self._budget // (30 * len(self._space.movable)), 4, 24))
         if axis.levels is not None or axis.size <= count:
@@ -102,20 +115,23 @@ class BlackBoxSearch:
             values.append(known[np.argsort(axis.costs(known), kind="stable")[:count]])
         return np.asarray(axis.nearest(np.concatenate(values)))
 
-    def _sweep(self, menu: Menu, point: Ints, options: Ints) -> tuple[float, Floats] | None:
+    def _sweep(
+        self, grid: CandidateGrid, point: Ints, options: Ints
+    ) -> tuple[float, Floats] | None:
+        """The `Sweep` of a local search, with the model called on each neighbour."""
         reserve = self._budget * (0.4 if self._cost < math.inf else 0.2)  # for the later stages
         if not len(point) or self._left - len(options) < reserve:
             return None
         gaps, options = [], np.append(point[0], options)
         for start in range(0, len(options), self._batch * 4):
             part = options[start : start + self._batch * 4]
-            rows = np.repeat(menu.rows(point[None]), len(part), axis=0)
-            rows[np.arange(len(part)), menu.columns[menu.owner[part]]] = menu.value[part]
+            rows = np.repeat(grid.rows(point[None]), len(part), axis=0)
+            rows[np.arange(len(part)), grid.columns[grid.owner[part]]] = grid.value[part]
             gaps.append(self._gaps(rows))
         every = np.minimum(np.concatenate(gaps), 1e300)
         return float(every[0]), every[1:]
 
-    def _seeds(self, menu: Menu) -> Floats:
+    def _seeds(self, grid: CandidateGrid) -> Floats:
         """Rows that reach the goal, drawn from the data or else at random, cheapest first."""
         space, data, random = self._space, self._goal.model.data, self._random
         size = self._batch // 2
@@ -125,8 +141,8 @@ class BlackBoxSearch:
             rows = rows[self._gaps(rows) <= 0]
             if len(rows) or self._best is not None or self._left <= 0:
                 break
-            rows = menu.rows(
-                menu.origin + random.integers(menu.counts, size=(size, len(menu.counts)))
+            rows = grid.rows(
+                grid.origin + random.integers(grid.counts, size=(size, len(grid.counts)))
             )
         return np.asarray(rows[np.argsort(space.costs(rows), kind="stable")[:_SEEDS]])
 
@@ -177,6 +193,7 @@ class BlackBoxSearch:
             matters[changed] = alone[:, 0]
             if (gaps <= 0).any():
                 row = tried[np.where(gaps <= 0, costs, np.inf).argmin()]
+            # Once at most one column can still give way, look closer to the row.
             if (alone <= 0).any(axis=1).sum() < 2:
                 reach /= len(shares) - 1 if len(shares) > 1 else 2
 
@@ -192,7 +209,7 @@ class BlackBoxSearch:
             rows[share <= (0 if axis.levels is None else shares[0]), at] = space.start[at]
         return rows
 
-    def _jitter(self, menu: Menu, hints: Sequence[Floats], size: float) -> None:
+    def _jitter(self, grid: CandidateGrid, hints: Sequence[Floats], size: float) -> None:
         """Try cheaper rows around the best, which trade one column against another."""
         space, random = self._space, self._random
         centre = self._best if self._best is not None else hints[0] if hints else None
@@ -205,10 +222,10 @@ class BlackBoxSearch:
             if axis.levels is None:
                 rows[:, at] += (centre[at] - axis.anchor) * size * random.normal(size=count)
             rows[random.random(count) < 0.2 * size, at] = space.start[at]
-        cheap = np.flatnonzero(menu.cost < self._cost)
+        cheap = np.flatnonzero(grid.cost < self._cost)
         for share in (0.5, 0.15):
             picked = np.flatnonzero(random.random(count) < share)
             options = random.choice(cheap, len(picked)) if len(cheap) else picked[:0]
-            rows[picked[: len(options)], menu.columns[menu.owner[options]]] = menu.value[options]
+            rows[picked[: len(options)], grid.columns[grid.owner[options]]] = grid.value[options]
         rows = self._allowed(rows)
         self._gaps(rows[space.costs(rows) < self._cost][: count // 3 + 1])

@@ -1,10 +1,17 @@
-"""Branch and bound over the options of a tree ensemble's columns.
+"""Depth-first branch and bound over the options of a tree ensemble's columns.
 
-A state allows each column a set of options. Its *point* takes the cheapest of each, and solves the
-state if it reaches the goal. Otherwise each leaf that would help, and that can be reached for less
-than the best cost so far, is credited to the dearest move that it needs. That gives every column a
-staircase of gain against cost, and a knapsack over the staircases bounds what the state can gain.
-The state is split on the move that adds most to that bound.
+A *state* allows each column a set of options, as a bitset over their ranks (see forest.py). Its
+*point* takes the cheapest of each. No other point of the state costs less, so a point that meets
+the goal solves its state. If it does not, it lacks some score, the *need*, and the state can beat
+the incumbent only by gaining that for less than the difference in cost, the *slack*.
+
+The bound: every better leaf that the slack can reach is credited to the dearest move on the way to
+it. That gives each column a step function of gain against cost, whose sum over the columns is at
+least the true gain of any point. A Lagrangian relaxation of the knapsack over those functions then
+bounds the gain within the slack. If that is below the need, the state is pruned.
+
+The branching: the state is cut in two by the split whose move adds most to the bound. A *side* is
+``2 * split`` for its left and ``2 * split + 1`` for its right.
 """
 
 import math
@@ -13,11 +20,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.recourse.margin import Margin
-from whyfit._kernels.recourse.routes import Forest
-from whyfit._kernels.trees.bare import entry, inner
-from whyfit._kernels.trees.ensemble import LEAF
-from whyfit._kernels.trees.lanes import lowest_bit
+from whyfit._counterfactuals.forest import Forest
+from whyfit._counterfactuals.margin import Margin
+from whyfit._trees.ensemble import LEAF
+from whyfit._trees.no_refcount import entry, inner
+from whyfit._trees.simd import lowest_bit
 
 _NONE = 1 << 30
 _BISECTIONS = 10
@@ -27,7 +34,9 @@ _PARENT, _COLUMN, _RANK, _SIDE, _CHANGES, _DEAREST = range(6)
 
 
 class Choices(NamedTuple):
-    left: Ints  # int64 [splits, words]
+    """The candidate grid, as the kernel takes it."""
+
+    left: Ints  # int64 [splits, words]: the ranks that go left
     offsets: Ints  # [columns + 1]: where each column's options start
     cost: Floats  # [options]
     free: Ints  # [columns]: 1 where the first option is no change
@@ -36,13 +45,15 @@ class Choices(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    allowed: Ints  # [columns, words]
+    """The state and all working arrays, since the kernels allocate nothing."""
+
+    allowed: Ints  # [columns, words]: the state
     point: Ints  # [columns]: ranks
     nearest: Ints  # [2 * splits]: the cheapest allowed rank that goes left, and right
-    scores: Floats
+    scores: Floats  # [scores]: the point's
     mix: Floats  # [scores]: the weight of each score in the direction that helps
     leaves: Ints  # [trees]: the point's
-    gain: Floats  # [options]: steps of the staircases
+    gain: Floats  # [options]: the steps of the columns' functions
     side: Ints  # [options]: a side of a split that leads to that step
     highest: Ints  # [columns]: the last option with a step
     record: Floats  # [columns]: the best gain so far within one tree
@@ -51,13 +62,14 @@ class Scratch(NamedTuple):
     price: Floats  # for each move, what its column then costs beyond the point's
     pending: Ints  # [nodes of a tree, 2]
     helpful: Ints  # [nodes of a tree]: the dearest move of each helpful leaf, by rank
-    helps: Floats
-    branches: Ints  # [options, 2]: the side taken at each depth, and whether it is the second
-    saved: Ints  # [options, words]
-    work: Ints  # [1]
+    helps: Floats  # the gain of each of those leaves
+    branches: Ints  # [options, 2]: the side chosen at each depth, and the halves entered
+    saved: Ints  # [options, words]: the cut column's set before each branch
+    work: Ints  # [1]: nodes visited, or steps of like cost
 
 
 def scratch_for(forest: Forest, choices: Choices, allowed: Ints) -> Scratch:
+    """`allowed` is the first state."""
     columns, options, scores = len(allowed), len(choices.cost), len(forest.base)
     nodes = int(np.diff(forest.starts).max()) + 2
 
@@ -83,6 +95,7 @@ def _refresh(forest: Forest, left: Ints, s: Scratch, column: int) -> None:
     for side in range(2 * forest.first_split[column], 2 * forest.first_split[column + 1]):
         s.nearest[side] = _NONE
         for word in range(left.shape[1]):
+            # For a right side, the xor with -1 takes the complement.
             bits = s.allowed[column, word] & (left[side >> 1, word] ^ -(side & 1))
             if bits:
                 s.nearest[side] = 64 * word + lowest_bit(bits)
@@ -92,7 +105,10 @@ def _refresh(forest: Forest, left: Ints, s: Scratch, column: int) -> None:
 
 @inner
 def _shortfall(forest: Forest, margin: Margin, s: Scratch) -> float:
-    """How far the point is from the goal: what the trees must gain, weighted by `mix`."""
+    """The need: what the trees must gain, weighted by `mix`, for the point to meet the goal.
+
+    Fills `leaves`, `scores` and `mix`.
+    """
     steps = 0
     for score in range(len(s.scores)):
         s.scores[score] = forest.base[score]
@@ -100,11 +116,13 @@ def _shortfall(forest: Forest, margin: Margin, s: Scratch) -> float:
         node = np.int64(forest.starts[tree])
         while forest.split[node] != LEAF:
             side = 2 * forest.split[node]
+            # The point goes to the side that holds the cheapest allowed option.
             node = node + 1 if s.nearest[side] < s.nearest[side + 1] else forest.right[node]
             steps += 1
         s.leaves[tree] = node
         s.scores[forest.score[tree]] += forest.extremes[node, 0]
     s.work[0] += steps
+    # The lead, as in `Margin.gaps`; `mix` is first the softmax, or argmax, of the other scores.
     lead, top, total = s.scores[margin.position], -np.inf, 0.0
     for score in range(len(s.scores)):
         if score != margin.position and s.scores[score] > top:
@@ -116,7 +134,7 @@ def _shortfall(forest: Forest, margin: Margin, s: Scratch) -> float:
             total += s.mix[score]
     if total:
         lead -= top + math.log(total)
-    # The lead is concave in the scores, so a tangent bounds its rise. It falls by no more than
+    # The lead is concave in the scores, so a tangent bounds its increase. It falls by no more than
     # the other scores rise and its own falls.
     rises = lead < margin.low
     for score in range(len(s.scores)):
@@ -157,8 +175,11 @@ def _take(
     slack: float,
     spare: int,
 ) -> int:
-    """The last move on the way to a side of a split: `move` if it needs no other, `made` (which is
-    filled in) if it does, and -1 if that is out of reach."""
+    """The last move on the way to a side of a split.
+
+    That is `move` if the side needs no other, `made` (which is filled in) if it does, and -1 if it
+    is out of reach.
+    """
     moves, spent, cost, first = s.moves, s.spent, choices.cost, choices.offsets[column]
     needed, rank = s.nearest[side], _rank_after(moves, move, column, s.point[column])
     if needed <= rank:
@@ -181,8 +202,14 @@ def _take(
 def _helpful_leaves(
     forest: Forest, choices: Choices, s: Scratch, tree: int, slack: float, spare: int
 ) -> int:
-    """List the tree's better leaves that `slack` and `spare` changes can reach; count them."""
+    """List the tree's better leaves that `slack` and `spare` changes can reach; count them.
+
+    This is a depth-first walk that enters only subtrees with a better leaf. `pending` is its stack,
+    of a node and the last move on the way to it. Moves link to their parents, and move 0 is the
+    point itself.
+    """
     weight, extremes, pending = s.mix[forest.score[tree]], forest.extremes, s.pending
+    # Which of `extremes` helps: the highest leaf, or the lowest.
     way = np.int64(weight < 0)
     own = extremes[s.leaves[tree], way]
     pending[0, 0], pending[0, 1] = forest.starts[tree], 0
@@ -203,6 +230,8 @@ def _helpful_leaves(
                 if extremes[child, way] > own:
                     side, column = 2 * split + right, forest.column[split]
                     last = _take(choices, s, move, made, column, side, slack, spare)
+                    # Written either way, and kept only if it is within reach: that spares two
+                    # branches.
                     pending[top, 0], pending[top, 1] = child, last
                     made += last == made
                     top += last >= 0
@@ -210,8 +239,12 @@ def _helpful_leaves(
 
 
 @inner
-def _staircases(forest: Forest, choices: Choices, s: Scratch, slack: float, spare: int) -> float:
-    """Fill `gain`, and return the sum of each tree's best gain."""
+def _step_gains(forest: Forest, choices: Choices, s: Scratch, slack: float, spare: int) -> float:
+    """Fill `gain` with the steps of each column's function; return the sum of each tree's best.
+
+    A row reaches one leaf of a tree, so within a tree and a column only a new record adds a step.
+    The sum that is returned is a second, simpler bound.
+    """
     for column in range(len(s.point)):
         for option in range(choices.offsets[column], s.highest[column] + 1):
             s.gain[option] = 0.0
@@ -247,7 +280,9 @@ def _staircases(forest: Forest, choices: Choices, s: Scratch, slack: float, spar
 def _best_branch(choices: Choices, s: Scratch, slack: float, need: float) -> int:
     """The side of a split to branch on, or -1 if the knapsack shows that `need` is out of reach.
 
-    At any price per unit of cost, the columns' surpluses and the worth of `slack` bound the gain.
+    Put any `price` on a unit of cost, and let each column take its option with the largest surplus
+    of gain over price. The surpluses plus the price of the slack bound the gain (weak duality). The
+    bound is least where the columns spend just the slack, which bisection looks for.
     """
     cheap, dear, price, branch = 0.0, need / slack, 0.0, -1
     for _ in range(_BISECTIONS):
@@ -268,6 +303,7 @@ def _best_branch(choices: Choices, s: Scratch, slack: float, need: float) -> int
                 s.work[0] += (s.highest[column] - first) >> 2
         if bound < need:
             return -1
+        # Spending too much means that the price is too low. A price of 0 is tried first.
         if spent > slack or not price:
             cheap, branch = price, chosen
             if spent <= slack:
@@ -290,17 +326,22 @@ def search(
 ) -> bool:
     """Write to `best` the ranks of the cheapest point that reaches the goal below `ceiling`.
 
-    Returns whether the search was complete before it had visited `budget` nodes.
+    `ceiling` is the incumbent's cost, and `best` ``[columns]`` is left alone if nothing beats it.
+    At the top of the loop, `allowed` is the first state cut by the sides in ``branches[:depth]``,
+    and `point` and `nearest` agree with it. Returns whether the search was complete before it had
+    visited `budget` nodes.
     """
     for column in range(len(s.point)):
         _refresh(forest, choices.left, s, column)
     depth = 0
     while s.work[0] < budget:
+        # Prune a state whose point already costs too much, or changes too many columns.
         cost, spare, side = 0.0, choices.max_changes, -1
         for column in range(len(s.point)):
             cost += choices.cost[choices.offsets[column] + s.point[column]]
             spare -= choices.free[column] if s.point[column] else 0
         is_open = spare >= 0 and cost < ceiling * _SLIGHTLY_LESS
+        # Or one that changes every column of an avoided set.
         for at in range(len(choices.avoided)):
             unchanged = 0
             for column in range(len(s.point)):
@@ -309,11 +350,12 @@ def search(
         s.work[0] += 10 + 2 * len(s.point)
         if is_open:
             need, slack = _shortfall(forest, margin, s), ceiling * _SLIGHTLY_LESS - cost
+            # A new incumbent; or else the two bounds, the cheaper first.
             if need <= 0:
                 ceiling = cost
                 for column in range(len(s.point)):
                     best[column] = s.point[column]
-            elif _staircases(forest, choices, s, slack, spare) >= need:
+            elif _step_gains(forest, choices, s, slack, spare) >= need:
                 side = _best_branch(choices, s, slack, need)
         if side >= 0:
             s.branches[depth, 0], s.branches[depth, 1] = side, 0
@@ -325,6 +367,7 @@ def search(
             for word in range(choices.left.shape[1]):
                 if visits == 0:
                     s.saved[depth, word] = s.allowed[column, word]
+                # First the chosen side, then the other, and then the whole set again.
                 kept = choices.left[side >> 1, word] ^ -((side + visits) & 1)
                 s.allowed[column, word] = s.saved[depth, word] & (kept if visits < 2 else -1)
             _refresh(forest, choices.left, s, column)

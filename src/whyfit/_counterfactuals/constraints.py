@@ -33,7 +33,8 @@ class Constraints:
         The cost of changing a column by one unit (a day, for dates and durations), or of changing
         a category. The default is one over the column's robust spread, and 1 for a category.
     max_changes
-        The most columns that one counterfactual may change.
+        The most columns that one counterfactual may change. A set of one-hot dummies counts as
+        one.
     rule
         A function that takes a table like the predictor's data and returns, for each row, whether
         it is allowed.
@@ -44,8 +45,6 @@ class Constraints:
     >>> wf.Constraints(fixed=["age"], bounds={"debt": (0, None)}, max_changes=2)
     Constraints(fixed=('age',), bounds={'debt': (0, None)}, max_changes=2)
     """
-
-    __module__ = "whyfit"
 
     fixed: Iterable[Any] = ()
     bounds: Mapping[Any, Any] = field(default_factory=dict)
@@ -94,7 +93,9 @@ def _positive(name: str, value: Any) -> float:
 
 
 def _step(name: str, value: Any) -> float:
-    if isinstance(value, datetime.timedelta | np.timedelta64):
+    if isinstance(value, datetime.timedelta):
+        value = value / datetime.timedelta(days=1)
+    elif isinstance(value, np.timedelta64):
         value = value / np.timedelta64(1, "D")
     return _positive(name, value)
 

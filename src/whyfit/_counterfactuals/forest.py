@@ -1,7 +1,8 @@
-"""Which way each of a column's options goes at each split, and what single moves do.
+"""Trees restated for a search: which way each candidate value goes, and what single moves do.
 
-A column's options are the values that it may take, cheapest first; an option's *rank* is its place
-among them. Nodes that ask the same question share one *split*.
+A column's *options* are the values that it may take, cheapest first; an option's *rank* is its
+place among them. Nodes that ask the same question share one *split*. Each split's answers for all
+options are a bitset, so the kernels never see a threshold, a missing value or a category.
 """
 
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.trees.bare import entry
-from whyfit._kernels.trees.ensemble import LEAF, Trees
+from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.no_refcount import entry
 
 _ROUTES_AT_ONCE = 1 << 16
 
@@ -18,17 +19,18 @@ _ROUTES_AT_ONCE = 1 << 16
 class Forest(NamedTuple):
     """Trees over splits, which are sorted by column. Nodes are in the order of `Trees`."""
 
-    starts: Ints
-    score: Ints
+    starts: Ints  # int32 [trees + 1]
+    score: Ints  # int32 [trees]: the score that each tree adds to
     split: Ints  # int32 [nodes], or LEAF
-    right: Ints
+    right: Ints  # int32 [nodes]: the right child; the left is the next node
     extremes: Floats  # [nodes, 2]: the highest leaf below a node, and minus the lowest
-    base: Floats
-    column: Ints  # int64 [splits]
+    base: Floats  # [scores]
+    column: Ints  # int64 [splits]: the column that each tests
     first_split: Ints  # int64 [columns + 1]
 
 
 def extremes_below(trees: Trees) -> Floats:
+    """`Forest.extremes`, filled in level by level from the deepest."""
     levels, nodes = [], trees.starts[:-1]
     while len(nodes := nodes[trees.feature[nodes] != LEAF]):
         levels.append(nodes)
@@ -73,7 +75,12 @@ def add_single_moves(
 ) -> int:
     """Add the point's leaves to `scores`, and to ``shifts[option]`` what taking it alone changes.
 
-    `seen` is one -1 per column. Returns the work done, in nodes visited.
+    Moving one column can change a tree's leaf only if the point's path tests that column, and only
+    from the first such test down. So each tree is walked once for the point, and then from those
+    nodes for the `wanted` options of their columns.
+
+    `ranks` is the point ``[columns]``, `left` is from `left_options`, and `shifts` is ``[options,
+    scores]``. `seen` must hold -1 for each column. Returns the nodes visited.
     """
     work = 0
     for tree in range(len(forest.score)):
@@ -84,6 +91,7 @@ def add_single_moves(
             leaf = leaf + 1 if goes else forest.right[leaf]
         own = forest.extremes[leaf, 0]
         scores[score] += own
+        # Go down the same path again, and stop at the first test of each column.
         top = forest.starts[tree]
         while top != leaf:
             column = forest.column[forest.split[top]]
@@ -101,6 +109,7 @@ def add_single_moves(
                         node = node + 1 if goes else forest.right[node]
                         work += 1
                     shifts[option, score] += forest.extremes[node, 0] - own
+            # In preorder, the left subtree is all that comes before the right child.
             top = top + 1 if leaf < forest.right[top] else forest.right[top]
             work += 1
     return work

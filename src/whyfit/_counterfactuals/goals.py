@@ -1,17 +1,22 @@
-"""What a changed row must achieve: a range of the prediction, or another decision."""
+"""What a changed row must achieve: a range of the prediction, or another decision.
+
+Each goal has `met`, the model's own verdict on a few rows, and `gaps`, which guides a search: it is
+zero or less where the goal is met, and smaller for rows that are nearer to it.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import goal_ends
-from whyfit._model.bound import BoundModel
-from whyfit._model.decisions import decided_classes
-from whyfit._removal.background import sample_rows
-from whyfit._removal.record import quantity_of
+from whyfit._masking.background import sample_rows
+from whyfit._predictor.bound import BoundModel, per_predictor, quantity_of
+from whyfit._predictor.decisions import are_verdicts, decided_classes
+from whyfit._predictor.wrappers import is_unaltered
 from whyfit._table import show_number
 
 ROWS_TRIED = 500
@@ -20,6 +25,8 @@ _TINY = 1e-300
 
 @dataclass(frozen=True)
 class Range:
+    """That the prediction lie between `low` and `high`, both included."""
+
     model: BoundModel
     low: float
     high: float
@@ -61,17 +68,31 @@ class Decision:
         return np.asarray((decided_classes(self.model, rows) == self.position) != self.leave)
 
     def gaps(self, rows: Floats) -> Floats:
+        """The distance from the decision boundary, in the best units that the model offers."""
+        if (cutoff := self.model.cutoff()) is not None and is_unaltered(self.model.adapter.model):
+            return self._gaps_from_cutoff(rows, cutoff.units, cutoff.value)
         if self.model.adapter.probability is None:
             return self._gaps_without_probability(rows)
         shares = self.model.probabilities(rows)
         lead = shares[:, self.position] - np.delete(shares, self.position, axis=1).max(axis=1)
-        if not self.takes_likeliest():
+        if not _takes_likeliest(self.model):
             return np.where(self.met(rows), 0.0, 2 + (lead if self.leave else -lead))
         met = (shares.argmax(axis=1) == self.position) != self.leave
         # In log-odds a saturated model still shows which way to go.
         own = np.log(np.maximum(shares[:, self.position], 1e-12))
         lead = own - np.log(np.maximum(shares[:, self.position] - lead, 1e-12))
         return np.asarray(np.where(met, -np.abs(lead), np.abs(lead) + _TINY))
+
+    def _gaps_from_cutoff(self, rows: Floats, units: Any, cut: float) -> Floats:
+        answers = self.model.in_units(units, self.model.adapter.classes[1]).predict(rows)
+        met = (answers > cut) == ((self.position == 1) != self.leave)
+        # Ties and rounding are for the model itself to settle.
+        if (tied := np.isclose(answers, cut, rtol=1e-7, atol=1e-12)).any():
+            met[tied] = self.met(rows[tied])
+        if units == "probability":  # in log-odds a saturated model still shows which way to go
+            answers, cut = (special.logit(np.clip(x, 1e-12, 1 - 1e-12)) for x in (answers, cut))
+        distance: Floats = np.abs(answers - cut)
+        return np.where(met, -distance, distance + _TINY)
 
     def _gaps_without_probability(self, rows: Floats) -> Floats:
         met = self.met(rows)
@@ -81,17 +102,6 @@ class Decision:
         if len(self.model.adapter.classes) == 2:
             return np.where(met, 0.0, np.abs(own) + _TINY)
         return np.where(met, 0.0, np.logaddexp(0, own if self.leave else -own) + _TINY)
-
-    def takes_likeliest(self) -> bool:
-        """Whether the model decided on its likeliest class for a sample of the data."""
-        model = self.model
-        if model.adapter.predict is None or model.adapter.outputs > 1:
-            return True
-        if "takes likeliest" not in model.cache:
-            rows, decided = sampled_decisions(model)
-            agrees = np.array_equal(model.probabilities(rows).argmax(axis=1), decided)
-            model.cache["takes likeliest"] = agrees
-        return bool(model.cache["takes likeliest"])
 
     def __str__(self) -> str:
         classes = self.model.adapter.classes
@@ -103,7 +113,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class Different:
-    """That a function whose answers (0, 1 or -1) stand for decisions give another one."""
+    """That a function whose two answers stand for decisions give another one."""
 
     model: BoundModel
     own: float
@@ -121,12 +131,21 @@ class Different:
 Goal = Range | Decision | Different
 
 
+@per_predictor
 def sampled_decisions(model: BoundModel) -> tuple[Floats, Ints]:
-    if "sampled decisions" not in model.cache:
-        rows = sample_rows(model.data, ROWS_TRIED, 0)
-        model.cache["sampled decisions"] = rows, decided_classes(model, rows)
-    sampled: tuple[Floats, Ints] = model.cache["sampled decisions"]
-    return sampled
+    rows = sample_rows(model.data, ROWS_TRIED, 0)
+    return rows, decided_classes(model, rows)
+
+
+@per_predictor
+def _takes_likeliest(model: BoundModel) -> bool:
+    """Whether the model decided on its likeliest class for a sample of the data."""
+    if model.adapter.predict is None or model.adapter.outputs > 1:
+        return True
+    if not is_unaltered(model.adapter.model):  # its own cut-off could lie between any two rows
+        return False
+    rows, decided = sampled_decisions(model)
+    return np.array_equal(model.probabilities(rows).argmax(axis=1), decided)
 
 
 def goal_of(model: BoundModel, row: Floats, goal: Any, *, towards_label: bool) -> Goal:
@@ -140,7 +159,7 @@ def goal_of(model: BoundModel, row: Floats, goal: Any, *, towards_label: bool) -
         return Decision(model, decided, leave=True)
     decides = replace(model, units="prediction")
     answers = decides.predict(np.vstack([row, sample_rows(model.data, 100, 0)]))
-    if not np.isin(answers, (-1, 0, 1)).all():
+    if not are_verdicts(answers):
         raise ValueError(
             f"The model predicts a number ({show_number(answers[0])} for this row), not a "
             "decision, so say where it should end up: goal=(low, high), with None for an open end."

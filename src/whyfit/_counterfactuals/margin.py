@@ -10,9 +10,11 @@ from whyfit._arrays import Floats
 
 
 class Margin(NamedTuple):
-    """The lead is the score at `position`, less the others' maximum (if `hard`) or log-sum-exp.
+    """That the lead of one score lie between `low` and `high`.
 
-    A lone score is its own lead.
+    The lead is the score at `position`, less the others' maximum if `hard` (which decides the
+    class), or else their log-sum-exp (which gives the class's log-odds). A lone score is its own
+    lead.
     """
 
     position: int
@@ -29,6 +31,7 @@ class Margin(NamedTuple):
         return np.asarray(np.maximum(self.low - lead, lead - self.high))
 
     def narrowed(self, by: float) -> "Margin":
+        """Both ends moved inwards, to be safe from rounding; outwards if `by` is negative."""
         if math.isfinite(self.low) and math.isfinite(self.high):
             by = min(by, (self.high - self.low) / 2)
         return self._replace(low=self.low + by, high=self.high - by)

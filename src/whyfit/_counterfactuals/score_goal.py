@@ -1,4 +1,9 @@
-"""A goal restated in the scores of a model's trees or linear terms."""
+"""A goal restated in the scores of a model's trees or linear terms.
+
+A link is monotone, so a range of the prediction is a range of the score before it. A decision
+between two classes is one side of a cut in the score, and among more it is having the largest
+score. The model's own answers on a sample confirm the restatement before it is used.
+"""
 
 import math
 from dataclasses import replace
@@ -8,22 +13,21 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats
-from whyfit._examples.recourse.goals import ROWS_TRIED, Decision, Goal, Range, sampled_decisions
-from whyfit._kernels.links import Link
-from whyfit._kernels.recourse.margin import Margin
-from whyfit._kernels.trees import walk
-from whyfit._kernels.trees.ensemble import Trees
-from whyfit._model.bound import BoundModel
-from whyfit._model.structure import LinearModel, TreeModel, Unreadable
-from whyfit._removal.background import sample_rows
-
-Structure = TreeModel | LinearModel
+from whyfit._counterfactuals.goals import ROWS_TRIED, Decision, Goal, Range, sampled_decisions
+from whyfit._counterfactuals.margin import Margin
+from whyfit._masking.background import sample_rows
+from whyfit._predictor.bound import BoundModel, per_output, per_predictor
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Structure, Unreadable, side_by_side
+from whyfit._trees.links import Link
 
 
-class Insides(NamedTuple):
+class ScoreGoal(NamedTuple):
+    """The goal is met where the scores of `structure` are within `margin`."""
+
     structure: Structure
     margin: Margin
-    kept: dict[Any, Any]  # the solver's own cache for this structure
+    cache: dict[Any, Any]  # for what a search derives from the structure, between calls
 
 
 class Found(NamedTuple):
@@ -33,18 +37,11 @@ class Found(NamedTuple):
     proved: bool
 
 
-def insides_of(goal: Goal, row: Floats) -> Insides | None:
+def score_goal_of(goal: Goal, row: Floats) -> ScoreGoal | None:
     """None if the model must be treated as a black box."""
     if isinstance(goal, Range):
         return _for_range(goal, row)
     return _for_decision(goal, row) if isinstance(goal, Decision) else None
-
-
-def scores_of(structure: Structure, rows: Floats) -> Floats:
-    inputs = structure.inputs.of(rows)
-    if isinstance(structure, TreeModel):
-        return walk.scores(structure.trees, inputs)
-    return inputs @ structure.weights + structure.intercept
 
 
 def reproduces(structure: Structure, goal: Goal, row: Floats, inputs: Floats) -> bool:
@@ -61,21 +58,33 @@ def reproduces(structure: Structure, goal: Goal, row: Floats, inputs: Floats) ->
 
 
 def _is_of_decision(goal: Range) -> bool:
+    """Whether the range is one of a classifier's 0 or 1, and so a decision in disguise."""
     adapter = goal.model.adapter
     return goal.model.units == "prediction" and bool(adapter.classes) and adapter.outputs == 1
 
 
+@per_output
+def _output_cache(model: BoundModel) -> dict[str, Any]:
+    return {}
+
+
+@per_predictor
+def _decision_cache(model: BoundModel) -> dict[str, Any]:
+    return {}
+
+
 def _read(model: BoundModel, *matrices: Floats) -> Structure | None:
-    key = ("recourse checked", model.units, model.position)
-    if key not in model.cache:
+    """The structure, checked on these rows and, the first time, on a sample of the data."""
+    cache = _output_cache(model)
+    if not cache.get("checked"):
         matrices = (np.vstack([*matrices, sample_rows(model.data, ROWS_TRIED, 0)]),)
-    structure = model.trees(*matrices) or model.linear(*matrices)
+    structure = choose_route(model, *matrices).structure
     if structure is not None:
-        model.cache[key] = True
+        cache["checked"] = True
     return structure
 
 
-def _for_range(goal: Range, row: Floats) -> Insides | None:
+def _for_range(goal: Range, row: Floats) -> ScoreGoal | None:
     model = goal.model
     if _is_of_decision(goal):
         no, yes = (goal.low <= answer <= goal.high for answer in (0, 1))
@@ -84,11 +93,13 @@ def _for_range(goal: Range, row: Floats) -> Insides | None:
     if structure is None:
         return None
     low, high = (_before_link(structure.link, end) for end in (goal.low, goal.high))
-    kept = model.cache.setdefault(("recourse", model.units, model.position), {})
-    return Insides(structure, Margin(structure.link.position, low, high, False), kept)
+    return ScoreGoal(
+        structure, Margin(structure.link.position, low, high, False), _output_cache(model)
+    )
 
 
 def _before_link(link: Link, end: float) -> float:
+    """One end of a range on the score's scale; for a softmax, on that of the class's lead."""
     if link.name in ("sigmoid", "softmax"):
         return float(special.logit(np.clip(end, 0, 1)))
     if link.name == "exp":
@@ -96,28 +107,35 @@ def _before_link(link: Link, end: float) -> float:
     return float(special.expit(end)) if link.name == "logit" else end
 
 
-def _for_decision(goal: Decision, row: Floats) -> Insides | None:
+def _for_decision(goal: Decision, row: Floats) -> ScoreGoal | None:
     model, classes = goal.model, goal.model.adapter.classes
     units: Any = "probability" if model.adapter.probability is not None else "raw"
     if units not in model.adapter.available_units:
         return None
+    cutoff = model.cutoff()
     if model.adapter.raw is not None and model.adapter.link not in ("sigmoid", "softmax"):
+        units = "raw"
+    if cutoff is not None and cutoff.units == "raw":
         units = "raw"
     first = _read(model.in_units(units, classes[-1]), row[None])
     if first is None:
         return None
-    kept = model.cache.setdefault(("recourse", "decision"), {})
+    cache = _decision_cache(model)
     cut = 0.5 if units == "probability" and first.link.is_identity else 0.0
-    if "structure" not in kept:
-        kept["structure"] = _deciding(model, units, first, cut, row)
-    if kept["structure"] is None:
+    if cutoff is not None and cutoff.units == units:
+        cut = _before_link(first.link, cutoff.value)
+    if not math.isfinite(cut):
+        return None
+    if "structure" not in cache:
+        cache["structure"] = _deciding(model, units, first, cut, row)
+    if cache["structure"] is None:
         return None
     if len(classes) == 2:
         position, rises = 0, (goal.position == 1) != goal.leave
     else:
         position, rises, cut = goal.position, not goal.leave, 0.0
     low, high = (cut, math.inf) if rises else (-math.inf, cut)
-    return Insides(kept["structure"], Margin(position, low, high, True), kept)
+    return ScoreGoal(cache["structure"], Margin(position, low, high, True), cache)
 
 
 def _deciding(
@@ -127,44 +145,18 @@ def _deciding(
     classes, structure = model.adapter.classes, last
     if len(classes) > 2 and last.link.name != "softmax":
         parts = [_read(model.in_units(units, label), row[None]) for label in classes]
-        stacked = _stacked(parts)
-        if stacked is None:
+        read = [part for part in parts if part is not None]
+        if len(read) < len(parts) or (stacked := side_by_side(read)) is None:
             return None
         structure = stacked
     rows, decided = sampled_decisions(model)
-    scores = scores_of(structure, rows)
+    scores = structure.scores(rows)
     if len(classes) == 2:
         scores = np.column_stack([np.full(len(rows), cut), scores[:, 0]])
     behind = scores.max(axis=1) - scores[np.arange(len(rows)), decided]
     if (behind > 10 * structure.precision * (1 + np.abs(scores).max())).any():
         model.notes.add(
-            "The model was treated as a black box, because it does not decide on its likeliest "
-            "class; give its threshold as goal=(low, high) for an exact search."
+            "The model was treated as a black box, because its scores do not give its decisions."
         )
         return None
     return structure
-
-
-def _stacked(parts: list[Any]) -> Structure | None:
-    """One structure with a score for each class, where all take the same inputs."""
-    first: Structure | None = parts[0]
-    if first is None or any(type(part) is not type(first) for part in parts):
-        return None
-    if not all(np.array_equal(part.inputs.owner, first.inputs.owner) for part in parts):
-        return None
-    if isinstance(first, LinearModel):
-        weights = np.hstack([part.weights for part in parts])
-        return replace(first, weights=weights, intercept=np.hstack([p.intercept for p in parts]))
-    each: list[Trees] = [part.trees for part in parts]
-    if not all(np.array_equal(trees.feature, each[0].feature) for trees in each):
-        return None
-    if len(each[0].words) or any(not np.array_equal(t.threshold, each[0].threshold) for t in each):
-        return None
-    size = each[0].starts[-1]
-    shifts = size * np.arange(len(each), dtype=np.int32)[:, None]
-    joined = Trees(*(np.concatenate(arrays) for arrays in zip(*each, strict=True)))._replace(
-        starts=np.append(each[0].starts[:-1] + shifts, size * len(each)).astype(np.int32),
-        score=np.repeat(np.arange(len(each), dtype=np.int32), len(each[0].score)),
-        right=(each[0].right + shifts).ravel(),
-    )
-    return replace(first, trees=joined)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._examples.recourse.black_box import BlackBoxSearch
-from whyfit._examples.recourse.goals import Goal, Range
-from whyfit._examples.recourse.insides import Found, insides_of, reproduces
-from whyfit._examples.recourse.linear import LinearSearch
-from whyfit._examples.recourse.profile import Profile
-from whyfit._examples.recourse.space import Space
-from whyfit._examples.recourse.trees import TreeSearch
-from whyfit._model.structure import TreeModel
+from whyfit._counterfactuals.black_box import BlackBoxSearch
+from whyfit._counterfactuals.goals import Goal, Range
+from whyfit._counterfactuals.knapsack import LinearSearch
+from whyfit._counterfactuals.profile import Profile
+from whyfit._counterfactuals.score_goal import Found, reproduces, score_goal_of
+from whyfit._counterfactuals.space import SearchSpace
+from whyfit._counterfactuals.tree_search import TreeSearch
 
 _FIRST_SHARE = 0.6  # of the budget, for the cheapest row where several are asked for
 
@@ -25,9 +24,13 @@ class Answers(NamedTuple):
 
 
 def solve(
-    goal: Goal, space: Space, profile: Profile, count: int, budget: int, seed: int
+    goal: Goal, space: SearchSpace, profile: Profile, count: int, budget: int, seed: int
 ) -> Answers:
-    """Each row leaves alone at least one column that each earlier row changes."""
+    """Up to `count` rows, each of which leaves alone a column that each earlier one changes.
+
+    The exact searches know nothing of the user's `rule`. If their answer breaks it, or they find
+    none and prove nothing, the black-box search takes over from there.
+    """
     budget = max(1, budget - 4 * count - 2)  # the checks call the model too
     first = budget if count == 1 else max(1, int(budget * _FIRST_SHARE))
     exact = _exact_search(goal, space, profile, first)
@@ -45,7 +48,7 @@ def solve(
         if exact is None or not (allowed or (found.row is None and found.proved)):
             hints = [] if found.row is None else [found.row]
             search = BlackBoxSearch(space, profile, goal, share, seed)
-            found = search.cheapest(hints, {} if exact is None else exact.offered)
+            found = search.cheapest(hints, {} if exact is None else exact.candidates)
             names.append(search.name)
             if found.row is not None and not (
                 space.allows(found.row) and goal.met(found.row[None])
@@ -58,6 +61,7 @@ def solve(
         changed = np.flatnonzero(space.changed(found.row) & ~space.forced)
         if not len(changed):
             break
+        # The next row may not change all of these columns.
         space.avoided.append(changed)
     matrix = np.array(rows).reshape(len(rows), len(space.row))
     matrix = matrix[np.argsort(space.costs(matrix), kind="stable")]
@@ -65,17 +69,18 @@ def solve(
 
 
 def _exact_search(
-    goal: Goal, space: Space, profile: Profile, budget: int
+    goal: Goal, space: SearchSpace, profile: Profile, budget: int
 ) -> TreeSearch | LinearSearch | None:
-    insides = insides_of(goal, space.row)
-    if insides is None:
+    """The search that suits the model's structure; None if it has none, or it is misread."""
+    restated = score_goal_of(goal, space.row)
+    if restated is None:
         return None
-    structure = insides.structure
+    structure = restated.structure
     search: TreeSearch | LinearSearch
-    if isinstance(structure, TreeModel):
-        search = TreeSearch(structure, insides, space, profile)
+    if structure.kind == "tree":
+        search = TreeSearch(structure, restated, space, profile)
         if isinstance(goal, Range) and (guess := search.guess(budget).row) is not None:
             goal.answers(np.array([space.row, space.start, guess]))  # one call for every check
     else:
-        search = LinearSearch(structure, insides, space, profile)
+        search = LinearSearch(structure, restated, space, profile)
     return search if reproduces(structure, goal, space.start, search.start_inputs) else None

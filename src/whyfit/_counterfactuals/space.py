@@ -1,30 +1,41 @@
-"""Constraints matched to a table's columns, and checked for contradictions."""
+"""The rows that the constraints allow around one row, and what each costs.
+
+`Limits` checks the user's constraints against the table once. For each row it then gives one `Axis`
+per column, and `SearchSpace` adds what concerns several columns at once.
+"""
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from whyfit._checks import Notes, suggestion
-from whyfit._examples.constraints import Constraints
-from whyfit._examples.recourse.axis import Axis, Lattice
-from whyfit._examples.recourse.profile import Profile
+from whyfit._arrays import Bools, Floats, Ints, differs
+from whyfit._checks import Notes, counted, listing, suggestion
+from whyfit._counterfactuals.axis import Axis, Lattice
+from whyfit._counterfactuals.constraints import Constraints
+from whyfit._counterfactuals.dummies import DummySet, Folding
+from whyfit._counterfactuals.profile import Profile
 from whyfit._table import DAY, Column, Schema, conform
 
 _OPEN = (-math.inf, math.inf)
 
 
 class Limits:
-    """`reach` widens each column's default range at both ends, by that many times its length."""
+    """Constraints matched to a table's columns, and checked for contradictions.
 
-    def __init__(self, given: Any, schema: Schema, profile: Profile, reach: float = 0.0) -> None:
+    `reach` widens each column's default range at both ends, by that many times its length.
+    """
+
+    def __init__(self, given: Any, folding: Folding, profile: Profile, reach: float = 0.0) -> None:
         given = Constraints() if given is None else given
         if not isinstance(given, Constraints):
             raise TypeError(
                 f"constraints must be a whyfit.Constraints; got {given!r}. "
                 'For example: whyfit.Constraints(fixed=["age"]).'
             )
+        self.folding, schema = folding, folding.schema
         self._schema, self._profile, self._reach = schema, profile, reach
         self.max_changes, self.rule = given.max_changes, given.rule
         self._fixed = set(schema.positions(given.fixed, "fixed"))
@@ -44,7 +55,47 @@ class Limits:
                     f"list the levels it may take, as in bounds={{{column.name!r}: [...]}}."
                 )
 
-    def axis(self, at: int, cell: float) -> Axis:
+    def axes(self, row: Floats) -> list[Axis]:
+        """One for each column of a folded row."""
+        axes = [self._axis(at, cell) for at, cell in enumerate(self.folding.unfold(row).tolist())]
+        for each in self.folding.sets:
+            first = each.columns[0]
+            joint = self._dummies(each, [axes[at] for at in each.columns], int(row[first]))
+            for at in each.columns:
+                axes[at] = joint if at == first else Axis(0.0, True, 0.0)
+        return axes
+
+    def withheld(self) -> list[str]:
+        """The columns that may move, but not to some levels that are too rare to be named."""
+        free = self._profile.withheld - self._fixed - set(self._bounds)
+        return [self._schema.names[at] for at in sorted(free)]
+
+    def _dummies(self, each: DummySet, members: list[Axis], own: int) -> Axis:
+        """A level is open if every dummy may have its cell of it.
+
+        A switch costs 1, or else the costs that were given for the dummies that it changes.
+        """
+        changed = differs(each.patterns, each.patterns[own])
+        allowed, fees = np.arange(len(changed)) < each.real, np.zeros(len(changed))
+        for at, axis, cells, moves in zip(
+            each.columns, members, each.patterns.T, changed.T, strict=True
+        ):
+            reachable = [cell for cell in np.unique(cells[moves]) if axis.holds(cell)]
+            allowed &= np.where(moves, np.isin(cells, reachable), axis.stays)
+            if at in self._costs:
+                fees[moves] += axis.costs(cells[moves])
+        fees[~(fees > 0)], allowed[own] = 1.0, False
+        levels, stays = np.flatnonzero(allowed), all(axis.stays for axis in members)
+        if not (stays or len(levels)):
+            names = listing(self._schema.names[at] for at in each.columns)
+            raise ValueError(
+                f"The constraints contradict each other: {names} are dummies of one category, and "
+                "none of its levels in the data meets them all. Widen the bounds or let them move."
+            )
+        levels = levels[np.argsort(fees[levels], kind="stable")]
+        return Axis(float(own), stays, 1.0, levels.astype(np.float64), fees=fees)
+
+    def _axis(self, at: int, cell: float) -> Axis:
         column = self._schema.columns[at]
         axis = self._category(at, cell) if column.is_categorical else self._number(at, cell)
         if not (axis.stays or axis.size):
@@ -64,9 +115,14 @@ class Limits:
         return Axis(cell, stays, self._costs.get(at, 1.0), levels[~barred])
 
     def _number(self, at: int, cell: float) -> Axis:
+        """A missing cell or a special code has no distance to anything, so it is anchored at the
+        median.
+        """
         column, profile = self._schema.columns[at], self._profile
         least, most = self._bounds.get(at, _OPEN)
-        stays, known = not (cell < least or cell > most), math.isfinite(cell)
+        codes = profile.codes.get(at, ())
+        stays = cell in codes or not (cell < least or cell > most)
+        known = math.isfinite(cell) and cell not in codes
         ends = [end for end in (profile.centre[at], least, most) if math.isfinite(end)]
         if at in self._fixed or not (known or ends):
             return Axis(cell, stays, 0.0)
@@ -81,13 +137,14 @@ class Limits:
             high = min(high, cell) if at in self._falling else high
         unit = DAY if column.is_temporal else 1
         weight = self._costs[at] / unit if at in self._costs else 1 / spread
-        return Axis(
-            cell, stays, 0.0 if known else weight * spread, None, weight, anchor, low, high, lattice
-        )
+        fee = 0.0 if known else weight * spread
+        return Axis(cell, stays, fee, None, weight, anchor, low, high, lattice, codes=codes)
 
     def _range(self, at: int, anchor: float, lattice: Lattice) -> tuple[float, float]:
+        """The least and greatest values on the lattice: within the bounds, or else the data."""
         low, high = min(anchor, self._profile.low[at]), max(anchor, self._profile.high[at])
-        if not self._schema.columns[at].is_temporal:
+        # A flag, such as the one dummy of two levels, means nothing beyond 0 and 1.
+        if not (self._schema.columns[at].is_temporal or self._profile.is_flag[at]):
             low, high = low - self._reach * (high - low), high + self._reach * (high - low)
         if lattice.step == 1 and at not in self._bounds and low % 1 == high % 1 == anchor % 1 == 0:
             return float(low), float(high)
@@ -102,14 +159,16 @@ class Limits:
         )
 
     def _encoded(self, at: int, bound: Any) -> Any:
+        """A bound in the table's numbers: a category's allowed codes, or ``(low, high)``."""
         column = self._schema.columns[at]
         name = f"bounds[{column.name!r}]"
         if column.is_categorical:
             for level in bound:
                 if level not in column.levels:
+                    common = [column.value(code) for code in self._profile.levels[at]]
                     raise ValueError(
                         f"{name} lists the levels that the category may take, and it has no level "
-                        f"{level!r}. {suggestion(level, column.levels)}"
+                        f"{level!r}. {suggestion(level, common)}"
                     )
             return np.unique([float(column.levels.index(level)) for level in bound])
         if len(bound) != 2:
@@ -141,3 +200,90 @@ def _checked_step(column: Column, step: float) -> float:
             f"{column.name!r} holds whole {unit}, so its step must be whole too; got {step:g}."
         )
     return size
+
+
+class SearchSpace:
+    """The feasible set. Rows and `schema` are folded, so a set of dummies is one column.
+
+    `start` is the cheapest allowed row. It is `row` itself, except in the `forced` columns, whose
+    cells are out of bounds. `avoided` holds sets of columns that a row may not all change: adding
+    each answer's set to it makes the next answer differ.
+    """
+
+    def __init__(self, schema: Schema, row: Floats, limits: Limits) -> None:
+        self.schema, self.row, self.rule = schema, row, limits.rule
+        self.axes = limits.axes(row)
+        self.max_changes = min(limits.max_changes or len(row), len(row))
+        self.start = np.array([axis.start for axis in self.axes])
+        self.forced = self.changed(self.start)
+        self.movable = [at for at, axis in enumerate(self.axes) if axis.size]
+        self.avoided: list[Ints] = []
+        self._coded = [at for at, axis in enumerate(self.axes) if axis.codes]
+        self._by_level = [at for at, axis in enumerate(self.axes) if axis.fees is not None]
+        self._fee, self._weight, self._anchor = np.array(
+            [(axis.fee, axis.weight, axis.anchor) for axis in self.axes]
+        ).T
+        if self.forced.sum() > self.max_changes:
+            names = [schema.names[at] for at in np.flatnonzero(self.forced)]
+            raise ValueError(
+                f"The row is outside the bounds of {listing(names)}, but max_changes allows "
+                f"{counted(self.max_changes, 'change')}. Raise it, or widen the bounds."
+            )
+
+    def changed(self, rows: Floats) -> Bools:
+        return differs(rows, self.row)
+
+    def costs(self, rows: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            each = self._fee + self._weight * np.abs(rows - self._anchor)
+        for at in self._by_level:
+            each[..., at] = self.axes[at].costs(rows[..., at])
+        return np.asarray(np.where(self.changed(rows), each, 0.0).sum(axis=-1))
+
+    def fits(self, rows: Floats) -> Bools:
+        """Whether rows change few enough columns, no avoided set, and no number to a code."""
+        changed = self.changed(rows)
+        fits: Bools = changed.sum(axis=1) <= self.max_changes
+        for columns in self.avoided:
+            fits &= ~changed[:, columns].all(axis=1)
+        for at in self._coded:
+            fits &= ~(changed[:, at] & np.isin(rows[:, at], self.axes[at].codes))
+        return fits
+
+    def obeys_rule(self, rows: Floats) -> Bools:
+        """What the user's own `rule` says of each row."""
+        if self.rule is None or not len(rows):
+            return np.ones(len(rows), bool)
+        answer: Any = np.asarray(self.rule(self.schema.decode(rows)))
+        if answer.shape == (len(rows),) and answer.dtype == object:
+            # A nullable column gives NA for a missing cell, which does not show that a row is fine.
+            known = [isinstance(cell, bool | np.bool_) for cell in answer]
+            answer = np.where(known, answer, False).astype(bool)
+        if answer.shape != (len(rows),) or answer.dtype != bool:
+            raise ValueError(
+                f"rule must return True or False for each of the table's rows; for "
+                f"{counted(len(rows), 'row')} it returned shape {answer.shape} of {answer.dtype}."
+            )
+        return np.asarray(answer)
+
+    def allows(self, row: Floats) -> bool:
+        """Check one row against every constraint, without trusting the search that made it."""
+        changed = self.changed(row)
+        cells = all(self.axes[at].holds(row[at]) for at in np.flatnonzero(changed))
+        rows = row[None]
+        return bool(
+            cells and changed[self.forced].all() and self.fits(rows) and self.obeys_rule(rows)
+        )
+
+    def side_by_side(
+        self, columns: Sequence[int], values: Sequence[Floats], base: Floats
+    ) -> Floats:
+        """A matrix whose columns list their own values, and go on with those of `base`.
+
+        Each of a model's inputs depends on one column alone, so one pass of this matrix through its
+        preprocessing shows the inputs for every value of every column.
+        """
+        matrix = np.tile(base, (max(map(len, values), default=1), 1))
+        for at, cells in zip(columns, values, strict=True):
+            matrix[: len(cells), at] = cells
+        return matrix

@@ -1,19 +1,37 @@
-"""Where a tree model's answer can change along each column, in the column's own units."""
+"""The cheapest change for a tree ensemble: local search, then branch and bound.
 
+Along any column the trees are constant between thresholds, so only one value of each stretch needs
+trying: the one nearest to the row. That makes the problem finite. Thresholds are in the units of
+the model's inputs, so `CutFinder` first locates them in the column's own.
+"""
+
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._examples.recourse.axis import Axis, Lattice
-from whyfit._examples.recourse.profile import Profile
-from whyfit._examples.recourse.space import Space
-from whyfit._model.structure import TreeModel
+from whyfit._counterfactuals import branch_and_bound
+from whyfit._counterfactuals.axis import Axis, Lattice
+from whyfit._counterfactuals.forest import Forest, add_single_moves, extremes_below, left_options
+from whyfit._counterfactuals.goals import Goal
+from whyfit._counterfactuals.local_search import CandidateGrid, LocalSearch
+from whyfit._counterfactuals.margin import Margin
+from whyfit._counterfactuals.profile import Profile
+from whyfit._counterfactuals.score_goal import Found, ScoreGoal
+from whyfit._counterfactuals.space import SearchSpace
+from whyfit._predictor.structure import Structure
+from whyfit._trees.ensemble import LEAF
 
-_ALL_TRIED = 4_096
+_ALL_PROBED = 4_096
 _PROBES = 128
 _MOST_PROBES = 100_000
 _MOST_ROUNDS = 64
+_NODES_PER_UNIT = 2_000  # what one unit of the budget buys
+_MOST_OPTIONS = 2_048
+_MOST_ROUTES = 40_000_000
+_FEW_COLUMNS = (4, 8)
+_LOCAL_SHARE = 0.3  # of the budget, before the first bound
 
 
 class Cuts(NamedTuple):
@@ -26,7 +44,7 @@ class Cuts(NamedTuple):
     above: Floats
     complete: bool  # false if an input turns back on itself, so that cuts may hide between probes
 
-    def offers(self, axis: Axis) -> Floats:
+    def candidates(self, axis: Axis) -> Floats:
         """The allowed value nearest to the anchor in each stretch between cuts."""
         lattice, anchor = axis.lattice, axis.anchor
         rising, falling = self.above > anchor, self.below < anchor
@@ -40,9 +58,14 @@ class Cuts(NamedTuple):
 
 
 class CutFinder:
-    """Finds cuts by calling the model's own preprocessing, all columns at once, and keeps them."""
+    """Finds cuts by calling the model's own preprocessing, all columns at once, and keeps them.
 
-    def __init__(self, model: TreeModel, nodes: Ints, profile: Profile) -> None:
+    Preprocessing cannot be inverted in general, so this is a root search. Wherever two neighbouring
+    probes fall on different sides of a threshold, more are put between them, by interpolation and
+    by bisection, until the two are neighbours on the lattice.
+    """
+
+    def __init__(self, model: Structure, nodes: Ints, profile: Profile) -> None:
         """`nodes` has one node for each distinct split, sorted by input within a column."""
         self._model, self._profile = model, profile
         trees, owner = model.trees, model.inputs.owner
@@ -54,7 +77,8 @@ class CutFinder:
                 thresholds = None if coded else np.unique(trees.threshold[group])
                 self._tests.setdefault(int(owner[at]), []).append((at, thresholds))
 
-    def cuts(self, space: Space, columns: list[int]) -> dict[int, Cuts]:
+    def cuts(self, space: SearchSpace, columns: list[int]) -> dict[int, Cuts]:
+        """The cuts of these columns, over at least the range that `space` allows."""
         # Another thread may store cuts for its own span meanwhile, so this call keeps a copy.
         known = self._known.copy()
         spans = {
@@ -81,13 +105,13 @@ class CutFinder:
                     kept = np.concatenate([below, above]) if steady else points
                     probes[at] = np.union1d(kept, more)
                     continue
-                complete = not wide.any() and (steady or span.size <= _ALL_TRIED)
+                complete = not wide.any() and (steady or span.size <= _ALL_PROBED)
                 known[at] = Cuts(span.low, span.high, span.lattice, below, above, complete)
                 del probes[at]
         self._known.update({at: known[at] for at in spans})
         return {at: known[at] for at in columns}
 
-    def _unsearched(self, space: Space, at: int, known: Cuts | None) -> Axis | None:
+    def _unsearched(self, space: SearchSpace, at: int, known: Cuts | None) -> Axis | None:
         """The span to search, on the column's own lattice; None if its cuts are known."""
         axis, profile = space.axes[at], self._profile
         low, high = min(axis.low, axis.anchor), max(axis.high, axis.anchor)
@@ -104,15 +128,18 @@ class CutFinder:
         return Axis(np.nan, True, 0.0, None, 0.0, low, low, high, lattice)
 
     def _first_probes(self, at: int, span: Axis) -> Floats:
-        if span.size <= _ALL_TRIED:
-            return span.values(_ALL_TRIED)
+        if span.size <= _ALL_PROBED:
+            return span.values(_ALL_PROBED)
         # Zero is special to sparse matrices and to LightGBM.
         marks = np.nan_to_num(np.append(self._profile.marks[:, at], 0.0))
         return np.union1d(span.values(_PROBES), np.clip(marks, span.low, span.high))
 
     def _compare(self, at: int, points: Floats, inputs: Floats) -> tuple[Bools, Floats, bool]:
-        """Which neighbours the trees tell apart, where cuts would lie if inputs were straight
-        between probes, and whether every input only rises or only falls."""
+        """What the `inputs` at a column's probes show.
+
+        Returns which neighbours the trees tell apart, where cuts would lie if inputs were straight
+        between probes, and whether every input only rises or only falls.
+        """
         differs, guesses, steady = np.zeros(len(points) - 1, bool), [np.empty(0)], True
         for place, thresholds in self._tests[at]:
             cells = inputs[:, place]
@@ -126,3 +153,150 @@ class CutFinder:
             elif known.any() and len(thresholds) < _MOST_PROBES:
                 guesses.append(np.interp(way * thresholds, way * cells[known], points[known]))
         return differs, np.concatenate(guesses), steady
+
+
+class _IndexedTrees(NamedTuple):
+    forest: Forest
+    nodes: Ints  # one for each split
+    columns: list[int]  # those that the trees test; the forest numbers them from 0
+    finder: CutFinder
+
+
+def _indexed(model: Structure, profile: Profile) -> _IndexedTrees:
+    """Number the distinct splits by column, so that each is evaluated once for all its nodes."""
+    trees = model.trees
+    inner = np.flatnonzero(trees.feature != LEAF)
+    feature = trees.feature[inner]
+    keys = np.array(
+        [
+            *(trees.bitset[inner], trees.missing_left[inner]),
+            *(np.nan_to_num(trees.threshold[inner]), feature, model.inputs.owner[feature]),
+        ]
+    )
+    order = np.lexsort(keys)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
+    split = np.full(len(trees.feature), LEAF, np.int32)
+    split[inner[order]] = np.cumsum(is_first) - 1
+    nodes = inner[order[is_first]]
+    columns, column = np.unique(model.inputs.owner[trees.feature[nodes]], return_inverse=True)
+    extremes = extremes_below(trees)
+    first_split = np.searchsorted(column, np.arange(len(columns) + 1))
+    forest = Forest(
+        trees.starts, trees.score, split, trees.right, extremes, trees.base, column, first_split
+    )
+    return _IndexedTrees(forest, nodes, columns.tolist(), CutFinder(model, nodes, profile))
+
+
+class TreeSearch:
+    """One row's grid of candidates, with the way that each goes at each split."""
+
+    name = "branch and bound"
+
+    def __init__(
+        self, model: Structure, restated: ScoreGoal, space: SearchSpace, profile: Profile
+    ) -> None:
+        if "trees" not in restated.cache:
+            restated.cache["trees"] = _indexed(model, profile)
+        indexed: _IndexedTrees = restated.cache["trees"]
+        self._space, self._margin, self._forest = space, restated.margin, indexed.forest
+        self._rounding = model.precision * model.size
+        axes = {at: space.axes[at] for at in indexed.columns}
+        numeric = [at for at, axis in axes.items() if axis.levels is None and axis.size > 2]
+        cuts = indexed.finder.cuts(space, numeric)
+        self._complete = all(found.complete for found in cuts.values())
+        self.candidates = {
+            at: cuts[at].candidates(axis) if at in cuts else axis.values(2)
+            for at, axis in axes.items()
+        }
+        self._most = int(np.clip(_MOST_ROUTES // max(1, len(indexed.nodes)), 64, _MOST_OPTIONS))
+        self._grid = grid = CandidateGrid(space, self.candidates, self._most)
+        values = np.split(grid.value, grid.offsets[1:-1])[: len(axes)]
+        inputs = model.inputs.of(space.side_by_side(indexed.columns, values, space.row))
+        self.start_inputs = inputs[:1].copy()
+        self._left = left_options(model.trees, indexed.nodes, inputs)
+        self._work, self._limit = 0, 0.0
+        self._guesses: dict[tuple[int, int], Found] = {}
+
+    def guess(self, budget: int) -> Found:
+        """The cheapest row, with ties and rounding given the benefit of the doubt."""
+        key = budget, len(self._space.avoided)
+        if key not in self._guesses:
+            if self._space.avoided:
+                self._grid = CandidateGrid(self._space, self.candidates, self._most)
+            margin = self._margin.narrowed(-self._rounding)
+            self._guesses[key] = self._search(margin, budget * _NODES_PER_UNIT)
+        return self._guesses[key]
+
+    def cheapest(self, goal: Goal, budget: int) -> Found:
+        """Ties and rounding are for the model itself to settle; if it disagrees, they are out."""
+        found = self.guess(budget)
+        if found.row is None or goal.met(found.row[None])[0]:
+            return found
+        found = self._search(self._margin.narrowed(self._rounding), budget * _NODES_PER_UNIT)
+        return found if found.row is None or goal.met(found.row[None])[0] else Found(None, False)
+
+    def _search(self, margin: Margin, work: int) -> Found:
+        """The cheapest row within `margin` that `work` visits of nodes can find."""
+        grid = self._grid
+        self._work = 0
+        self._limit = work * _LOCAL_SHARE
+        local = LocalSearch(grid, partial(self._sweep, margin))
+        local.run()
+        # A search of all columns that runs out of budget has seen one corner; a search of the few
+        # most promising ones may finish.
+        self._limit = work
+        for few in _FEW_COLUMNS:
+            if 1.5 * few <= (grid.counts > 1).sum():
+                chosen = np.zeros(len(grid.columns), bool)
+                chosen[np.argsort(-local.promise, kind="stable")[:few]] = True
+                if local.best is not None:
+                    chosen |= local.best != grid.origin
+                self._bound(margin, local, chosen, work // 6)
+        everything = np.ones(len(grid.columns), bool)
+        finished = self._bound(margin, local, everything, max(work // 10, work - self._work))
+        proved = finished and self._complete and bool(local.cost <= grid.cheapest_dropped)
+        return Found(None if local.best is None else grid.rows(local.best[None])[0], proved)
+
+    def _sweep(self, margin: Margin, point: Ints, options: Ints) -> tuple[float, Floats] | None:
+        """The `Sweep` of a local search, from one pass over the trees."""
+        if self._work >= self._limit:
+            return None
+        grid, scores = self._grid, self._forest.base.copy()
+        wanted, shifts = np.zeros(len(grid.cost), bool), np.zeros((len(grid.cost), len(scores)))
+        wanted[options] = True
+        ranks, seen = point - grid.origin, np.full(len(point), -1)
+        visited = add_single_moves(
+            self._forest, self._left, grid.offsets, ranks, wanted, seen, scores, shifts
+        )
+        self._work += visited + 10 * _NODES_PER_UNIT + 4 * len(wanted)
+        gaps = margin.gaps(np.vstack([scores, scores + shifts[options]]))
+        return float(gaps[0]), gaps[1:]
+
+    def _bound(self, margin: Margin, local: LocalSearch, movable: Bools, work: int) -> bool:
+        """Improve on the best point by moving only some columns; returns whether that was
+        exhaustive.
+        """
+        grid, words = self._grid, self._left.shape[1]
+        bits = np.arange(64 * words) < np.where(movable, grid.counts, 1)[:, None]
+        allowed = np.packbits(bits, axis=1, bitorder="little").view("<i8").astype(np.int64)
+        choices = branch_and_bound.Choices(
+            self._left,
+            grid.offsets,
+            grid.cost,
+            grid.free.astype(np.int64),
+            grid.avoided,
+            grid.spare,
+        )
+        scratch, best = (
+            branch_and_bound.scratch_for(self._forest, choices, allowed),
+            np.full(len(bits), -1),
+        )
+        ceiling = float(local.cost)
+        finished = branch_and_bound.search(
+            self._forest, choices, margin, scratch, ceiling, work, best
+        )
+        self._work += int(scratch.work[0])
+        if (best >= 0).all() and len(best):
+            local.trim(grid.origin + best)
+        return finished

@@ -1,4 +1,4 @@
-"""Main and joint effects at given rows: the prediction's parts, by partial dependence.
+"""The functional decomposition: main and joint effects at given rows, from partial dependence.
 
 With PD(U) the partial dependence on the columns U at a row's own values, a main effect is
 PD(j) - PD(), and a joint effect is PD(j, k) - PD(j) - PD(k) + PD(), where k is one column or all
@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._effects.sweeping import Structure, from_calls, route_name, row_blocks, sweep
-from whyfit._kernels.effects.parts import UNWANTED, TreeParts
-from whyfit._model.bound import BoundModel
-from whyfit._model.structure import Inputs, LinearModel, TreeModel
-from whyfit._parallel import spans, track
-from whyfit._settings import rows_per_batch, settings
+from whyfit._effects.fast_pd import UNWANTED, FastPD
+from whyfit._effects.ice import from_calls, route_name, row_blocks, sweep
+from whyfit._parallel import track
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.structure import Inputs, Structure
+from whyfit._settings import settings
 from whyfit._table import Schema
 
 _MOST_NUMBERS = 2**27
@@ -27,7 +27,7 @@ _GROUPS = 10
 
 
 @dataclass(frozen=True)
-class Terms:
+class WantedEffects:
     """The effects that are wanted: first the main effects of `columns`, then the joint ones."""
 
     columns: list[int]
@@ -69,18 +69,13 @@ def random_groups(rows: int, seed: int, smallest: int) -> list[Ints]:
     return [np.sort(some) for some in np.array_split(order, min(_GROUPS, rows // smallest))]
 
 
-def _linear_terms(linear: LinearModel, rows: Floats) -> Floats:
-    batches = spans(len(rows), rows_per_batch(4 * len(linear.inputs.owner)))
-    return np.ascontiguousarray(np.concatenate([linear.terms(rows[some]) for some in batches]))
-
-
 @dataclass(frozen=True)
-class Parts:
+class Components:
     """Computes the `terms`, directly if the model's parts add up, and by calling it otherwise."""
 
     model: BoundModel
-    structure: Structure
-    terms: Terms
+    structure: Structure | None
+    terms: WantedEffects
 
     @property
     def is_direct(self) -> bool:
@@ -99,8 +94,7 @@ class Parts:
     @property
     def work_per_row(self) -> int:
         """About how many additions a row costs on a direct route."""
-        is_tree = isinstance(self.structure, TreeModel)
-        return self._tree_parts.work_per_row if is_tree else len(self.terms)
+        return self._fast_pd.work_per_row if self.route == "tree" else len(self.terms)
 
     def require_affordable(self, rows: int, background: int) -> None:
         require_room(len(self.terms), rows)
@@ -111,43 +105,42 @@ class Parts:
                 "fewer rows, a smaller background, or name the columns that matter in features=."
             )
 
-    def encoded(self, *tables: Floats) -> tuple["Parts", list[Floats]]:
-        """Equal parts, and the tables as those take them, for many calls of `at`.
+    def encoded(self, *tables: Floats) -> tuple["Components", list[Floats]]:
+        """Equal components, and the tables as those take them, for many calls of `at`.
 
         A Pipeline's steps cost much the same for few rows as for many, so they are run just once.
         """
         structure = self.structure
         if structure is None or not self.is_direct:
             return self, list(tables)
-        if isinstance(structure, LinearModel):
+        if structure.kind == "linear":
             width = len(self.model.schema)
             inputs = Inputs(np.asarray, np.arange(width))
             summed = replace(structure, weights=np.ones((width, 1)), inputs=inputs)
-            return replace(self, structure=summed), [_linear_terms(structure, t) for t in tables]
+            return replace(self, structure=summed), [
+                np.ascontiguousarray(structure.terms(t)) for t in tables
+            ]
         if len(structure.inputs.batches(sum(map(len, tables)))) > 1:
             return self, list(tables)
-        bare = replace(structure, inputs=Inputs(np.asarray, structure.inputs.owner))
-        return replace(self, structure=bare), [structure.inputs.of(table) for table in tables]
+        on_inputs = replace(structure, inputs=Inputs(np.asarray, structure.inputs.owner))
+        return replace(self, structure=on_inputs), [structure.inputs.of(table) for table in tables]
 
     def at(self, rows: Floats, background: Floats) -> Floats:
         """The effects ``[terms, rows]``."""
-        if self.is_direct and isinstance(self.structure, TreeModel):
+        if self.is_direct and self.route == "tree":
             return self._of_trees(rows, background)
         effects = np.zeros((len(self.terms), len(rows)))
-        if self.is_direct and isinstance(self.structure, LinearModel):
-            own, reference = (_linear_terms(self.structure, each) for each in (rows, background))
-            main = own - reference.mean(axis=0)
+        if self.is_direct and self.structure is not None:
+            main = self.structure.terms(rows) - self.structure.terms(background).mean(axis=0)
             effects[: len(self.terms.columns)] = main.T[self.terms.columns]
         else:
             self._fill_by_sweeps(effects, rows, background)
         return effects
 
     @cached_property
-    def _tree_parts(self) -> TreeParts:
-        assert isinstance(self.structure, TreeModel)
-        return TreeParts(
-            self.structure.trees, self.structure.inputs.of, self.structure.inputs.owner
-        )
+    def _fast_pd(self) -> FastPD:
+        assert self.structure is not None
+        return FastPD(self.structure.trees, self.structure.inputs.of, self.structure.inputs.owner)
 
     def _of_trees(self, rows: Floats, background: Floats) -> Floats:
         terms, count = self.terms, len(self.terms.columns)
@@ -158,7 +151,7 @@ class Parts:
         pair_of = np.full((count, count) if len(terms.pairs) else (0, 0), UNWANTED, np.int32)
         first, second = terms.pairs.T
         pair_of[first, second] = pair_of[second, first] = count + np.arange(len(first))
-        return self._tree_parts.effects(rows, background, wanted, pair_of, len(terms))
+        return self._fast_pd.effects(rows, background, wanted, pair_of, len(terms))
 
     def _fill_by_sweeps(self, effects: Floats, rows: Floats, background: Floats) -> None:
         columns, count = self.terms.columns, len(self.terms.columns)

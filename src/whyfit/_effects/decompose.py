@@ -6,13 +6,19 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, one_of, seed, whole_number
-from whyfit._effects.parts import Parts, Terms, all_pairs, chosen_columns, random_groups
-from whyfit._effects.sweeping import read_structure
-from whyfit._model.predictor import Predictor, bind
-from whyfit._removal.background import Background, read_background
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import unit_of
-from whyfit._results.decomposition import Decomposition, variance_shares
+from whyfit._effects.components import (
+    Components,
+    WantedEffects,
+    all_pairs,
+    chosen_columns,
+    random_groups,
+)
+from whyfit._effects.decomposition import Decomposition, variance_shares
+from whyfit._effects.ice import checked_structure
+from whyfit._estimates import unit_of
+from whyfit._masking.background import Background, read_background
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 
 _CALLS = 5_000_000
 _FEWEST_ROWS, _MOST_CALLED_ROWS, _MOST_READ_ROWS = 30, 2000, 200_000
@@ -67,24 +73,25 @@ def decompose(
     model, table = bind(p).read(X)
     model, reference = read_background(model, background, seed(random_state))
     rows, columns = table.values, chosen_columns(model.schema, features)
-    terms = Terms(columns, all_pairs(len(columns) if order == 2 else 0, len(rows)))
+    terms = WantedEffects(columns, all_pairs(len(columns) if order == 2 else 0, len(rows)))
 
     most = reference.affordable(_MOST_READ_ROWS, random_state, Notes())
-    parts = Parts(model, read_structure(model, rows, most.rows), terms)
-    reference = reference.affordable(_default_rows(parts, len(rows)), random_state, model.notes)
-    parts.require_affordable(len(rows), len(reference))
+    components = Components(model, checked_structure(model, rows, most.rows), terms)
+    limit = _default_rows(components, len(rows))
+    reference = reference.affordable(limit, random_state, model.notes)
+    components.require_affordable(len(rows), len(reference))
 
     prediction = model.predict(rows)
-    intercept = float(model.predict(reference.rows).mean())
+    intercept = float(reference.mean(model.predict(reference.rows)))
     if reference.is_sampled:
-        found = _sampled(parts, rows, prediction, intercept, reference, random_state)
+        found = _sampled(components, rows, prediction, intercept, reference, random_state)
         values, std_error, share_error = found
     else:
-        values = parts.at(rows, reference.rows).T
+        values = components.at(rows, reference.rows).T
         std_error, share_error = np.zeros(values.shape), np.zeros(len(terms) + 1)
     provenance = provenance_of(
         model,
-        parts.route,
+        components.route,
         exact=not reference.is_sampled,
         removal="interventional",
         background_size=len(reference),
@@ -100,18 +107,18 @@ def decompose(
         provenance,
         len(columns),
         share_error,
-        table,
+        table.select([]),  # only the rows' labels are shown
     )
 
 
-def _default_rows(parts: Parts, rows: int) -> int:
-    if parts.is_direct:
+def _default_rows(components: Components, rows: int) -> int:
+    if components.is_direct:
         return _MOST_READ_ROWS
-    return max(_FEWEST_ROWS, min(_MOST_CALLED_ROWS, _CALLS // (rows * parts.sweeps)))
+    return max(_FEWEST_ROWS, min(_MOST_CALLED_ROWS, _CALLS // (rows * components.sweeps)))
 
 
 def _sampled(
-    parts: Parts,
+    components: Components,
     rows: Floats,
     prediction: Floats,
     intercept: float,
@@ -123,18 +130,11 @@ def _sampled(
     All are means over background rows, so the groups' answers average to the whole sample's.
     """
     groups = random_groups(len(reference), random_state, 1)
-    parts, (rows, background) = parts.encoded(rows, reference.rows)
-    shape = (len(rows), len(parts.terms))
-    mean, squares, done, shares = np.zeros(shape), np.zeros(shape), 0, []
-    unit = unit_of(np.append(prediction, intercept))
+    components, (rows, background) = components.encoded(rows, reference.rows)
+    effects = reference.running_mean(unit_of(np.append(prediction, intercept)))
+    shares = reference.running_mean(1.0)
     for group in groups:
-        values = parts.at(rows, background[group]).T
-        shares.append(variance_shares(values, prediction))
-        done += len(group)
-        values -= mean
-        mean += values * (len(group) / done)
-        squares += (values / unit) ** 2 * (len(group) * (1 - len(group) / done))
-    share_variance = np.var(shares, axis=0, ddof=1) * len(reference) / len(groups)
-    freedom = len(groups) - 1
-    std_error = unit * reference.error_of_mean(squares / freedom, freedom)
-    return mean, std_error, reference.error_of_mean(share_variance, freedom)
+        values = components.at(rows, background[group]).T
+        effects.add(values[None], len(group))
+        shares.add(variance_shares(values, prediction)[None], len(group))
+    return effects.mean, effects.std_error, shares.std_error

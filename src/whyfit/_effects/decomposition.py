@@ -9,10 +9,14 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, whole_number
-from whyfit._results.columns import beyond_rounding
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require,
+)
+from whyfit._records.result import Result, beyond_rounding
 from whyfit._table import Table, make_frame, show_number
 
 _BARS_SHOWN = 15
@@ -28,7 +32,6 @@ def variance_shares(values: Floats, prediction: Floats) -> Floats:
     return np.append(shares, 1 - shares.sum())
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Decomposition(Result):
     """For each row, ``intercept + values.sum(axis=1) + remainder`` is ``prediction``.
@@ -108,7 +111,7 @@ class Decomposition(Result):
         max_features
             How many effects have a bar of their own; 15 by default.
         """
-        from whyfit._draw.bars import bars
+        from whyfit._plots.bars import bars
 
         kinds = ("values",) if len(self) == 1 else ("shares",)
         one_of("kind", kinds[0] if kind is None else kind, kinds)
@@ -170,3 +173,23 @@ class Decomposition(Result):
         if len(self) > 1:
             columns["standard deviation"] = self._tidied(self.values.std(axis=0))[order]
         return columns
+
+
+def _check(parts: Decomposition) -> None:
+    require(0 < parts._main_count <= len(parts.features), "it has no main effects")
+
+
+record(
+    Decomposition,
+    "Decomposition",
+    check=_check,
+    features=Key(Texts, "k"),
+    values=Key(Floats, "n>0 k"),
+    std_error=Key(Floats, "n k"),
+    intercept=float,
+    prediction=Key(Floats, "n"),
+    provenance=Provenance,
+    _main_count=int,
+    _share_errors=Key(Floats, "k+1"),
+    _rows=Key(Table, "n _"),
+)

@@ -1,4 +1,4 @@
-"""Exact main and joint effects of trees, in time linear in rows plus background rows.
+"""FastPD: exact main and joint effects of trees, in time linear in rows plus background rows.
 
 Merge the tests on each column along a leaf's path into one condition. The leaf adds to the partial
 dependence on the columns U, at a row that meets its conditions on U, its value times the share of
@@ -10,6 +10,9 @@ A leaf with ``w`` conditions, numbered from 1, has a square of ``(w + 1)**2`` co
 fail none at ``[0, 0]``, only ``j`` at ``[0, j]``, and only ``j`` and then ``k`` at ``[j, k]``. The
 rows that meet ``j``, whatever else they fail, are at ``[j, j]``. After the last square comes the
 background's size.
+
+Both passes visit the nodes in preorder with a block of rows, ``inputs [inputs, rows]``. The
+invariant is that `_RowConditions` describes, at each depth up to the node's, the path to the node.
 """
 
 from collections.abc import Callable
@@ -19,10 +22,10 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.trees.bare import entry, inner
-from whyfit._kernels.trees.ensemble import LEAF, Trees, goes_left
 from whyfit._parallel import on_threads, spans
 from whyfit._settings import rows_per_batch
+from whyfit._trees.ensemble import LEAF, Trees, goes_left
+from whyfit._trees.no_refcount import entry, inner
 
 UNWANTED = -1
 
@@ -34,8 +37,8 @@ _BITS = 15
 _ONE_FAILED, _MANY_FAILED = (1 << _BITS) - 1, 1 << 2 * _BITS
 
 
-class _Paths(NamedTuple):
-    """For the edge into each node."""
+class _Edges(NamedTuple):
+    """The edge into each node; every array is ``[nodes]``."""
 
     parent: Ints
     depth: Ints
@@ -45,7 +48,7 @@ class _Paths(NamedTuple):
     column: Ints  # the table's column that the edge tests
 
 
-class _Descent(NamedTuple):
+class _RowConditions(NamedTuple):
     """For the path being followed, by depth."""
 
     meets: Ints  # uint8 [depth, rows]: 1 if the row meets the edge's condition so far
@@ -55,34 +58,39 @@ class _Descent(NamedTuple):
 
 
 @entry
-def _trace(feature: Ints, right: Ints, owner: Ints, paths: _Paths) -> None:
+def _trace(feature: Ints, right: Ints, owner: Ints, edges: _Edges) -> None:
+    """Fill in the `edges`, parents first."""
     for node in range(len(feature)):
         if feature[node] == LEAF:
             continue
+        # Look up the path for an edge that tests the same column.
         column, above = owner[feature[node]], node
-        while paths.depth[above] > 0 and paths.column[above] != column:
-            above = paths.parent[above]
-        is_new = paths.depth[above] == 0
+        while edges.depth[above] > 0 and edges.column[above] != column:
+            above = edges.parent[above]
+        is_new = edges.depth[above] == 0
         for side in range(2):
             child = right[node] if side else node + 1
-            paths.parent[child], paths.depth[child] = node, paths.depth[node] + 1
-            paths.column[child], paths.earlier[child] = column, paths.depth[above]
-            paths.width[child] = paths.width[node] + is_new
-            paths.condition[child] = paths.width[child] if is_new else paths.condition[above]
+            edges.parent[child], edges.depth[child] = node, edges.depth[node] + 1
+            edges.column[child], edges.earlier[child] = column, edges.depth[above]
+            edges.width[child] = edges.width[node] + is_new
+            edges.condition[child] = edges.width[child] if is_new else edges.condition[above]
 
 
 @inner
-def _reaches_leaf(trees: Trees, paths: _Paths, node: int, inputs: Floats, state: _Descent) -> bool:
+def _reaches_leaf(
+    trees: Trees, edges: _Edges, node: int, inputs: Floats, state: _RowConditions
+) -> bool:
     """Follow the edge into `node`. In preorder, the state above it is still its ancestors'."""
-    parent, depth, condition = paths.parent[node], paths.depth[node], paths.condition[node]
+    parent, depth, condition = edges.parent[node], edges.depth[node], edges.condition[node]
     is_leaf: bool = trees.feature[node] == LEAF
     if depth == 0:
         return is_leaf
-    for other in range(1, paths.width[node] + 1):
+    for other in range(1, edges.width[node] + 1):
         state.latest[depth, other] = state.latest[depth - 1, other]
-    state.latest[depth, condition], state.column[condition] = depth, paths.column[node]
+    state.latest[depth, condition], state.column[condition] = depth, edges.column[node]
+    # A row meets the condition if it met it at the column's last edge, and follows this one.
     cells, is_left = inputs[trees.feature[parent]], node == parent + 1
-    before, now = state.meets[paths.earlier[node]], state.meets[depth]
+    before, now = state.meets[edges.earlier[node]], state.meets[depth]
     if trees.bitset[parent] < 0:
         threshold, missing_left = trees.threshold[parent], trees.missing_left[parent]
         for row in range(len(cells)):
@@ -91,6 +99,7 @@ def _reaches_leaf(trees: Trees, paths: _Paths, node: int, inputs: Floats, state:
     else:
         for row in range(len(cells)):
             now[row] = before[row] & (goes_left(trees, parent, cells[row]) == is_left)
+    # Rows that fail it for the first time add its number to their list of failures.
     had, has = state.failed[depth - 1], state.failed[depth]
     for row in range(len(cells)):
         more = (had[row] << _BITS) + condition if had[row] <= _ONE_FAILED else _MANY_FAILED
@@ -100,13 +109,19 @@ def _reaches_leaf(trees: Trees, paths: _Paths, node: int, inputs: Floats, state:
 
 @entry
 def _count(
-    trees: Trees, paths: _Paths, first: int, inputs: Floats, state: _Descent, at: Ints, counts: Ints
+    trees: Trees,
+    edges: _Edges,
+    first: int,
+    inputs: Floats,
+    state: _RowConditions,
+    at: Ints,
+    counts: Ints,
 ) -> None:
     """Add background rows to the counts, which start at ``at[node - first]`` for each leaf."""
     for node in range(first, first + len(at)):
-        if not _reaches_leaf(trees, paths, node, inputs, state):
+        if not _reaches_leaf(trees, edges, node, inputs, state):
             continue
-        depth, side = paths.depth[node], paths.width[node] + 1
+        depth, side = edges.depth[node], edges.width[node] + 1
         square, failed = at[node - first], state.failed[depth]
         for row in range(len(failed)):
             if failed[row] < _MANY_FAILED:
@@ -121,10 +136,10 @@ def _count(
 @entry
 def _add_effects(
     trees: Trees,
-    paths: _Paths,
+    edges: _Edges,
     first: int,
     inputs: Floats,
-    state: _Descent,
+    state: _RowConditions,
     at: Ints,
     counts: Ints,
     wanted: Ints,
@@ -133,19 +148,21 @@ def _add_effects(
 ) -> None:
     """Add each leaf's effects, times the background's size, to ``effects[effect, row]``."""
     for node in range(first, first + len(at)):
-        if not _reaches_leaf(trees, paths, node, inputs, state):
+        if not _reaches_leaf(trees, edges, node, inputs, state):
             continue
-        depth, side = paths.depth[node], paths.width[node] + 1
+        depth, side = edges.depth[node], edges.width[node] + 1
         square, value, failed = at[node - first], trees.value[node], state.failed[depth]
         for j in range(1, side):
             main, rest = wanted[state.column[j], 0], wanted[state.column[j], 1]
             if main == UNWANTED:
                 continue
+            # PD(j) - PD(): meeting j lets in the rows that fail only j; failing it shuts out all.
             none, only_j = value * counts[square], value * counts[square + j]
             meets_j = state.meets[state.latest[depth, j]]
             for row in range(len(failed)):
                 effects[main, row] += only_j if meets_j[row] else -none
             if rest != UNWANTED:
+                # j with all the rest: PD(all) - PD(all but j), less the main effect.
                 meet = value * counts[square + j * side + j]
                 fail = value * counts[-1] - meet
                 for row in range(len(failed)):
@@ -155,6 +172,7 @@ def _add_effects(
                 other = wanted[state.column[k], 0]
                 if other == UNWANTED or pair_of[main, other] == UNWANTED:
                     continue
+                # PD(j, k) - PD(j) - PD(k) + PD(), for each of the row's four cases.
                 both = value * (counts[square + j * side + k] + counts[square + k * side + j])
                 only_k, pair = value * counts[square + k], pair_of[main, other]
                 meets_k = state.meets[state.latest[depth, k]]
@@ -164,17 +182,17 @@ def _add_effects(
                     effects[pair, row] += with_j if meets_j[row] else without_j
 
 
-class TreeParts:
+class FastPD:
     """Trees with one score. Their input ``i`` depends on the table's column ``owner[i]``."""
 
     def __init__(self, trees: Trees, inputs_of: Callable[[Floats], Floats], owner: Ints) -> None:
         self._trees, self._inputs_of = trees, inputs_of
         self._rows_per_batch = rows_per_batch(4 * len(owner))
-        self._paths = _Paths(*np.zeros((len(_Paths._fields), len(trees.feature)), np.int64))
-        _trace(trees.feature, trees.right, owner.astype(np.int64), self._paths)
-        sizes = np.where(trees.feature == LEAF, (self._paths.width + 1) ** 2, 0)
+        self._edges = _Edges(*np.zeros((len(_Edges._fields), len(trees.feature)), np.int64))
+        _trace(trees.feature, trees.right, owner.astype(np.int64), self._edges)
+        sizes = np.where(trees.feature == LEAF, (self._edges.width + 1) ** 2, 0)
         self._squares = np.concatenate([[0], np.cumsum(sizes)])
-        self._depths = int(self._paths.depth.max(initial=0)) + 1
+        self._depths = int(self._edges.depth.max(initial=0)) + 1
 
     @property
     def work_per_row(self) -> int:
@@ -210,7 +228,7 @@ class TreeParts:
         def count(some: slice) -> None:
             own = at[some.start - nodes.start : some.stop - nodes.start]
             for block in passes:
-                _count(self._trees, self._paths, some.start, block, self._state(block), own, counts)
+                _count(self._trees, self._edges, some.start, block, self._state(block), own, counts)
 
         starts = self._trees.starts
         starts = starts[(starts >= nodes.start) & (starts <= nodes.stop)]
@@ -222,14 +240,14 @@ class TreeParts:
         def add(some: slice) -> None:
             block, sums = _by_input(inputs[some]), effects[:, some].copy()
             state = self._state(block)
-            _add_effects(self._trees, self._paths, nodes.start, block, state, *tables, sums)
+            _add_effects(self._trees, self._edges, nodes.start, block, state, *tables, sums)
             effects[:, some] = sums
 
         on_threads(add, spans(len(inputs), _ROWS_PER_TASK), "Effects of trees")
 
-    def _state(self, inputs: Floats) -> _Descent:
+    def _state(self, inputs: Floats) -> _RowConditions:
         depths, rows = self._depths, inputs.shape[1]
-        return _Descent(
+        return _RowConditions(
             np.ones((depths, rows), np.uint8),
             np.zeros((depths, rows), np.int32),
             np.zeros((depths, depths), np.int64),

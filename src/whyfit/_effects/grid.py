@@ -9,7 +9,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes, whole_number
-from whyfit._model.bound import BoundModel
+from whyfit._predictor.bound import BoundModel
 from whyfit._table import Column, Schema, conform
 
 _RUG_MARKS = 200

@@ -8,13 +8,19 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes, one_of, seed
-from whyfit._effects.parts import Parts, Terms, all_pairs, chosen_columns, random_groups
-from whyfit._effects.sweeping import read_structure
-from whyfit._model.predictor import Predictor, bind
+from whyfit._effects.components import (
+    Components,
+    WantedEffects,
+    all_pairs,
+    chosen_columns,
+    random_groups,
+)
+from whyfit._effects.ice import checked_structure
+from whyfit._estimates import unit_of
+from whyfit._masking.background import Background, read_background
 from whyfit._parallel import spans
-from whyfit._removal.background import Background, read_background
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import unit_of
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
 from whyfit._table import Schema
 
@@ -84,22 +90,22 @@ def h_statistic(
         )
     terms = _terms(model.schema, features, pairwise)
     most = rows.affordable(_READ_ROWS, random_state, Notes())
-    parts = Parts(model, read_structure(model, most.rows), terms)
-    rows = rows.affordable(_default_rows(parts), random_state, model.notes)
-    parts.require_affordable(len(rows), len(rows))
+    components = Components(model, checked_structure(model, most.rows), terms)
+    rows = rows.affordable(_default_rows(components), random_state, model.notes)
+    components.require_affordable(len(rows), len(rows))
 
     prediction = model.predict(rows.rows)
     unit = float(unit_of(prediction))
-    parts, (cells,) = parts.encoded(rows.rows)
+    components, (cells,) = components.encoded(rows.rows)
 
     def measure_on(some: slice | Ints) -> tuple[Floats, Floats]:
-        return _mean_squares(parts, cells[some], prediction[some], unit)
+        return _mean_squares(components, cells[some], prediction[some], unit)
 
     joint, total = measure_on(slice(None))
     errors = _std_errors(measure_on, rows, joint, total, random_state)
     provenance = provenance_of(
         model,
-        parts.route,
+        components.route,
         exact=not rows.is_sampled,
         removal="interventional",
         background_size=len(rows),
@@ -115,31 +121,32 @@ def h_statistic(
     return Importance(names, size, unit * errors[1], provenance, measure, {"normalized": h})
 
 
-def _terms(schema: Schema, features: Any, pairwise: bool) -> Terms:
+def _terms(schema: Schema, features: Any, pairwise: bool) -> WantedEffects:
     columns = chosen_columns(schema, features)
     if not pairwise:
-        return Terms(columns, np.empty((0, 2), np.intp), against_rest=True)
+        return WantedEffects(columns, np.empty((0, 2), np.intp), against_rest=True)
     if len(schema) == 1:
         raise ValueError("pairwise=True needs two columns, and the data have one; leave it out.")
     if len(columns) > 1:
-        return Terms(columns, all_pairs(len(columns), _FEWEST_DEFAULT_ROWS))
+        return WantedEffects(columns, all_pairs(len(columns), _FEWEST_DEFAULT_ROWS))
     everyone = list(range(len(schema)))
-    return Terms(everyone, np.array([(columns[0], at) for at in everyone if at != columns[0]]))
+    pairs = [(columns[0], at) for at in everyone if at != columns[0]]
+    return WantedEffects(everyone, np.array(pairs))
 
 
-def _default_rows(parts: Parts) -> int:
-    if parts.is_direct:
-        quick = max(_CALLED_ROWS, _ADDITIONS // parts.work_per_row)
-        return max(_FEWEST_DEFAULT_ROWS, min(_READ_ROWS, quick, _NUMBERS // len(parts.terms)))
-    return max(_FEWEST_DEFAULT_ROWS, min(_CALLED_ROWS, math.isqrt(_CALLS // parts.sweeps)))
+def _default_rows(components: Components) -> int:
+    if components.is_direct:
+        quick = max(_CALLED_ROWS, _ADDITIONS // components.work_per_row)
+        return max(_FEWEST_DEFAULT_ROWS, min(_READ_ROWS, quick, _NUMBERS // len(components.terms)))
+    return max(_FEWEST_DEFAULT_ROWS, min(_CALLED_ROWS, math.isqrt(_CALLS // components.sweeps)))
 
 
 def _mean_squares(
-    parts: Parts, rows: Floats, prediction: Floats, unit: float
+    components: Components, rows: Floats, prediction: Floats, unit: float
 ) -> tuple[Floats, Floats]:
     """The variances of each joint effect, and of the whole that it is a part of, in `unit`s."""
-    terms = parts.terms
-    effects = parts.at(rows, rows)
+    terms = components.terms
+    effects = components.at(rows, rows)
     effects /= unit
     main, joint = np.split(effects, [len(terms.columns)])
     variance, total = np.empty(len(joint)), np.full(len(joint), (prediction / unit).var())
@@ -150,7 +157,7 @@ def _mean_squares(
             total[some] = (joint[some] + main[first] + main[second]).var(axis=1)
     # Rounding must not be divided by rounding. A model that answers in float32 has more of it.
     with np.errstate(over="ignore"):
-        is_single = not parts.is_direct and (prediction.astype(np.float32) == prediction).all()
+        is_single = not components.is_direct and (prediction.astype(np.float32) == prediction).all()
     is_coarse = is_single and (prediction != np.round(prediction)).any()
     rounding = float(np.finfo(np.float32).eps) if is_coarse else _ROUNDING
     noise = rounding * np.abs(prediction).max() / unit
@@ -179,8 +186,9 @@ def _std_errors(
     share = _ratio(joint, total)
 
     def of_root(square: Floats, by_group: Floats) -> Floats:
-        variance = by_group.var(axis=0, ddof=1) * len(rows) / len(groups)
-        error = rows.error_of_mean(variance, len(groups) - 1)
+        mean = rows.running_mean(1.0)
+        mean.add(by_group, len(rows) / len(groups))
+        error = mean.std_error
         # The slope of the root has no bound at zero, where the root of the error takes over.
         return _ratio(error, np.maximum(2 * np.sqrt(square), np.sqrt(error)))
 

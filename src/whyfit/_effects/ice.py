@@ -1,19 +1,21 @@
-"""The predictions for rows, as some of their columns are set to given values."""
+"""ICE curves: each row's predictions as one or two of its columns sweep a grid.
+
+They come from the model's structure where it can be read, in any units, since the link is applied
+to the swept scores. Otherwise the model is called on rows x points.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.effects.sweep import NOT_SWEPT, swept_scores
-from whyfit._model.bound import BoundModel
-from whyfit._model.lending import only_reads, without_copies
-from whyfit._model.structure import LinearModel, TreeModel
+from whyfit._effects.tree_ice import NOT_SWEPT, swept_scores
+from whyfit._masking.batching import is_given_arrays, rows_per_request
 from whyfit._parallel import spans, track
-from whyfit._removal.batching import is_given_arrays, rows_per_request
+from whyfit._predictor.bound import BoundModel, only_reads, per_output, without_copies
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Kind, Structure
 from whyfit._settings import rows_per_batch
-
-Structure = TreeModel | LinearModel | None
 
 # Blocks do not depend on the settings, so neither does the order in which they are summed.
 _ANSWERS_PER_BLOCK = 2**20
@@ -22,25 +24,28 @@ _FEWEST_ROWS_PER_BLOCK = 16
 _LARGEST_SAFE_LOGIT = 12.0
 _ROWS_RECHECKED = 64
 # With no copy to push them out of the cache, more rows can share scikit-learn's checks of a call.
-_LENT_CELLS = 2**20
+_SHARED_CELLS = 2**20
 
 
-def read_structure(model: BoundModel, *matrices: Floats) -> Structure:
+@per_output
+def _checked_on_data(model: BoundModel) -> set[Kind]:
+    """The kinds of structure that have reproduced the model on all the predictor's data."""
+    return set()
+
+
+def checked_structure(model: BoundModel, *matrices: Floats) -> Structure | None:
     """Trees or linear terms that reproduce the model on these rows, if there are any."""
-    key = ("reproduces the data", model.units, model.position)
     # Curves are asked for feature after feature, and the check costs more than the sweep.
-    fresh = [rows for rows in matrices if rows is not model.data]
-    checked = (fresh or [model.data[:_ROWS_RECHECKED]]) if key in model.cache else matrices
-    structure = model.trees(*checked) or model.linear(*checked)
+    passed, fresh = _checked_on_data(model), [rows for rows in matrices if rows is not model.data]
+    checked = (fresh or [model.data[:_ROWS_RECHECKED]]) if passed else matrices
+    structure = choose_route(model, *checked).structure
     if structure is not None and len(fresh) < len(matrices):
-        model.cache[key] = True
+        passed.add(structure.kind)
     return structure
 
 
-def route_name(structure: Structure) -> str:
-    if structure is None:
-        return "model calls"
-    return "tree" if isinstance(structure, TreeModel) else "linear"
+def route_name(structure: Structure | None) -> str:
+    return "model calls" if structure is None else structure.kind
 
 
 def probes(rows: Floats, columns: Sequence[int], axes: Sequence[Floats]) -> Floats:
@@ -58,7 +63,7 @@ def row_blocks(rows: int, points: int) -> list[slice]:
 
 def sweep(
     model: BoundModel,
-    structure: Structure,
+    structure: Structure | None,
     rows: Floats,
     columns: Sequence[int],
     axes: Sequence[Floats],
@@ -78,8 +83,8 @@ def sweep(
 def from_calls(model: BoundModel, rows: Floats, columns: Sequence[int], points: Floats) -> Floats:
     """The model's own predictions ``[rows, points]``, for `points` ``[points, columns]``."""
     width = rows.shape[1]
-    is_lent = model.schema.container == "numpy" and only_reads(model)
-    wanted = max(rows_per_request(model, len(rows)), _LENT_CELLS // width if is_lent else 1)
+    is_shared = model.schema.container == "numpy" and only_reads(model)
+    wanted = max(rows_per_request(model, len(rows)), _SHARED_CELLS // width if is_shared else 1)
     per_call = min(rows_per_batch(width), wanted)
     calls = spans(len(points), max(1, per_call // len(rows)))
     # Only the swept columns change between calls.
@@ -88,7 +93,7 @@ def from_calls(model: BoundModel, rows: Floats, columns: Sequence[int], points: 
         # A frame is built column by column, which this layout makes a plain copy.
         mixed = np.moveaxis(np.ascontiguousarray(np.moveaxis(mixed, 2, 0)), 0, 2)
     sent = mixed.view()
-    if is_lent:
+    if is_shared:
         model, sent.flags.writeable = without_copies(model), False
     answers = np.empty((len(points), len(rows)))
     for some in track(calls, "Calling the model"):
@@ -100,19 +105,19 @@ def from_calls(model: BoundModel, rows: Floats, columns: Sequence[int], points: 
 
 
 def _from_structure(
-    structure: TreeModel | LinearModel, rows: Floats, columns: Sequence[int], axes: Sequence[Floats]
+    structure: Structure, rows: Floats, columns: Sequence[int], axes: Sequence[Floats]
 ) -> Floats:
     axis_of = np.full(len(structure.inputs.owner), NOT_SWEPT)
     for axis, column in enumerate(columns):
         axis_of[structure.inputs.owner == column] = axis
     shape = (len(axes[0]), len(axes[1]) if len(axes) == 2 else 1)
-    width = len(structure.trees.base if isinstance(structure, TreeModel) else structure.intercept)
+    width = structure.n_scores
     curves, on_axes = np.empty((len(rows), *shape)), probes(rows, columns, axes)
     for some in spans(len(rows), rows_per_batch(3 * (len(axis_of) + width * shape[0] * shape[1]))):
         # Together, since a Pipeline's steps cost much the same for few rows as for many.
         both = structure.inputs.of(np.vstack([on_axes, rows[some]]))
         points, inputs = np.split(both, [len(on_axes)])
-        if isinstance(structure, TreeModel):
+        if structure.kind == "tree":
             scores = swept_scores(structure.trees, inputs, axis_of, points, shape)
         else:
             scores = _linear_scores(structure, inputs, axis_of, points, shape)
@@ -121,7 +126,7 @@ def _from_structure(
 
 
 def _linear_scores(
-    linear: LinearModel, inputs: Floats, axis_of: Ints, points: Floats, shape: tuple[int, int]
+    linear: Structure, inputs: Floats, axis_of: Ints, points: Floats, shape: tuple[int, int]
 ) -> Floats:
     def part(matrix: Floats, axis: int) -> Floats:
         # Unlike a matrix product's, these sums do not depend on how many rows there are.

@@ -7,13 +7,13 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, one_of, seed
-from whyfit._effects import grid as grids
-from whyfit._effects.sweeping import probes, read_structure, route_name, sweep
-from whyfit._model.predictor import Predictor, bind
-from whyfit._removal.background import Background, read_background
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import unit_of
-from whyfit._results.effect import Effect
+from whyfit._effects.grid import count_rows, nearest_point, one_or_two, per_feature, read_grid, rug
+from whyfit._effects.ice import checked_structure, probes, route_name, sweep
+from whyfit._effects.result import Effect
+from whyfit._estimates import unit_of
+from whyfit._masking.background import Background, read_background
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
 _MOST_POINTS = 100_000
@@ -76,18 +76,18 @@ def partial_dependence(
     """
     one_of("centered", centered, (True, False))
     model, rows = read_background(bind(p), background, seed(random_state))
-    columns = grids.one_or_two(model.schema, feature)
+    columns = one_or_two(model.schema, feature)
     # A sample of rows has the grid of the data that it was drawn from.
     population = model.data if rows.is_sampled else rows.rows
     axes = []
-    for at, option in zip(columns, grids.per_feature("grid", grid, len(columns)), strict=True):
-        model, points = grids.read_grid(model, at, option, population[:, at], _POINTS[len(columns)])
+    for at, option in zip(columns, per_feature("grid", grid, len(columns)), strict=True):
+        model, points = read_grid(model, at, option, population[:, at], _POINTS[len(columns)])
         axes.append(points)
     shape = tuple(map(len, axes))
     size = _checked_size(shape, rows)
 
     most = rows.affordable(max(_FEWEST_ROWS, _READ_ANSWERS // size), random_state, Notes())
-    structure = read_structure(model, most.rows, probes(most.rows, columns, axes))
+    structure = checked_structure(model, most.rows, probes(most.rows, columns, axes))
     answers = _CALLED_ANSWERS if structure is None else _READ_ANSWERS
     rows = rows.affordable(max(_FEWEST_ROWS, answers // size), random_state, model.notes)
     blocks = sweep(model, structure, rows.rows, columns, axes)
@@ -95,7 +95,7 @@ def partial_dependence(
 
     described = tuple(model.schema.columns[at] for at in columns)
     cells = [population[:, at] for at in columns]
-    nearest = list(map(grids.nearest_point, described, axes, cells))
+    nearest = list(map(nearest_point, described, axes, cells))
     provenance = provenance_of(
         model,
         route_name(structure),
@@ -107,13 +107,13 @@ def partial_dependence(
     return Effect(
         values,
         std_error,
-        grids.count_rows(nearest, shape),
+        count_rows(nearest, shape),
         individual,
         "centred partial dependence" if centered else "partial dependence",
         provenance,
         described,
         tuple(axes),
-        tuple(map(grids.rug, cells)),
+        tuple(map(rug, cells)),
     )
 
 
@@ -136,24 +136,14 @@ def _average(
 ) -> tuple[Floats, Floats, Floats | None]:
     """The mean curve, its standard error, and for one feature the curves themselves."""
     individual = np.empty((len(rows), *shape)) if len(shape) == 1 else None
-    # Sums are of the distance from the first curve, so a large intercept costs no digits.
-    origin, total, squares, done = np.zeros(shape), np.zeros(shape), np.zeros(shape), 0
-    unit = 1.0
+    mean, done = None, 0
     for curves in blocks:
         if centered:
             curves -= curves[:, :1] if len(shape) == 1 else curves[:, :1, :1]
         if individual is not None:
             individual[done : done + len(curves)] = curves
-        if done == 0:
-            origin, unit = curves[0].copy(), float(unit_of(curves)) if rows.is_sampled else 1.0
-        curves -= origin
-        total += curves.sum(axis=0)
-        if rows.is_sampled:
-            curves /= unit
-            squares += np.einsum("i...,i...->...", curves, curves)
+        mean = mean or rows.running_mean(unit_of(curves) if rows.is_sampled else 1.0)
+        mean.add(curves)
         done += len(curves)
-    std_error: Floats = np.zeros(shape)
-    if rows.is_sampled:
-        variance = np.maximum(squares - (total / unit) ** 2 / done, 0) / (done - 1)
-        std_error = unit * rows.error_of_mean(variance)
-    return origin + total / done, std_error, individual
+    assert mean is not None
+    return mean.mean, mean.std_error, individual

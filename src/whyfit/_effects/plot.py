@@ -1,15 +1,21 @@
-"""One feature's grid laid along an axis: numbers, dates or levels, with a place for missing."""
+"""Plots of effects: a curve or dots for one feature, and a heat map or lines for a pair."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import dates
+from matplotlib import colormaps, dates
 from matplotlib.markers import TICKUP
 from matplotlib.ticker import MaxNLocator
 
 from whyfit._arrays import Floats, Ints
-from whyfit._draw import style
+from whyfit._checks import counted
+from whyfit._confidence import Z_95
+from whyfit._plots import style
+from whyfit._plots.bars import error_bars
+
+_CURVES_DRAWN = 150
+_POINTS_MARKED = 25
 
 # Where missing stands beyond the last value, and how wide its strip is, as shares of the range.
 _GAP, _STRIP = 0.17, 0.08
@@ -98,3 +104,147 @@ class GridAxis(NamedTuple):
         where = ax.get_xaxis_transform()
         look = {"color": style.INK, "alpha": 0.35, "ms": 6, "mew": 0.7, "ls": ""}
         ax.plot(marks, 0 * marks, marker=TICKUP, transform=where, scaley=False, **look)
+
+
+class EffectLine(NamedTuple):
+    """An effect at each point of a grid, with the rows' own curves if they are to be drawn."""
+
+    values: Floats
+    std_error: Floats
+    curves: Floats | None
+
+
+def _trace(
+    ax: Any, axis: GridAxis, values: Floats, std_error: Floats, colour: Any, label: str = ""
+) -> None:
+    """A line with its 95% band, and a point of its own for missing."""
+    x, end, reach = axis.places, axis.present, Z_95 * std_error
+    marker = "o" if end <= _POINTS_MARKED else ""
+    line = "-" if axis.labels is None else ":"
+    ax.plot(x[:end], values[:end], line, color=colour, lw=1.8, marker=marker, ms=3, label=label)
+    if reach.any():
+        low, high = (values - reach)[:end], (values + reach)[:end]
+        ax.fill_between(x[:end], low, high, color=colour, alpha=0.18, linewidth=0)
+    if end < len(x):
+        ax.errorbar(x[end:], values[end:], reach[end:], fmt="D", color=colour, ms=5, lw=1.2)
+
+
+def _finish(ax: Any, axis: GridAxis, quantity: str, title: str, has_bands: bool) -> None:
+    ax.margins(y=0.09)
+    axis.draw_rug(ax)
+    axis.mark(ax.xaxis)
+    style.number_ticks(ax.yaxis)
+    bands = " (95% band)" if has_bands else ""
+    style.name_axes(ax, x=axis.name + bands, y=quantity, title=title)
+
+
+def effect(axis: GridAxis, line: EffectLine, *, quantity: str, title: str, ax: Any = None) -> Any:
+    faint: dict[str, Any] = {"color": style.MUTED, "lw": 0.6}
+    if line.curves is not None:
+        chosen = np.random.default_rng(0).permutation(len(line.curves))[:_CURVES_DRAWN]
+        line = line._replace(curves=line.curves[chosen])
+        faint["alpha"] = min(0.7, 0.08 + 8 / len(chosen))
+        title += f" (grey: {counted(len(chosen), 'row')})"
+    draw = _curve if axis.labels is None else _levels
+    return draw(axis, line, faint, quantity, title, ax)
+
+
+def _curve(
+    axis: GridAxis, line: EffectLine, faint: dict[str, Any], quantity: str, title: str, ax: Any
+) -> Any:
+    ax = style.axes(ax, grid="y")
+    if line.curves is not None:
+        x, end = axis.places, axis.present
+        ax.plot(x[:end], line.curves[:, :end].T, marker="_" if end == 1 else "", **faint)
+        if end < len(x):
+            ax.plot(np.full(len(line.curves), x[end]), line.curves[:, end], "_", ms=12, **faint)
+    _trace(ax, axis, line.values, line.std_error, style.MAIN)
+    _finish(ax, axis, quantity, title, bool(line.std_error.any()))
+    return ax
+
+
+def _levels(
+    axis: GridAxis, line: EffectLine, faint: dict[str, Any], quantity: str, title: str, ax: Any
+) -> Any:
+    assert axis.labels is not None and axis.counts is not None
+    ax = style.axes(ax, height=style.height_for(len(axis.labels)))
+    if line.curves is not None:
+        ax.plot(line.curves.T, axis.points, marker="|", **faint)
+    quantity += error_bars(ax, line.values, line.std_error)
+    ax.plot(line.values, axis.points, "o", color=style.MAIN, ms=6, zorder=3)
+    style.name_rows(ax, [""] * len(axis.labels))
+    counts = (counted(int(count), "row") for count in axis.counts)
+    texts = style.distinct(axis.labels, 28)
+    ax.set_yticklabels([f"{text} ({n})" for text, n in zip(texts, counts, strict=True)])
+    ax.grid(axis="y", color=style.FAINT, linewidth=0.7, linestyle=":")
+    style.number_ticks(ax.xaxis)
+    style.name_axes(ax, x=quantity, y=axis.name, title=title)
+    return ax
+
+
+def heatmap(
+    across: GridAxis,
+    down: GridAxis,
+    values: Floats,
+    counts: Ints,
+    *,
+    signed: bool,
+    quantity: str,
+    title: str,
+    ax: Any = None,
+) -> Any:
+    """`values` and `counts` are ``[across, down]``. Points with no rows are crossed out."""
+    rows = len(down.labels or ())
+    ax = style.axes(ax, height=max(4.2, 1.5 + 0.2 * rows), grid=None)
+    (x, columns), (y, lines) = across.strips(), down.strips()
+    blank = (columns[:, None] < 0) | (lines < 0)
+    cells = np.ma.masked_array(values[np.ix_(columns, lines)], blank)
+    reach = float(np.abs(values).max()) or 1.0
+    colours = {"cmap": style.DIVERGING, "vmin": -reach, "vmax": reach} if signed else {}
+    # Drawn as shapes, the cells would show seams.
+    mesh = ax.pcolormesh(x, y, cells.T, rasterized=True, **(colours or {"cmap": "viridis"}))
+    at, line = np.nonzero((counts[np.ix_(columns, lines)] == 0) & ~blank)
+    if len(at):
+        middles = (x[at] + x[at + 1]) / 2, (y[line] + y[line + 1]) / 2
+        ax.plot(*middles, "x", color=style.MUTED if signed else "white", ms=3, mew=0.6)
+    style.colour_bar(ax, mesh, quantity)
+    across.mark(ax.xaxis, (x[-2] + x[-1]) / 2)
+    down.mark(ax.yaxis, (y[-2] + y[-1]) / 2)
+    if rows:
+        ax.invert_yaxis()
+    style.name_axes(ax, x=across.name + " (×: no rows)" * bool(len(at)), y=down.name, title=title)
+    return ax
+
+
+def lines(
+    across: GridAxis,
+    down: GridAxis,
+    labels: Sequence[str],
+    values: Floats,
+    std_error: Floats,
+    *,
+    quantity: str,
+    title: str,
+    ax: Any = None,
+) -> Any:
+    """`values` is ``[lines, across]``, for the values of `down` that `labels` name."""
+    ax = style.axes(ax, grid="y")
+    colours: list[Any] = list(style.LEVELS[: len(labels)])
+    if down.labels is None:
+        present = len(labels) - (down.present < len(down.points))
+        colours = [*colormaps["viridis"](np.linspace(0, 0.9, present)), style.MISSING]
+    for at, (line, error) in enumerate(zip(values, std_error, strict=True)):
+        _trace(ax, across, line, error, colours[at], str(at))
+    ax.legend(
+        ax.get_legend_handles_labels()[0][-len(labels) :],
+        style.distinct(labels, 20),
+        title=style.plain(down.name, 20),
+        title_fontsize=style.TEXT_SIZE,
+        fontsize=style.TEXT_SIZE,
+        frameon=False,
+        alignment="left",
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+    )
+    _finish(ax, across, quantity, title, bool(std_error.any()))
+    return ax

@@ -8,14 +8,20 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of
-from whyfit._results.columns import beyond_rounding, joined
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    record,
+    require,
+    require_cells,
+    require_shape,
+)
+from whyfit._records.result import Result, beyond_rounding, joined
 from whyfit._table import DAY, Column, make_frame
+from whyfit._table.frames import whole_numbers
 
 if TYPE_CHECKING:
-    from whyfit._draw.grid_axis import GridAxis
+    from whyfit._effects.plot import GridAxis
 
 _POINTS_PRINTED = 20
 _LEVELS_DRAWN = 25
@@ -24,7 +30,6 @@ _LINES_DRAWN = 8
 _TIME_UNITS = {"days": DAY, "hours": DAY / 24, "minutes": DAY / 1440, "seconds": DAY / 86_400}
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Effect(Result):
     """A curve over one feature's grid, or a surface over a pair's.
@@ -79,7 +84,7 @@ class Effect(Result):
         ``"centered"``, which starts every curve at zero. For a pair it is ``"heatmap"``, or
         ``"lines"``: the default for a number and a category with few levels.
         """
-        from whyfit._draw import effects
+        from whyfit._effects import plot
 
         kept = [self._points_drawn(axis) for axis in range(len(self._columns))]
         axes = [self._drawn_axis(axis, at) for axis, at in enumerate(kept)]
@@ -98,11 +103,20 @@ class Effect(Result):
         if curves is not None and chosen == "centered":
             curves, values, errors = curves - curves[:, :1], values - values[0], 0 * errors
             quantity = f"change in {self.provenance.quantity}"
-        line = effects.Line(values, errors, curves)
-        return effects.effect(axes[0], line, quantity=quantity, title=title, ax=ax)
+        line = plot.EffectLine(values, errors, curves)
+        return plot.effect(axes[0], line, quantity=quantity, title=title, ax=ax)
+
+    def _trimmed(self) -> dict[str, Any]:
+        columns, points, rugs = [], [], []
+        for whole, cells, rug in zip(self._columns, self._points, self._rugs, strict=True):
+            column, recode = whole.trimmed(cells)
+            columns.append(column)
+            points.append(recode(cells))
+            rugs.append(recode(rug))
+        return {"_columns": tuple(columns), "_points": tuple(points), "_rugs": tuple(rugs)}
 
     def _plot_pair(self, kind: str | None, axes: list["GridAxis"], **words_and_ax: Any) -> Any:
-        from whyfit._draw import surfaces
+        from whyfit._effects import plot
 
         # A number runs along the bottom, and a category is told by rows or by lines.
         order = (1, 0) if axes[0].labels is not None and axes[1].labels is None else (0, 1)
@@ -114,11 +128,11 @@ class Effect(Result):
         default = "lines" if suits_lines else "heatmap"
         if one_of("kind", default if kind is None else kind, ("heatmap", "lines")) == "heatmap":
             signed = self.measure != "partial dependence"
-            return surfaces.heatmap(across, down, values, counts, signed=signed, **words_and_ax)
+            return plot.heatmap(across, down, values, counts, signed=signed, **words_and_ax)
         column, cells = self._columns[order[1]], self._points[order[1]][kept[order[1]]]
         some = _evenly(len(cells), _LINES_DRAWN)
         labels = [column.show(cell) for cell in cells[some]]
-        return surfaces.lines(across, down, labels, values.T[some], errors.T[some], **words_and_ax)
+        return plot.lines(across, down, labels, values.T[some], errors.T[some], **words_and_ax)
 
     def _support(self) -> Ints:
         """The counts, except that the lowest edge of a number's bins shares the first bin's."""
@@ -147,7 +161,7 @@ class Effect(Result):
         return kept[np.lexsort((-means, np.isnan(cells[kept])))]
 
     def _drawn_axis(self, axis: int, kept: Ints) -> "GridAxis":
-        from whyfit._draw.grid_axis import GridAxis
+        from whyfit._effects.plot import GridAxis
 
         column, cells, name = self._columns[axis], self._points[axis][kept], self.features[axis]
         if column.is_categorical or np.isnan(cells).all():
@@ -202,7 +216,34 @@ def _decoded(column: Column, cells: Floats) -> Array:
         return np.fromiter(map(column.value, cells), object, len(cells))
     if column.is_temporal:
         return column.times(cells)
-    is_whole = (
-        column.kind == "integer" and ((cells == np.round(cells)) & (abs(cells) < 2**63)).all()
-    )
-    return cells.astype(np.int64 if is_whole else np.float64)
+    if column.kind == "integer" and not np.isnan(cells).any():
+        whole: Array | None = whole_numbers(column, cells, np.int64)
+        if whole is not None:
+            return whole
+    return cells.astype(np.float64)
+
+
+def _check(effect: Effect) -> None:
+    shape = tuple(map(len, effect._points))
+    require(len(shape) in (1, 2) and effect.measure, "it has no grid or measure")
+    require_shape(effect, shape, "values", "std_error", "counts")
+    if effect.individual is not None:
+        require_shape(effect, (len(effect.individual), *shape), "individual")
+    for column, cells, rug in zip(effect._columns, effect._points, effect._rugs, strict=True):
+        require_cells(column, np.append(cells, rug))
+
+
+record(
+    Effect,
+    "Effect",
+    check=_check,
+    values=Floats,
+    std_error=Floats,
+    counts=Ints,
+    individual=Floats | None,
+    measure=str,
+    provenance=Provenance,
+    _columns=Key(tuple[Column, ...], "axes"),
+    _points=Key(tuple[Floats, ...], "axes _>0"),
+    _rugs=Key(tuple[Floats, ...], "axes _"),
+)

@@ -1,16 +1,19 @@
-"""The scores of rows as one or two columns sweep a grid.
+"""ICE curves of trees: the scores of rows as one or two columns sweep a grid.
 
 Rows go down a tree together, and so does a rectangle of grid points. A test on a swept column
 splits the rectangle, and any other test splits the rows. A leaf marks its rectangle's corners in a
-table of differences, whose running sums are the scores.
+table of differences, whose running sums are the scores. So a finer grid adds little to the walk.
+
+The invariant is that the tasks on the stack divide rows x grid among them, less what has reached a
+leaf, and that every row and point of a task reaches the task's node.
 """
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.trees.bare import entry
-from whyfit._kernels.trees.ensemble import LEAF, Trees
 from whyfit._parallel import on_threads, spans
+from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.no_refcount import entry
 
 NOT_SWEPT = -1
 
@@ -44,6 +47,7 @@ def _mark_corners(
             node, some = task[_NODE], order[task[_START] : task[_STOP]]
             tested = trees.feature[node]
             if tested == LEAF or len(some) == 0:
+                # Add at the rectangle's first and last corners, and subtract at the other two.
                 for corner in range(4):
                     first, second = task[_FIRST + (corner & 1)], task[_SECOND + (corner >> 1)]
                     if (first < marks.shape[1]) & (second < marks.shape[2]):

@@ -8,17 +8,17 @@ from scipy import special
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, real_number, seed
-from whyfit._model.bound import BoundModel
-from whyfit._model.gradients import Network, read_network
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.structure import Unreadable
+from whyfit._masking.background import Background, read_background
+from whyfit._masking.players import players_of
+from whyfit._masking.typical import comparisons
 from whyfit._parallel import spans, track
-from whyfit._removal.background import Background, read_background
-from whyfit._removal.players import players_of
-from whyfit._removal.record import provenance_of
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.readers.gradients import Network, read_network
+from whyfit._predictor.structure import Unreadable
 from whyfit._results.attribution import Attribution
 from whyfit._settings import rows_per_batch
-from whyfit._table import show_number, typical_row
+from whyfit._table import show_number
 
 _DEFAULT_BACKGROUND = 100
 _STEPS = tuple(2**power for power in range(3, 12))
@@ -107,12 +107,12 @@ def integrated_gradients(
         model.schema.names,
         values,
         errors,
-        np.full(len(table), starts.mean()),
+        np.full(len(table), reference.mean(starts)),
         prediction,
         provenance,
         table,
         columns.columns,
-        typical_row(model.schema, reference.rows),
+        **comparisons(model, reference.rows),
     )
 
 
@@ -122,6 +122,7 @@ def _batch_size(network: Network) -> int:
 
 
 def _checked(model: BoundModel, network: Network, rows: Floats) -> Floats:
+    """The model's answers for the rows, once the network has reproduced them."""
     batches = spans(len(rows), _batch_size(network))
     return np.concatenate([network.verify(model, rows[batch]) for batch in batches])
 
@@ -166,11 +167,12 @@ class _Lines(NamedTuple):
 
 
 def _refined(lines: _Lines, background: Background, changes: Floats, tol: float) -> _Integral:
-    scale, values = np.abs(changes).mean(), lines.integrate(_STEPS[0]).mean(axis=0)
+    """Double the steps until the values settle and add up to the mean of the lines' `changes`."""
+    scale, values = np.abs(changes).mean(), background.mean(lines.integrate(_STEPS[0]))
     for steps in _STEPS[1:]:
         shares, previous = lines.integrate(steps), values
-        values = shares.mean(axis=0)
-        gap, moved = values.sum() - changes.mean(), np.abs(values - previous)
+        values = background.mean(shares)
+        gap, moved = values.sum() - background.mean(changes), np.abs(values - previous)
         # Values can be large where they cancel along a line that ends as high as it began.
         if max(abs(gap), moved.max()) <= tol * (scale or np.abs(values).max()):
             break

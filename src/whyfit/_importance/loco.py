@@ -1,22 +1,23 @@
 """Leave one covariate out: how far the loss rises when the model is refitted without a feature."""
 
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import listing, one_of, seed
-from whyfit._importance.rise import COMPARISONS, Rise
-from whyfit._importance.splits import Split, explaining_new_levels, read_splits
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.refit import FitFailed, on_refit_threads, refit, require_refittable
-from whyfit._removal.losses import Loss, read_loss
-from whyfit._removal.players import players_of
-from whyfit._removal.record import provenance_of
+from whyfit._confidence import Z_95
+from whyfit._estimates import Split, among
+from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
+from whyfit._importance.refits import Training, explaining_new_levels, read_splits
+from whyfit._losses.losses import Outputs, read_loss
+from whyfit._masking.players import players_of
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.refitting.refit import FitFailed, on_refit_threads
 from whyfit._results.importance import Importance
-from whyfit._table import read_vector, show_number, typical_row, warn_if_reordered
+from whyfit._table import show_number, typical_row
 
 
 def loco(
@@ -29,6 +30,7 @@ def loco(
     groups: Any = None,
     cv: Any = 5,
     sample_weight: Any = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Importance:
     """How far the cross-validated loss rises when the model is refitted without each feature.
@@ -45,13 +47,15 @@ def loco(
     ----------
     p, X, y
         The predictor, whose model is cloned, and rows to refit it on: usually the training table.
+        The call is refused if a clone that is fitted to them does not reproduce the model.
     loss, compare, groups
         As in `permutation_importance`.
     cv
         A number of folds, a scikit-learn splitter, or ``(train, test)`` pairs of row positions.
-        For groups of rows, pass ``GroupKFold().split(X, y, row_groups)``.
     sample_weight
         Each row's weight, in the fits and in the loss.
+    cv_groups
+        As in `permutation_importance`. Rows with one label also share a fold.
 
     Examples
     --------
@@ -64,16 +68,15 @@ def loco(
     """
     one_of("compare", compare, COMPARISONS)
     chosen_seed = seed(random_state)
-    model, table = bind(p).read(X)
-    require_refittable(model)
-    target = read_vector(y, len(table))
-    judged = read_loss(model, loss, target, sample_weight)
-    warn_if_reordered(table.index, model.notes, y=y, sample_weight=sample_weight)
+    effect = "share a fold and " * isinstance(cv, numbers.Number) + "count as one in the errors"
+    data = Training.read(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    model = data.model
+    judged = read_loss(model, loss, data.y, data.weights)
     players = players_of(model.schema, groups, model.data, model.notes)
-    splits = read_splits(model, cv, table, target, chosen_seed)
-    refits = _Refits(model, judged, table.values, target, chosen_seed)
+    splits = read_splits(data, cv)
+    data.require_reproduced()
     tasks = [(columns, split) for columns in ((), *players.columns) for split in splits]
-    answers = on_refit_threads(model, lambda task: refits.held_out(*task), tasks)
+    answers = on_refit_threads(model, lambda task: _held_out(data, judged.outputs, *task), tasks)
     tested = np.concatenate([split.test for split in splits])
     outputs = np.concatenate([answer.outputs for answer in answers])
     full, *reduced = outputs.reshape(len(players) + 1, len(tested), -1)
@@ -85,69 +88,68 @@ def loco(
             f"The model cannot be fitted with {names} held constant, so it was fitted with "
             "shuffled values instead."
         )
-    rise = Rise(judged.take(tested), full, compare, chosen_seed)
-    values, std_error = np.array([rise.of(each[None]) for each in reduced]).T.copy()
-    std_error = _with_luck_of_fits(values, std_error, rise, len(tested))
-    own = show_number(rise.before.value)
+    clusters = among(data.clusters, tested)
+    increase = LossIncrease(judged.take(tested), full, compare, chosen_seed, clusters=clusters)
+    values, std_error = np.array([increase.of(each[None]) for each in reduced]).T.copy()
+    std_error = _with_luck_of_fits(values, std_error, increase, clusters)
+    own = show_number(increase.before.value)
     model.notes.add(f"With every feature, the cross-validated {judged.words} is {own}.")
-    reach = stats.t.ppf(0.975, len(tested) - 1) * std_error
+    reach = Z_95 * std_error
     return Importance(
         players.names,
         values,
         std_error,
         provenance_of(model, f"LOCO, {len(tasks):,} refits", exact=False, seed=chosen_seed),
-        rise.measure("when refitted without the feature"),
+        increase.measure("when refitted without the feature"),
         {"low": values - reach, "high": values + reach},
-        _neutral=rise.neutral,
+        _neutral=increase.neutral,
     )
 
 
-def _with_luck_of_fits(values: Floats, std_error: Floats, rise: Rise, rows: int) -> Floats:
+def _with_luck_of_fits(
+    values: Floats, std_error: Floats, increase: LossIncrease, clusters: Ints | None
+) -> Floats:
     """Errors that count the rows as they train too, and not only as they are tested.
 
     What a fit learns from noise comes from pairs of rows, and cross-validation meets each pair both
     ways round, so that part of the variance doubles. It is all of it for a useless feature, and
-    fades as the rise becomes clear. The tested rows can also show next to no variance by chance,
+    fades as the increase gets clear. The tested rows can also show next to no variance by chance,
     so the least that one fitted parameter brings is added: the spread of the rows' losses over
     their number (compare Verdinelli and Wasserman, 2024, "Decorrelated variable importance").
     """
-    own, gain = rise.before, np.maximum(values - rise.neutral, 0)
-    spread = np.sqrt(2) * abs(own.value) if own.influence is None else own.influence.std()
-    floor = spread / rows / (own.value if rise.is_ratio else 1)
+    own, gain = increase.before, np.maximum(values - increase.neutral, 0)
+    spread = np.sqrt(2) * abs(own.value)
+    if own.influence is not None:
+        totals = own.influence if clusters is None else np.bincount(clusters, own.influence)
+        spread = totals.std() * increase.draws / len(own.influence)
+    floor = spread / increase.draws / (own.value if increase.is_ratio else 1)
     moved = std_error != 0
     noise = (std_error / np.where(moved, np.hypot(std_error, gain), 1)) ** 2
     return np.where(moved, np.hypot(std_error * np.sqrt(1 + noise), floor), 0.0)
 
 
-class _Answer(NamedTuple):
+class _HeldOut(NamedTuple):
     outputs: Floats
     shuffled: bool
 
 
-class _Refits(NamedTuple):
-    model: BoundModel
-    loss: Loss
-    values: Floats
-    y: Array
-    seed: int
+def _held_out(data: Training, wanted: Outputs, columns: tuple[int, ...], split: Split) -> _HeldOut:
+    """The outputs for the test rows of a model that learned nothing from `columns`."""
+    at, (train, test) = list(columns), (data.table.values[rows] for rows in split)
 
-    def held_out(self, columns: tuple[int, ...], split: Split) -> _Answer:
-        """The outputs for the test rows of a model that learned nothing from `columns`."""
-        at, train, test = list(columns), self.values[split.train], self.values[split.test]
-        trained = train[:, at]
-        train[:, at] = test[:, at] = typical_row(self.model.schema.select(at), trained)
-        try:
-            return _Answer(self._outputs(train, test, split), False)
-        except FitFailed:
-            if not columns:
-                raise
-        # Some models, such as quadratic discriminants, refuse a constant column.
-        shuffled = np.random.default_rng(self.seed).permutation(trained)
-        train[:, at], test[:, at] = shuffled, shuffled[np.arange(len(test)) % len(train)]
-        return _Answer(self._outputs(train, test, split), True)
-
-    def _outputs(self, train: Floats, test: Floats, split: Split) -> Floats:
-        y, weights = self.y[split.train], self.loss.take(split.train).weights
-        fitted = refit(self.model, train, y, sample_weight=weights, seed=self.seed)
+    def outputs() -> Floats:
+        fitted = data.refit(train, split.train, split.train)
         with explaining_new_levels(fitted.schema, train, test):
-            return self.loss.outputs.for_refit(fitted).of(test)
+            return wanted.for_refit(fitted).of(test)
+
+    trained = train[:, at]
+    train[:, at] = test[:, at] = typical_row(data.model.schema.select(at), trained)
+    try:
+        return _HeldOut(outputs(), False)
+    except FitFailed:
+        if not columns:
+            raise
+    # Some models, such as quadratic discriminants, refuse a constant column.
+    shuffled = np.random.default_rng(data.seed).permutation(trained)
+    train[:, at], test[:, at] = shuffled, shuffled[np.arange(len(test)) % len(train)]
+    return _HeldOut(outputs(), True)

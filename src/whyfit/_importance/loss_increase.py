@@ -3,20 +3,34 @@
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._removal.losses import Loss
+from whyfit._estimates import standard_error, unit_of, widening
+from whyfit._estimates.spread import moments_of
+from whyfit._losses.losses import Loss
 
 COMPARISONS = ("difference", "ratio")
 
 _JACKKNIFE_GROUPS = 16
+_PRIOR_FREEDOM = 30  # chosen by simulating rare flags, rare classes and small tables
 
 
-class Rise:
-    """Compares the loss of changed outputs with that of the unchanged ones."""
+class LossIncrease:
+    """Compares the loss of changed outputs with that of the unchanged ones.
+
+    Errors are widened where few rows carry them, so that 1.96 of them cover 95%. `clusters` labels
+    the rows from 0 up, and those with one label count as one draw.
+    """
 
     def __init__(
-        self, loss: Loss, unchanged: Floats, compare: str, seed: int, *, with_errors: bool = True
+        self,
+        loss: Loss,
+        unchanged: Floats,
+        compare: str,
+        seed: int,
+        *,
+        clusters: Ints | None = None,
+        with_errors: bool = True,
     ) -> None:
-        self._with_errors = with_errors
+        self._with_errors, self._clusters = with_errors, clusters
         self._loss, self._unchanged, self.is_ratio = loss, unchanged, compare == "ratio"
         self.before = loss.score(unchanged)
         if self.is_ratio and not self.before.value > 0:
@@ -24,8 +38,9 @@ class Rise:
                 f"compare='ratio' divides by the model's own loss, which is {self.before.value:g} "
                 "on these rows; use compare='difference'."
             )
-        groups = min(_JACKKNIFE_GROUPS, len(unchanged))
-        self._group = np.random.default_rng(seed).permutation(len(unchanged)) % groups
+        draw = np.arange(len(unchanged)) if clusters is None else clusters
+        self.draws = int(draw.max()) + 1
+        self._group = np.random.default_rng(seed).permutation(self.draws)[draw] % _JACKKNIFE_GROUPS
         self._can_resample = with_errors and self.before.influence is None and self._is_an_average()
 
     @property
@@ -35,21 +50,23 @@ class Rise:
     def measure(self, when: str) -> str:
         if self.is_ratio:
             return f"{self._loss.words} {when}, as a multiple of the model's own"
-        return f"rise in {self._loss.words} {when}".replace("rise in 1 - AUC", "fall in AUC")
+        return f"rise in {self._loss.words} {when}".replace("rise in 1 - ", "fall in ")
 
     def of(self, changed: Floats, donors: Ints | None = None) -> tuple[float, float]:
-        """The mean rise over the repeats in `changed`, ``[repeats, n, outputs]``, and its error.
+        """The mean increase over `changed`, ``[repeats, n, outputs]``, and its error.
 
         `donors`, ``[repeats, n]``, are the rows that each row took its values from, if any.
         """
         if (changed == self._unchanged).all():
             return self.neutral, 0.0
         scores = [self._loss.score(outputs) for outputs in changed]
-        rises = np.array([self._compared(score.value, self.before.value) for score in scores])
-        value = float(rises.mean())
-        if not self._with_errors:
+        increases = np.array([self._compared(score.value, self.before.value) for score in scores])
+        value = float(increases.mean())
+        if not self._with_errors or self.draws < 2:
             return value, np.nan
-        between_shuffles = rises.var(ddof=1) / len(rises) if len(rises) > 1 else 0.0
+        between_shuffles = (
+            float(standard_error(increases, widen="none")) if len(increases) > 1 else 0.0
+        )
         if self.before.influence is None:
             variance = self._jackknife(changed, donors)
         else:
@@ -58,8 +75,12 @@ class Rise:
                 parts = (parts - value * self.before.influence) / self.before.value
             else:
                 parts -= self.before.influence
-            variance = _variance_of_mean(parts, donors)
-        return value, float(np.sqrt(max(variance, between_shuffles)))
+            variance = _variance_of_mean(parts, donors, self._clusters)
+        return value, max(float(np.sqrt(variance)), between_shuffles)
+
+    def value_of(self, changed: Floats) -> float:
+        """The increase alone, for outputs ``[n, outputs]``."""
+        return self._compared(self._loss.score(changed).value, self.before.value)
 
     def _compared(self, after: float, before: float) -> float:
         return after / before if self.is_ratio else after - before
@@ -76,8 +97,11 @@ class Rise:
         """For a loss that is one number: leave out a group of rows, as takers and as donors."""
         if self._can_resample:
             try:
-                rises = [self._without(g, changed, donors) for g in range(self._group.max() + 1)]
-                return float(np.var(rises) * (len(rises) - 1))
+                increases = [
+                    self._without(g, changed, donors) for g in range(self._group.max() + 1)
+                ]
+                # Tukey's pseudo-values, but for their sign and a constant.
+                return float(standard_error((len(increases) - 1) * np.array(increases)) ** 2)
             except (ValueError, ZeroDivisionError):
                 pass
         self._loss.outputs.model.notes.warn(
@@ -94,17 +118,33 @@ class Rise:
         return self._compared(after.value, before.value)
 
 
-def _variance_of_mean(parts: Floats, donors: Ints | None) -> float:
-    """The variance of the mean of centred terms ``[repeats, n]``, over samples of rows.
+def _variance_of_mean(parts: Floats, donors: Ints | None, clusters: Ints | None) -> float:
+    """The variance of the mean of centred terms ``[repeats, n]``, over samples of clusters.
 
-    Terms are correlated when they share a row, as taker or as donor. Squaring each row's total
-    counts every such pair once, but each term with itself twice, so that is taken off again.
+    Terms are correlated when they share a cluster, as taker or as donor. Squaring each cluster's
+    total counts every such pair once, but those that share both twice, so that is taken off again.
     """
     repeats, rows = parts.shape
-    totals, pairs = parts.sum(axis=0), repeats**2 * rows * (rows - 1)
-    if donors is None:
-        return float(np.square(totals).sum() / pairs)
-    totals += np.bincount(donors.ravel(), parts.ravel(), rows)
-    alone = np.square(parts).sum()
+    takers = np.arange(rows) if clusters is None else clusters
+    count = int(takers.max()) + 1
+    totals, alone = np.bincount(takers, parts.sum(axis=0)), 0.0
+    if donors is not None and clusters is None:
+        totals += np.bincount(donors.ravel(), parts.ravel(), count)
+        alone = np.square(parts).sum()
+    elif donors is not None:
+        donating = takers[donors]
+        other = donating != takers
+        totals += np.bincount(donating[other], parts[other], count)
+        pairs = np.minimum(donating, takers) * count + np.maximum(donating, takers)
+        pair = np.unique(pairs[other], return_inverse=True)[1]
+        alone = np.square(np.bincount(pair, parts[other])).sum()
     shared = np.square(totals).sum() - alone
-    return float((shared if shared > 0 else alone) / pairs)
+    variance = shared if shared > 0 else alone
+    # A few clusters' totals can cancel by luck, and then the increase and its variance both look
+    # small. The single terms are many more, so the variance is drawn up towards one shuffle's.
+    _, freedom, for_skew = moments_of(totals / unit_of(np.asarray(totals, float)))
+    shrinkage = _PRIOR_FREEDOM / (_PRIOR_FREEDOM + float(freedom))
+    variance += shrinkage * max(repeats * alone - variance, 0)
+    return float(
+        variance * widening(freedom) * for_skew * count / (count - 1) / (repeats * rows) ** 2
+    )

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats
-from whyfit._model.bound import BoundModel
-from whyfit._model.importances import Gains, read_gains, read_terms
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.structure import LinearModel, Unreadable
-from whyfit._model.units import model_name
+from whyfit._estimates import std_of
+from whyfit._masking.players import Players, players_of
 from whyfit._parallel import spans
-from whyfit._removal.players import Players, players_of
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import std_of
+from whyfit._predictor.adapter import model_name
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.readers.importances import Gains, read_gains, read_terms
+from whyfit._predictor.structure import Structure, Unreadable
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
 
@@ -74,14 +73,14 @@ def _of_gains(model: BoundModel, gains: Gains, players: Players) -> Importance:
     )
     # The splits serve every class or output at once, in no units of the predictor's.
     provenance = replace(
-        provenance_of(model, "split statistics", exact=True), units=None, label=None
+        provenance_of(model, "split statistics", exact=True), units=None, label=None, link=None
     )
     shares = totals / (totals.sum() or 1.0)
     measure = f"share of the trees' {gains.words}"
     return Importance(players.names, shares, np.zeros(len(players)), provenance, measure)
 
 
-def _of_terms(model: BoundModel, linear: LinearModel, players: Players) -> Importance:
+def _of_terms(model: BoundModel, linear: Structure, players: Players) -> Importance:
     data = model.data
     batches = spans(len(data), rows_per_batch(4 * max(data.shape[1], len(linear.inputs.owner))))
     terms = np.zeros((len(players), len(data)))

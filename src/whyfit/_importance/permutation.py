@@ -4,21 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of, seed, whole_number
-from whyfit._importance.overlap import are_reference_rows
-from whyfit._importance.rise import COMPARISONS, Rise
-from whyfit._importance.swapping import Swap, choose_route
-from whyfit._model.predictor import Predictor, bind
+from whyfit._confidence import Z_95
+from whyfit._estimates import read_clusters
+from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
+from whyfit._importance.shuffling import Subgroups, shuffles
+from whyfit._importance.swapping import Swap, Swapper, swapper_for
+from whyfit._losses.losses import Loss, read_loss
+from whyfit._masking.players import Players, players_of
 from whyfit._parallel import on_threads, spans, track
-from whyfit._removal.losses import Loss, read_loss
-from whyfit._removal.players import Players, players_of
-from whyfit._removal.record import provenance_of
-from whyfit._removal.shuffling import Lookalikes, shuffles
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
-from whyfit._table import read_vector, show_number, warn_if_reordered
+from whyfit._table import fingerprints, read_vector, show_number, warn_if_reordered
 
+_SHARE_BEYOND_CHANCE = 0.5
 _FEWEST_CONDITIONAL_ROWS = 40
 _MOST_DONORS = 2**28
 _CLEARLY = 4.0  # standard errors
@@ -35,6 +37,7 @@ def permutation_importance(
     removal: str = "interventional",
     n_repeats: int = 5,
     sample_weight: Any = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Importance:
     """How far the model's loss rises when each feature takes its values from other rows.
@@ -52,11 +55,11 @@ def permutation_importance(
     p, X, y
         The predictor, and held-out rows with their targets.
     loss
-        ``"mse"``, ``"mae"``, ``"log_loss"``, ``"auc"`` (as 1 - AUC) or ``"error"``. These judge the
-        model's prediction or probability, whatever the predictor's units. The default is
-        ``"mse"`` for a regressor, ``"log_loss"`` for a classifier, and ``"error"`` for one without
-        probabilities. A function gets `y` and the prediction in the predictor's units, and returns
-        one number or one per row; lower is better.
+        ``"mse"``, ``"mae"``, ``"log_loss"``, ``"error"``, ``"deviance"``, ``"pinball"``, ``"auc"``
+        or ``"concordance"`` (the last two as 1 less the index), or a function of `y` and the
+        prediction that returns one number or one per row; lower is better. All judge the model's
+        prediction or probability, whatever the predictor's units. The default follows the model's
+        objective: log loss, deviance, pinball loss, concordance for survival, else squared error.
     compare
         ``"difference"`` or ``"ratio"`` of the shuffled loss to the model's own.
     groups
@@ -68,6 +71,9 @@ def permutation_importance(
         How many shuffles are averaged.
     sample_weight
         Each row's weight in the loss.
+    cv_groups
+        A label for each row, such as its customer. Rows with one label count as one draw in the
+        errors. By default, an identifier that repeats in `X`, or copies of rows, give the labels.
 
     Examples
     --------
@@ -81,52 +87,66 @@ def permutation_importance(
     conditional = one_of("removal", removal, ("interventional", "conditional")) == "conditional"
     repeats, chosen_seed = whole_number("n_repeats", n_repeats), seed(random_state)
     model, table = bind(p).read(X)
+    clusters = read_clusters(table, cv_groups, model.notes, "count as one in the errors")
+    draws = len(table) if clusters is None else clusters.max() + 1
     fewest = _FEWEST_CONDITIONAL_ROWS if conditional else 2
-    if len(table) < fewest:
+    if draws < fewest:
         among = " among similar rows" if conditional else ""
-        raise ValueError(f"Shuffling{among} needs at least {fewest} rows; X has {len(table)}.")
+        what = "rows" if clusters is None else "groups of rows"
+        raise ValueError(f"Shuffling{among} needs at least {fewest} {what}; X has {draws}.")
     if repeats * len(table) > _MOST_DONORS:
         raise ValueError(
             f"n_repeats={repeats:,} times {len(table):,} rows is past the limit of "
             f"{_MOST_DONORS:,}; lower n_repeats, or pass a sample of the rows."
         )
     judged = read_loss(model, loss, read_vector(y, len(table)), sample_weight)
-    warn_if_reordered(table.index, model.notes, y=y, sample_weight=sample_weight)
+    warn_if_reordered(
+        table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
+    )
     players = players_of(model.schema, groups, model.data, model.notes)
     if are_reference_rows(table.values, model.data):
         model.notes.warn(
             "X holds the predictor's own reference rows. If the model was trained on them, a "
             "feature that it overfits looks important; pass held-out rows."
         )
-    found = shuffled_rises(
-        judged, table.values, players, repeats, chosen_seed, compare=compare, alike=conditional
+    found = permuted_losses(
+        judged,
+        table.values,
+        players,
+        repeats,
+        chosen_seed,
+        compare=compare,
+        alike=conditional,
+        clusters=clusters,
     )
-    shift = found.values - found.rise.neutral
+    shift = found.values - found.increase.neutral
     if callable(loss) and shift.max() < -shift.min() > _CLEARLY * found.std_error[shift.argmin()]:
         model.notes.warn(
             "The loss falls when features are shuffled. It must be lower for a better model: if "
             "it is a score, such as R squared or accuracy, negate it."
         )
-    own = show_number(found.rise.before.value)
+    own = show_number(found.increase.before.value)
     model.notes.add(f"Before shuffling, {judged.words} is {own} on these {len(table):,} rows.")
     return Importance(
         players.names,
         found.values,
         found.std_error,
         provenance_of(model, found.algorithm, exact=False, removal=removal, seed=chosen_seed),
-        found.rise.measure("when shuffled among similar rows" if conditional else "when shuffled"),
-        _neutral=found.rise.neutral,
+        found.increase.measure(
+            "when shuffled among similar rows" if conditional else "when shuffled"
+        ),
+        _neutral=found.increase.neutral,
     )
 
 
-class Rises(NamedTuple):
+class PermutedLosses(NamedTuple):
     values: Floats
     std_error: Floats
-    rise: Rise
+    increase: LossIncrease
     algorithm: str
 
 
-def shuffled_rises(
+def permuted_losses(
     loss: Loss,
     rows: Floats,
     players: Players,
@@ -135,25 +155,65 @@ def shuffled_rises(
     *,
     compare: str = "difference",
     alike: bool = False,
+    clusters: Ints | None = None,
     with_errors: bool = True,
-) -> Rises:
-    """The rise in loss for each player. With `alike`, rows swap values only with similar ones."""
-    route = choose_route(loss.outputs, rows)
-    own = route.unchanged(rows)
-    rise = Rise(loss, own, compare, seed, with_errors=with_errors)
-    lookalikes = Lookalikes(loss.outputs.model.schema, rows, seed) if alike else None
-    among_all = shuffles(np.zeros(len(rows), np.intp), repeats, seed)
+) -> PermutedLosses:
+    """Each player's increase in loss. With `alike`, rows swap values only with similar ones."""
+    swapper = swapper_for(loss.outputs, rows)
+    own = swapper.unchanged(rows)
+    increase = LossIncrease(loss, own, compare, seed, clusters=clusters, with_errors=with_errors)
+    subgroups = Subgroups(loss.outputs.model.schema, rows, seed, clusters) if alike else None
+    among_all = shuffles(np.zeros(len(rows), np.intp), repeats, seed, clusters)
 
     def swap_of(columns: tuple[int, ...]) -> Swap:
-        if lookalikes is None:
+        if subgroups is None:
             return Swap(columns, among_all)
-        return Swap(columns, shuffles(lookalikes.strata(columns), repeats, seed))
+        return Swap(columns, shuffles(subgroups.strata(columns), repeats, seed, clusters))
 
     columns, found = players.columns, []
-    at_once = min(route.players_at_once, rows_per_batch(2 * repeats * (own.size + len(own))))
+    at_once = min(swapper.players_at_once, rows_per_batch(2 * repeats * (own.size + len(own))))
     for batch in track(spans(len(players), at_once), "Shuffling"):
         swaps = on_threads(swap_of, columns[batch]) if alike else [*map(swap_of, columns[batch])]
-        outputs = route.swapped(rows, own, rows, swaps)
-        found += [rise.of(each, swap.donors) for each, swap in zip(outputs, swaps, strict=True)]
+        outputs = swapper.swapped(rows, own, rows, swaps)
+        found += [increase.of(each, swap.donors) for each, swap in zip(outputs, swaps, strict=True)]
     values, std_error = np.array(found).T.copy()
-    return Rises(values, std_error, rise, "permutation" + route.words)
+    for at in np.flatnonzero((std_error == 0) & with_errors):
+        std_error[at] = _error_of_unseen(increase, swapper, rows, own, columns[at])
+    return PermutedLosses(values, std_error, increase, "permutation" + swapper.words)
+
+
+def _error_of_unseen(
+    increase: LossIncrease, swapper: Swapper, rows: Floats, own: Floats, columns: tuple[int, ...]
+) -> float:
+    """The error for a player that is constant in these rows, though not in the predictor's data.
+
+    Other values may still be in 3 of every n rows (the rule of three), as donor and as taker.
+    """
+    at, data = list(columns), swapper.outputs.model.data
+    usual = rows[:1].take(at, axis=1).view(np.int64)
+    if (rows.take(at, axis=1).view(np.int64) != usual).any():
+        return 0.0
+    others = np.flatnonzero((data.take(at, axis=1).view(np.int64) != usual).any(axis=1))
+    if not len(others):
+        return 0.0
+    changed = rows.copy()
+    changed[:, at] = data[np.resize(others, len(rows))[:, None], at]
+    outputs = swapper.swapped(rows, own, changed, [Swap(columns, np.arange(len(rows))[None])])[0]
+    return (
+        abs(increase.value_of(outputs[0]) - increase.neutral)
+        * min(1, 2 * 3 / increase.draws)
+        / Z_95
+    )
+
+
+def are_reference_rows(rows: Floats, reference: Floats) -> bool:
+    """True if the tables are the same, or either is mostly a part of the other."""
+    ours, theirs = np.sort(fingerprints(rows)), np.sort(fingerprints(reference))
+    return np.array_equal(ours, theirs) or _mostly_in(ours, theirs) or _mostly_in(theirs, ours)
+
+
+def _mostly_in(part: Array, whole: Array) -> bool:
+    # A fresh row matches about as often as a row of the table has a twin in it (Good and Turing).
+    distinct, counts = np.unique(whole, return_counts=True)
+    by_chance = counts[counts > 1].sum() / len(whole)
+    return bool(np.isin(part, distinct).mean() - by_chance > _SHARE_BEYOND_CHANCE)

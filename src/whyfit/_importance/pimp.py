@@ -2,24 +2,25 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of, refuse_options, seed, whole_number
-from whyfit._importance.built_in import own_importance
-from whyfit._importance.permutation import shuffled_rises
-from whyfit._importance.splits import Split, explaining_new_levels, random_folds
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.refit import on_refit_threads, refit, require_refittable
-from whyfit._removal.losses import read_loss
-from whyfit._removal.players import Players, players_of
-from whyfit._removal.record import provenance_of
+from whyfit._estimates import Split, among
+from whyfit._importance.model_importance import own_importance
+from whyfit._importance.permutation import permuted_losses
+from whyfit._importance.refits import Training, explaining_new_levels, random_folds
+from whyfit._importance.shuffling import exchanged
+from whyfit._losses.losses import read_loss
+from whyfit._masking.players import Players, players_of
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.refitting.refit import on_refit_threads
 from whyfit._results.importance import Importance
-from whyfit._table import read_vector, warn_if_reordered
 
 _CORRECTIONS = {
     "max": "for the chance of any false finding, by the largest statistic",
@@ -30,6 +31,7 @@ _FOLDS = 3  # one of which is held out
 _REPEATS = 3
 _LEVEL = 0.05
 _FEWEST_USES = 5
+_MOST_TRIES = 1000
 _TIE = 1e-9
 
 
@@ -43,6 +45,8 @@ def pimp(
     groups: Any = None,
     n_refits: int = 99,
     correction: str = "max",
+    sample_weight: Any = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Importance:
     """Each feature's importance, with a p-value from refits on a shuffled target.
@@ -60,6 +64,7 @@ def pimp(
     ----------
     p, X, y
         The predictor, whose model is cloned, and rows to refit it on: usually the training table.
+        The call is refused if a clone that is fitted to them does not reproduce the model.
     statistic
         ``"permutation"`` fits on two thirds of the rows, and takes `permutation_importance` on the
         rest. ``"model"`` fits on all, and takes `model_importance`.
@@ -71,6 +76,10 @@ def pimp(
         ``"max"`` compares each feature with the leading one of every fit (Westfall and Young), and
         needs no more refits for more features. ``"holm"`` and ``"fdr"`` (Benjamini and Hochberg)
         adjust the p-values themselves, and need about ``20 * d`` refits.
+    sample_weight
+        Each row's weight, in the fits and in the loss. It is shuffled along with the target.
+    cv_groups
+        As in `permutation_importance`. Groups are held out whole, and exchange targets whole.
 
     Examples
     --------
@@ -85,17 +94,17 @@ def pimp(
         refuse_options("to statistic='model'", loss=loss)
     one_of("correction", correction, _CORRECTIONS)
     count, chosen_seed = whole_number("n_refits", n_refits), seed(random_state)
-    model, table = bind(p).read(X)
-    require_refittable(model)
-    target = read_vector(y, len(table))
-    warn_if_reordered(table.index, model.notes, y=y)
+    effect = "were kept together in every shuffle"
+    data = Training.read(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    model = data.model
     players = players_of(model.schema, groups, model.data, model.notes)
-    read_loss(model, loss, target)  # a fault in the loss or the target shows before any refit
-    split = random_folds(model, target, _FOLDS, chosen_seed)[0]
+    read_loss(model, loss, data.y)  # a fault in the loss or the target shows before any refit
+    split = random_folds(data, _FOLDS)[0]
     if statistic == "model":
-        split = Split(np.arange(len(table)), np.empty(0, np.intp))
-    fits = _Fits(model, table.values, target, players, split, loss, chosen_seed)
-    answers = on_refit_threads(model, fits.measured, range(count + 1))
+        split = Split(np.arange(len(data.y)), np.empty(0, np.intp))
+    data.require_reproduced()
+    measure = partial(_importance_in_fit, data, players, split, loss)
+    answers = on_refit_threads(model, measure, range(count + 1))
     real, importances = answers[0], np.array([answer.values for answer in answers])
     model.sent.rows += sum(answer.provenance.evaluations for answer in answers)
     p_values = _share_at_least(importances, importances[0])
@@ -105,7 +114,8 @@ def pimp(
     _warn_if_powerless(model, count, 1 if correction == "max" else len(players))
     provenance = provenance_of(model, f"PIMP, {count:,} refits", exact=False, seed=chosen_seed)
     # The model's own importance need not be in the predictor's units.
-    provenance = replace(provenance, units=real.provenance.units, label=real.provenance.label)
+    own = real.provenance
+    provenance = replace(provenance, units=own.units, label=own.label, link=own.link)
     details = {
         "null_mean": importances[1:].mean(axis=0),
         "p_value": p_values,
@@ -114,33 +124,44 @@ def pimp(
     return replace(real, provenance=provenance, details=details)
 
 
-class _Fits(NamedTuple):
-    model: BoundModel
-    values: Floats
-    y: Array
-    players: Players
-    split: Split  # with no test rows for the model's own importance
-    loss: Any
-    seed: int
+def _importance_in_fit(
+    data: Training, players: Players, split: Split, loss: Any, number: int
+) -> Importance:
+    """Fit 0 has the true target. All else is the same, so that the fits are comparable.
 
-    def measured(self, number: int) -> Importance:
-        """Fit 0 has the true target. All else is the same, so that the fits are comparable."""
-        train, test = (self.values[rows] for rows in self.split)
-        y_train, y_test = (self.y[rows] for rows in self.split)
-        if number:
-            rng = np.random.default_rng([self.seed, number])
-            y_train, y_test = rng.permutation(y_train), rng.permutation(y_test)
-        fitted = refit(self.model, train, y_train, seed=self.seed)
-        if not len(test):
-            return own_importance(fitted, self.players)
-        loss = read_loss(fitted, self.loss, y_test)
-        with explaining_new_levels(fitted.schema, train, test):
-            found = shuffled_rises(
-                loss, test, self.players, _REPEATS, self.seed, with_errors=not number
-            )
-        provenance = provenance_of(fitted, found.algorithm, exact=False)
-        measure = found.rise.measure("when shuffled")
-        return Importance(self.players.names, found.values, found.std_error, provenance, measure)
+    With no test rows, it is the model's own importance.
+    """
+    train, test = (data.table.values[rows] for rows in split)
+    rng = np.random.default_rng([data.seed, number])
+    taught, asked = (_shuffled(data, rows, rng) if number else rows for rows in split)
+    fitted = data.refit(train, split.train, taught)
+    if not len(test):
+        return own_importance(fitted, players)
+    judged = read_loss(fitted, loss, data.y[asked], data.weights_of(asked))
+    clusters = among(data.clusters, split.test)
+    with explaining_new_levels(fitted.schema, train, test):
+        found = permuted_losses(
+            judged, test, players, _REPEATS, data.seed, clusters=clusters, with_errors=not number
+        )
+    provenance = provenance_of(fitted, found.algorithm, exact=False)
+    measure = found.increase.measure("when shuffled")
+    return Importance(players.names, found.values, found.std_error, provenance, measure)
+
+
+def _shuffled(data: Training, rows: Ints, rng: np.random.Generator) -> Ints:
+    """The rows whose targets these rows take."""
+    clusters = among(data.clusters, rows)
+    if clusters is None or not len(rows):
+        return rng.permutation(rows)
+    for _ in range(_MOST_TRIES):
+        taken = rows[exchanged(clusters, rng)]
+        # A large cluster's targets are cut short, which can lose a rare class.
+        if not data.model.adapter.classes or set(data.y[taken]) == set(data.y[rows]):
+            return taken
+    raise ValueError(
+        "Some classes are so rare that exchanging targets between groups of rows always loses "
+        "one. Merge or drop the rarest classes, or keep one row of each group."
+    )
 
 
 def _share_at_least(fits: Floats, real: Floats) -> Floats:

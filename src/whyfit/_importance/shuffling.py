@@ -1,27 +1,30 @@
-"""Shuffles: for each row, the other row that it takes a player's values from."""
+"""Shuffles: for each row, the other row that it takes a player's values, or its target, from."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 
 from whyfit._arrays import Floats, Ints
-from whyfit._table import Column, Schema
+from whyfit._estimates import Embedding, one_each, random_places, standardised
+from whyfit._table import Schema
 
 _LEVELS_CODED = 12
 _ROWS_FITTED = 4000
 _CLUES_KEPT = 12
 _ROWS_PER_LEAF = 8
 _RIDGE = 1e-3
+_CLUSTERS_PER_BAND = 12
 
 
-def shuffles(strata: Ints, repeats: int, seed: int) -> Ints:
+def shuffles(strata: Ints, repeats: int, seed: int, clusters: Ints | None = None) -> Ints:
     """Donors ``[repeats, n]``: each stratum's rows pass their values round a random circle.
 
     So no row keeps its own value unless it is alone, and every other donor is equally likely.
     """
     rng, rows = np.random.default_rng(seed), len(strata)
+    if clusters is not None:
+        return np.array([_between_clusters(strata, clusters, rng) for _ in range(repeats)])
     ends = np.cumsum(np.unique(strata, return_counts=True)[1])
     following = np.arange(1, rows + 1)
     following[ends - 1] = [0, *ends[:-1]]
@@ -33,22 +36,75 @@ def shuffles(strata: Ints, repeats: int, seed: int) -> Ints:
     return donors
 
 
-class Lookalikes:
-    """Strata of rows in which the other columns say about the same of a player.
+def _between_clusters(strata: Ints, clusters: Ints, rng: np.random.Generator) -> Ints:
+    """Each cluster's rows stand together in the circle, which turns far enough to part them."""
+    place = rng.permutation(clusters.max() + 1)[clusters]
+    order = np.lexsort((rng.permutation(len(strata)), place, strata))
+    starts, stratum, sizes = np.unique(
+        strata[order], return_index=True, return_inverse=True, return_counts=True
+    )[1:]
+    runs = np.flatnonzero(np.diff(stratum * len(order) + place[order], prepend=-1))
+    largest = np.zeros(len(sizes), np.intp)
+    np.maximum.at(largest, stratum[runs], np.diff(runs, append=len(order)))
+    least = np.minimum(largest, sizes // 2)
+    turn: Ints = rng.integers(least, sizes - least, endpoint=True)[stratum]
+    first: Ints = starts[stratum]
+    donors = np.empty(len(order), np.intp)
+    steps: Ints = np.arange(len(order)) - first + turn
+    donors[order] = order.take(first + steps % sizes[stratum])
+    return donors
+
+
+def exchanged(clusters: Ints, rng: np.random.Generator) -> Ints:
+    """For each row, the row whose target it takes, when whole clusters exchange targets.
+
+    That keeps the likeness of one cluster's targets, which a plain shuffle would destroy. They
+    exchange within bands of similar size. A donor's rows are used again if it has too few.
+    """
+    sizes = np.bincount(clusters)
+    by_size = np.lexsort((rng.permutation(len(sizes)), sizes))
+    donor = np.empty(len(sizes), np.intp)
+    for band in np.split(by_size, _band_starts(sizes[by_size])):
+        donor[band] = rng.permutation(band)
+    order = np.lexsort((rng.permutation(len(clusters)), clusters))
+    starts, own = np.cumsum(sizes) - sizes, clusters[order]
+    place = (np.arange(len(order)) - starts[own]) % sizes[donor[own]]
+    taken = np.empty(len(order), np.intp)
+    taken[np.argsort(clusters, kind="stable")] = order[starts[donor[own]] + place]
+    return taken
+
+
+def _band_starts(sizes: Ints) -> list[int]:
+    """Clusters of one size share a band, which grows until it has enough of them."""
+    starts = [0]
+    for edge in np.flatnonzero(np.diff(sizes)) + 1:
+        if min(edge - starts[-1], len(sizes) - edge) >= _CLUSTERS_PER_BAND:
+            starts.append(int(edge))
+    return starts[1:]
+
+
+class Subgroups:
+    """Conditional subgroups: strata in which the other columns say about the same of a player.
 
     They are the leaves of a regression tree that predicts the player from the other columns and
     from their best linear combination. Each half of the rows is sorted by the tree of the other
     half: a tree's own rows would be alike in the player by mere chance.
     """
 
-    def __init__(self, schema: Schema, values: Floats, seed: int) -> None:
-        coded = [_coded(column, values[:, at]) for at, column in enumerate(schema.columns)]
-        self._owner = np.repeat(np.arange(len(coded)), [part.shape[1] for part in coded])
-        self._coded = np.hstack(coded)
-        first, second = np.array_split(np.random.default_rng(seed).permutation(len(values)), 2)
+    def __init__(
+        self, schema: Schema, values: Floats, seed: int, clusters: Ints | None = None
+    ) -> None:
+        embedding = Embedding(schema, values, "normal", levels=_LEVELS_CODED)
+        points = embedding.points
+        varies = np.ptp(points, axis=0) > 0
+        self._owner, self._coded = embedding.owner[varies], standardised(points[:, varies])
+        places = random_places(len(values) if clusters is None else clusters, seed)
+        sides = fitted = np.split(places.argsort(), [(places <= places.max() // 2).sum()])
+        if clusters is not None:  # a cluster counts once in its tree, so a leaf holds several
+            fitted = [side[one_each(clusters[side], seed)] for side in sides]
         self._halves = [
-            (_Half(self._coded[fitted[:_ROWS_FITTED]]), sorted_rows)
-            for fitted, sorted_rows in ((first, second), (second, first))
+            (_Half(self._coded[rows[:_ROWS_FITTED]]), sorted_rows)
+            for rows, sorted_rows in zip(fitted, sides[::-1], strict=True)
         ]
 
     def strata(self, columns: Sequence[int]) -> Ints:
@@ -67,7 +123,7 @@ class _Half:
         products = coded.T @ coded / rows
         self._precision = np.linalg.inv(products + (_RIDGE + 0.1 * width / rows) * np.eye(width))
         # Distance from the middle finds U-shaped links, which have no correlation.
-        bends = np.abs(_standardised(np.square(coded)).T @ coded) / rows
+        bends = np.abs(standardised(np.square(coded)).T @ coded) / rows
         self._closeness = np.maximum(np.abs(products), np.maximum(bends, bends.T))
 
     def leaves(self, own: Ints, coded: Floats, rows: Ints) -> Ints:
@@ -81,21 +137,3 @@ class _Half:
         tree.fit(np.hstack([self._coded[:, nearest], self._coded @ slopes.T]), self._coded[:, own])
         clues = np.hstack([coded[np.ix_(rows, nearest)], (coded @ slopes.T)[rows]])
         return np.asarray(tree.apply(clues))
-
-
-def _coded(column: Column, cells: Floats) -> Floats:
-    """Normal scores and a mark for gaps, or a mark for each common level; constants are dropped."""
-    if column.is_categorical:
-        codes = column.codes(cells)
-        common = np.argsort(-np.bincount(codes), kind="stable")[:_LEVELS_CODED]
-        parts = (codes[:, None] == common).astype(np.float64)
-    else:
-        missing = np.isnan(cells)
-        parts = np.column_stack([np.zeros(len(cells)), missing])
-        ranks = stats.rankdata(cells[~missing])
-        parts[~missing, 0] = stats.norm.ppf(ranks / (len(ranks) + 1))
-    return _standardised(parts[:, np.ptp(parts, axis=0) > 0])
-
-
-def _standardised(parts: Floats) -> Floats:
-    return np.asarray((parts - parts.mean(axis=0)) / np.maximum(parts.std(axis=0), 1e-9))

@@ -8,16 +8,16 @@ from scipy import stats
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import seed, whole_number
-from whyfit._importance.swapping import Route, Swap, choose_route
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
+from whyfit._confidence import Z_95
+from whyfit._estimates import standard_error, unit_of
+from whyfit._importance.swapping import Swap, Swapper, swapper_for
+from whyfit._losses.losses import Outputs
+from whyfit._masking.association import association_matrix
+from whyfit._masking.background import read_background, sample_rows
+from whyfit._masking.players import Players, players_of
 from whyfit._parallel import spans, track
-from whyfit._removal.association import association_matrix
-from whyfit._removal.background import read_background, sample_rows
-from whyfit._removal.losses import Outputs
-from whyfit._removal.players import Players, players_of
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import unit_of
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
 
@@ -75,29 +75,31 @@ def sobol(
             f"n_samples={samples:,} and {len(players):,}. Lower n_samples, or pass groups."
         )
     checked = sample_rows(rows.rows, samples, 0)
-    route = choose_route(Outputs(model), checked)
-    usual = route.unchanged(checked)
+    swapper = swapper_for(Outputs(model), checked)
+    usual = swapper.unchanged(checked)
     # Any fixed centre leaves the estimates unbiased, and one near the mean keeps them precise.
     scale = float(np.median(usual)), float(unit_of(usual))
     _warn_if_dependent(model, sample_rows(rows.rows, _ROWS_COMPARED, 0), players)
     draws = _draws(rows.rows, players, (samples - 1).bit_length(), chosen_seed)
     moments = np.array(
-        [_moments(route, players, *next(draws), *scale) for _ in track(range(_REPLICATES), "Sobol")]
+        [
+            _moments(swapper, players, *next(draws), *scale)
+            for _ in track(range(_REPLICATES), "Sobol")
+        ]
     )
     (first, total), (first_error, total_error) = _indices(model, moments)
     if rows.is_sampled:
         model.notes.add("The intervals take the sampled background rows as given.")
-    reach = stats.t.ppf(0.975, _REPLICATES - 1)
     provenance = provenance_of(
         model,
-        "Sobol sequence" + route.words,
+        "Sobol sequence" + swapper.words,
         exact=False,
         background_size=len(rows),
         seed=chosen_seed,
     )
     details: dict[str, Floats] = {}
     for name, value, error in (("first_order", first, first_error), ("total", total, total_error)):
-        low, high = value - reach * error, value + reach * error
+        low, high = value - Z_95 * error, value + Z_95 * error
         details |= {name: value, f"{name}_low": low, f"{name}_high": high}
     measure = f"share of the variance of the {provenance.quantity}"
     return Importance(
@@ -127,20 +129,21 @@ def _draws(
 
 
 def _moments(
-    route: Route, players: Players, one: Floats, other: Floats, centre: float, unit: float
+    swapper: Swapper, players: Players, one: Floats, other: Floats, centre: float, unit: float
 ) -> Floats:
-    """``[4, players]``: the mean, the mean square, and Saltelli's and Jansen's numerators."""
+    """``[5, players]``: mean, mean square, Saltelli's and Jansen's sums, and pairs that differ."""
     count, columns = len(one), players.columns
-    both = route.unchanged(np.vstack([one, other]))
+    both = swapper.unchanged(np.vstack([one, other]))
     centred = (both[:, 0] - centre) / unit
-    moments = np.empty((4, len(players)))
+    moments = np.empty((5, len(players)))
     moments[0], moments[1] = centred.mean(), np.square(centred).mean()
     for batch in spans(len(players), rows_per_batch(4 * count)):
         swaps = [Swap(own, np.arange(count)[None]) for own in columns[batch]]
-        change = route.swapped(one, both[:count], other, swaps)[:, 0, :, 0] - both[:count, 0]
+        change = swapper.swapped(one, both[:count], other, swaps)[:, 0, :, 0] - both[:count, 0]
         change /= unit
         moments[2, batch] = (change * centred[count:]).mean(axis=1)
         moments[3, batch] = np.square(change).mean(axis=1) / 2
+        moments[4, batch] = np.count_nonzero(change, axis=1)
     return moments
 
 
@@ -148,13 +151,17 @@ def _indices(model: BoundModel, moments: Floats) -> tuple[Floats, Floats]:
     """First-order and total indices ``[2, players]``, and their errors over the replicates."""
     mean = moments[:, 0].mean(axis=0)
     variances = moments[:, 1] - 2 * mean * moments[:, 0] + mean**2
-    variance, numerators = variances.mean(axis=0), moments[:, 2:]
+    variance, numerators = variances.mean(axis=0), moments[:, 2:4]
     if not variance[0] > 0:
         model.notes.add("The prediction is the same for every row, so every share is set to 0.")
         return np.zeros((2, len(mean))), np.zeros((2, len(mean)))
     indices = numerators.mean(axis=0) / variance
     residuals = (numerators - indices * variances[:, None]) / variance
-    return indices, residuals.std(axis=0, ddof=1) / np.sqrt(len(moments))
+    # Evenly spread points can meet a rare value equally often in every replicate, and still too
+    # seldom. So the error is at least what one more such pair would bring, to any of the shares.
+    one_pair = indices[1] / np.maximum(moments[:, 4].sum(axis=0), 1)
+    least = np.maximum(one_pair, one_pair.max() * np.abs(indices))
+    return indices, np.maximum(standard_error(residuals), least)
 
 
 def _warn_if_dependent(model: BoundModel, rows: Floats, players: Players) -> None:

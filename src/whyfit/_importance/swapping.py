@@ -5,25 +5,27 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
-from whyfit._importance.linear_swaps import LinearSwaps
-from whyfit._kernels.importance.rewalk import score_changes, with_exact_sums
-from whyfit._kernels.links import Link
-from whyfit._kernels.trees import walk
-from whyfit._model.bound import BoundModel, Structure
-from whyfit._model.lending import without_copies
-from whyfit._model.structure import LinearModel, TreeModel
+from whyfit._importance.tree_swaps import score_changes, with_exact_sums
+from whyfit._losses.losses import Outputs
+from whyfit._masking.batching import rows_per_request
 from whyfit._parallel import spans
-from whyfit._removal.batching import rows_per_request
-from whyfit._removal.losses import Outputs
+from whyfit._predictor.adapter import Cutoff
+from whyfit._predictor.bound import BoundModel, without_copies
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Structure
 from whyfit._settings import rows_per_batch
+from whyfit._trees import walk
+from whyfit._trees.links import Link
 
 _ROWS_CHECKED = 1000
 # Reading and checking linear terms costs a few calls of the model, and makes its inputs dense.
 _CELLS_WORTH_READING, _INPUTS_PER_CELL = 2**18, 32
 # A forest's votes are meant to be shares such as 0, 1/2 and 1, where losses jump.
 _VOTE_DECIMALS = 11
+_EVEN = Cutoff("probability", 0.5)
 
 
 class Swap(NamedTuple):
@@ -33,7 +35,7 @@ class Swap(NamedTuple):
     donors: Ints
 
 
-class BlackBoxRoute:
+class BlackBoxSwapper:
     """Calls the model, on those rows only that a swap changes."""
 
     words = ""
@@ -99,20 +101,18 @@ class _Queue:
         self._waiting, self._filled = [], 0
 
 
-class TreeRoute:
+class TreeSwapper:
     """Walks again only the paths that a swap changes. The outputs are those of the black box."""
 
     words = " by tree paths"
     players_at_once = 512  # many, since they share each row's own walk
 
-    def __init__(self, outputs: Outputs, parts: list[tuple[TreeModel, list[Link]]]) -> None:
+    def __init__(self, outputs: Outputs, parts: list[tuple[Structure, list[Link]]]) -> None:
         self.outputs, self._links = outputs, [links for _, links in parts]
         self._parts = [replace(part, trees=with_exact_sums(part.trees)) for part, _ in parts]
 
     def unchanged(self, rows: Floats) -> Floats:
-        batches = self.outputs.model.batches(len(rows))
-        linked = [_linked(self.outputs, self._links, self._scores(rows[at])) for at in batches]
-        return np.concatenate(linked)
+        return _linked(self.outputs, self._links, [part.scores(rows) for part in self._parts])
 
     def swapped(self, rows: Floats, own: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
         repeats = len(swaps[0].donors)
@@ -133,11 +133,8 @@ class TreeRoute:
             answers[:, :, span] = np.moveaxis(_linked(self.outputs, self._links, scores), 0, 2)
         return answers
 
-    def _scores(self, rows: Floats) -> list[Floats]:
-        return [walk.scores(part.trees, part.inputs.of(rows)) for part in self._parts]
-
     @staticmethod
-    def _swapped_scores(part: TreeModel, tables: Floats, player: Ints) -> Floats:
+    def _swapped_scores(part: Structure, tables: Floats, player: Ints) -> Floats:
         inputs = part.inputs.of(tables.reshape(-1, tables.shape[2])).reshape(*tables.shape[:2], -1)
         owner = player[part.inputs.owner]
         scores = score_changes(part.trees, owner, player.max() + 1, np.moveaxis(inputs, 0, 2))
@@ -145,15 +142,15 @@ class TreeRoute:
         return scores
 
 
-class LinearRoute:
+class LinearSwapper:
     """Swaps a linear model's terms, so a Pipeline encodes the rows once for all players."""
 
     words = " by linear terms"
     players_at_once = 512
 
-    def __init__(self, outputs: Outputs, parts: list[tuple[LinearModel, list[Link]]]) -> None:
+    def __init__(self, outputs: Outputs, parts: list[tuple[Structure, list[Link]]]) -> None:
         self.outputs, self._links = outputs, [links for _, links in parts]
-        self._parts = [LinearSwaps(part, len(outputs.model.schema)) for part, _ in parts]
+        self._parts = [_TermSwaps(part, len(outputs.model.schema)) for part, _ in parts]
 
     def unchanged(self, rows: Floats) -> Floats:
         return _linked(self.outputs, self._links, [part.scores(rows) for part in self._parts])
@@ -182,33 +179,35 @@ def _linked(wanted: Outputs, links_of_parts: list[list[Link]], scores: list[Floa
     return np.asarray(decided, np.float64)
 
 
-Route = BlackBoxRoute | TreeRoute | LinearRoute
+Swapper = BlackBoxSwapper | TreeSwapper | LinearSwapper
 
 
-def choose_route(outputs: Outputs, rows: Floats) -> Route:
-    """A direct route if the model's parts reproduce it on these rows and on a mixture of them."""
+def swapper_for(outputs: Outputs, rows: Floats) -> Swapper:
+    """One that works on the model's structure, if that holds on these rows and mixtures of them."""
     model, count = outputs.model, min(len(rows), _ROWS_CHECKED)
     views = [model]
     if outputs.kind != "number":
         if model.adapter.probability is None:
-            return BlackBoxRoute(outputs)
+            return BlackBoxSwapper(outputs)
         classes = model.adapter.classes
+        if outputs.kind == "decision" and len(classes) == 2 and model.cutoff() != _EVEN:
+            return BlackBoxSwapper(outputs)  # a check on rows could miss a threshold near one half
         labels = classes[1:] if outputs.kind == "decision" and len(classes) == 2 else classes
         views = [model.in_units("probability", label) for label in labels]
     picks = np.random.default_rng(0).integers(len(rows), size=(count, rows.shape[1]))
     mixed = np.take_along_axis(rows, picks, axis=0)
-    route: Route
+    swapper: Swapper
     if trees := _parts_of(views, lambda view: _trees(view, rows, mixed)):
-        route = TreeRoute(outputs, trees)
+        swapper = TreeSwapper(outputs, trees)
     elif terms := _parts_of(views, lambda view: _terms_if_quicker(view, rows, mixed)):
-        route = LinearRoute(outputs, terms)
+        swapper = LinearSwapper(outputs, terms)
     else:
-        return BlackBoxRoute(outputs)
+        return BlackBoxSwapper(outputs)
     if outputs.kind == "decision" and any(
-        (route.unchanged(checked) != outputs.of(checked)).any() for checked in (rows, mixed)
+        (swapper.unchanged(checked) != outputs.of(checked)).any() for checked in (rows, mixed)
     ):
-        return BlackBoxRoute(outputs)
-    return route
+        return BlackBoxSwapper(outputs)
+    return swapper
 
 
 def _parts_of(
@@ -226,14 +225,71 @@ def _parts_of(
     return parts
 
 
-def _trees(model: BoundModel, rows: Floats, mixed: Floats) -> TreeModel | None:
-    trees = model.trees(rows, mixed)
-    return trees if trees is not None and len(trees.trees.score) else None
+def _trees(model: BoundModel, rows: Floats, mixed: Floats) -> Structure | None:
+    found = choose_route(model, rows, mixed, only="tree").structure
+    return found if found is not None and len(found.trees.score) else None
 
 
-def _terms_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> LinearModel | None:
+def _terms_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> Structure | None:
     cells_per_row = rows.shape[1] ** 2  # that the black box is sent, for each repeat
-    linear = model.linear() if len(rows) * cells_per_row > _CELLS_WORTH_READING else None
+    if len(rows) * cells_per_row <= _CELLS_WORTH_READING:
+        return None
+    linear = choose_route(model, only="linear").structure
     if linear is None or len(linear.inputs.owner) > _INPUTS_PER_CELL * cells_per_row:
         return None
-    return model.linear(rows, mixed)
+    return choose_route(model, rows, mixed, only="linear").structure
+
+
+class _TermSwaps:
+    """No term is ever subtracted, so rows that a swap makes equal stay tied, as the AUC needs."""
+
+    def __init__(self, linear: Structure, columns: int) -> None:
+        self._linear, self._columns = linear, columns
+        owner, (inputs, scores) = linear.inputs.owner, linear.weights.shape
+        term = (owner[:, None] * scores + np.arange(scores)).ravel()
+        entries = (linear.weights.ravel(), (term, np.repeat(np.arange(inputs), scores)))
+        self._by_column = sparse.csr_array(entries, (columns * scores, inputs))
+        self._rows_per_batch = rows_per_batch(4 * (inputs + columns * scores))
+
+    def scores(self, rows: Floats) -> Floats:
+        """``[n, scores]``."""
+        batches = spans(len(rows), self._rows_per_batch)
+        sums = [_total(self._terms(rows[some])) for some in batches]
+        return np.asarray(np.concatenate(sums) + self._linear.intercept)
+
+    def swapped(
+        self, rows: Floats, source: Floats, swaps: Sequence[Swap]
+    ) -> tuple[Floats, list[int]]:
+        """The scores ``[swaps, repeats, n, scores]``, and the swaps that change no term."""
+        players = [list(columns) for columns, _ in swaps]
+        own, rest = self._own_and_rest(rows, players)
+        offered = own if source is rows else self._own_and_rest(source, players)[0]
+        taken = np.stack([terms[donors] for terms, (_, donors) in zip(offered, swaps, strict=True)])
+        idle = np.flatnonzero((taken == own[:, None]).all(axis=(1, 2, 3))).tolist()
+        taken += rest[:, None]
+        return taken, idle
+
+    def _terms(self, rows: Floats) -> Floats:
+        """``[columns, n, scores]``."""
+        terms = self._by_column @ self._linear.inputs.of(rows).T
+        return np.asarray(terms.reshape(self._columns, -1, len(rows)).transpose(0, 2, 1))
+
+    def _own_and_rest(self, rows: Floats, players: list[list[int]]) -> tuple[Floats, Floats]:
+        """What each player adds to the scores, and what all else does: ``[players, n, scores]``."""
+        own, rest = np.empty((2, len(players), len(rows), len(self._linear.intercept)))
+        for some in spans(len(rows), self._rows_per_batch):
+            terms = self._terms(rows[some])
+            before, after = np.zeros((2, *terms.shape))
+            np.cumsum(terms[:-1], axis=0, out=before[1:])
+            np.cumsum(terms[:0:-1], axis=0, out=after[:-1][::-1])
+            for at, columns in enumerate(players):
+                first, last = min(columns), max(columns)
+                between = sorted(set(range(first, last)).difference(columns))
+                own[at, some] = _total(terms[columns])
+                rest[at, some] = before[first] + _total(terms[between]) + after[last]
+        return own, rest + self._linear.intercept
+
+
+def _total(terms: Floats) -> Floats:
+    """Added one by one, since NumPy's own order depends on how many rows there are."""
+    return sum(terms, np.zeros(terms.shape[1:]))

@@ -7,9 +7,9 @@ one walk down a row's path finds every swap that matters, and only those go on f
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.trees.ensemble import LEAF, Trees, goes_left
+from whyfit._compiling import kernel
 from whyfit._parallel import on_threads, spans
+from whyfit._trees.ensemble import LEAF, Trees, goes_left
 
 _ROWS_PER_TASK = 128
 
@@ -30,6 +30,11 @@ def with_exact_sums(trees: Trees) -> Trees:
 
 @kernel
 def _add_changes(trees: Trees, player: Ints, inputs: Floats, changes: Floats) -> None:
+    """Add to `changes` what each swap's leaf differs by from the row's own; see `score_changes`.
+
+    Nodes are in preorder, so a leaf lies under a node's left child just if it comes before the
+    right one. A swap is counted once in each walk, at the first node where it leaves the path.
+    """
     feature, right, value, score = trees.feature, trees.right, trees.value, trees.score
     swaps = inputs.shape[2] - 1
     parted = np.zeros((changes.shape[1], swaps), np.int64)  # the last walk that each swap left
@@ -41,10 +46,10 @@ def _add_changes(trees: Trees, player: Ints, inputs: Floats, changes: Floats) ->
     for tree in range(len(score)):
         for row in range(len(inputs)):
             walks += 1
-            own = trees.starts[tree]
+            own = trees.starts[tree]  # first the row's own leaf
             while feature[own] != LEAF:
                 own = child(own, inputs[row, feature[own], 0])
-            node = trees.starts[tree]
+            node = trees.starts[tree]  # then the path again, trying the stand-ins at each node
             while node != own:
                 tested = feature[node]
                 onward = node + 1 if own < right[node] else right[node]
@@ -54,7 +59,7 @@ def _add_changes(trees: Trees, player: Ints, inputs: Floats, changes: Floats) ->
                     if other == onward or parted[who, swap] == walks:
                         continue
                     parted[who, swap] = walks
-                    while feature[other] != LEAF:
+                    while feature[other] != LEAF:  # on to a leaf, swapping only this player
                         at = feature[other]
                         other = child(other, inputs[row, at, (swap + 1) * (player[at] == who)])
                     changes[row, who, swap, score[tree]] += value[other] - value[own]

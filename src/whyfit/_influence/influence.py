@@ -6,26 +6,39 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, listing, one_of, refuse_options, seed, whole_number
-from whyfit._examples.newton_step import LeaveOneOut
-from whyfit._model.bound import BoundModel
-from whyfit._model.objective import read_objective
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.refit import on_refit_threads, refit, require_refittable
-from whyfit._model.structure import Unreadable
+from whyfit._estimates import unit_of
+from whyfit._influence.newton_step import LeaveOneOut
+from whyfit._influence.objective import read_objective
+from whyfit._losses.losses import class_positions
+from whyfit._masking.background import sample_rows
 from whyfit._parallel import on_blas_threads, serial_blas, spans
-from whyfit._removal.background import sample_rows
-from whyfit._removal.losses import class_positions
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import unit_of
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.refitting.refit import on_refit_threads, refit, require_refittable
+from whyfit._predictor.refitting.reproduction import require_reproduced
+from whyfit._predictor.structure import Unreadable
+from whyfit._records.result import row_positions
 from whyfit._results.examples import Examples
-from whyfit._results.rows import row_positions
-from whyfit._table import read_vector, show_number, warn_if_reordered
+from whyfit._table import read_vector, read_weights, show_number, warn_if_reordered
 
 _REFITS = 1000
 _ROWS_PREDICTED = 1000
 _CELLS_AT_ONCE = 2**20  # fixed, so that no setting changes the rounding
 _MISFIT = 0.02
+_UNCONVERGED = 1e-3  # about the share by which the loss may exceed its minimum
 _NOISE_REFITS = 3
+_INSTEAD = "similar, which finds the nearest real rows without a refit"
+
+
+class _Training(NamedTuple):
+    values: Floats
+    y: Array
+    weights: Floats | None
+    seed: int
+
+    def confirm(self, model: BoundModel) -> None:
+        require_refittable(model, _INSTEAD)
+        require_reproduced(model, *self, same_rows=True)
 
 
 class _Found(NamedTuple):
@@ -45,6 +58,7 @@ def influence(
     method: str = "auto",
     positions: Any = None,
     budget: int | None = None,
+    sample_weight: Any = None,
     random_state: int = 0,
 ) -> Examples:
     """The training rows whose removal would change the predictions most.
@@ -55,7 +69,8 @@ def influence(
     Parameters
     ----------
     p, X, y
-        The predictor, and the rows and target that its model was fitted to.
+        The predictor, and the rows and target that its model was fitted to. The call is refused if
+        fitting to them does not give the model again.
     on
         Rows whose prediction is in question. A score is then their mean prediction with the
         training row, less that without it. By default it is the root mean square of that change
@@ -73,6 +88,8 @@ def influence(
         The positions in `X` of the only rows to score.
     budget
         The most rows to refit for; 1,000 by default. A call that needs more is refused.
+    sample_weight
+        The weights that the model was fitted with, if any.
     random_state
         The seed for a model that has none, and for sampling the rows of `X` that are predicted.
 
@@ -99,24 +116,34 @@ def influence(
     if len(table) < 2:
         raise ValueError("X has 1 row; pass all the rows that the model was fitted to.")
     target, asked = read_vector(y, len(table)), None
-    warn_if_reordered(table.index, model.notes, y=y)
+    warn_if_reordered(table.index, model.notes, y=y, sample_weight=sample_weight)
     numbers = _as_numbers(model, target)
+    training = _Training(table.values, target, read_weights(sample_weight, len(table)), chosen_seed)
     if on is not None:
         model, rows = model.read(on, "on")
         asked = rows.values
     scored = _positions(positions, len(table))
-    found = None
+    found, why = None, ""
     if method != "refit":
         try:
             with serial_blas():
-                found = _by_newton(model, table.values, numbers, asked, scored, chosen_seed)
+                found = _by_newton(model, training, numbers, asked, scored)
         except Unreadable as reason:
             if method == "newton":
                 raise ValueError(
                     f"method='newton' cannot serve this model, because {reason}. Use 'refit'."
                 ) from None
             model.note_black_box(reason)
-    found = found or _by_refits(model, table.values, target, asked, scored, budget, chosen_seed)
+            why = "" if reason.expected else f" No quicker way serves it, because {reason}."
+    if found is None:
+        require_refittable(model, _INSTEAD)
+        if len(scored) > budget:
+            raise ValueError(
+                f"This model must be refitted once for each of {len(scored):,} rows, and the "
+                f"budget is {budget:,}. Raise budget=, or name the rows worth trying with "
+                f"positions=.{why}"
+            )
+        found = _by_refits(model, training, asked, scored)
     order = np.argsort(-np.abs(found.scores), kind="stable")[:n]
     picked = table.take(scored[order])
     details = {"position": scored[order], "actual": target[scored[order]]}
@@ -172,10 +199,12 @@ def _summary(changes: Floats, signed: bool) -> Floats:
 
 
 def _by_newton(
-    model: BoundModel, values: Floats, y: Array, asked: Floats | None, scored: Ints, seed: int
+    model: BoundModel, training: _Training, y: Array, asked: Floats | None, scored: Ints
 ) -> _Found:
-    objective = read_objective(model, values, y)
+    values, seed = training.values, training.seed
+    objective = read_objective(model, values, y, training.weights)
     solver, (width, classes) = LeaveOneOut(objective), objective.coefs.shape
+    fitted = _is_at_minimum(model, training, solver)
     if asked is not None:
         points = objective.encode(asked)
     elif objective.link.is_identity and len(values) > width:
@@ -198,14 +227,28 @@ def _by_newton(
     size = max(1, _CELLS_AT_ONCE // (classes * max(len(points), width * classes)))
     parts = on_blas_threads(score, spans(len(values), size), "Influence")
     scores, holds = (np.concatenate(part)[scored] for part in zip(*parts, strict=True))
-    fitted = _note_limits(model, solver, holds)
+    _note_limits(model, solver, holds)
     exact = fitted and not (objective.classifies or objective.adapts) and bool(holds.all())
     details = {} if holds.all() else {"approximate": ~holds}
     return _Found(scores, "one Newton step per row", exact, details)
 
 
-def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> bool:
-    """Returns whether the model is at the minimum for these rows."""
+def _is_at_minimum(model: BoundModel, training: _Training, solver: LeaveOneOut) -> bool:
+    """False if the solver stopped a little short. Raises if these are not the model's rows."""
+    misfit = solver.misfit()
+    if misfit <= _MISFIT:
+        return True
+    training.confirm(model)
+    if misfit * solver.active.sum() / len(training.y) > _UNCONVERGED:
+        raise Unreadable(
+            "its solver stopped far from the best fit (scale the columns, raise max_iter or lower "
+            "tol)"
+        )
+    model.notes.add("The solver stopped a little short of the best fit, so scores are approximate.")
+    return False
+
+
+def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> None:
     if solver.objective.adapts:
         model.notes.add(
             "The scaling, encoding and any tuned penalty were held as fitted; method='refit' "
@@ -217,36 +260,19 @@ def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> bool:
             "are zero, so their scores are marked as approximate. method='refit' with positions= "
             "gives the true figures."
         )
-    fitted = solver.misfit() <= _MISFIT
-    if not fitted:
-        model.notes.warn(
-            "The model is not the best fit to X and y, so these influences are unreliable. Pass "
-            "exactly the rows that it was fitted to, without sample weights, and let its solver "
-            "converge (scale the columns, raise max_iter, lower tol)."
-        )
-    return fitted
 
 
 def _by_refits(
-    model: BoundModel,
-    values: Floats,
-    y: Array,
-    asked: Floats | None,
-    scored: Ints,
-    budget: int,
-    seed: int,
+    model: BoundModel, training: _Training, asked: Floats | None, scored: Ints
 ) -> _Found:
-    require_refittable(model, "similar, which finds the nearest real rows without a refit")
-    if len(scored) > budget:
-        raise ValueError(
-            f"This model must be refitted once for each of {len(scored):,} rows, and the budget is "
-            f"{budget:,}. Raise budget=, or name the rows worth trying with positions=."
-        )
+    values, y, weights, seed = training
+    training.confirm(model)
     points = _rows_predicted(model, values, seed) if asked is None else asked
     everyone, signed = np.arange(len(values)), asked is not None
 
     def answers(rows: Ints) -> Floats:
-        return refit(model, values[rows], y[rows], seed=seed).predict(points)
+        own = None if weights is None else weights[rows]
+        return refit(model, values[rows], y[rows], sample_weight=own, seed=seed).predict(points)
 
     # Leaving a row out also shifts the others, which a model that samples rows takes as a new seed.
     generator = np.random.default_rng(seed)
@@ -260,11 +286,6 @@ def _by_refits(
     )
     model.sent.rows += len(points) * (len(orders) + len(scored))
     rounding = 1e-6 * float(np.abs(whole).max())
-    if np.abs(whole - model.predict(points)).max() > rounding + 5 * np.abs(whole - again).max():
-        model.notes.warn(
-            "A copy of the model that is fitted to X and y predicts differently from the model, so "
-            "these are the copy's influences. Pass exactly the rows that the model was fitted to."
-        )
     if noise > rounding:
         say = model.notes.warn if np.abs(scores).max() < 4 * noise else model.notes.add
         say(

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.class_weight import compute_sample_weight
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._kernels.links import Link, LinkName
-from whyfit._model.bound import BoundModel
-from whyfit._model.readers import linear
-from whyfit._model.structure import Unreadable, require_agreement
-from whyfit._model.wrappers import is_a, is_stock, unwrap
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.readers import linear
+from whyfit._predictor.structure import Unreadable, require_agreement
+from whyfit._predictor.wrappers import is_a, is_stock, unwrap
+from whyfit._trees.links import Link, LinkName
 
 _MOST_CELLS = 200_000_000
 _SINGLE_PRECISION = 1e-5  # a Pipeline may hand its last step float32
@@ -53,7 +52,9 @@ class Objective:
         return self.link.apply(self.sign * scores)
 
 
-def read_objective(model: BoundModel, values: Floats, y: Array) -> Objective:
+def read_objective(
+    model: BoundModel, values: Floats, y: Array, sample_weight: Floats | None = None
+) -> Objective:
     """`y` holds numbers, or positions among the classes. Raises `Unreadable`."""
     chain, classes = unwrap(model.adapter.model), model.adapter.classes
     final = chain.final
@@ -73,7 +74,9 @@ def read_objective(model: BoundModel, values: Floats, y: Array) -> Objective:
         return np.column_stack([np.full(len(rows), constant), made])
 
     inputs, coefs = raw_inputs(values), np.vstack([terms.intercept, terms.weights])
-    weights = _row_weights(final, classes, y)
+    weights = _row_weights(
+        final, classes, y, np.ones(len(y)) if sample_weight is None else sample_weight
+    )
     strength = _strength(final, inputs[:, 1:], weights, y)
     lasso, ridge, block = _by_coefficient(final, strength, coefs.shape)
     # Centring keeps the digits of a column such as a year. A free intercept absorbs it.
@@ -114,13 +117,14 @@ def _dense(matrix: Any) -> Floats:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)
 
 
-def _row_weights(final: Any, classes: tuple[Any, ...], y: Array) -> Floats:
+def _row_weights(final: Any, classes: tuple[Any, ...], y: Array, given: Floats) -> Floats:
     by_class = getattr(final, "class_weight", None)
     if by_class is None:
-        return np.ones(len(y))
-    if isinstance(by_class, str):
-        return np.asarray(compute_sample_weight(by_class, y))
-    return np.asarray(np.array([by_class.get(label, 1.0) for label in classes], np.float64)[y])
+        return given
+    if isinstance(by_class, str):  # "balanced"
+        totals = np.bincount(y, given)
+        return np.asarray(given * totals.mean() / totals[y])
+    return np.asarray(given * np.array([by_class.get(label, 1.0) for label in classes])[y])
 
 
 def _setting(final: Any, name: str, default: float) -> float:
@@ -147,7 +151,9 @@ def _strength(final: Any, inputs: Floats, weights: Floats, y: Array) -> _Strengt
     share = 0.0 if is_ridge else _setting(final, "l1_ratio", 1.0)
     if hasattr(final, "_linear_form"):
         sizes = final._fitted().encoding.sizes
-        spread_of_y = 1.0 if hasattr(final, "classes_") else np.std(y)
+        spread_of_y = (
+            1.0 if hasattr(final, "classes_") else np.sqrt(np.cov(y, aweights=weights, ddof=0))
+        )
         factors = spread_of_y * np.sqrt((sizes - 1).clip(1)).repeat(sizes)
         return _Strength(alpha * share * factors, alpha * (1 - share), True, sizes)
     factors, scale = _factors(final, inputs.shape[1]), np.ones(inputs.shape[1])

@@ -10,26 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._attribution.lime_kernel import CHOSEN, Proximity
-from whyfit._kernels.trees.ensemble import LEAF, Trees
-from whyfit._kernels.trees.tilted import Lanes, Runs, means_and_slopes
-from whyfit._model.structure import LinearModel, TreeModel
+from whyfit._estimates import unit_of
+from whyfit._lime.sampling import CHOSEN, Proximity
+from whyfit._lime.tree_means import Runs, Tilts, means_and_slopes
+from whyfit._masking.bins import Bins
 from whyfit._parallel import on_threads, spans
-from whyfit._removal.bins import Bins
-from whyfit._removal.spread import unit_of
+from whyfit._predictor.structure import Structure
 from whyfit._settings import current, rows_per_batch
+from whyfit._trees.ensemble import LEAF, Trees
 
 _ROWS_PER_TASK = 128
-_GROVES = 4  # fixed, so that sums are taken in one order whatever the threads
+_TREE_GROUPS = 4  # fixed, so that sums are taken in one order whatever the threads
 
 
-class Moments(NamedTuple):
+class ExactEffects(NamedTuple):
     effects: Floats  # [n, widths, d]
     mean: Floats  # [n], at the chosen width
     spread: Floats | None  # [n], the standard deviation; trees' would take every pair of leaves
 
 
-def of_linear(linear: LinearModel, bins: Bins, proximity: Proximity) -> Moments:
+def of_linear(linear: Structure, bins: Bins, proximity: Proximity) -> ExactEffects:
+    """Each column's term has its own mean inside and outside the bin, from running totals."""
     size, reference = bins.marginals.size, np.ascontiguousarray(bins.draws.T)
     terms, own = linear.terms(reference), linear.terms(bins.rows)
     centre, share = terms.mean(axis=0), bins.share(slice(None))
@@ -48,26 +49,28 @@ def of_linear(linear: LinearModel, bins: Bins, proximity: Proximity) -> Moments:
     fails = proximity.mismatch(share)[CHOSEN]
     first, second = inside + fails * (outside - inside)
     effects = unit * np.where(share < 1, inside[0] - outside[0], 0.0)
-    return Moments(
+    return ExactEffects(
         np.repeat(effects[:, None], len(proximity.widths), axis=1),
         linear.intercept[0] + (centre + unit * first).sum(axis=1),
         unit * np.sqrt((second - first**2).sum(axis=1).clip(0)),
     )
 
 
-def of_trees(model: TreeModel, bins: Bins, proximity: Proximity) -> Moments:
+def of_trees(model: Structure, bins: Bins, proximity: Proximity) -> ExactEffects:
+    """The slope of the trees' mean in a column's tilt is, up to a factor, that difference."""
     runs, size, widths = _runs(model, bins), bins.marginals.size, len(proximity.widths)
-    (n, d), groves = bins.rows.shape, _groves(model.trees)
+    (n, d), groups = bins.rows.shape, _tree_groups(model.trees)
     effects, mean = np.zeros((n, widths, d)), np.empty(n)
 
     def explain(rows: slice) -> None:
         share = bins.share(rows)
         varies, held = share < 1, bins.stop[rows] - bins.start[rows]
+        # After weighting, a column is the data's with chance `keep`, and otherwise from the bin.
         keep = np.ones((widths, *share.shape))
         np.divide(proximity.mismatch(share), 1 - share, out=keep, where=varies)
         chances = (part.reshape(-1, d).T.copy() for part in (keep / size, (1 - keep) / held))
-        lanes = Lanes(bins.which[rows].T.copy(), *chances)
-        parts = on_threads(lambda grove: means_and_slopes(grove, runs, lanes), groves)
+        tilts = Tilts(bins.which[rows].T.copy(), *chances)
+        parts = on_threads(lambda group: means_and_slopes(group, runs, tilts), groups)
         means, slopes = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         by_width = slopes.T.reshape(keep.shape) / (size * held.astype(np.float64))
         np.divide(by_width, 1 - share, out=effects[rows].swapaxes(0, 1), where=varies)
@@ -76,12 +79,12 @@ def of_trees(model: TreeModel, bins: Bins, proximity: Proximity) -> Moments:
     # Rows share the work of dividing a node, so for a few of them the threads part the trees.
     at_once = n if n <= _ROWS_PER_TASK else min(_ROWS_PER_TASK, -(-n // current().threads))
     on_threads(explain, spans(n, at_once), "LIME")
-    return Moments(effects, mean, None)
+    return ExactEffects(effects, mean, None)
 
 
-def _groves(trees: Trees) -> list[Trees]:
+def _tree_groups(trees: Trees) -> list[Trees]:
     """Consecutive trees, without the constant."""
-    edges, base = np.arange(_GROVES + 1) * len(trees.score) // _GROVES, np.zeros(1)
+    edges, base = np.arange(_TREE_GROUPS + 1) * len(trees.score) // _TREE_GROUPS, np.zeros(1)
     return [
         trees._replace(starts=trees.starts[low : high + 1], score=trees.score[low:high], base=base)
         for low, high in pairwise(edges)
@@ -105,7 +108,7 @@ def _distinct(bins: Bins, at: int) -> tuple[Floats, Ints, Ints, Bools]:
     )
 
 
-def _inputs_of(model: TreeModel, values: tuple[Floats, ...], tested: Ints) -> list[Floats]:
+def _inputs_of(model: Structure, values: tuple[Floats, ...], tested: Ints) -> list[Floats]:
     """What each tested input makes of the values of its column."""
     owner, lengths = model.inputs.owner, np.array([len(part) for part in values])
     parts: list[list[Floats]] = [[] for _ in tested]
@@ -129,7 +132,8 @@ def _turns(cells: Floats, as_levels: bool) -> Bools:
     return turns
 
 
-def _runs(model: TreeModel, bins: Bins) -> Runs:
+def _runs(model: Structure, bins: Bins) -> Runs:
+    """Cut each column's sorted values wherever the bin changes, or a tested input turns."""
     trees, owner = model.trees, np.array(model.inputs.owner, np.int64)
     columns = (_distinct(bins, at) for at in range(bins.rows.shape[1]))
     values, counts, labels, in_data = zip(*columns, strict=True)

@@ -1,39 +1,36 @@
-"""LIME: a linear model fitted around each row."""
+"""`lime`: check the options, fit by sampling or exactly, and say when a fit is unreliable."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats
-from whyfit._attribution import lime_exact, lime_fit
-from whyfit._attribution.lime_doubts import raise_doubts
-from whyfit._attribution.lime_kernel import CHOSEN, FACTORS, Proximity
-from whyfit._attribution.lime_sampling import Sampler
-from whyfit._checks import counted, one_of, real_number, seed, whole_number
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.structure import LinearModel, TreeModel, Unreadable
-from whyfit._removal.bins import Marginals, marginals_of, quartile_bins
-from whyfit._removal.record import provenance_of
-from whyfit._removal.spread import std_of
-from whyfit._results.local_fit import LocalFit
+from whyfit._arrays import Bools, Floats
+from whyfit._checks import Notes, counted, one_of, real_number, seed, whole_number
+from whyfit._confidence import Z_95
+from whyfit._estimates import std_of
+from whyfit._lime import exact, regression
+from whyfit._lime.regression import Coefficients
+from whyfit._lime.result import LocalFit
+from whyfit._lime.sampling import CHOSEN, FACTORS, NeighbourSampler, Proximity
+from whyfit._masking.bins import Marginals, marginals_of, quartile_bins
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Structure
 from whyfit._table import DAY, Column, show_number
 
 _MOST_CELLS = 50_000_000
 _MIXED_ROWS_CHECKED = 500
 
-
-class _Fits(NamedTuple):
-    """The fields of `lime_fit.RowFit`, for all rows."""
-
-    values: Floats
-    std_error: Floats
-    intercept: Floats
-    fidelity: Floats
-    effective: Floats
-    carriers: Floats
+_POOR_FIDELITY = 0.1
+# The errors allow for leverage, so they hold until a neighbour has about a fifth of its own fit.
+_FEWEST_SAMPLES, _FEWEST_SAMPLES_PER_FEATURE = 250, 5
+_FEWEST_INFLUENTIAL = 10
+_MATERIAL = (
+    0.1  # of the largest value: less noise than this does not count as a swap of lower ranks
+)
+_SHARE_TO_WARN = 0.1
 
 
 def lime(
@@ -99,10 +96,7 @@ def lime(
     most = None if max_features is None else whole_number("max_features", max_features)
     model, table = bind(p).read(X)
     sampler = _sampler(model, table.values, discretize, kernel_width, n_samples, seed(random_state))
-    found = None
-    if discretize and method != "sampled":
-        found = _structure(sampler, required=method == "exact")
-    structure, prediction = found or (None, model.predict(table.values))
+    structure, prediction = _route(sampler, method if discretize else "sampled")
     fits = _sampled(sampler, most) if structure is None else _exact(structure, sampler, most)
     if most is not None and most < len(model.schema):
         model.notes.add(
@@ -126,13 +120,13 @@ def lime(
         _widths=sampler.proximity.widths,
         _by_width=np.stack([fits.values, fits.std_error], axis=1),
     )
-    raise_doubts(fit, fits.carriers, model.notes)
+    _warn_if_unreliable(fit, fits.influential, model.notes)
     return replace(fit, provenance=replace(fit.provenance, notes=tuple(model.notes)))
 
 
 def _sampler(
     model: BoundModel, rows: Floats, discretize: bool, width: Any, n_samples: Any, seed: int
-) -> Sampler:
+) -> NeighbourSampler:
     columns = len(model.schema)
     width = 0.75 * np.sqrt(columns) if width is None else width
     widths = FACTORS * real_number("kernel_width", width, above=True)
@@ -145,7 +139,9 @@ def _sampler(
     marginals = marginals_of(model)
     spread = np.array([0.0 if discretize else _spread(marginals, at) for at in range(columns)])
     proximity = Proximity(widths, marginals.size)
-    return Sampler(model, quartile_bins(model, rows), proximity, spread, size, seed, model.predict)
+    return NeighbourSampler(
+        model, quartile_bins(model, rows), proximity, spread, size, seed, model.predict
+    )
 
 
 def _spread(marginals: Marginals, at: int) -> float:
@@ -156,7 +152,7 @@ def _spread(marginals: Marginals, at: int) -> float:
     return float(std_of(cells))
 
 
-def _conditions(sampler: Sampler) -> tuple[tuple[str, ...], ...]:
+def _conditions(sampler: NeighbourSampler) -> tuple[tuple[str, ...], ...]:
     bins = sampler.bins
     texts = np.empty(bins.rows.shape, object)
     for at, column in enumerate(sampler.model.schema.columns):
@@ -175,47 +171,34 @@ def _step_text(column: Column, step: float) -> str:
     return f"{column.name} {more} by {show_number(step / unit)} {name}"
 
 
-def _structure(
-    sampler: Sampler, *, required: bool
-) -> tuple[TreeModel | LinearModel, Floats] | None:
-    """Trees or terms that give the model's answers, for neighbours too; and the rows' answers."""
-    model, reasons = sampler.model, []
-    for read in (model.read_trees, model.read_linear):
-        try:
-            structure: TreeModel | LinearModel = read()
-            if not structure.link.is_identity:
-                raise Unreadable(f"its parts do not add up in {model.units} units", expected=True)
-            rows = np.vstack([sampler.bins.rows, sampler.mixed_rows(_MIXED_ROWS_CHECKED)])
-            return structure, model.verify(structure, rows)[: len(sampler.bins.rows)]
-        except Unreadable as reason:
-            model.note_black_box(reason)
-            reasons.append(str(reason))
-    if required:
-        raise ValueError(
-            "method='exact' cannot explain this model, because "
-            f"{' and '.join(dict.fromkeys(reasons))}. Leave method out to sample."
-        )
-    return None
+def _route(sampler: NeighbourSampler, method: str) -> tuple[Structure | None, Floats]:
+    """A structure that holds for the neighbours too, if one is wanted; and the rows' answers."""
+    model, rows = sampler.model, sampler.bins.rows
+    if method != "sampled":
+        checked = np.vstack([rows, sampler.mixed_rows(_MIXED_ROWS_CHECKED)])
+        structure, reason, answers = choose_route(model, checked, additive=True)
+        if structure is not None:
+            return structure, answers[0][: len(rows)]
+        if method == "exact":
+            raise ValueError(
+                f"method='exact' cannot explain this model, because {reason}. "
+                "Leave method out to sample."
+            )
+    return None, model.predict(rows)
 
 
-def _sampled(sampler: Sampler, most: int | None) -> _Fits:
+def _sampled(sampler: NeighbourSampler, most: int | None) -> Coefficients[Floats]:
     features = len(sampler.spread)
-    fits = sampler.each_row(lambda _, neighbours: lime_fit.fit(neighbours, features, most))
-    return _Fits(*(np.array(part) for part in zip(*fits, strict=True)))
+    fits = sampler.each_row(lambda _, neighbours: regression.fit(neighbours, features, most))
+    return Coefficients(*(np.array(part) for part in zip(*fits, strict=True)))
 
 
-def _walked(structure: TreeModel | LinearModel, rows: Floats) -> Floats:
-    return np.concatenate(
-        [structure.predict(rows[at]) for at in structure.inputs.batches(len(rows))]
-    )
-
-
-def _exact(structure: TreeModel | LinearModel, sampler: Sampler, most: int | None) -> _Fits:
+def _exact(
+    structure: Structure, sampler: NeighbourSampler, most: int | None
+) -> Coefficients[Floats]:
     bins, proximity = sampler.bins, sampler.proximity
-    if isinstance(structure, TreeModel):
-        effects, mean, spread = lime_exact.of_trees(structure, bins, proximity)
-    else:
-        effects, mean, spread = lime_exact.of_linear(structure, bins, proximity)
+    limit = exact.of_trees if structure.kind == "tree" else exact.of_linear
+    effects, mean, spread = limit(structure, bins, proximity)
     fails = proximity.mismatch(bins.share(slice(None)))[CHOSEN]
     explained = np.abs(effects[:, CHOSEN]) * np.sqrt(fails * (1 - fails))
     if most is not None:
@@ -224,9 +207,9 @@ def _exact(structure: TreeModel | LinearModel, sampler: Sampler, most: int | Non
         effects, explained = np.where(kept[:, None], effects, 0.0), explained * kept
     values = effects[:, CHOSEN]
     if spread is None:
-        sampler = replace(sampler, predict=partial(_walked, structure))
+        sampler = replace(sampler, predict=structure.predict)
         fidelity = np.array(
-            sampler.each_row(lambda at, near: lime_fit.fidelity_of(near, values[at]))
+            sampler.each_row(lambda at, near: regression.fidelity_of(near, values[at]))
         )
         sampler.model.notes.add(
             f"The values are exact; the fidelity is estimated from {sampler.size:,} neighbours."
@@ -236,4 +219,60 @@ def _exact(structure: TreeModel | LinearModel, sampler: Sampler, most: int | Non
         fidelity = np.divide(in_all, spread, out=np.ones(len(values)), where=spread > 0) ** 2
     intercept = mean - (values * (1 - fails)).sum(axis=1)
     endless = np.full(len(values), np.inf)
-    return _Fits(effects, np.zeros(effects.shape), intercept, fidelity.clip(0, 1), endless, endless)
+    return Coefficients(
+        effects, np.zeros(effects.shape), intercept, fidelity.clip(0, 1), endless, endless
+    )
+
+
+def _warn_if_unreliable(fit: LocalFit, influential: Floats, notes: Notes) -> None:
+    """Warn of each weakness that concerns a tenth of the rows or more, and note the others."""
+    poor = fit.fidelity < _POOR_FIDELITY
+    if poor.any():
+        text = (
+            f"The local fit is poor{_where(poor)}: it explains as little as "
+            f"{fit.fidelity.min():.0%} of how the model varies around the row. Try another "
+            "kernel_width, the other setting of discretize, or Shapley values."
+        )
+        _report(notes, poor, text)
+    needed = max(_FEWEST_SAMPLES, _FEWEST_SAMPLES_PER_FEATURE * len(fit.features))
+    tiny = (fit.effective_samples < needed) | np.isinf(fit.std_error).any(axis=1)
+    if tiny.any():
+        text = (
+            f"The effective sample is tiny{_where(tiny)}: the neighbours count as "
+            f"{fit.effective_samples[tiny].min():,.0f}, too few to trust the values or their "
+            "standard errors. Raise n_samples."
+        )
+        _report(notes, tiny, text)
+    spiky = (influential < _FEWEST_INFLUENTIAL) & ~tiny
+    if spiky.any():
+        text = (
+            f"The effective sample is tiny{_where(spiky)}: a handful of neighbours hold nearly all "
+            "of the model's variation, so the standard errors may be too small. Raise n_samples, "
+            "or if this is a probability near 0 or 1, use units='log_odds'."
+        )
+        _report(notes, spiky, text)
+    order = np.argsort(-np.abs(fit.values), axis=1, kind="stable")[:, :3]
+    sizes, errors = (
+        np.take_along_axis(part, order, 1) for part in (abs(fit.values), fit.std_error)
+    )
+    noise = Z_95 * np.hypot(errors[:, :-1], errors[:, 1:])
+    least = sizes[:, :1] * np.array([1e-6, _MATERIAL])[: noise.shape[1]]
+    swaps = (sizes[:, :-1] - sizes[:, 1:] < noise) & (noise > least)
+    if swaps.any():
+        row, place = np.argwhere(swaps)[0]
+        first, second = (fit.features[at] for at in order[row, place : place + 2])
+        text = (
+            f"The ranking is unstable{_where(swaps.any(axis=1))}: {first!r} and {second!r} are "
+            "within sampling error of each other, so another seed may swap them. Raise n_samples."
+        )
+        _report(notes, swaps.any(axis=1), text)
+
+
+def _where(rows: Bools) -> str:
+    if len(rows) == 1:
+        return ""
+    return f" for {rows.sum():,} of {len(rows):,} rows, first at position {rows.argmax()}"
+
+
+def _report(notes: Notes, rows: Bools, text: str) -> None:
+    (notes.warn if rows.mean() >= _SHARE_TO_WARN else notes.add)(text)

@@ -1,16 +1,17 @@
-"""The weighted linear fit to one row's neighbours, with its errors."""
+"""LIME's weighted least-squares fit to one row's neighbours, with sandwich standard errors.
 
-from typing import NamedTuple
+It is solved once, at the chosen kernel width. The other widths only reweigh the residuals.
+"""
+
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._attribution.lime_aiming import carriers
-from whyfit._attribution.lime_kernel import CHOSEN
-from whyfit._attribution.lime_sampling import Neighbours
-from whyfit._kernels.least_squares.gram_path import gram_path
-from whyfit._kernels.least_squares.ridge import solve_normal_equations
-from whyfit._removal.spread import unit_of, widening
+from whyfit._estimates import unit_of, widening
+from whyfit._lime.sampling import CHOSEN, Neighbours, effective_count
+from whyfit._solver.least_squares.active_set import gram_path
+from whyfit._solver.least_squares.ridge import solve_normal_equations
 
 # The penalty on standardised columns: none to speak of, unless the columns are nearly collinear.
 _PENALTIES = (1e-12, 1e-6, 1e-3, 1.0)
@@ -20,21 +21,27 @@ _FEWEST_DIFFERING = 5
 _FEWEST_FOR_A_WIDTH = 30
 
 
-class RowFit(NamedTuple):
+N = TypeVar("N")
+
+
+class Coefficients(NamedTuple, Generic[N]):
+    """The fit for one row, with floats for `N`; or for many, stacked along a first axis."""
+
     values: Floats  # [widths, d]; NaN at a width that the sample cannot speak for
     std_error: Floats
-    intercept: float
-    fidelity: float
-    effective: float  # the sample's size, allowing for unequal weights
-    carriers: float  # how many neighbours, in effect, hold the variance that the fit leaves
+    intercept: N
+    fidelity: N
+    effective: N  # the sample's size, allowing for unequal weights
+    influential: N  # how many neighbours, in effect, hold the variance that the fit leaves
 
 
-def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
+def fit(neighbours: Neighbours, features: int, most: int | None) -> Coefficients[float]:
+    """Regress the answers on the design, keeping at most `most` of the `features`."""
     columns, design, offset, answers, weights = neighbours
     weight, effective = weights[CHOSEN], 1 / np.square(weights).sum(axis=1)
     values, errors = np.zeros((2, len(weights), features))
     if answers.min() == answers.max():
-        return RowFit(values, errors, answers[0], 1.0, effective[CHOSEN], np.inf)
+        return Coefficients(values, errors, answers[0], 1.0, effective[CHOSEN], np.inf)
     unit = float(unit_of(answers))
     answers = answers / unit
     means, level = design @ weight, answers @ weight
@@ -42,6 +49,7 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
     scaled, target = centred * root, (answers - level) * root
     gram, moment, total = scaled @ scaled.T, scaled @ target, target @ target
     differing = np.count_nonzero(design, axis=1)
+    # A column that never varies in the sample has no slope, and an infinite error.
     kept = np.flatnonzero((design != design[:, :1]).any(axis=1) & (gram.diagonal() > 0))
     errors[:, np.delete(columns, kept)] = np.inf
     if most is not None and most < len(kept):
@@ -55,8 +63,8 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
     # The sandwich estimate, with each residual as it would be were its neighbour left out.
     influence = inverse @ centred
     leverage = weight * (1 + np.einsum("ji,ji->i", influence, centred))
-    pull = weight * residuals / np.maximum(1 - leverage, 1e-6)
-    shifts[CHOSEN], spreads[CHOSEN] = 0.0, _sandwich(influence, pull)
+    scores = weight * residuals / np.maximum(1 - leverage, 1e-6)
+    shifts[CHOSEN], spreads[CHOSEN] = 0.0, _sandwich(influence, scores)
     spreads[:, differing[kept] < _FEWEST_DIFFERING] = np.inf
     values[:, columns[kept]], errors[:, columns[kept]] = slopes + shifts, spreads
     unknown = effective < _FEWEST_FOR_A_WIDTH
@@ -64,16 +72,16 @@ def fit(neighbours: Neighbours, features: int, most: int | None) -> RowFit:
     values[unknown] = errors[unknown] = np.nan
     intercept = level - slopes @ (means + offset)[kept]
     fidelity = _explained(residuals, answers, weight)
-    holding = carriers(pull) if fidelity < _PERFECT and pull.any() else np.inf
-    return RowFit(
-        unit * values, unit * errors, unit * intercept, fidelity, effective[CHOSEN], holding
+    influential = effective_count(scores) if fidelity < _PERFECT and scores.any() else np.inf
+    return Coefficients(
+        unit * values, unit * errors, unit * intercept, fidelity, effective[CHOSEN], influential
     )
 
 
-def _sandwich(influence: Floats, pull: Floats) -> Floats:
+def _sandwich(influence: Floats, scores: Floats) -> Floats:
     """Standard errors, widened to Student's t where only a few neighbours carry the variance."""
-    scale = np.abs(pull).max() or 1.0
-    terms = influence * (pull / scale)
+    scale = np.abs(scores).max() or 1.0
+    terms = influence * (scores / scale)
     terms *= terms
     variance, fourth = terms.sum(axis=1), np.einsum("ji,ji->j", terms, terms)
     freedom = np.divide(variance**2, fourth, out=np.ones(len(terms)), where=fourth > 0)
@@ -118,9 +126,9 @@ def _at_other_widths(design: Floats, residuals: Floats, weights: Floats) -> tupl
     The columns are independent, so regressing the residuals on each one alone is enough.
     """
     centred, squares = residuals - (weights @ residuals)[:, None], np.square(design)
-    means, pulls = weights @ design.T, weights * centred
+    means, scores = weights @ design.T, weights * centred
     variances = weights @ squares.T - means**2
-    noise = np.square(pulls)
+    noise = np.square(scores)
     spread = noise @ squares.T - 2 * means * (noise @ design.T) + means**2 * noise.sum(1)[:, None]
     variances[variances <= 0] = np.nan
-    return pulls @ design.T / variances, np.sqrt(np.maximum(spread, 0)) / variances
+    return scores @ design.T / variances, np.sqrt(np.maximum(spread, 0)) / variances

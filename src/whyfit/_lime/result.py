@@ -8,11 +8,14 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, whole_number
-from whyfit._results.columns import beyond_rounding
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.rows import row_positions
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require,
+)
+from whyfit._records.result import Result, beyond_rounding, row_positions
 from whyfit._table import Table, make_frame, show_number
 
 _SHOWN = {"bar": 12, "widths": 6}
@@ -28,7 +31,6 @@ _BY_ROW = (
 )
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class LocalFit(Result):
     """For each row, a linear model that imitates the real one nearby.
@@ -111,8 +113,8 @@ class LocalFit(Result):
         max_features
             How many features to show; by default 12 bars or 6 lines.
         """
-        from whyfit._draw.bars import bars
-        from whyfit._draw.widths import widths
+        from whyfit._lime.plot import widths
+        from whyfit._plots.bars import bars
 
         kind = one_of("kind", "bar" if kind is None else kind, _SHOWN)
         most = _SHOWN[kind] if max_features is None else whole_number("max_features", max_features)
@@ -158,3 +160,28 @@ class LocalFit(Result):
         if self.std_error.any():
             overview["std_error"] = self.std_error.mean(axis=0)[order]
         return overview
+
+
+def _check(fit: LocalFit) -> None:
+    require(fit.kernel_width in fit._widths, "its kernel width is not among its widths")
+
+
+record(
+    LocalFit,
+    "LocalFit",
+    check=_check,
+    features=Key(Texts, "d>0"),
+    values=Key(Floats, "n>0 d"),
+    std_error=Key(Floats, "n d"),
+    conditions=Key(tuple[Texts, ...], "n d"),
+    intercept=Key(Floats, "n"),
+    fidelity=Key(Floats, "n"),
+    prediction=Key(Floats, "n"),
+    local_prediction=Key(Floats, "n"),
+    effective_samples=Key(Floats, "n"),
+    kernel_width=float,
+    provenance=Provenance,
+    _rows=Key(Table, "n _"),
+    _widths=Key(Floats, "widths"),
+    _by_width=Key(Floats, "n 2 widths d"),
+)

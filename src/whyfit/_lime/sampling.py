@@ -1,9 +1,9 @@
-"""Weighted neighbours of each row, and the model's answers for them.
+"""LIME's neighbours: a sample for each row, its importance weights, and the model's answers.
 
 Rows share one sample, whose columns are drawn independently from the data, and weigh it each in
 their own way. Where that would leave a row few useful neighbours, some cells are drawn again from
 nearer the row, the weights undo the change, and only the changed neighbours go to the model.
-Where a few steps hold all the model's variation, the steps are aimed at them and weighed likewise.
+Where a few steps hold all the model's variation, the sample is moved there and weighed likewise.
 """
 
 from collections.abc import Callable
@@ -14,23 +14,57 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._attribution.lime_aiming import Aim, better_centre
-from whyfit._attribution.lime_kernel import CHOSEN, FACTORS, Proximity
-from whyfit._kernels.neighbours import mark_conditions
-from whyfit._model.bound import BoundModel
+from whyfit._masking.bins import Bins
 from whyfit._parallel import on_threads, serial_blas, track
-from whyfit._removal.bins import Bins
+from whyfit._predictor.bound import BoundModel
 from whyfit._settings import current, rows_per_batch, settings
 
 R = TypeVar("R")
+
+# The widths that a result compares, as multiples of the chosen one.
+FACTORS = np.array([1 / 3, 1 / 2, 1, 2, 3])
+CHOSEN = 2
 
 # When neighbours are drawn for a row, most suit the chosen width and a few suit each other one.
 _MIXTURE = np.where(np.arange(len(FACTORS)) == CHOSEN, 0.8, 0.2 / (len(FACTORS) - 1))
 _LEAST_EFFICIENCY = 0.5
 _WANTED_ON_EACH_SIDE = 200
 _COPIES_PER_FIT = 6
-_MOST_AIMS = 4
-_AIMED = 0.5  # the other steps stay around the row, which keeps every weight small
+_MOST_SHIFTS = 4
+_SHIFTED = 0.5  # the other steps stay around the row, which keeps every weight small
+
+# Below this a mismatch has no say in any average, and the arithmetic would run out of digits.
+_LEAST_WEIGHT = 1e-10
+
+_ENOUGH_TERMS = 25
+_ENOUGH_SHARE = 0.025  # of a small sample; a linear model's variance is held by a third of it
+_LEADING_SHARE = 0.1
+_POWERS = 0.8 ** np.arange(20)
+
+
+@dataclass(frozen=True)
+class Proximity:
+    """The kernel: a neighbour at distance ``D`` weighs ``exp(-D^2 / (2 width^2))``.
+
+    The squared distance is a sum over columns, so the columns stay independent after weighting.
+    """
+
+    widths: Floats
+    data_size: int
+
+    def mismatch(self, share: Floats) -> Floats:
+        """For bins that hold `share` of the data, a neighbour's chance to lie outside, by width."""
+        with np.errstate(over="ignore", divide="ignore"):
+            weight = np.maximum(np.exp(-0.5 / self.widths**2), _LEAST_WEIGHT)
+        # A bin with none of the data holds the row itself.
+        inside = np.where(share > 0, share, 1 / (self.data_size + 1))
+        outside = np.multiply.outer(weight, 1 - inside)
+        return np.asarray(outside / (inside + outside))
+
+    @property
+    def step_std(self) -> Floats:
+        """By width, the standard deviation that a standard normal step has after weighting."""
+        return np.asarray(self.widths / np.hypot(1, self.widths))
 
 
 class Neighbours(NamedTuple):
@@ -46,15 +80,24 @@ class Neighbours(NamedTuple):
     weights: Floats  # [widths, samples]; each row sums to 1
 
 
+class _StepProposal(NamedTuple):
+    """Normal steps from the row, some of them shifted to where the model varies."""
+
+    normals: Floats  # [sloped columns, samples]: steps before rounding, in standard deviations
+    centre: Floats  # [sloped columns]: where the shifted ones among them are centred
+
+
 class _Sample(NamedTuple):
     ranks: Ints  # [d, samples]
     cells: Floats  # [d, samples]
     answers: Floats
-    aim: Aim | None = None  # of the sloped columns, if there are any
+    proposal: _StepProposal | None = None  # of the sloped columns, if there are any
 
 
 @dataclass(frozen=True)
-class Sampler:
+class NeighbourSampler:
+    """A cell is drawn as a rank in its sorted column, so that a bin is a range of ranks."""
+
     model: BoundModel
     bins: Bins
     proximity: Proximity
@@ -93,10 +136,10 @@ class Sampler:
         """The neighbours of any row that has the same key as `first`."""
         if not self.sloped(first).any():
             return partial(self._neighbours, sample=self._draw(first))
-        neighbours = self._aimed(first)
+        neighbours = self._cross_entropy(first)
         return lambda _: neighbours  # such rows are equal
 
-    def _proposal(self, row: int) -> tuple[Floats, Bools]:
+    def _bin_proposal(self, row: int) -> tuple[Floats, Bools]:
         """The chances ``[widths, d]`` to draw outside each bin, and which are not the data's."""
         share, sloped = self.bins.share(row), self.sloped(row)
         wanted = self.proximity.mismatch(share)
@@ -117,7 +160,7 @@ class Sampler:
         """Rows with the same key get the same neighbours."""
         if self.sloped(row).any():
             return bytes(self.bins.rows[row].tobytes())
-        chance, redrawn = self._proposal(row)
+        chance, redrawn = self._bin_proposal(row)
         return np.where(redrawn, self.bins.which[row], -1).tobytes() + chance[:, redrawn].tobytes()
 
     def _generator(self, purpose: int) -> np.random.Generator:
@@ -147,45 +190,47 @@ class Sampler:
     @cached_property
     def _normals(self) -> Floats:
         normals = self._generator(3).standard_normal((len(self.spread), self.size))
-        return np.asarray(normals * self.proximity.reach[self._width_of])
+        return np.asarray(normals * self.proximity.step_std[self._width_of])
 
-    def _aimed(self, row: int) -> Neighbours:
+    def _cross_entropy(self, row: int) -> Neighbours:
         """Steps around the row, drawn afresh while a handful of them hold all the variation."""
 
-        def drawn(aim: Aim) -> Neighbours:
-            sample = self._draw(row, aim)
+        def drawn(proposal: _StepProposal) -> Neighbours:
+            sample = self._draw(row, proposal)
             with serial_blas():
                 return self._neighbours(row, sample)
 
         sloped, usable = self.sloped(row), self._width_of == CHOSEN
-        aim = Aim(self._normals if sloped.all() else self._normals[sloped], np.zeros(sloped.sum()))
-        near = drawn(aim)
-        for attempt in range(_MOST_AIMS):
-            centre = better_centre(aim, near.answers, near.weights[CHOSEN], usable)
+        proposal = _StepProposal(
+            self._normals if sloped.all() else self._normals[sloped], np.zeros(sloped.sum())
+        )
+        near = drawn(proposal)
+        for attempt in range(_MOST_SHIFTS):
+            centre = _better_centre(proposal, near.answers, near.weights[CHOSEN], usable)
             if centre is None:
                 break
             # New numbers, since those that chose the centre would be biased towards it.
             rng = self._generator(4 + attempt)
-            normals = rng.standard_normal(aim.normals.shape)
-            normals *= self.proximity.reach[self._width_of]
-            normals += np.outer(centre, usable & (rng.random(self.size) < _AIMED))
-            aim = Aim(normals, centre)
-            near = drawn(aim)
+            normals = rng.standard_normal(proposal.normals.shape)
+            normals *= self.proximity.step_std[self._width_of]
+            normals += np.outer(centre, usable & (rng.random(self.size) < _SHIFTED))
+            proposal = _StepProposal(normals, centre)
+            near = drawn(proposal)
         return near
 
-    def _draw(self, row: int, aim: Aim | None = None) -> _Sample:
-        """A row with sloped columns needs an `aim`."""
-        (chance, redrawn), sloped = self._proposal(row), self.sloped(row)
+    def _draw(self, row: int, proposal: _StepProposal | None = None) -> _Sample:
+        """A row with sloped columns needs a `proposal`."""
+        (chance, redrawn), sloped = self._bin_proposal(row), self.sloped(row)
         own, ranks = self.bins.rows[row], self._ranks.copy() if redrawn.any() else self._ranks
         cells = np.empty(ranks.shape) if sloped.all() else self._cells.copy()
         for at in np.flatnonzero(redrawn).tolist():
             ranks[at] = self._redrawn(row, at, chance[self._width_of, at])
             cells[at] = np.append(self.bins.draws[at], own[at])[ranks[at]]
-        if aim is not None:
-            for at, normals in zip(np.flatnonzero(sloped).tolist(), aim.normals, strict=True):
+        if proposal is not None:
+            for at, normals in zip(np.flatnonzero(sloped).tolist(), proposal.normals, strict=True):
                 cells[at] = self._stepped(at, own[at], normals)
-        if aim is not None or (changed := (ranks != self._ranks).any(axis=0)).mean() > 0.5:
-            return _Sample(ranks, cells, self.predict(cells.T.copy()), aim)
+        if proposal is not None or (changed := (ranks != self._ranks).any(axis=0)).mean() > 0.5:
+            return _Sample(ranks, cells, self.predict(cells.T.copy()), proposal)
         answers = self._answers.copy()
         if changed.any():
             answers[changed] = self.predict(np.ascontiguousarray(cells.T[changed]))
@@ -214,28 +259,36 @@ class Sampler:
         return np.asarray(cells.clip(min(own, present[0]), max(own, present[-1])))
 
     def _neighbours(self, row: int, sample: _Sample) -> Neighbours:
+        """The design, and weights that turn the distribution drawn from into each width's."""
         share, sloped = self.bins.share(row), self.sloped(row)
         binned = np.flatnonzero((share < 1) & ~sloped)
-        wanted, chance = self.proximity.mismatch(share[binned]), self._proposal(row)[0][:, binned]
+        wanted, chance = (
+            self.proximity.mismatch(share[binned]),
+            self._bin_proposal(row)[0][:, binned],
+        )
         offset = np.append(wanted[CHOSEN] < 0.5, np.zeros(sloped.sum()))
         design = np.empty((len(offset), self.size))
         start, stop = self.bins.start[row], self.bins.stop[row]
-        mark_conditions(sample.ranks, binned, start, stop, offset, design)
+        ranks, low, high = sample.ranks[binned], start[binned, None], stop[binned, None]
+        inside = (ranks >= low.astype(np.int32)) & (ranks < high.astype(np.int32))
+        design[: len(binned)] = inside.view(np.int8) - offset[: len(binned), None].astype(np.int8)
         for steps, at in zip(design[len(binned) :], np.flatnonzero(sloped), strict=True):
             np.divide(sample.cells[at] - self.bins.rows[row, at], self.spread[at], out=steps)
+        # `target` is the log density that each width wants, and `source` what was drawn from.
         mixed = sloped.any() or (chance != chance[0]).any()
         outside = np.vstack([wanted, chance if mixed else chance[:1]])
         densities = _log_density(outside, design[: len(binned)], offset[: len(binned)])
         target, source = densities[: len(wanted)], densities[len(wanted) :]
-        if sample.aim is not None:
-            (normals, centre), reach = sample.aim, self.proximity.reach[:, None]
-            standard = normals / reach[CHOSEN]
+        if sample.proposal is not None:
+            (normals, centre), std = sample.proposal, self.proximity.step_std[:, None]
+            standard = normals / std[CHOSEN]
             squares = np.einsum("ji,ji->i", standard, standard)
-            of_steps = -0.5 * squares * (reach[CHOSEN] / reach) ** 2 - sloped.sum() * np.log(reach)
+            of_steps = -0.5 * squares * (std[CHOSEN] / std) ** 2 - sloped.sum() * np.log(std)
             target, source = target + of_steps, source + of_steps
             if centre.any():
-                tilt = (centre @ normals - centre @ centre / 2) / reach[CHOSEN] ** 2
-                source[CHOSEN] += np.logaddexp(np.log(1 - _AIMED), np.log(_AIMED) + tilt)
+                tilt = (centre @ normals - centre @ centre / 2) / std[CHOSEN] ** 2
+                source[CHOSEN] += np.logaddexp(np.log(1 - _SHIFTED), np.log(_SHIFTED) + tilt)
+        # The sample is a mixture over the widths, so that is what the weights divide by.
         top = source.max(axis=0)
         target -= top + np.log(_MIXTURE @ np.exp(source - top)) if mixed else top
         weights = np.exp(target - target.max(axis=1, keepdims=True))
@@ -251,3 +304,33 @@ def _log_density(outside: Floats, marks: Floats, offset: Floats) -> Floats:
     densities: Floats = odds @ marks
     densities += (log_outside.sum(axis=1) + odds @ offset)[:, None]
     return densities
+
+
+def effective_count(terms: Floats) -> float:
+    """How many of the terms, in effect, hold their sum of squares."""
+    squares = np.square(terms / np.abs(terms).max())
+    return float(squares.sum() ** 2 / (squares @ squares))
+
+
+def _better_centre(
+    proposal: _StepProposal, answers: Floats, weight: Floats, usable: Bools
+) -> Floats | None:
+    """The middle of the steps that hold the variation, or None if enough of them share it.
+
+    A probability near 0 grows exponentially with the steps, so its slopes are decided by neighbours
+    too rare for a plain sample, whose errors then miss them too. Moving the sample there is the
+    cross-entropy method of importance sampling (Rubinstein and Kroese, 2004).
+    """
+    order = np.argsort(answers)
+    usual = answers[order[np.searchsorted(weight[order].cumsum(), 0.5)]]
+    influence = weight * np.abs(answers - usual)
+    enough = min(_ENOUGH_TERMS, _ENOUGH_SHARE * len(answers))
+    if not influence[usable].any() or effective_count(influence) >= enough:
+        return None
+    # A mean over a handful is mostly noise, so the weights are tempered until enough count.
+    influence = influence[usable] / influence[usable].max()
+    for power in _POWERS:
+        tempered = influence**power
+        if effective_count(np.sqrt(tempered)) >= _LEADING_SHARE * len(tempered):
+            break
+    return np.asarray(proposal.normals[:, usable] @ tempered / tempered.sum())

@@ -2,6 +2,11 @@
 
 Column ``j`` follows ``keep * P + (1 - keep) * P(. | bin)``, where ``P`` is its distribution in the
 data. The mean is linear in each column's `keep`, and one walk down and up a tree gives every slope.
+
+Since columns are independent, the chance of going left at a node depends only on which of its own
+column's values can still get there. The invariant is that `live` holds those values, for every
+column, at the node being visited. A lane is one explained row at one kernel width; all lanes share
+the walk, and the work of dividing the values.
 """
 
 from typing import NamedTuple
@@ -9,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.trees.bare import entry, inner
-from whyfit._kernels.trees.ensemble import LEAF, Trees, goes_left
+from whyfit._compiling import kernel
+from whyfit._trees.ensemble import LEAF, Trees, goes_left
+from whyfit._trees.no_refcount import entry, inner
 
 
 class Runs(NamedTuple):
@@ -61,6 +66,7 @@ def _divide(trees: Trees, runs: Runs, node: int, live: Ints, sides: Ints, counts
             left = goes_left(trees, node, runs.inputs[shift + start])
             side = 0 if left else 1
             if goes_left(trees, node, runs.inputs[shift + stop - 1]) != left:
+                # The ends go different ways, so bisect for the place where that changes.
                 same, cut = start, stop - 1
                 while cut - same > 1:
                     middle = (same + cut) // 2
@@ -94,7 +100,7 @@ def _branch(counts: Floats, bins: Ints, per_row: Floats, per_match: Floats, leve
             slope[row] = (own_left[row] * all_right - all_left * own_right[row]) * scale * scale
 
 
-class _Stack(NamedTuple):
+class _DepthStack(NamedTuple):
     """What the walk keeps for each depth."""
 
     nodes: Ints
@@ -105,7 +111,7 @@ class _Stack(NamedTuple):
     below: Floats  # [depths + 1, 2, lanes], one place later: the means of its two subtrees
 
 
-class Lanes(NamedTuple):
+class Tilts(NamedTuple):
     """Every pair of a tilt and a row, with the rows changing fastest."""
 
     bins: Ints  # [columns, rows]
@@ -117,13 +123,17 @@ class Lanes(NamedTuple):
 def _walk(
     trees: Trees,
     runs: Runs,
-    lanes: Lanes,
-    stack: _Stack,
+    tilts: Tilts,
+    stack: _DepthStack,
     live: Ints,
     counts: Floats,
     means: Floats,
     slopes: Floats,
 ) -> None:
+    """Add every tree to `means` ``[lanes]`` and `slopes` ``[columns, lanes]``.
+
+    `live` is ``[runs, 2]``: the start and stop of each run's values that reach the node.
+    """
     nodes, visits, sides, levels, reach, below = stack
     count = len(means)
     for tree in range(len(trees.score)):
@@ -137,10 +147,12 @@ def _walk(
                 depth -= 1
                 continue
             column, level, ends = runs.owner[trees.feature[node]], levels[depth], sides[depth]
+            # A node is visited three times: to go left, to go right, and to leave.
             if visit == 0:
                 _divide(trees, runs, node, live, ends, counts)
-                bins, per_row = lanes.bins[column], lanes.per_row[column]
-                _branch(counts, bins, per_row, lanes.per_match[column], level)
+                bins, per_row = tilts.bins[column], tilts.per_row[column]
+                _branch(counts, bins, per_row, tilts.per_match[column], level)
+            # Narrow the column's live values to the child's, or on leaving, restore them.
             for at in range(runs.first[column + 1] - runs.first[column]):
                 run = runs.first[column] + at
                 if visit < 2:
@@ -156,6 +168,7 @@ def _walk(
                 depth += 1
                 nodes[depth], visits[depth], visits[depth + 1] = child, visit + 1, 0
                 continue
+            # The slope is P(reaching the node) * slope of P(left) * (left mean - right mean).
             left, right, slope = below[depth + 1, 0], below[depth + 1, 1], slopes[column]
             for lane in range(count):
                 slope[lane] += reach[depth, lane] * level[2, lane] * (left[lane] - right[lane])
@@ -166,13 +179,13 @@ def _walk(
             means[lane] += below[0, 0, lane]
 
 
-def means_and_slopes(trees: Trees, runs: Runs, lanes: Lanes) -> tuple[Floats, Floats]:
+def means_and_slopes(trees: Trees, runs: Runs, tilts: Tilts) -> tuple[Floats, Floats]:
     """Each lane's mean, and its slopes ``[columns, lanes]`` in ``1 - keep``.
 
     The slopes come multiplied by the rows in the data and by the rows in the bin.
     """
-    depths, count = _greatest_depth(trees) + 1, lanes.per_row.shape[1]
-    stack = _Stack(
+    depths, count = _greatest_depth(trees) + 1, tilts.per_row.shape[1]
+    stack = _DepthStack(
         np.empty(depths, np.int64),
         np.empty(depths + 1, np.int64),
         np.empty((depths, 2, np.diff(runs.first).max(), 2), np.int64),
@@ -184,6 +197,6 @@ def means_and_slopes(trees: Trees, runs: Runs, lanes: Lanes) -> tuple[Floats, Fl
         np.column_stack([runs.edges[:-1], runs.edges[1:]]),
         np.zeros((2, runs.bin.max() + 2)),
     )
-    means, slopes = np.full(count, trees.base[0]), np.zeros(lanes.per_row.shape)
-    _walk(trees, runs, lanes, stack, live, counts, means, slopes)
+    means, slopes = np.full(count, trees.base[0]), np.zeros(tilts.per_row.shape)
+    _walk(trees, runs, tilts, stack, live, counts, means, slopes)
     return means, slopes

@@ -1,15 +1,19 @@
-"""What the six least-squares estimators share: prediction and fitted attributes."""
+"""What the estimators share: prediction, fitted attributes and warnings of a poor fit."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from whyfit._arrays import Floats
-from whyfit._checks import whole_number
+from whyfit._arrays import Array, Floats
+from whyfit._checks import counted, warn, whole_number
 from whyfit._linear.inputs import Data, numbers_only
-from whyfit._linear.partitioned import lazy_predictions
+from whyfit._linear.partitioned import lazy_predictions, score_in_one_pass
+from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.path import CertifiedFit
 from whyfit._table.partitions import is_dask
 
 
@@ -27,6 +31,13 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             X = validate_data(self, X, accept_sparse=layouts, dtype=dtypes, reset=False)
         predictions: Floats = X @ self.coef_.T + self.intercept_
         return predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions; in one pass if X and y are Dask collections."""
+        if not (is_dask(X) and is_dask(y)):
+            return float(super().score(X, y, sample_weight))
+        check_is_fitted(self, "coef_")
+        return score_in_one_pass(self, X, y, sample_weight)
 
     def _store(self, data: Data, coefs: Floats, intercepts: Floats) -> None:
         """Set the fitted attributes from ``coefs[target, column]``, in scikit-learn's shapes."""
@@ -53,3 +64,78 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = self._several_targets
         return tags
+
+
+class LogOddsClassifier(ClassifierMixin):  # type: ignore[misc]
+    """Subclasses give `classes_` and `_scores`: one column for two classes, or one for each."""
+
+    _has_logistic_link = True
+    classes_: Array
+
+    def _scores(self, X: Any) -> Floats:
+        raise NotImplementedError
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class; with more than two classes, each class's score."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            return np.asarray(special.log_expit(scores * [-1.0, 1.0]))
+        return np.asarray(special.log_softmax(scores, axis=1))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of `classes_`."""
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            return np.asarray(special.expit(scores * [-1.0, 1.0]))
+        return np.asarray(special.softmax(scores, axis=1))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        scores = self._scores(X)
+        best = (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+def warn_if_unsettled(solution: CertifiedFit, cure: str) -> None:
+    if solution.separated:
+        warn(
+            "The unpenalised columns separate the classes, so their coefficients have no finite "
+            "best value and those returned are arbitrary in size. Use an alpha above 0, and a "
+            "penalty_factor above 0 for those columns.",
+            ConvergenceWarning,
+        )
+    elif solution.gap > solution.goal:
+        warn(
+            f"The fit stopped after {counted(solution.steps, 'Newton step')} with a duality gap of "
+            f"{solution.gap:.2e}, above the {solution.goal:.2e} that was asked for. {cure}",
+            ConvergenceWarning,
+        )
+
+
+def shortfall(path: Solutions, alphas: Floats, total: float, stopping: Stopping) -> str | None:
+    """What to tell the user if some duality gap is above the tolerance."""
+    worst = int(np.argmax(path.gaps))
+    # The floor spares a fit that is exact to rounding from a tolerance that is finer still.
+    if path.gaps[worst] <= max(stopping.gap(total), 1e-10 * total):
+        return None
+    cure = (
+        f"Raise max_iter above {stopping.max_iter:,}, or raise tol or alpha."
+        if path.rounds[worst] >= stopping.max_iter
+        else "The columns are too nearly collinear to do better; raise alpha or tol, or use Ridge."
+    )
+    return (
+        f"The fit did not converge at alpha={alphas[worst]:.3g}: the duality gap is "
+        f"{2 * path.gaps[worst] / total:.2g} of the objective at zero, and tol is "
+        f"{stopping.tol:.2g}. {cure}"
+    )
+
+
+def warn_of_shortfall(*messages: str | None) -> None:
+    """One warning for a whole call, from the caller's own thread."""
+    if message := next(filter(None, messages), None):
+        warn(message, ConvergenceWarning)

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from whyfit._arrays import Floats
 from whyfit._checks import one_of, real_number, suggestion, whole_number
-from whyfit._kernels.least_squares.problem import Stopping
 from whyfit._linear.selection import checked_numbers
+from whyfit._solver.least_squares.active_set import Stopping
 from whyfit._table import read_weights
 
 _FLAGS = (
@@ -22,7 +22,6 @@ _FLAGS = (
     "warm_start",
     "standardize",
     "store_cv_results",
-    "store_cv_values",
     "alpha_per_target",
 )
 _NOT_NUMBERS = (

@@ -9,17 +9,16 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from whyfit._arrays import Floats
 from whyfit._checks import real_number
-from whyfit._kernels.least_squares.elastic_net import Problem
-from whyfit._kernels.least_squares.problem import Path, Stopping
-from whyfit._kernels.least_squares.ridge import fit_ridge
-from whyfit._linear.base import LinearRegressor
-from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import enet_path, lasso_path, penalty_for
 from whyfit._linear.plots import Trace, path_plot
 from whyfit._linear.selection import alpha_grid
 from whyfit._parallel import on_blas_threads
+from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.elastic_net import LeastSquares
+from whyfit._solver.least_squares.ridge import fit_ridge
 from whyfit._table.partitions import is_dask
 
 
@@ -128,32 +127,32 @@ class ElasticNet(LinearRegressor):
         self.n_iter_ = int(fits.rounds[0]) if single else fits.rounds.tolist()
         return self
 
-    def _descend(self, data: Data, alpha: float, stopping: Stopping) -> tuple[Path, Floats]:
+    def _descend(self, data: Data, alpha: float, stopping: Stopping) -> tuple[Solutions, Floats]:
         """The solution and the intercept of each target."""
-        problem = Problem.of(*data[:3], intercept=self.fit_intercept)
+        problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept)
         penalty = penalty_for(problem, data, self.l1_ratio, self.standardize, self.positive)
         alphas, targets = np.array([alpha]), range(data.y.shape[1])
         previous = np.atleast_2d(getattr(self, "coef_", []))
         warm = self.warm_start and previous.shape == problem.moments.T.shape
 
-        def solve(target: int) -> Path:
+        def solve(target: int) -> Solutions:
             start = previous[target] if warm else None
             return problem.path(alphas, penalty, stopping, start, target)
 
         paths = on_blas_threads(solve, targets)
         totals = problem.totals.tolist()
         warn_of_shortfall(*(shortfall(paths[t], alphas, totals[t], stopping) for t in targets))
-        fits = Path(*map(np.concatenate, zip(*paths, strict=True)))
+        fits = Solutions(*map(np.concatenate, zip(*paths, strict=True)))
         return fits, problem.y_mean - fits.coefs @ problem.x_mean
 
-    def _least_squares(self, data: Data) -> tuple[Path, Floats]:
+    def _least_squares(self, data: Data) -> tuple[Solutions, Floats]:
         """With no penalty a direct solve is more accurate, and leaves no gap."""
         X, y, weights, factors, _ = data
         fit = fit_ridge(X, y, 0.0, factors, weights=weights, intercept=self.fit_intercept, tol=0.0)
         gaps = np.full(y.shape[1], 0.0 if fit.converged else np.inf)
         if not fit.converged:
             warn_of_shortfall("Least squares did not converge on this sparse X; raise alpha.")
-        return Path(fit.coefs, gaps, np.ones(y.shape[1], np.int64)), fit.intercepts
+        return Solutions(fit.coefs, gaps, np.ones(y.shape[1], np.int64)), fit.intercepts
 
     @property
     def sparse_coef_(self) -> Any:
@@ -173,7 +172,7 @@ class ElasticNet(LinearRegressor):
         """Draw the coefficients that other alphas would give on the training data."""
         target = self._target(target)
         data = read_data(self, X, y, sample_weight, self.penalty_factor, reset=False)
-        problem = Problem.of(*data[:3], intercept=self.fit_intercept, n_alphas=100)
+        problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept, n_alphas=100)
         penalty = penalty_for(problem, data, self.l1_ratio, self.standardize, self.positive)
         # With no l1 part no alpha removes everything, so the path starts a decade above this one.
         least_start = self.alpha if self.l1_ratio else 10 * self.alpha

@@ -8,20 +8,18 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from whyfit._arrays import Floats
 from whyfit._checks import one_of
-from whyfit._kernels.least_squares.elastic_net import Problem, gram_pays
-from whyfit._kernels.least_squares.penalty import Penalty
-from whyfit._kernels.least_squares.problem import Path, Stopping
-from whyfit._linear.base import LinearRegressor
-from whyfit._linear.convergence import shortfall, warn_of_shortfall
-from whyfit._linear.folds import Folds
+from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
+from whyfit._linear.folds import Folds, read_splits, route, splitter_router
 from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping, read_threads
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import derived_grid, enet_path, lasso_path, penalty_for
 from whyfit._linear.plots import Trace, cv_plot, path_plot
 from whyfit._linear.selection import RULES, Curve, best_ratio, checked_numbers, read_alphas
-from whyfit._linear.splits import read_splits, route, splitter_router
 from whyfit._parallel import on_blas_threads, serial_blas
 from whyfit._settings import settings
+from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.elastic_net import LeastSquares, gram_pays
+from whyfit._solver.penalty import Penalty
 from whyfit._table.partitions import is_dask
 
 
@@ -35,17 +33,17 @@ class _Search(NamedTuple):
     standardize: bool
     positive: bool
 
-    def penalty(self, problem: Problem, index: int) -> Penalty:
+    def penalty(self, problem: LeastSquares, index: int) -> Penalty:
         return penalty_for(problem, self.data, self.ratios[index], self.standardize, self.positive)
 
-    def path(self, problem: Problem, index: int) -> tuple[Path, str | None]:
+    def path(self, problem: LeastSquares, index: int) -> tuple[Solutions, str | None]:
         """Held-out errors differ by far more than a loose tolerance moves them."""
         tol, alphas = self.stopping.tol, self.grids[index]
         loose = self.stopping._replace(tol=max(tol, min(1e3 * tol, 1e-4)))
         path = problem.path(alphas, self.penalty(problem, index), loose)
         return path, shortfall(path, alphas, float(problem.totals[0]), loose)
 
-    def finish(self, problem: Problem, index: int, path: Path, chosen: int) -> None:
+    def finish(self, problem: LeastSquares, index: int, path: Solutions, chosen: int) -> None:
         """Bring the chosen point of the path to the full tolerance."""
         total, alphas = float(problem.totals[0]), self.grids[index, [chosen]]
         if path.gaps[chosen] > self.stopping.gap(total):
@@ -54,17 +52,17 @@ class _Search(NamedTuple):
             path.coefs[chosen], path.gaps[chosen], path.rounds[chosen] = (part[0] for part in final)
             warn_of_shortfall(shortfall(final, alphas, total, self.stopping))
 
-    def run(self, folds: Folds, whole: Problem) -> tuple[Floats, int, Path]:
+    def run(self, folds: Folds, whole: LeastSquares) -> tuple[Floats, int, Solutions]:
         """``errors[ratio, alpha, fold]``, the best ratio's position, and its path on all rows."""
         errors = np.empty((*self.grids.shape, len(folds.splits)))
-        final: list[Path] = []
+        final: list[Solutions] = []
 
         def work(fold: int | None, best: int = 0) -> list[str | None]:
             if fold is None:
                 path, message = self.path(whole, best)
                 final.append(path)
                 return [message]
-            problem, messages = Problem(folds.training(fold), folds.intercept), []
+            problem, messages = LeastSquares(folds.training(fold), folds.intercept), []
             for index in range(len(self.ratios)):
                 path, message = self.path(problem, index)
                 errors[index, :, fold] = folds.errors(
@@ -90,7 +88,6 @@ class _PathCV(LinearRegressor):
         self,
         *,
         eps: float = 1e-3,
-        n_alphas: int | None = None,
         alphas: Any = 100,
         fit_intercept: bool = True,
         precompute: Any = "auto",
@@ -108,7 +105,6 @@ class _PathCV(LinearRegressor):
         rule: str = "min",
     ) -> None:
         self.eps = eps
-        self.n_alphas = n_alphas
         self.alphas = alphas
         self.fit_intercept = fit_intercept
         self.precompute = precompute
@@ -147,12 +143,12 @@ class _PathCV(LinearRegressor):
 
     def _search(self, data: Data, splits: list[Any]) -> None:
         ratios = checked_numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1.0).tolist()
-        given = read_alphas(self.alphas, self.n_alphas)
+        given = read_alphas(self.alphas)
         stopping = read_stopping(self.tol, self.max_iter)
         options = self.standardize, self.positive
         count = given if isinstance(given, int) else len(given)
         folds = Folds(data, splits, intercept=self.fit_intercept, moments=gram_pays(data.X, count))
-        whole = Problem(folds.whole, self.fit_intercept)
+        whole = LeastSquares(folds.whole, self.fit_intercept)
         if isinstance(given, int):
             tops = [whole.largest_alpha(penalty_for(whole, data, r, *options)) for r in ratios]
             pairs = zip(tops, ratios, strict=True)
@@ -211,8 +207,8 @@ class ElasticNetCV(_PathCV):
         One share of l1 penalty, or a list to choose from.
     alphas, eps
         The alphas, or how many to take between the least that leaves every coefficient zero and
-        `eps` times that. `n_alphas` is an older name for the count. If the best alpha is at an
-        end of the grid, a `ReliabilityWarning` says so.
+        `eps` times that. If the best alpha is at an end of the grid, a `ReliabilityWarning` says
+        so.
     cv
         A number of folds (5 by default), any splitter, or pairs of row numbers.
     rule
@@ -250,7 +246,6 @@ class ElasticNetCV(_PathCV):
         *,
         l1_ratio: Any = 0.5,
         eps: float = 1e-3,
-        n_alphas: int | None = None,
         alphas: Any = 100,
         fit_intercept: bool = True,
         precompute: Any = "auto",
@@ -270,7 +265,6 @@ class ElasticNetCV(_PathCV):
         self.l1_ratio = l1_ratio
         super().__init__(
             eps=eps,
-            n_alphas=n_alphas,
             alphas=alphas,
             fit_intercept=fit_intercept,
             precompute=precompute,

@@ -1,5 +1,7 @@
 """Logistic and multinomial regression under an elastic net."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +10,95 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import listing, real_number, whole_number
-from whyfit._kernels.logistic.solver import Solver
+from whyfit._linear.base import LogOddsClassifier, warn_if_unsettled
 from whyfit._linear.inputs import numbers_only, read_data
-from whyfit._linear.log_odds import LogOddsClassifier, warn_if_unsettled
-from whyfit._linear.logistic_problem import LogisticProblem, derived_alphas, weighted_by_class
 from whyfit._linear.plots import Trace, path_plot
-from whyfit._linear.table_target import class_target, shares_of
+from whyfit._linear.selection import LEAST_LASSO, alpha_grid
+from whyfit._linear.table.target import class_target, shares_of
+from whyfit._solver.design import design_of, moments
+from whyfit._solver.family import Datafit
+from whyfit._solver.path import Solver
+from whyfit._solver.penalty import Penalty
 
 _ALPHAS_PER_DECADE = 3  # on the way down to a single alpha
+
+
+@dataclass(frozen=True)
+class LogisticProblem:
+    matrix: Any  # float64: C-ordered, or CSR
+    loss: Datafit
+    factors: Floats
+    fit_intercept: bool
+    standardize: bool
+    tol: float
+    max_iter: int
+
+    def solver(self, rows: Ints | None = None) -> tuple[Solver, Floats]:
+        """A solver that has seen these rows only, and their columns' standard deviations."""
+        rows = np.flatnonzero(self.loss.weights) if rows is None else rows
+        loss = self.loss.take(rows)
+        mean, spread = moments(self.matrix, rows, loss.weights)
+        if not np.isfinite(spread).all():
+            raise ValueError(
+                f"Column {np.argmin(np.isfinite(spread))} of X contains NaN, infinity or values "
+                "too large to square; replace them, or use fit_linear, which takes gaps."
+            )
+        allowed = (spread > 0) | ((mean != 0) & (not self.fit_intercept))
+        penalty = replace(
+            Penalty.of(self.factors, spread if self.standardize else None), allowed=allowed
+        )
+        # Each class's coefficient of a column is a block by itself.
+        penalty = penalty.take(np.arange(len(mean)).repeat(loss.width))
+        penalty = penalty.after_intercepts(loss.width, self.fit_intercept)
+        design = design_of(self.matrix, rows, mean * self.fit_intercept)
+        return Solver(design, loss, penalty, self.tol, self.max_iter), spread
+
+    def uncentred(self, solver: Solver, coefs: Floats) -> tuple[Floats, Floats]:
+        """``coef_`` and ``intercept_``. What could shift freely across classes sums to zero."""
+        slopes = coefs[1:].copy()
+        intercept = coefs[0] - solver.design.centre @ slopes
+        if self.loss.width > 1:
+            slopes[self.factors == 0] -= slopes[self.factors == 0].mean(axis=1, keepdims=True)
+            intercept -= intercept.mean()
+        return slopes.T.copy() + 0.0, intercept
+
+
+def derived_alphas(solver: Solver, l1_ratio: float, eps: float, count: int) -> Floats:
+    """A grid down from the weakest penalty that removes every column. `solver` must be new."""
+    # Just above the largest, so that rounding lets nothing in at the first alpha.
+    largest, lasso = solver.largest_alpha() * (1 + 1e-9), max(l1_ratio, LEAST_LASSO)
+    # With little lasso the grid starts far too high, so it must reach further down.
+    return alpha_grid(largest / lasso, eps * min(1, 10 * lasso), count)
+
+
+def weighted_by_class(loss: Datafit, classes: Array, class_weight: Any) -> Datafit:
+    if class_weight is None:
+        return loss
+    codes, labels = loss.targets.astype(np.intp), classes.tolist()
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        factors = 1 / np.bincount(codes, loss.weights).clip(1e-300)
+    elif isinstance(class_weight, Mapping):
+        unknown = [label for label in class_weight if label not in labels]
+        # Inside a fold, a mapping may name a class that these rows lack.
+        if unknown and any(label not in class_weight for label in labels):
+            raise ValueError(
+                f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}."
+            )
+        factors = np.array(
+            [real_number(f"class_weight[{c!r}]", class_weight.get(c, 1.0)) for c in labels]
+        )
+    else:
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a mapping; got {class_weight!r}."
+        )
+    weights = loss.weights * factors[codes]
+    if len(np.unique(codes[weights > 0])) < 2:
+        raise ValueError(
+            f"class_weight={class_weight!r} leaves fewer than two classes with a weight above 0."
+        )
+    return replace(loss, weights=weights / weights.sum())
 
 
 class LogisticBase(LogOddsClassifier, BaseEstimator):  # type: ignore[misc]

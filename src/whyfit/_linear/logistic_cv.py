@@ -4,26 +4,24 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, real_number, warn
-from whyfit._kernels.logistic.design import design_of
-from whyfit._kernels.logistic.solver import Solver
-from whyfit._linear.class_splits import usable_splits
+from whyfit._linear.folds import splits_for, usable_splits
 from whyfit._linear.inputs import read_threads
-from whyfit._linear.logistic import LogisticBase
-from whyfit._linear.logistic_problem import LogisticProblem, derived_alphas
+from whyfit._linear.logistic import LogisticBase, LogisticProblem, derived_alphas
 from whyfit._linear.plots import Trace, cv_plot, path_plot
 from whyfit._linear.selection import RULES, Curve, best_ratio, checked_numbers, read_alphas
 from whyfit._parallel import on_blas_threads, serial_blas, spans
 from whyfit._settings import settings
+from whyfit._solver.design import design_of
+from whyfit._solver.path import Solver
 
 _SCORES_AT_ONCE = 20
 
 
-class _Outcome(NamedTuple):
+class _Traced(NamedTuple):
     values: Floats  # at each alpha: a fold's held-out loss, or the coefficients of all rows
     unfinished: int
 
@@ -110,8 +108,8 @@ class LogisticNetCV(LogisticBase):
         rule, given = one_of("rule", self.rule, RULES), read_alphas(self.alphas)
         problem = self._problem(X, y, sample_weight)
         labels = self.classes_[problem.loss.targets.astype(np.intp)]
-        splitter = check_cv(self.cv, problem.loss.targets.astype(np.intp), classifier=True)
-        splits = usable_splits(splitter.split(problem.matrix, labels, groups), problem.loss)
+        splits = splits_for(self.cv, problem.matrix, labels, classifier=True, groups=groups)
+        splits = usable_splits(splits, problem.loss)
         with settings(threads=read_threads(self.n_jobs)), serial_blas():
             solver, self._spread = problem.solver()
             grids = self._grids(solver, ratios, given)
@@ -169,12 +167,12 @@ def _search(
 ) -> tuple[Floats, list[Floats]]:
     """The held-out losses ``[l1_ratio, alpha, fold]``, and each l1_ratio's path on all rows."""
 
-    def trace(job: tuple[int, tuple[Ints, Ints] | None]) -> _Outcome:
+    def trace(job: tuple[int, tuple[Ints, Ints] | None]) -> _Traced:
         at, split = job
         solver, _ = problem.solver(None if split is None else split[0])
         path = solver.path(grids[at], ratios[at])
         values = path if split is None else _held_out(problem, solver, split[1], path)
-        return _Outcome(values, solver.unfinished)
+        return _Traced(values, solver.unfinished)
 
     jobs = [(at, split) for at in range(len(ratios)) for split in (None, *splits)]
     traces = on_blas_threads(trace, jobs, "Choosing alpha")

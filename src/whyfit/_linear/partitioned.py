@@ -7,19 +7,21 @@ error depends on the moments alone, so the estimator's ordinary `fit` does the r
 import copy
 import functools
 import numbers
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import config_context
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.validation import check_array
 
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import listing, refuse_options, whole_number
-from whyfit._kernels.least_squares.condensed import Condensed
 from whyfit._linear.inputs import numbers_only
 from whyfit._linear.selection import checked_numbers
 from whyfit._settings import settings
-from whyfit._table import make_frame
+from whyfit._solver.least_squares.condensed import Condensed
+from whyfit._table import fingerprints, make_frame
 from whyfit._table.partitions import is_frame, map_rows, reduce_in_order, require_same_rows, shared
 
 Estimator = TypeVar("Estimator")
@@ -28,16 +30,8 @@ _MOST_NUMBERS = 2**25
 _SCORINGS = ("r2", "explained_variance", "neg_mean_squared_error", "neg_root_mean_squared_error")
 
 
-class _Dealt(NamedTuple):
-    """A run of rows, dealt to the folds in turn from its own first row."""
-
-    length: int
-    folds: list[Condensed]
-
-
 def fit_in_one_pass(estimator: Estimator, X: Any, y: Any, weights: Any, **params: Any) -> Estimator:
-    """Row ``i`` of the whole table is held out in fold ``i % cv``, whatever the partitioning."""
-    refuse_options("to a Dask collection, whose rows go to the folds in turn", **params)
+    refuse_options("to a Dask collection, whose rows go to the folds at random", **params)
     folds = _fold_count(estimator)
     if X.ndim != 2 or np.ndim(y) not in (1, 2):
         raise ValueError(
@@ -51,18 +45,33 @@ def fit_in_one_pass(estimator: Estimator, X: Any, y: Any, weights: Any, **params
             f"A Dask fit with cv={folds} takes at most {int((_MOST_NUMBERS / folds) ** 0.5):,} "
             f"columns of X and y; got {size:,}. Use fewer columns or folds, or fit in memory."
         )
-    given = {"X": X, "y": y}
-    if not (weights is None or isinstance(weights, numbers.Real)):
-        given["sample_weight"], weights = weights, None
-    deal = functools.partial(_deal, folds, size, 1.0 if weights is None else weights)
-    dealt: _Dealt = reduce_in_order(_join, map_rows(deal, given))
-    if not all(fold.weight > 0 for fold in dealt.folds):
-        raise ValueError(
-            f"X has {dealt.length:,} rows, and {'a fold holds ' if folds > 1 else ''}none with a "
-            f"weight above zero. Pass more rows{', or a smaller cv' if folds > 1 else ''}."
-        )
-    _fit_condensed(estimator, dealt.folds, width, list(getattr(X, "columns", ())), is_vector)
+    dealt = _in_one_pass(functools.partial(_deal, folds, size), X, y, weights, folds)
+    _fit_condensed(estimator, dealt, width, list(getattr(X, "columns", ())), is_vector)
     return estimator
+
+
+def score_in_one_pass(estimator: Any, X: Any, y: Any, weights: Any) -> float:
+    """R², from rows that stay side by side. Computed apart, a shuffled X and y would not."""
+    task = functools.partial(_with_residuals, copy.copy(estimator))
+    [both] = _in_one_pass(task, X, y, weights, 1)
+    total, missed = np.split(np.square(both.root).sum(axis=0), 2)
+    missed += both.weight * np.split(both.mean, 2)[1] ** 2
+    return float(np.mean(np.where(total > 0, 1 - missed / total.clip(1e-300), missed == 0)))
+
+
+def _in_one_pass(
+    task: Callable[..., list[Condensed]], X: Any, y: Any, weights: Any, folds: int
+) -> list[Condensed]:
+    """The folds that have rows. Among a few dozen rows, chance may leave one empty."""
+    given = {"X": X, "y": y}
+    if weights is None or isinstance(weights, numbers.Real):
+        task = functools.partial(task, weights=1.0 if weights is None else weights)
+    else:
+        given["sample_weight"] = weights
+    filled = [fold for fold in reduce_in_order(_join, map_rows(task, given)) if fold.weight > 0]
+    if len(filled) < min(2, folds):
+        raise ValueError("X has too few rows with a weight above zero; pass more.")
+    return filled
 
 
 def _width(table: Any) -> int:
@@ -91,27 +100,49 @@ def _fold_count(estimator: Any) -> int:
     return 5 if cv is None else whole_number("cv", cv, minimum=2)
 
 
-def _deal(folds: int, size: int, scale: Any, X: Any, y: Any, weights: Any = None) -> _Dealt:
-    require_same_rows(X, y, *([] if weights is None else [weights]))
+def _targets_and_weights(X: Any, y: Any, weights: Any) -> tuple[Floats, Floats]:
+    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y").reshape(len(X), -1)
+    weights = np.full(len(X), weights) if isinstance(weights, numbers.Real) else weights
+    return y, checked_numbers("sample_weight", weights)
+
+
+def _with_residuals(fitted: Any, X: Any, y: Any, weights: Any) -> list[Condensed]:
+    require_same_rows(X, y, weights)
     if not len(X):
-        return _Dealt(0, [Condensed.empty(size)] * folds)
+        return [Condensed.empty(0)]
+    y, weights = _targets_and_weights(X, y, weights)
+    with settings(threads=1):
+        return [Condensed.of(y, y - _predict(X, fitted).reshape(y.shape), weights)]
+
+
+def _deal(folds: int, size: int, X: Any, y: Any, weights: Any) -> list[Condensed]:
+    require_same_rows(X, y, weights)
+    if not len(X):
+        return [Condensed.empty(size)] * folds
     with numbers_only():
         X = check_array(X, dtype=[np.float64, np.float32], input_name="X")
-    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y").reshape(len(X), -1)
-    weights = np.full(len(X), scale) if weights is None else weights
-    weights = checked_numbers("sample_weight", weights)
-    turns = [slice(first, None, folds) for first in range(folds)]
+    y, weights = _targets_and_weights(X, y, weights)
     with settings(threads=1):  # Dask already runs a task on every core
-        return _Dealt(len(X), [Condensed.of(X[turn], y[turn], weights[turn]) for turn in turns])
+        if folds == 1:
+            return [Condensed.of(X, y, weights)]
+        fold = fold_of_rows(np.column_stack((X, y)), folds)
+        turns = (np.flatnonzero(fold == at) for at in range(folds))
+        return [Condensed.of(X[turn], y[turn], weights[turn]) for turn in turns]
 
 
-def _join(first: _Dealt, then: _Dealt) -> _Dealt:
-    """The second run takes up the dealing where the first one stopped."""
-    folds = [
-        fold + then.folds[(at - first.length) % len(then.folds)]
-        for at, fold in enumerate(first.folds)
-    ]
-    return _Dealt(first.length + then.length, folds)
+def fold_of_rows(rows: Floats, folds: int) -> Ints:
+    """A hash of each row's cells, so that no order or period of the rows can line up with it.
+
+    Equal rows take turns from there; else a table of few distinct rows would hold each out whole.
+    """
+    prints = fingerprints(rows)
+    order, turns = np.argsort(prints, kind="stable"), np.empty(len(rows), np.int64)
+    turns[order] = np.arange(len(rows)) - np.searchsorted(prints[order], prints[order])
+    return np.asarray(((prints >> np.uint64(32)).astype(np.int64) + turns) % folds)
+
+
+def _join(first: list[Condensed], then: list[Condensed]) -> list[Condensed]:
+    return [ours + theirs for ours, theirs in zip(first, then, strict=True)]
 
 
 def _fit_condensed(

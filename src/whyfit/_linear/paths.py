@@ -6,14 +6,15 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import real_number
-from whyfit._kernels.least_squares.design import Design
-from whyfit._kernels.least_squares.elastic_net import Problem
-from whyfit._kernels.least_squares.multi_task import multi_task_path
-from whyfit._kernels.least_squares.penalty import Penalty
-from whyfit._kernels.least_squares.problem import Path, Stopping
-from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.base import shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, check_flags, check_hints, read_data, read_stopping
 from whyfit._linear.selection import alpha_grid, read_alphas
+from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.elastic_net import LeastSquares
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.least_squares.sweeps import multi_task_path
+from whyfit._solver.optimality import largest_alpha
+from whyfit._solver.penalty import Penalty
 
 
 def derived_grid(largest: float, l1_ratio: float, eps: object, count: int) -> Floats:
@@ -26,9 +27,11 @@ def derived_grid(largest: float, l1_ratio: float, eps: object, count: int) -> Fl
 
 
 def penalty_for(
-    problem: Problem, data: Data, l1_ratio: float, standardize: bool, positive: bool
+    problem: LeastSquares, data: Data, l1_ratio: float, standardize: bool, positive: bool
 ) -> Penalty:
-    return Penalty.of(l1_ratio, data.factors, problem.spread if standardize else None, positive)
+    return Penalty.of(data.factors, problem.spread if standardize else None, positive).times(
+        1.0, l1_ratio
+    )
 
 
 def enet_path(
@@ -37,7 +40,6 @@ def enet_path(
     *,
     l1_ratio: float = 0.5,
     eps: float = 1e-3,
-    n_alphas: int | None = None,
     alphas: Any = 100,
     precompute: Any = "auto",
     Xy: Any = None,
@@ -68,7 +70,7 @@ def enet_path(
     ----------
     alphas, eps
         The alphas, or how many to take between the least that leaves every coefficient zero and
-        `eps` times that. `n_alphas` is an older name for the count.
+        `eps` times that.
     coef_init
         Where to start.
     l1_ratio, positive, tol, max_iter, standardize, penalty_factor
@@ -100,15 +102,15 @@ def enet_path(
     """
     check_flags({"positive": positive, "standardize": standardize})
     l1_ratio, stopping = real_number("l1_ratio", l1_ratio, high=1.0), read_stopping(tol, max_iter)
-    grid, data = read_alphas(alphas, n_alphas), read_data(None, X, y, sample_weight, penalty_factor)
+    grid, data = read_alphas(alphas), read_data(None, X, y, sample_weight, penalty_factor)
     check_hints(precompute, selection, data.X.shape[1])
     if positive and not data.y_is_vector:
         raise ValueError("positive=True needs a one-dimensional y; fit one target at a time.")
     if data.y.shape[1] > 1:
-        problem = Problem(Design(*data[:3], intercept=False), False)
+        problem = LeastSquares(CentredRows(*data[:3], intercept=False), False)
     else:
         count = grid if isinstance(grid, int) else len(grid)
-        problem = Problem.of(*data[:3], intercept=False, n_alphas=count)
+        problem = LeastSquares.of(*data[:3], intercept=False, n_alphas=count)
     penalty = penalty_for(problem, data, l1_ratio, standardize, positive)
     if isinstance(grid, int):
         grid = derived_grid(_largest_alpha(problem, penalty), l1_ratio, eps, grid)
@@ -119,20 +121,20 @@ def enet_path(
     return (*result, path.rounds.tolist()) if return_n_iter else result
 
 
-def _largest_alpha(problem: Problem, penalty: Penalty) -> float:
+def _largest_alpha(problem: LeastSquares, penalty: Penalty) -> float:
     design = problem.source
-    if not isinstance(design, Design) or design.y.shape[1] == 1:
+    if not isinstance(design, CentredRows) or design.y.shape[1] == 1:
         return problem.largest_alpha(penalty)
     penalised = penalty.l1 > 0
     free = design.dense_columns(np.flatnonzero(~penalised))
     residuals = design.y - free @ np.linalg.lstsq(free, design.y, rcond=None)[0]
     pulls = np.linalg.norm(design.correlate(residuals.T), axis=0)
-    return float((pulls[penalised] / penalty.l1[penalised]).max(initial=0.0))
+    return largest_alpha(penalty, pulls)
 
 
 def _solve(
-    problem: Problem, alphas: Floats, penalty: Penalty, stopping: Stopping, coef_init: Any
-) -> Path:
+    problem: LeastSquares, alphas: Floats, penalty: Penalty, stopping: Stopping, coef_init: Any
+) -> Solutions:
     """The path as ``coefs[alpha, target, column]``."""
     shape, start = problem.moments.T.shape, None
     if coef_init is not None:
@@ -142,7 +144,7 @@ def _solve(
                 f"coef_init must hold a finite number for each of {shape[1]:,} columns and each "
                 f"target; got shape {np.shape(coef_init)}."
             )
-    if isinstance(problem.source, Design) and shape[0] > 1:
+    if isinstance(problem.source, CentredRows) and shape[0] > 1:
         start = np.zeros(shape) if start is None else start
         return multi_task_path(problem.source, alphas, penalty, stopping, start)
     path = problem.path(alphas, penalty, stopping, None if start is None else start[0])
@@ -154,7 +156,6 @@ def lasso_path(
     y: Any,
     *,
     eps: float = 1e-3,
-    n_alphas: int | None = None,
     alphas: Any = 100,
     precompute: Any = "auto",
     Xy: Any = None,
@@ -190,7 +191,6 @@ def lasso_path(
         y,
         l1_ratio=1.0,
         eps=eps,
-        n_alphas=n_alphas,
         alphas=alphas,
         precompute=precompute,
         Xy=Xy,

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from whyfit._arrays import Floats, Ints
-from whyfit._draw import style
+from whyfit._plots import style
 
 _NAMED = len(style.LEVELS)
 _LONGEST_NAME = 28

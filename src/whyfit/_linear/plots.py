@@ -19,7 +19,7 @@ class Trace(NamedTuple):
 
 
 def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
-    from whyfit._draw.paths import draw_path
+    from whyfit._linear.plot_paths import draw_path
 
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(trace.spread))]))
     coefs = trace.coefs.toarray() if sparse.issparse(trace.coefs) else trace.coefs
@@ -42,7 +42,7 @@ def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
 
 def cv_plot(model: Any, curve: Curve, coefs: Any, loss: str, ax: Any) -> Any:
     """For a model that chose `alpha_` by the least held-out `loss`; ``coefs[alpha, column]``."""
-    from whyfit._draw.paths import draw_cv
+    from whyfit._linear.plot_paths import draw_cv
 
     ratio = f" at l1_ratio = {model.l1_ratio_:g}" if hasattr(model, "l1_ratio_") else ""
     return draw_cv(

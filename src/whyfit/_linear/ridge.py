@@ -1,24 +1,28 @@
-"""`Ridge`."""
+"""`Ridge`, and its fits over a grid of alphas by the cheapest route that is accurate."""
 
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of
-from whyfit._kernels.least_squares.elastic_net import Problem
-from whyfit._kernels.least_squares.ridge import RidgeFit, fit_ridge
-from whyfit._linear.base import LinearRegressor
-from whyfit._linear.convergence import shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import penalty_for
 from whyfit._linear.plots import Trace, path_plot
-from whyfit._linear.ridge_path import RidgePath
 from whyfit._linear.selection import checked_numbers
+from whyfit._solver.least_squares.elastic_net import LeastSquares
+from whyfit._solver.least_squares.moments import Moments
+from whyfit._solver.least_squares.ridge import RidgeFit, by_lsqr, fit_ridge, ridge_factors
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.least_squares.spectrum import ColumnSpectrum, RowSpectrum, Spectrum
 from whyfit._table.partitions import is_dask
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+LARGEST_SPARSE_SIDE = 8000
+_GRID_SIZE = 100
 
 
 class Ridge(LinearRegressor):
@@ -133,7 +137,7 @@ class Ridge(LinearRegressor):
         return fit
 
     def _fit_positive(self, data: Data, alpha: float) -> RidgeFit:
-        problem = Problem.of(*data[:3], intercept=self.fit_intercept)
+        problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept)
         penalty = penalty_for(problem, data, 0.0, self.standardize, True)
         alphas, stopping = np.array([alpha]), read_stopping(self.tol, self.max_iter)
         coefs, rounds = np.empty(problem.moments.T.shape), []
@@ -164,3 +168,70 @@ class Ridge(LinearRegressor):
         else:
             coefs = path.fits(alphas)[0][:, target]
         return path_plot(self, Trace(alphas, coefs, path.spread, chosen), ax)
+
+
+def too_large_to_decompose(X: Any) -> bool:
+    return bool(sparse.issparse(X) and min(X.shape) > LARGEST_SPARSE_SIDE)
+
+
+def by_columns(X: Any) -> bool:
+    return X.shape[1] < X.shape[0] and not too_large_to_decompose(X)
+
+
+class RidgePath:
+    """One decomposition of the rows (all, by default) that is accurate down to alpha `smallest`.
+
+    `source` is those rows' moments or design, if they are at hand.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        rows: Ints | None = None,
+        source: Moments | CentredRows | None = None,
+        *,
+        intercept: bool,
+        standardize: bool,
+        smallest: float = 0.0,
+        svd: bool = False,
+    ) -> None:
+        if source is None and by_columns(data.X):
+            source = Moments.of(*data[:3], rows)
+        self._source = source or CentredRows(*data[:3], rows, intercept=intercept)
+        self.spread = self._source.spread
+        self._factors = factors = ridge_factors(data.factors, self.spread, standardize)
+        self.spectrum: Spectrum | None = None
+        if too_large_to_decompose(data.X):
+            return
+        if isinstance(self._source, Moments):
+            self.spectrum = ColumnSpectrum(self._source, factors, intercept)
+        else:
+            self.spectrum = RowSpectrum(self._source, factors, svd=False)
+        if not sparse.issparse(data.X) and (svd or not self.spectrum.resolves(smallest)):
+            design = CentredRows(*data[:3], rows, intercept=intercept)
+            self.spectrum = RowSpectrum(design, factors, svd=True)
+
+    def grid(self) -> Floats:
+        """Alphas that run from almost no shrinkage of any component to almost total shrinkage."""
+        if self.spectrum is None:
+            held = self._factors > 0
+            strengths = self._source.weight * self.spread[held] ** 2 / self._factors[held]
+        else:
+            strengths = self.spectrum.strengths
+        strengths = strengths[np.isfinite(strengths) & (strengths > 0)]
+        if not len(strengths):
+            return np.ones(1)
+        # Without a decomposition each fit is iterative, and slow at a tiny alpha.
+        low = 1e-2 * np.median(strengths) if self.spectrum is None else 1e-6 * strengths.min()
+        return np.geomspace(low, 1e3 * strengths.max(), _GRID_SIZE)
+
+    def fits(self, alphas: Floats) -> tuple[Floats, Floats]:
+        """``coefs[alpha, target, column]`` and ``intercepts[alpha, target]``."""
+        if self.spectrum is not None:
+            return self.spectrum.fits(alphas)
+        design = self._source
+        assert isinstance(design, CentredRows)
+        fits = [by_lsqr(design, alpha / design.weight * self._factors) for alpha in alphas]
+        if not all(fit.converged for fit in fits):
+            warn_of_shortfall("Some ridge fits did not converge; leave out the smallest alphas.")
+        return np.array([fit.coefs for fit in fits]), np.array([fit.intercepts for fit in fits])

@@ -13,22 +13,21 @@ from sklearn.utils.metadata_routing import MethodMapping
 
 from whyfit._arrays import Floats
 from whyfit._checks import one_of, refuse_options, warn
-from whyfit._kernels.least_squares.leave_one_out import leave_one_out
 from whyfit._linear.base import LinearRegressor
-from whyfit._linear.folds import Folds
+from whyfit._linear.folds import Folds, read_splits, route, splitter_router
 from whyfit._linear.inputs import Data, read_data
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.plots import Trace, path_plot
-from whyfit._linear.ridge import Ridge
-from whyfit._linear.ridge_path import (
+from whyfit._linear.ridge import (
     LARGEST_SPARSE_SIDE,
+    Ridge,
     RidgePath,
     by_columns,
     too_large_to_decompose,
 )
 from whyfit._linear.selection import RULES, Curve, checked_numbers
-from whyfit._linear.splits import read_splits, route, splitter_router
 from whyfit._parallel import on_blas_threads
+from whyfit._solver.least_squares.spectrum import leave_one_out
 from whyfit._table.partitions import is_dask
 
 
@@ -73,7 +72,6 @@ class RidgeCV(LinearRegressor):
         ``"svd"`` forces an SVD of a dense X, which otherwise runs when accuracy needs it.
     store_cv_results, alpha_per_target
         For leave-one-out: keep each row's result, and choose an alpha for each target.
-        `store_cv_values` and `cv_values_` are older names for the first and its result.
     standardize, penalty_factor
         As in `ElasticNet`. Each fold is standardised by its own training rows; leave-one-out
         takes the scale from all rows.
@@ -109,7 +107,6 @@ class RidgeCV(LinearRegressor):
         gcv_mode: str | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
-        store_cv_values: bool = False,
         standardize: bool = False,
         penalty_factor: Any = None,
         rule: str = "min",
@@ -121,7 +118,6 @@ class RidgeCV(LinearRegressor):
         self.gcv_mode = gcv_mode
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
-        self.store_cv_values = store_cv_values
         self.standardize = standardize
         self.penalty_factor = penalty_factor
         self.rule = rule
@@ -163,7 +159,7 @@ class RidgeCV(LinearRegressor):
         one_of("rule", self.rule, RULES)
         one_of("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         if self.cv is not None:
-            for name in ("store_cv_results", "store_cv_values", "alpha_per_target"):
+            for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible; drop one.")
         elif given is not None and not given.all():
@@ -183,8 +179,7 @@ class RidgeCV(LinearRegressor):
         assert whole.spectrum is not None
         X, y, alphas = data.X, data.y, self.alphas_
         weights = np.ones(len(y)) if data.weights is None else data.weights
-        store = self.store_cv_results or self.store_cv_values
-        keep = store or self.scoring is not None
+        keep = self.store_cv_results or self.scoring is not None
         mean, std_error, residuals = leave_one_out(
             whole.spectrum, X, y, weights, alphas, intercept=self.fit_intercept, keep_residuals=keep
         )
@@ -203,7 +198,7 @@ class RidgeCV(LinearRegressor):
                 each = np.moveaxis(results[:, targets], -1, 0)
                 scores = np.array([scorer(_Echo(), made, y[:, targets], **params) for made in each])
                 curves[position] = Curve(alphas, -scores, np.zeros(len(alphas)))
-        if store:
+        if self.store_cv_results:
             self.cv_results_ = (results[:, 0] if data.y_is_vector else results).astype(X.dtype)
         return curves
 
@@ -252,11 +247,6 @@ class RidgeCV(LinearRegressor):
         for curve in curves:
             curve.warn_at_edge(lower=lower, higher=higher)
 
-    @property
-    def cv_values_(self) -> Any:
-        """An older name for `cv_results_`."""
-        return self.cv_results_
-
     def plot_path(self, *, target: int | None = None, ax: Any = None) -> Any:
         """Draw each coefficient against alpha, per standard deviation of its column."""
         target = self._target(target)
@@ -264,7 +254,7 @@ class RidgeCV(LinearRegressor):
 
     def plot_cv(self, *, target: int | None = None, ax: Any = None) -> Any:
         """Draw the held-out error or score against alpha, with its standard error."""
-        from whyfit._draw.paths import draw_cv
+        from whyfit._linear.plot_paths import draw_cv
 
         target = self._target(target if self.alpha_per_target else target or 0)
         curve, sign, label = self._curves[target], 1, "mean squared error"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from whyfit._arrays import Floats
 from whyfit._checks import one_of, warn, whole_number
+from whyfit._estimates import standard_error
 
 RULES = ("min", "1se")
 LEAST_LASSO = 1e-3  # ridge has no alpha that removes everything, so its grid starts as for this
@@ -37,12 +38,9 @@ def checked_numbers(name: str, values: ArrayLike, high: float = np.inf) -> Float
     return numbers
 
 
-def read_alphas(alphas: Any, n_alphas: Any = None) -> int | Floats:
-    """A count, or the alphas in descending order. Older scikit-learn calls the count n_alphas."""
-    counts = alphas is None or isinstance(alphas, Integral)
-    if counts and n_alphas is not None:
-        return whole_number("n_alphas", n_alphas)
-    if counts:
+def read_alphas(alphas: Any) -> int | Floats:
+    """A count, which is 100 for None, or the alphas in descending order."""
+    if alphas is None or isinstance(alphas, Integral):
         return 100 if alphas is None else whole_number("alphas", alphas)
     return np.sort(checked_numbers("alphas", alphas))[::-1].copy()
 
@@ -62,9 +60,8 @@ class Curve(NamedTuple):
     @classmethod
     def of_folds(cls, alphas: Floats, losses: Floats) -> "Curve":
         """From ``losses[alpha, fold]``."""
-        folds = losses.shape[1]
-        spread = losses.std(axis=1, ddof=1) if folds > 1 else np.zeros(len(alphas))
-        return cls(alphas, losses.mean(axis=1), spread / np.sqrt(folds))
+        error = standard_error(losses.T, widen="none") if losses.shape[1] > 1 else 0 * alphas
+        return cls(alphas, losses.mean(axis=1), error)
 
     @property
     def best(self) -> int:

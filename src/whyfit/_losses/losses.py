@@ -6,21 +6,29 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import listing, suggestion
-from whyfit._model.bound import BoundModel
-from whyfit._model.decisions import decided_classes
-from whyfit._removal.record import quantity_of
+from whyfit._losses.concordance import discordance
+from whyfit._predictor.adapters.objectives import predicts_rate, quantile_level, variance_power
+from whyfit._predictor.bound import BoundModel, quantity_of
+from whyfit._predictor.decisions import decided_classes
+from whyfit._predictor.wrappers import final_step, is_a
 from whyfit._table import read_weights
 
-LOSSES = ("mse", "mae", "log_loss", "auc", "error")
+LOSSES = ("mse", "mae", "log_loss", "auc", "error", "deviance", "pinball", "concordance")
 _CLASS_WORDS = {
     "log_loss": "log loss",
     "auc": "1 - AUC",
     "error": "error rate",
     "mse": "Brier score",
 }
+
+_RANKS = (
+    "The model ranks rows within queries, so its scores are not on the scale of y. Pass as loss a "
+    "function that knows the queries, such as 1 - NDCG, or 'concordance' to compare all rows."
+)
 
 # A true class with probability 0 costs this much, as in scikit-learn.
 _LARGEST_LOG_LOSS = -float(np.log(np.finfo(np.float64).eps))
@@ -60,6 +68,8 @@ class Loss:
     target: Array  # y as the rule wants it: numbers, class positions or truth values
     weights: Floats | None
     rule: Callable[[Array, Floats, Floats | None], Score]
+    name: str | None = None  # one of LOSSES; None for a function
+    quantile: float | None = None  # the level of a pinball loss
 
     def score(self, outputs: Floats) -> Score:
         return self.rule(self.target, outputs, self.weights)
@@ -75,17 +85,45 @@ def read_loss(model: BoundModel, loss: Any, y: Array, sample_weight: Any = None)
     if callable(loss):
         return _custom(model, loss, y, weights)
     if loss is None:
-        loss = "log_loss" if adapter.probability else "error" if adapter.classes else "mse"
+        loss = _usual(model, y)
     if not isinstance(loss, str) or loss not in LOSSES:
         raise ValueError(
             f"loss must be a name or a function of y and the prediction; got {loss!r}. "
             + suggestion(loss, LOSSES)
         )
-    if not adapter.classes and adapter.probability is not None:
-        return _of_one_question(model, loss, y, weights)
-    if not adapter.classes:
-        return _of_numbers(model, loss, y, weights)
-    return _of_classes(model, loss, class_positions(model, y), weights)
+    if adapter.classes:
+        found = _of_classes(model, loss, class_positions(model, y), weights)
+    elif adapter.probability is not None:
+        found = _of_one_question(model, loss, y, weights)
+    elif _finds_outliers(model) and loss == "auc":
+        found = _of_outliers(model, y, weights)
+    else:
+        found = _of_numbers(model, loss, _numbers(y, "y"), weights)
+    return replace(found, name=loss)
+
+
+def _usual(model: BoundModel, y: Array) -> str:
+    """The loss that the model was fitted by, or else the usual measure in its field."""
+    adapter = model.adapter
+    if adapter.probability or adapter.classes:
+        return "log_loss" if adapter.probability else "error"
+    if adapter.family == "ranking":
+        raise ValueError(_RANKS)
+    if adapter.family in ("cox", "aft"):
+        return "concordance"
+    if adapter.family == "quantile":
+        return "pinball"
+    if _has_deviance(variance_power(adapter), _numbers(y, "y")):
+        return "deviance"
+    return "auc" if _finds_outliers(model) else "mse"
+
+
+def _finds_outliers(model: BoundModel) -> bool:
+    return model.adapter.raw is not None and is_a(final_step(model.adapter.model), "OutlierMixin")
+
+
+def _has_deviance(power: float | None, y: Floats) -> bool:
+    return power is not None and power >= 1 and bool((y > 0 if power >= 2 else y >= 0).all())
 
 
 def class_positions(model: BoundModel, y: Array) -> Ints:
@@ -108,15 +146,47 @@ def _numbers(vector: Array, what: str) -> Floats:
     return vector.astype(np.float64)
 
 
-def _of_numbers(model: BoundModel, name: str, y: Array, weights: Floats | None) -> Loss:
-    outputs = Outputs(model.in_units("prediction"))
+def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None) -> Loss:
+    outputs, family = Outputs(model.in_units("prediction")), model.adapter.family
     which = "" if model.label is None else f" of output {model.label}"
+    if name == "concordance":
+        return _of_order(outputs, y, weights, which)
+    if name == "auc" and np.isin(y, (0, 1)).all() and family != "aft":
+        return Loss(f"1 - AUC{which}", outputs, y == 1, weights, _auc_shortfall)
+    if family == "ranking":
+        raise ValueError(_RANKS)
+    if family == "cox" or (family == "aft" and (y < 0).any()):
+        raise ValueError(
+            f"loss={name!r} means nothing for this survival model, which "
+            f"{'predicts a hazard ratio' if family == 'cox' else 'has censored times'}; "
+            "use 'concordance'."
+        )
+    if predicts_rate(model.adapter) and y.any() and not (y % 1).any():
+        raise ValueError(
+            "The model was fitted with an exposure or offset, so it predicts a rate and cannot be "
+            "compared with counts. Pass y / exposure as y, and the exposure as sample_weight "
+            "(for an offset, the exposure is exp(offset))."
+        )
     if name in ("mse", "mae"):
         words = "mean squared error" if name == "mse" else "mean absolute error"
-        rule = _squared if name == "mse" else _absolute
-        return Loss(words + which, outputs, _numbers(y, "y"), weights, rule)
-    if name == "auc" and np.isin(y, (0, 1)).all():
-        return Loss(f"1 - AUC{which}", outputs, y == 1, weights, _auc_shortfall)
+        return Loss(words + which, outputs, y, weights, _squared if name == "mse" else _absolute)
+    if name == "pinball":
+        level = quantile_level(model.adapter, model.position)
+        if level is None:
+            raise ValueError(
+                "loss='pinball' needs a model that was fitted to a quantile; use 'mae'."
+            )
+        words = f"pinball loss at quantile {level:g}"
+        return Loss(words, outputs, y, weights, partial(_pinball, level), quantile=level)
+    if name == "deviance":
+        power = variance_power(model.adapter)
+        if power is None or not _has_deviance(power, y):
+            raise ValueError(
+                "loss='deviance' needs a Poisson, gamma or Tweedie model with a log link, and a y "
+                "that is not negative (for gamma, above 0); use 'mse'."
+            )
+        kind = {1.0: "Poisson", 2.0: "gamma"}.get(power, f"Tweedie (power {power:g})")
+        return Loss(f"mean {kind} deviance{which}", outputs, y, weights, partial(_deviance, power))
     raise ValueError(
         f"loss={name!r} is for classifiers, and this model predicts a number: use 'mse' or 'mae'. "
         "If the model is a function that returns a probability, say so with "
@@ -124,10 +194,34 @@ def _of_numbers(model: BoundModel, name: str, y: Array, weights: Floats | None) 
     )
 
 
+def _of_order(outputs: Outputs, y: Floats, weights: Floats | None, which: str) -> Loss:
+    """Survival models know censored times by their sign. To any other, every y is an event."""
+    family = outputs.model.adapter.family
+    if family not in ("cox", "aft"):
+        y = np.unique(y, return_inverse=True)[1] + 1.0
+    elif np.isin(y, (0, 1)).all():
+        raise ValueError(
+            "y holds only 0 and 1, but a survival model is judged by times. Pass each row's time, "
+            "negative where it is censored."
+        )
+    rule = partial(_discordant, 1.0 if family == "cox" else -1.0)
+    return Loss(f"1 - concordance{which}", outputs, y, weights, rule)
+
+
+def _of_outliers(model: BoundModel, y: Array, weights: Floats | None) -> Loss:
+    """The score is higher for ordinary rows."""
+    ordinary = 1 if np.isin(y, (-1, 1)).all() else 0
+    if ordinary == 0 and not np.isin(y, (0, 1)).all():
+        raise ValueError(
+            "The model finds outliers, so y must mark them: as 1 among 0s, or as -1 among 1s."
+        )
+    return Loss("1 - AUC", Outputs(model.in_units("raw")), y == ordinary, weights, _auc_shortfall)
+
+
 def _of_one_question(model: BoundModel, name: str, y: Array, weights: Floats | None) -> Loss:
     """For a classifier of several targets, where `y` answers the label's yes-or-no question."""
     label = model.adapter.labels[model.position]
-    if name == "mae" or not np.isin(y, (0, 1)).all():
+    if name not in _CLASS_WORDS or not np.isin(y, (0, 1)).all():
         raise ValueError(
             f"The model classifies several targets, so y must be 1 where {label!r} holds and 0 "
             f"elsewhere, and loss one of {listing(_CLASS_WORDS)}; got loss={name!r}."
@@ -144,7 +238,7 @@ def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | N
     if name == "error":
         rule = partial(_wrong, None if label is None else model.position)
         return Loss(_CLASS_WORDS[name] + which, Outputs(model, "decision"), classes, weights, rule)
-    if name == "mae" or (adapter.probability is None and name != "auc"):
+    if name not in _CLASS_WORDS or (adapter.probability is None and name != "auc"):
         suitable = tuple(_CLASS_WORDS) if adapter.probability else ("auc", "error")
         lack = "" if adapter.probability else " that gives no probabilities"
         raise ValueError(
@@ -181,6 +275,28 @@ def _absolute(target: Array, outputs: Floats, weights: Floats | None) -> Score:
     return _mean(np.abs(outputs[:, 0] - target), weights)
 
 
+def _pinball(level: float, target: Array, outputs: Floats, weights: Floats | None) -> Score:
+    miss = target - outputs[:, 0]
+    return _mean(np.maximum(level * miss, (level - 1) * miss), weights)
+
+
+def _deviance(power: float, y: Array, outputs: Floats, weights: Floats | None) -> Score:
+    mean = np.maximum(outputs[:, 0], np.finfo(np.float32).tiny)  # a booster's may underflow
+    if power == 1:
+        half = special.xlogy(y, y / mean) - y + mean
+    elif power == 2:
+        half = np.log(mean / y) + y / mean - 1
+    else:
+        one, two = 1 - power, 2 - power
+        half = y**two / (one * two) - y * mean**one / one + mean**two / two
+    return _mean(2 * half, weights)
+
+
+def _discordant(sign: float, times: Array, outputs: Floats, weights: Floats | None) -> Score:
+    weights = np.ones(len(times)) if weights is None else weights
+    return Score(*discordance(times, sign * outputs[:, 0], weights))
+
+
 def _log_loss(truth: Bools, outputs: Floats, weights: Floats | None) -> Score:
     first = outputs[:, 0]
     chance = outputs[truth] if truth.ndim == 2 else np.where(truth, first, 1 - first)
@@ -203,7 +319,7 @@ def _auc_shortfall(truth: Bools, outputs: Floats, weights: Floats | None) -> Sco
     """One minus the AUC, averaged over the classes that are present if there are several."""
     weights = np.ones(len(truth)) if weights is None else weights
     parts = [
-        _discordance(is_class, scores, weights)
+        _delong(is_class, scores, weights)
         for is_class, scores in zip(truth.reshape(outputs.shape).T, outputs.T, strict=True)
         if weights[is_class].any() and weights[~is_class].any()
     ]
@@ -216,7 +332,7 @@ def _auc_shortfall(truth: Bools, outputs: Floats, weights: Floats | None) -> Sco
     return Score(float(np.mean(values)), np.mean(influences, axis=0))
 
 
-def _discordance(truth: Bools, scores: Floats, weights: Floats) -> tuple[float, Floats]:
+def _delong(truth: Bools, scores: Floats, weights: Floats) -> tuple[float, Floats]:
     """The share of pairs in the wrong order, and each row's part in it (DeLong et al., 1988)."""
     level = np.unique(scores, return_inverse=True)[1]
     share = weights / np.where(truth, weights[truth].sum(), weights[~truth].sum())
@@ -230,20 +346,23 @@ def _discordance(truth: Bools, scores: Floats, weights: Floats) -> tuple[float, 
 
 def _custom(model: BoundModel, function: Any, y: Array, weights: Floats | None) -> Loss:
     name = getattr(function, "__name__", "<lambda>")
-    if model.label is None and model.adapter.classes and model.adapter.probability is not None:
-        outputs = Outputs(model.in_units("probability"), "probabilities")
-    else:
-        outputs = Outputs(model)
+    outputs = _outputs_for_function(model)
     units = outputs.model.units
     words = "the given loss" if name == "<lambda>" else name
     if units != "prediction":
         words += f" of the {quantity_of(outputs.model)}"
-    if units == "raw" and model.adapter.link in ("exp", "logistic") and not model.adapter.classes:
-        model.notes.warn(
-            "The loss is given the model's raw score, which is not on the scale of y. Unless it is "
-            "written for that, pass p.replace(units='prediction')."
-        )
     return Loss(words, outputs, y, weights, partial(_call, function, units))
+
+
+def _outputs_for_function(model: BoundModel) -> Outputs:
+    """What the named losses judge, whatever the units, or decisions if the user asked for those."""
+    adapter = model.adapter
+    if adapter.probability is None:
+        scores = adapter.classes or _finds_outliers(model) or adapter.predict is None
+        return Outputs(model if scores else model.in_units("prediction"))
+    if model.label is None and adapter.classes:
+        return Outputs(model.in_units("probability"), "probabilities")
+    return Outputs(model if model.units == "prediction" else model.in_units("probability"))
 
 
 def _call(function: Any, units: str, y: Array, outputs: Floats, weights: Floats | None) -> Score:
@@ -256,12 +375,14 @@ def _call(function: Any, units: str, y: Array, outputs: Floats, weights: Floats 
         more = "" if weights is None else ", and sample_weight= if it returns one number"
         raise ValueError(
             f"The loss raised {type(error).__name__}: {error}\nIt must take y and the prediction"
-            f"{more}. The prediction is in {units!r} units; p.replace(units=...) changes them."
+            f"{more}. The prediction is in {units!r} units."
+            + " For a loss of decisions, pass p.replace(units='prediction')."
+            * (units != "prediction")
         ) from error
     if answer.shape not in ((), y.shape) or not np.isfinite(answer).all():
         got = f"shape {answer.shape}" if np.isfinite(answer).all() else "NaN or infinity"
         raise ValueError(
             f"The loss must return a finite number, or one for each row; got {got} from "
-            f"predictions in {units!r} units. p.replace(units=...) changes them."
+            f"predictions in {units!r} units."
         )
     return _mean(answer, weights) if answer.ndim else Score(float(answer), None)

@@ -1,32 +1,17 @@
 """How strongly columns go together, on one scale for numbers and categories."""
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 from whyfit._arrays import Floats
-from whyfit._removal.background import sample_rows
-from whyfit._removal.spread import unit_of
-from whyfit._table import Column, Schema
+from whyfit._estimates import Embedding, unit_of
+from whyfit._masking.background import sample_rows
+from whyfit._table import Schema
 
 _MAX_ROWS = 5_000
 _MAX_LEVELS = 64
 _LEVELS_IN_ALL = 4_096  # of a table with very many categories; the cost is their square
 _FEWEST_SHARED_ROWS = 5
-
-
-def indicators(column: Column, cells: Floats, limit: int) -> Floats:
-    """0/1 columns for the commonest levels, missing included. A level seen once gets none."""
-    codes = column.codes(cells)
-    counts = np.bincount(codes)
-    common = np.argsort(-counts, kind="stable")[:limit]
-    return np.asarray(codes[:, None] == common[counts[common] > 1], np.float64)
-
-
-def centred_ranks(cells: Floats) -> Floats:
-    """Ranks less their mean, and 0 where a cell is missing."""
-    seen, ranks = ~np.isnan(cells), np.zeros(len(cells))
-    ranks[seen] = stats.rankdata(cells[seen]) - (seen.sum() + 1) / 2
-    return ranks
 
 
 def _centred_values(cells: Floats) -> Floats:
@@ -75,14 +60,15 @@ def association_matrix(schema: Schema, values: Floats) -> Floats:
     seen = ~np.isnan(values) | [column.is_categorical for column in schema.columns]
     categories = sum(column.is_categorical for column in schema.columns)
     most_levels = min(_MAX_LEVELS, max(2, _LEVELS_IN_ALL // max(1, categories)))
+    # A level seen once gets no flag, since one row that is unique in two columns would join them.
+    blocks = Embedding(schema, values, "rank", levels=most_levels, fewest=2).blocks
     by_rank, by_value = [], []
-    for column, cells in zip(schema.columns, values.T, strict=True):
+    for column, cells, block in zip(schema.columns, values.T, blocks, strict=True):
         if column.is_categorical:
-            levels = indicators(column, cells, most_levels)
-            by_rank.append(_orthonormal(levels - levels.mean(axis=0)))
+            by_rank.append(_orthonormal(block - block.mean(axis=0)))
             by_value.append(by_rank[-1])
         else:
-            by_rank.append(_orthonormal(centred_ranks(cells)[:, None]))
+            by_rank.append(_orthonormal(block[:, :1]))
             by_value.append(_orthonormal(_centred_values(cells)[:, None]))
     squared = np.maximum(*(_overlap(bases, seen.astype(float)) for bases in (by_rank, by_value)))
     np.fill_diagonal(squared, 1)

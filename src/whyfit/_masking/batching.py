@@ -1,6 +1,6 @@
 """How many mixed rows to hand a black box at once."""
 
-from whyfit._model.bound import BoundModel
+from whyfit._predictor.bound import BoundModel
 from whyfit._settings import current, rows_per_batch
 
 # Enough to hide the fixed cost of calling a model, which is several times larger with a frame.

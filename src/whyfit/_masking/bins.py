@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
-from whyfit._model.bound import BoundModel
-from whyfit._removal.spread import std_of
+from whyfit._estimates import std_of
+from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._results.conditions import Condition, readable_cut
 from whyfit._table import Schema
 
@@ -58,12 +58,11 @@ class Marginals:
         return 0 if low == -math.inf else int(start), int(stop)
 
 
+@per_predictor
 def marginals_of(model: BoundModel) -> Marginals:
-    if "sorted columns" not in model.cache:
-        ordered = np.array(model.data.T, order="C")
-        ordered.sort(axis=1)
-        model.cache["sorted columns"] = ordered
-    return Marginals(model.schema, model.cache["sorted columns"])
+    ordered = np.array(model.data.T, order="C")
+    ordered.sort(axis=1)
+    return Marginals(model.schema, ordered)
 
 
 @dataclass(frozen=True)
@@ -91,11 +90,7 @@ class Bins:
 def quartile_bins(model: BoundModel, rows: Floats) -> Bins:
     """Numbers and times go by quartile; each level is a bin, and so are the missing cells."""
     marginals = marginals_of(model)
-    if "quartiles" not in model.cache:
-        cuts = [_quartile_cuts(marginals, at) for at in range(len(model.schema))]
-        bells = [_bell_shaped(marginals, at, own) for at, own in enumerate(cuts)]
-        model.cache["quartiles"] = cuts, np.array(bells)
-    cuts, draws = model.cache["quartiles"]
+    cuts, draws = _quartiles(model)
     which, start, stop = np.empty((3, *rows.shape), np.int32)
     conditions = []
     for at in range(rows.shape[1]):
@@ -105,6 +100,13 @@ def quartile_bins(model: BoundModel, rows: Floats) -> Bins:
         start[:, at], stop[:, at] = spans[which[:, at]].T
         conditions.append(distinct)
     return Bins(marginals, draws, rows, conditions, which, start, stop)
+
+
+@per_predictor
+def _quartiles(model: BoundModel) -> tuple[list[Floats], Floats]:
+    marginals = marginals_of(model)
+    cuts = [_quartile_cuts(marginals, at) for at in range(len(model.schema))]
+    return cuts, np.array([_bell_shaped(marginals, at, own) for at, own in enumerate(cuts)])
 
 
 def _quartile_cuts(marginals: Marginals, at: int) -> Floats:

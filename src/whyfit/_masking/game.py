@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from whyfit._arrays import Bools, Floats
-from whyfit._removal.spread import freedom_of, unit_of, widening
+from whyfit._estimates import standard_error
 
 PANELS = 32  # enough to estimate a variance from
 
@@ -14,7 +14,8 @@ class Game(ABC):
     """A coalition is worth the mean prediction over draws that stand in for the other players.
 
     The draws are dealt into panels, and each panel is a game of its own. That bounds the memory,
-    and the spread among the panels measures the error of having drawn so few.
+    and the spread among the panels measures the error of having drawn so few (the method of random
+    groups, in survey sampling).
     """
 
     players: int
@@ -50,16 +51,10 @@ class Game(ABC):
 
     def draw_error(self, by_panel: Floats) -> Floats:
         """The standard error of `mean` that comes from drawing only part of the population."""
-        centre = self.mean(by_panel)
-        if not self.is_sampled:
-            return np.zeros_like(centre)
-        panels, deviations = max(len(self.sizes), 2), by_panel - centre[..., None, :]
-        unit = unit_of(deviations, axis=-2)
-        squares = (deviations / unit[..., None, :]) ** 2
-        spread = self.mean(squares)
-        kurtosis = self.mean((squares / np.where(spread > 0, spread, 1)[..., None, :]) ** 2)
-        variance = spread / (panels - 1) * (1 - self.draws / self.population)
-        return np.asarray(unit * np.sqrt(variance * widening(freedom_of(panels, kurtosis))))
+        terms, fraction = np.moveaxis(by_panel, -2, 0), self.draws / self.population
+        if not self.is_sampled or len(terms) < 2:
+            return np.zeros(terms.shape[1:])
+        return standard_error(terms, sizes=self.sizes, fraction=fraction, widen="tails")
 
 
 def panel_sizes(draws: int, panels: int = PANELS) -> Floats:

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, differs
-from whyfit._kernels.mixing import mix_rows
-from whyfit._kernels.trees.mixed import mixed_predictions
-from whyfit._model.bound import BoundModel
-from whyfit._model.structure import LinearModel, TreeModel
+from whyfit._masking.background import Background
+from whyfit._masking.batching import rows_per_mixture
+from whyfit._masking.game import PANELS, Game, panel_sizes
+from whyfit._masking.mixing import mix_rows
+from whyfit._masking.players import NOBODY, Players
 from whyfit._parallel import on_threads, spans
-from whyfit._removal.background import Background
-from whyfit._removal.batching import rows_per_mixture
-from whyfit._removal.game import PANELS, Game, panel_sizes
-from whyfit._removal.players import Players
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.structure import Structure
 from whyfit._settings import rows_per_batch
+from whyfit._trees.mixed import mixed_predictions
 
 
 def interventional_game(
@@ -22,14 +22,13 @@ def interventional_game(
     players: Players,
     background: Background,
     seed: int,
-    structure: TreeModel | LinearModel | None,
+    structure: Structure | None,
 ) -> Game:
     """`structure` must have been verified; the game is then played on it and not on the model."""
-    if isinstance(structure, TreeModel):
-        return _TreeGame(model, players, background, seed, structure)
-    if isinstance(structure, LinearModel):
-        return _LinearGame(model, players, background, seed, structure)
-    return _BlackBoxGame(model, players, background, seed)
+    if structure is None:
+        return _BlackBoxGame(model, players, background, seed)
+    kind = _TreeGame if structure.kind == "tree" else _LinearGame
+    return kind(model, players, background, seed, structure)
 
 
 class _BlackBoxGame(Game):
@@ -49,10 +48,29 @@ class _BlackBoxGame(Game):
         self.panel = np.repeat(np.arange(len(self.sizes)), self.sizes.astype(int))
         self.starts = np.flatnonzero(np.diff(self.panel, prepend=-1))
         self.baselines = self._by_panel(model.predict(self.background))
-        self.unused = np.zeros(len(self.of_column), bool)
+        self.unused = self.of_column == NOBODY
+        self.z_scores = None  # [panels, players]: the mean z-score of each player's first column
+        if background.z_scores is not None:
+            first = [np.argmax(self.of_column == player) for player in range(self.players)]
+            self.z_scores = self._by_panel(background.z_scores[order][:, first].T).T
 
     def _by_panel(self, predictions: Floats) -> Floats:
         return np.add.reduceat(predictions, self.starts, axis=-1) / self.sizes
+
+    def draw_error(self, by_panel: Floats) -> Floats:
+        """What a balanced column explains of the spread counts only as far as its mean is off."""
+        if self.z_scores is None:
+            return super().draw_error(by_panel)
+        scores = self.z_scores
+        if by_panel.shape[-1] != self.players:  # interactions, with own effects on the diagonal
+            scores = (scores[:, :, None] * np.eye(self.players)).reshape(len(scores), -1)
+        off, panels = self.mean(scores), len(scores)
+        centred = scores - off
+        spread = self.mean(centred**2)
+        deviations = by_panel - self.mean(by_panel)[..., None, :]
+        slope = self.mean(deviations * centred) / np.where(spread > 1e-12, spread, np.inf)
+        left = super().draw_error(deviations - slope[..., None, :] * centred)
+        return np.asarray(np.hypot(left * np.sqrt((panels - 1) / (panels - 2)), slope * off))
 
     def idle(self, row: Floats) -> Bools:
         same = ~differs(self.background, row) | self.unused
@@ -91,17 +109,16 @@ class _LinearGame(_BlackBoxGame):
         players: Players,
         background: Background,
         seed: int,
-        linear: LinearModel,
+        linear: Structure,
     ) -> None:
         super().__init__(model, players, background, seed)
-        self.linear, self.scores = linear, len(linear.intercept)
+        self.linear, self.scores = linear, linear.n_scores
         self.terms = self._terms(self.background)
-        self.unused[:] = True
-        self.unused[linear.inputs.owner[linear.weights.any(axis=1)]] = False
+        self.unused = ~np.isin(np.arange(len(self.of_column)), linear.columns_used())
 
     def _terms(self, rows: Floats) -> Floats:
         terms = np.empty((len(rows), self.scores, rows.shape[1]))
-        for batch in spans(len(rows), rows_per_batch(4 * len(self.linear.weights))):
+        for batch in self.linear.inputs.batches(len(rows)):
             for score in range(self.scores):
                 terms[batch, score] = self.linear.terms(rows[batch], score)
         return terms.reshape(len(rows), -1)
@@ -124,13 +141,11 @@ class _TreeGame(_BlackBoxGame):
         players: Players,
         background: Background,
         seed: int,
-        trees: TreeModel,
+        trees: Structure,
     ) -> None:
         super().__init__(model, players, background, seed)
         self.trees, self.inputs = trees, trees.inputs.of(self.background)
-        tested = trees.trees.feature[trees.trees.feature >= 0]
-        self.unused[:] = True
-        self.unused[trees.inputs.owner[tested]] = False
+        self.unused = ~np.isin(np.arange(len(self.of_column)), trees.columns_used())
 
     def values(self, rows: Floats, present: Bools) -> Floats:
         trees, link = self.trees.trees, self.trees.link

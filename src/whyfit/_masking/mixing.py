@@ -1,7 +1,7 @@
 """Rows that take some cells from the row being explained, and the rest from a background row."""
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.compiling import kernel
+from whyfit._compiling import kernel
 
 
 @kernel
@@ -11,7 +11,8 @@ def mix_rows(
     """Fill `mixed` with a stretch, from `first` on, of all (row, coalition, background row).
 
     `present` is ``[designs, coalitions, columns]``, and `design` says which one each background
-    row follows.
+    row follows. `rows` and `background` are ``[n, columns]``. The background row changes fastest,
+    so a coalition's predictions lie together.
     """
     other = first % len(background)
     coalition = first // len(background) % present.shape[1]

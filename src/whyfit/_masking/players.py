@@ -10,6 +10,7 @@ from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes
 from whyfit._table import Schema
 
+NOBODY = -1  # the player of a column that the model ignores, so that any cell may stand in it
 STRONG = 0.7  # the association from which groups="auto" joins columns
 _MAX_CLUSTERED = 5_000  # columns; every pair of them is compared
 
@@ -35,7 +36,7 @@ def _associated_groups(schema: Schema, data: Floats) -> dict[str, list[str]]:
     """Clusters whose columns have a strong mean association, named after their members."""
     from scipy.cluster import hierarchy
 
-    from whyfit._removal.association import association_matrix
+    from whyfit._masking.association import association_matrix
 
     if len(schema) == 1:
         return {}

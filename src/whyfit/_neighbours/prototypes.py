@@ -1,16 +1,22 @@
 """A few rows that stand for a table, and a few that they stand for badly."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, counted, real_number, seed, whole_number
-from whyfit._examples.likeness import Points
+from whyfit._estimates import std_of
+from whyfit._parallel import on_blas_threads, spans
+from whyfit._records.provenance import Provenance
 from whyfit._results.examples import Examples
-from whyfit._results.provenance import Provenance
-from whyfit._table import read_table, show_number
+from whyfit._table import Table, read_table, show_number
 
+_LIMIT = 4.0  # standard deviations, so that one wild cell does not flatten its column
+_LEVELS_AS_FLAGS = 32
+_CELLS_AT_ONCE = 2**19  # fixed, so that no setting changes the rounding
+_MISMATCH = 2.0  # the mean squared gap between two standardised numbers
 _MOST_ROWS = 500
 _ROWS_FOR_WIDTH = 300
 _WIDTHS = (1e-4, 1e4)  # beyond these, rounding would choose the rows
@@ -61,8 +67,8 @@ def prototypes(
     --------
     >>> import whyfit as wf
     >>> found = wf.prototypes([[0.0], [1], [2], [20], [21], [22]], n=2, criticisms=0)
-    >>> sorted(found.rows[:, 0] > 10), found.scores
-    ([np.False_, np.True_], array([0.5, 0.5]))
+    >>> sorted((found.rows[:, 0] > 10).tolist()), found.scores
+    ([False, True], array([0.5, 0.5]))
     """
     n, criticisms = whole_number("n", n), whole_number("criticisms", criticisms, minimum=0)
     if n + criticisms > _MOST_ROWS:
@@ -74,7 +80,7 @@ def prototypes(
     width = width or max(_WIDTHS[0], _usual_width(points.take(order[:_ROWS_FOR_WIDTH])))
     if len(table) > size:
         notes.add(f"Each row was compared with a sample of {size:,} of the {len(table):,} rows.")
-    density = points.mean_likeness(points.take(np.sort(order[:size])), width)
+    density = points.mean_kernel(points.take(np.sort(order[:size])), width)
     choice = _Choice(points, width)
     witness, discrepancy = _choose_prototypes(choice, density, n)
     kept = len(choice.rows)
@@ -100,6 +106,76 @@ def prototypes(
     )
 
 
+@dataclass(frozen=True)
+class Points:
+    """The squared distance adds the numbers' squared gaps, and 2 for each unequal code."""
+
+    numbers: Floats  # [n, a], standardised; 0 where missing
+    codes: Array  # [n, b]: categories, and whether each number with gaps is missing
+
+    @classmethod
+    def of(cls, table: Table) -> "Points":
+        columns, values = table.schema.columns, table.values
+        numeric = [at for at, column in enumerate(columns) if not column.is_categorical]
+        numbers = np.empty((len(table), len(numeric)))
+        codes = [c.codes(values[:, at]) for at, c in enumerate(columns) if c.is_categorical]
+        for place, at in enumerate(numeric):
+            numbers[:, place] = _winsorised_scores(values[:, at])
+            if (gaps := np.isnan(values[:, at])).any():
+                codes.append(gaps)
+        return cls(numbers, np.array(codes, np.int32).reshape(len(codes), len(table)).T.copy())
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Ints | slice) -> "Points":
+        return Points(self.numbers[rows], self.codes[rows])
+
+    def squared_distances(self, row: int) -> Floats:
+        """From one row to all."""
+        squares = np.empty(len(self))
+        for block in spans(len(self), max(1, _CELLS_AT_ONCE // (1 + self.numbers.shape[1]))):
+            gaps = self.numbers[block] - self.numbers[row]
+            unequal = (self.codes[block] != self.codes[row]).sum(axis=1)
+            squares[block] = np.einsum("ij,ij->i", gaps, gaps) + _MISMATCH * unequal
+        return squares
+
+    def mean_kernel(self, others: "Points", width: float) -> Floats:
+        """Each row's mean of ``exp(-(distance / width)**2)`` over `others`."""
+        levels = self.codes.max(axis=0) + 1
+        few = levels <= _LEVELS_AS_FLAGS
+        starts = np.cumsum(levels[few]) - levels[few]
+
+        def embedded(points: Points) -> Floats:
+            flags = np.zeros((len(points), levels[few].sum()))
+            np.put_along_axis(flags, points.codes[:, few] + starts, 1.0, axis=1)
+            return np.asarray(np.hstack([points.numbers, flags]) / width)
+
+        theirs = embedded(others)
+        theirs = np.vstack([2 * theirs.T, -(theirs**2).sum(axis=1), -np.ones(len(others))])
+
+        def mean(block: slice) -> Floats:
+            ours = embedded(self.take(block))
+            powers = np.column_stack([ours, np.ones(len(ours)), (ours**2).sum(axis=1)]) @ theirs
+            for at in np.flatnonzero(~few):
+                unequal = self.codes[block, at, None] != others.codes[:, at]
+                powers -= _MISMATCH / width**2 * unequal
+            return np.asarray(np.exp(powers, out=powers).mean(axis=1))
+
+        blocks = spans(len(self), max(1, _CELLS_AT_ONCE // max(theirs.shape)))
+        return np.concatenate(on_blas_threads(mean, blocks, "Comparing rows"))
+
+
+def _winsorised_scores(cells: Floats) -> Floats:
+    finite = cells[np.isfinite(cells)]
+    if not len(finite) or not np.ptp(finite):
+        return np.zeros(len(cells))
+    middle = finite.clip(*np.quantile(finite, [0.01, 0.99], method="nearest"))
+    middle = middle if np.ptp(middle) else finite
+    standard = (cells - middle.mean()) / std_of(middle)
+    return np.asarray(np.nan_to_num(standard.clip(-_LIMIT, _LIMIT)))
+
+
 def _usual_width(points: Points) -> float:
     squares = np.concatenate([points.squared_distances(row) for row in range(len(points))])
     return float(np.sqrt(np.median(squares[squares > 0]) / 2)) if squares.any() else 1.0
@@ -120,7 +196,7 @@ class _Choice:
         return np.asarray(self._squares > 0)
 
     def add_best(self, gains: Floats) -> Floats:
-        """Choose the open row with the largest gain; returns its likeness to every row."""
+        """Choose the open row with the largest gain; returns its kernel to every row."""
         # Rounded, so that of rows which tie the first wins on any machine.
         row = int(np.where(self.open, gains.round(12), -np.inf).argmax())
         squares = self.points.squared_distances(row)

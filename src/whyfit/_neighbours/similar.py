@@ -8,10 +8,9 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, goal_ends, real_number, whole_number
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
 from whyfit._parallel import spans
-from whyfit._removal.record import provenance_of
+from whyfit._predictor.bound import BoundModel, per_predictor, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.examples import Examples
 from whyfit._results.importance import Importance
 from whyfit._table import Schema, Table, read_vector, warn_if_reordered
@@ -117,18 +116,17 @@ def _shares(schema: Schema, weights: Any) -> Floats:
 def _differences(model: BoundModel, at: int, cells: Floats, own: float) -> Array:
     if math.isnan(own):
         return ~np.isnan(cells)
-    key = ("middle span", at)
-    if key not in model.cache:
-        is_level = model.schema.columns[at].is_categorical
-        model.cache[key] = 0.0 if is_level else _middle_span(model.data[:, at])
-    if not model.cache[key] or math.isinf(own):
+    span = _middle_span(model, at)
+    if not span or math.isinf(own):
         return np.asarray(cells != own)
-    return np.asarray(np.fmin(np.abs(cells - own) / model.cache[key], 1.0))
+    return np.asarray(np.fmin(np.abs(cells - own) / span, 1.0))
 
 
-def _middle_span(cells: Floats) -> float:
-    finite = cells[np.isfinite(cells)]
-    if not len(finite):
+@per_predictor
+def _middle_span(model: BoundModel, at: int) -> float:
+    """Of the middle 90% of a column of numbers; 0 for a category."""
+    finite = model.data[np.isfinite(model.data[:, at]), at]
+    if model.schema.columns[at].is_categorical or not len(finite):
         return 0.0
     return float(np.ptp(np.quantile(finite, [0.05, 0.95])) or np.ptp(finite))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._confidence import Z_95
-from whyfit._draw import style
+from whyfit._plots import style
 
 
 def error_bars(ax: Any, ends: Floats, std_error: Floats | None) -> str:

@@ -1,14 +1,78 @@
-"""One number per row, in the units and for the label that were asked for."""
+"""How a model is called, what its outputs mean, and one number per row in given units."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import listing, one_of, suggestion
-from whyfit._model.adapter import UNITS, Adapter, Output, Units
+
+Units = Literal["prediction", "probability", "log_odds", "raw"]
+UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
+
+Response = Literal["identity", "exp", "sigmoid", "softmax", "logistic"]
+Family = Literal["poisson", "gamma", "tweedie", "quantile", "cox", "aft", "ranking"]
+Output = Callable[[Any], Array]
+
+ROWS_TRIED = 16  # to learn what a model, or a step of one, gives back
+_NO_RAW_SCORE = (
+    " It declares no score that comes before a link. If it has one, pass a function that returns "
+    "it: Predictor(function, data, units='raw')."
+)
+
+
+class Cutoff(NamedTuple):
+    """A model of two classes decides for the second where that class's number is above `value`."""
+
+    units: Units  # "probability" or "raw"
+    value: float
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A model's outputs. Each takes the container that the model was trained on.
+
+    `link` says how the prediction or probability follows from the raw score: ``"sigmoid"`` and
+    ``"softmax"`` for classifiers, ``"identity"`` and ``"exp"`` for regressors, and None if it is
+    something else. With a sigmoid, the log-odds of the second class are ``scale * raw``. With
+    ``"logistic"``, each label's probability (or a regressor's prediction) is the sigmoid of
+    ``scale`` times its own score, whatever the other labels' scores are. A regressor
+    that declares no link has no `raw`; its parts, if they can be read, are tried as they are.
+
+    A classifier of several targets has no `classes`. Each of its `outputs` is one yes-or-no
+    question, with a column of its own in `predict` and `probability`.
+    """
+
+    model: Any
+    default_units: Units
+    predict: Output | None = None  # [n] or [n, outputs]; class labels for a classifier
+    probability: Output | None = None  # [n, classes]
+    raw: Output | None = None  # [n] or [n, scores]; one score for two classes
+    link: Response | None = None
+    scale: float = 1.0
+    classes: tuple[Any, ...] = ()
+    outputs: int = 1  # of a model that is not a classifier
+    output_names: tuple[Any, ...] = ()  # if the outputs are not known by their positions
+    link_name: str | None = None  # the function that makes a regressor's prediction its raw score
+    family: Family | None = None  # of a regressor whose declared objective is one of these
+    cutoff: Cutoff | None = None  # an objective's unusual one; ask `BoundModel.cutoff`
+    takes_matrix: bool = False  # whether a frame of numbers and their matrix give the same answers
+    rows_per_call: int = sys.maxsize  # past this, a larger batch only makes the model slower
+    shares_threads: bool = False  # whether it is safe, and pays, to send several batches at once
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        positions = tuple(range(self.outputs)) if self.outputs > 1 else ()
+        return self.classes or self.output_names or positions
+
+    @property
+    def available_units(self) -> tuple[Units, ...]:
+        outputs = (self.predict, self.probability, self.probability, self.raw)
+        return tuple(units for units, call in zip(UNITS, outputs, strict=True) if call is not None)
 
 
 def choose_units(adapter: Adapter, units: Any) -> Units:
@@ -16,9 +80,9 @@ def choose_units(adapter: Adapter, units: Any) -> Units:
         return adapter.default_units
     chosen: Units = one_of("units", units, UNITS)
     if chosen not in adapter.available_units:
-        raise ValueError(
-            f"This model has no {chosen!r} units; it offers {listing(adapter.available_units)}."
-        )
+        cure = _NO_RAW_SCORE if chosen == "raw" else ""
+        offered = listing(adapter.available_units)
+        raise ValueError(f"This model has no {chosen!r} units; it offers {offered}.{cure}")
     return chosen
 
 
@@ -46,6 +110,12 @@ def call(adapter: Adapter, output: Output | None, rows: Any, width: int) -> Arra
             "It must give one answer per row."
         )
     return answer.reshape(count, width)
+
+
+def width_of(model: Any, output: Output, rows: Any) -> int:
+    """How many answers the output gives for each row."""
+    answer = require_one_per_row(np.asarray(ask(model, output, rows)), rows)
+    return int(answer.shape[1]) if answer.ndim == 2 else 1
 
 
 def require_one_per_row(answer: Array, rows: Any) -> Array:
@@ -85,13 +155,27 @@ def as_numbers(answer: Any) -> Floats:
         ) from None
 
 
+def decide(adapter: Adapter, rows: Any) -> Ints:
+    """Where the class that the model's own predict gives stands among its classes."""
+    labels = call(adapter, adapter.predict, rows, 1)[:, 0]
+    decided = np.full(len(labels), -1)
+    for position, label in enumerate(adapter.classes):
+        decided[labels == label] = position
+    if (decided < 0).any():
+        raise ValueError(
+            f"The model's predict returned {labels[decided < 0].tolist()[0]!r}, which is not one "
+            f"of its classes ({listing(adapter.classes)}), so its decisions are unknown. Use "
+            "probabilities instead: units='probability', goal=(low, high) or loss='log_loss'."
+        )
+    return decided
+
+
 def evaluate(adapter: Adapter, units: Units, position: int, rows: Any) -> Floats:
     classes, labels = len(adapter.classes), max(1, len(adapter.labels))
     if units == "prediction":
-        answer = call(adapter, adapter.predict, rows, adapter.outputs)
         if classes and adapter.outputs == 1:
-            return np.asarray(answer[:, 0] == adapter.classes[position], np.float64)
-        return as_numbers(answer[:, position])
+            return np.asarray(decide(adapter, rows) == position, np.float64)
+        return as_numbers(call(adapter, adapter.predict, rows, adapter.outputs)[:, position])
     if units == "probability":
         return as_numbers(call(adapter, adapter.probability, rows, labels)[:, position])
     if units == "log_odds" and adapter.link not in ("sigmoid", "softmax", "logistic"):
@@ -111,7 +195,10 @@ def evaluate(adapter: Adapter, units: Units, position: int, rows: Any) -> Floats
 
 def _log_odds(probabilities: Floats, position: int, exclusive: bool) -> Floats:
     own = probabilities[:, position]
-    rest = np.delete(probabilities, position, 1).sum(axis=1) if exclusive else 1 - own
+    rest = 1 - own
+    if exclusive:  # the others' sum has more digits, but one-against-all shares do not add up to 1
+        others = np.delete(probabilities, position, 1).sum(axis=1)
+        rest = np.where(np.abs(others - rest) < 1e-6, others, rest)
     if ((own == 0) | (rest == 0)).any():
         raise ValueError(
             "The model gave a probability of exactly 0 or 1, whose log-odds are infinite; "

@@ -1,28 +1,66 @@
 """A model bound to a schema, units and a label: what every method works with."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes, counted, listing
-from whyfit._model import units as units_of
-from whyfit._model.adapter import Adapter, Output, Units
-from whyfit._model.readers import dispatch, probing
-from whyfit._model.structure import Inputs, LinearModel, TreeModel, Unreadable
-from whyfit._model.wrappers import is_unaltered
 from whyfit._parallel import on_blas_threads, spans
+from whyfit._predictor.adapter import (
+    Adapter,
+    Cutoff,
+    Output,
+    Units,
+    call,
+    choose_label,
+    choose_units,
+    evaluate,
+)
+from whyfit._predictor.readers import dispatch, probing
+from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
+from whyfit._predictor.wrappers import declared_cutoff, is_stock, is_unaltered
+from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
 from whyfit._table import Column, Schema, Table, conform
+from whyfit._table.dummies import dummy_sets
 
-Structure = TypeVar("Structure", TreeModel, LinearModel)
+P = ParamSpec("P")
+T = TypeVar("T")
+_OfModel = Callable[Concatenate["BoundModel", P], T]
 
 # A batch exists as our matrix, the decoded container, and the model's own copies of that.
 _COPIES_PER_BATCH = 4
+_TIE = 1e-6  # float32 arithmetic may put a row that is this near a cut-off on either side
+
+
+def per_predictor(make: _OfModel[P, T]) -> _OfModel[P, T]:
+    """Like `functools.cache` for ``make(model, *args)``, but kept as long as the predictor's fit.
+
+    The result must not depend on the model's units or label. For state that later calls change,
+    let `make` return an empty dictionary or set.
+    """
+    return _cached(make, lambda model: None)
+
+
+def per_output(make: _OfModel[P, T]) -> _OfModel[P, T]:
+    """Like `per_predictor`, with a result of its own for each choice of units and label."""
+    return _cached(make, lambda model: (model.units, model.position))
+
+
+def _cached(make: _OfModel[P, T], scope: Callable[["BoundModel"], Hashable]) -> _OfModel[P, T]:
+    @wraps(make)
+    def cached(model: "BoundModel", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (make, scope(model), args, *kwargs.items())
+        if key not in model.cache:
+            model.cache[key] = make(model, *args, **kwargs)
+        return cast(T, model.cache[key])
+
+    return cached
 
 
 @dataclass
@@ -34,7 +72,7 @@ class Tally:
 class BoundModel:
     """Matrices in, one number per row out. Each call of a method gets its own, with its own notes.
 
-    `cache` is shared by all calls on one predictor, for what is worth keeping between them.
+    `cache` is shared by all calls on one predictor. Only `per_predictor` and `per_output` use it.
     """
 
     adapter: Adapter
@@ -44,7 +82,7 @@ class BoundModel:
     label: Any
     notes: Notes = field(default_factory=Notes)
     sent: Tally = field(default_factory=Tally)  # rows sent to the model
-    cache: dict[Any, Any] = field(default_factory=dict)
+    cache: dict[Hashable, object] = field(default_factory=dict)
     given: list[Floats] = field(default_factory=list)  # the user's rows in this call
     index: Any = None  # the labels of `data`'s rows, if it was a pandas frame
     reordered: bool = False  # whether the model takes the columns in another order than the user
@@ -60,6 +98,31 @@ class BoundModel:
                 f"p.replace(label=...), with one of {listing(labels, 20)}."
             )
         return labels.index(self.label) if labels else 0
+
+    @property
+    def link_name(self) -> str | None:
+        """The function of the prediction that these units are, such as ``"log"``; else None."""
+        return self.adapter.link_name if self.units == "raw" else None
+
+    @per_predictor
+    def cutoff(self) -> Cutoff | None:
+        """Where a model of two classes changes its decision, if that is known."""
+        declared = declared_cutoff(self.adapter)
+        return declared if declared and self._decides_at(declared) else None
+
+    def _decides_at(self, cutoff: Cutoff) -> bool:
+        if self.adapter.predict is None or self.adapter.outputs > 1:
+            return True  # it decides nothing itself
+        rows = np.vstack([probing.scattered(self.data), probing.mixtures(self.data)])
+        if not is_unaltered(self.adapter.model):  # the user's code may have a threshold of its own
+            rows = np.vstack([rows, probing.varied(self.data, seed=0)])
+        second = replace(self, label=self.adapter.classes[1], sent=Tally())
+        try:
+            lead = second.in_units(cutoff.units).predict(rows) - cutoff.value
+            decided = second.in_units("prediction").predict(rows) == 1
+        except ValueError:
+            return False
+        return bool((((lead > 0) == decided) | (np.abs(lead) < _TIE)).all())
 
     def read(self, rows: Any, what: str = "X") -> tuple["BoundModel", Table]:
         """Encode the user's rows. Go on with the model returned: it knows any unseen levels."""
@@ -78,8 +141,8 @@ class BoundModel:
 
     def in_units(self, units: Units, label: Any = None) -> "BoundModel":
         """The same model in other units, sharing this one's notes and tally."""
-        chosen = units_of.choose_label(self.adapter, self.label if label is None else label)
-        return replace(self, units=units_of.choose_units(self.adapter, units), label=chosen)
+        chosen = choose_label(self.adapter, self.label if label is None else label)
+        return replace(self, units=choose_units(self.adapter, units), label=chosen)
 
     def batches(self, rows: int) -> list[slice]:
         at_once = current().threads if self.adapter.shares_threads else 1
@@ -88,14 +151,14 @@ class BoundModel:
 
     def predict(self, values: Floats) -> Floats:
         """The model's own answers for a matrix, ``[n]``."""
-        output = partial(units_of.evaluate, self.adapter, self.units, self.position)
+        output = partial(evaluate, self.adapter, self.units, self.position)
         return self._answers(output, values, np.empty(len(values)))
 
     def probabilities(self, values: Floats) -> Floats:
         """A classifier's probability of every class, ``[n, classes]``."""
-        units_of.choose_units(self.adapter, "probability")
+        choose_units(self.adapter, "probability")
         classes = len(self.adapter.labels)
-        output = partial(units_of.call, self.adapter, self.adapter.probability, width=classes)
+        output = partial(call, self.adapter, self.adapter.probability, width=classes)
         return self._answers(output, values, np.empty((len(values), classes)))
 
     def _answers(self, output: Output, values: Floats, answers: Floats) -> Floats:
@@ -123,40 +186,49 @@ class BoundModel:
             return answers
         bad = np.flatnonzero(~np.isfinite(answers).reshape(len(values), -1).all(axis=1))
         cells = zip(self.schema.columns[:12], values[bad[0]], strict=False)
-        row = ", ".join(f"{column.name}={column.show(cell)}" for column, cell in cells)
+        row = ", ".join(
+            f"{column.name}={column.show(cell) if column.is_common(cell) else '...'}"
+            for column, cell in cells
+        )
         raise ValueError(
             f"The model returned {answers[bad[0]]} for {counted(len(bad), 'row')} of "
             f"{len(values):,}, such as ({row}). It must return a finite number for every row, "
             "missing values and mixed rows included."
         )
 
-    def read_trees(self) -> TreeModel:
-        """The model's trees, not yet checked against it. Raises `Unreadable`."""
-        return self._read("trees", dispatch.read_trees)
-
-    def read_linear(self) -> LinearModel:
-        """The model's linear terms, not yet checked against it. Raises `Unreadable`."""
-        return self._read("linear", dispatch.read_linear)
-
-    def _read(self, kind: str, reader: Callable[..., Structure]) -> Structure:
-        key = (kind, self.units, self.position)
-        if key not in self.cache:
-            try:
-                structure = reader(self.adapter, self.schema, self.data, *key[1:])
-                if not is_unaltered(self.adapter.model):
-                    # A subclass may clip or overrule its parent on rows that only mixing makes.
-                    self.verify(structure, probing.varied(self.data, seed=0))
-                self.cache[key] = structure
-            except Unreadable as reason:
-                # A copy, since the one that was raised holds on to the reader's frames.
-                self.cache[key] = Unreadable(str(reason), expected=reason.expected)
-        found: Structure | Unreadable = self.cache[key]
+    def read_structure(self, kind: Kind) -> Structure:
+        """The model's trees or terms, or raises `Unreadable`. Methods call `choose_route`."""
+        found = self._read(kind)
         if isinstance(found, Unreadable):
             raise Unreadable(str(found), expected=found.expected)
         self.verify_mixing(found.inputs, *self.given)
         return found
 
-    def verify(self, structure: TreeModel | LinearModel, values: Floats) -> Floats:
+    @per_output
+    def _read(self, kind: Kind) -> Structure | Unreadable:
+        reader = dispatch.read_trees if kind == "tree" else dispatch.read_linear
+        try:
+            structure = reader(self.adapter, self.schema, self.data, self.units, self.position)
+            self._verify_on_mixtures(structure)
+        except Unreadable as reason:
+            # A copy, since the one that was raised holds on to the reader's frames.
+            return Unreadable(str(reason), expected=reason.expected)
+        return structure
+
+    def _verify_on_mixtures(self, structure: Structure) -> None:
+        """A model may clip, sort or overrule its parts on rows that only mixing makes."""
+        if not is_unaltered(self.adapter.model):
+            self.verify(structure, probing.varied(self.data, seed=0))
+            return
+        rows = probing.mixtures(self.data)
+        try:
+            theirs = replace(self, sent=Tally()).predict(rows)
+        except ValueError:  # rows that the user did not ask about need have no answer
+            return
+        for batch in structure.inputs.batches(len(rows)):
+            structure.check(rows[batch], theirs[batch])
+
+    def verify(self, structure: Structure, values: Floats) -> Floats:
         """The model's own predictions, once the structure has reproduced them."""
         theirs = self.predict(values)
         for batch in structure.inputs.batches(len(values)):
@@ -178,34 +250,83 @@ class BoundModel:
                 "every mixed row that was tried."
             )
 
-    def trees(self, *matrices: Floats) -> TreeModel | None:
-        """Trees that reproduce the model on these rows; else None, with a note if one is owed."""
-        try:
-            return self._verified(self.read_trees(), matrices)
-        except Unreadable as reason:
-            self.note_black_box(reason)
-            return None
-
-    def linear(self, *matrices: Floats) -> LinearModel | None:
-        """Like `trees`, for linear terms."""
-        try:
-            return self._verified(self.read_linear(), matrices)
-        except Unreadable as reason:
-            self.note_black_box(reason)
-            return None
-
-    def _verified(self, structure: Structure, matrices: tuple[Floats, ...]) -> Structure:
-        for values in matrices:
-            self.verify(structure, values)
-        return structure
-
     def note_black_box(self, reason: Unreadable) -> None:
+        """Tell the user why the structure was not used, unless nobody would expect it to be."""
         if not reason.expected:
             self.notes.add(f"The model was treated as a black box, because {reason}.")
 
 
 def _is_plain_number(column: Column) -> bool:
     """Whether the matrix holds the column's own cells, to float32's precision at least."""
+    if column.originals is not None:
+        return False
     if column.kind == "number":
         return getattr(column.dtype, "itemsize", 0) >= 4
     return column.kind in ("integer", "boolean")
+
+
+def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any) -> Provenance:
+    """Call it last, when the model's notes and tally are complete."""
+    return Provenance(
+        algorithm=algorithm,
+        units=model.units,
+        label=model.label,
+        link=model.link_name,
+        exact=exact,
+        evaluations=model.sent.rows,
+        notes=tuple(model.notes),
+        **more,
+    )
+
+
+def quantity_of(model: BoundModel) -> str:
+    """The model's units and label in words."""
+    return provenance_of(model, "", exact=False).quantity
+
+
+def dummy_sets_of(model: BoundModel) -> list[Ints]:
+    """The columns of each set. A note names them, since they were inferred from the data."""
+    sets = _dummy_sets(model)
+    if sets:
+        names = [listing([model.schema.names[at] for at in columns], 4) for columns in sets[:5]]
+        more = f"; and {len(sets) - 5:,} more sets" if len(sets) > 5 else ""
+        model.notes.add(f"Each set of dummies was taken as one category: {'; '.join(names)}{more}.")
+    return sets
+
+
+@per_predictor
+def _dummy_sets(model: BoundModel) -> list[Ints]:
+    return dummy_sets(model.schema, model.data)
+
+
+def without_copies(model: BoundModel) -> BoundModel:
+    """The same model, for matrices that it may keep or overwrite. Otherwise it gets a copy.
+
+    For a cheap model this saves 15% of permutation importance, and with `only_reads` 10 to 23% of
+    a partial dependence (5,000 rows of 20 columns).
+    """
+    is_matrix = model.schema.container == "numpy" and all(
+        column.kind == "number" and column.dtype == np.float64 for column in model.schema.columns
+    )
+    return replace(model, adapter=replace(model.adapter, takes_matrix=True)) if is_matrix else model
+
+
+def only_reads(model: BoundModel) -> bool:
+    """Whether the model is known to leave its input alone, and to accept a read-only array.
+
+    scikit-learn's own estimators do, unless they run the user's code or are told not to copy.
+    """
+    return hasattr(model.adapter.model, "get_params") and _only_reads(model.adapter.model)
+
+
+def _only_reads(part: Any) -> bool:
+    if isinstance(part, dict):
+        copies = all(value is True for name, value in part.items() if str(name).endswith("copy"))
+        return copies and _only_reads(list(part.values()))
+    if isinstance(part, list | tuple):
+        return all(map(_only_reads, part))
+    if isinstance(part, type):  # a dtype
+        return True
+    if hasattr(part, "get_params"):
+        return is_stock(part) and _only_reads(part.get_params(deep=False))
+    return isinstance(part, np.ufunc) or not (callable(part) or hasattr(part, "fit"))

@@ -4,8 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from whyfit._checks import counted, listing, nearest
-from whyfit._model.units import ask
-from whyfit._model.wrappers import booster_library, first_step, is_a, unwrap
+from whyfit._predictor.adapter import ask
+from whyfit._predictor.adapters import statsmodels_results
+from whyfit._predictor.wrappers import (
+    booster_library,
+    first_step,
+    is_a,
+    is_statsmodels,
+    members_of,
+    unwrap,
+)
 from whyfit._table import Schema, Table
 
 
@@ -18,12 +26,29 @@ def trained_names(step: Any) -> list[str]:
         names = step.feature_names_
     elif is_a(step, "Booster", library="xgboost"):
         names = step.feature_names
+    elif is_statsmodels(step):
+        names = statsmodels_results.column_names(step)
+    elif is_a(step, "GeneralizedLinearRegressorBase", library="glum"):
+        names = _glum_names(step)
     else:
         try:
             names = getattr(step, "feature_names_in_", None)
         except ValueError:  # not fitted, which the first prediction will report
             names = None
-    return [] if names is None else [str(name) for name in names]
+    if names is None:  # an ensemble that keeps no names hands its table on as it is
+        own = (trained_names(first_step(member)) for member in members_of(step))
+        names = next((found for found in own if found and not _are_made_up(found)), [])
+    return [str(name) for name in names]
+
+
+def _glum_names(model: Any) -> list[Any]:
+    """None for an array, nor for a formula, which picks its columns by name itself."""
+    terms = list(dict.fromkeys(getattr(model, "term_names_", ())))
+    if hasattr(model, "X_model_spec_") or all(str(term).startswith("_col_") for term in terms):
+        return []
+    # A column that gave no term is recorded only for pandas, where its attribute has moved.
+    held = vars(model)
+    return list(held.get("_feature_dtypes_") or held.get("feature_dtypes_") or terms)
 
 
 def needed_names(step: Any) -> list[str]:
@@ -100,16 +125,17 @@ def _named(first: Any, table: Table, names: list[str]) -> Table:
 
 
 def _require_order_kept(model: Any, table: Table) -> None:
-    """LightGBM reads a frame by position, so steps that know no names could feed it wrongly."""
+    """Some libraries read a frame by position, so steps that know no names could mislead them."""
     chain = unwrap(model)
-    if not chain.steps or booster_library(chain.final) != "lightgbm":
+    trained = trained_names(chain.final) if chain.steps else []
+    if not trained or booster_library(chain.final) in ("xgboost", "catboost"):
         return
     seen = ask(model, chain.transform, table.schema.decode(table.values[:2]))
     names = tuple(str(name) for name in getattr(seen, "columns", ()))
-    trained = trained_names(chain.final)
     found = positions_of(trained, names)
     if None not in found and found != list(range(len(trained))):
+        last = "LightGBM" if booster_library(chain.final) else type(chain.final).__name__
         raise ValueError(
-            f"The Pipeline would pass LightGBM the columns {listing(names)}, but it was fitted on "
+            f"The Pipeline would pass {last} the columns {listing(names)}, but it was fitted on "
             f"{listing(trained)}. Give data the columns, in the order, that were used for fitting."
         )

@@ -3,8 +3,9 @@
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._model.bound import BoundModel
-from whyfit._model.units import call
+from whyfit._predictor.adapter import decide
+from whyfit._predictor.bound import BoundModel
+from whyfit._table import holds_classes
 
 
 def decided_classes(model: BoundModel, values: Floats) -> Ints:
@@ -12,15 +13,18 @@ def decided_classes(model: BoundModel, values: Floats) -> Ints:
     adapter = model.adapter
     if adapter.predict is None or adapter.outputs > 1:
         return np.asarray(model.probabilities(values).argmax(axis=1))
-    decided = np.full(len(values), -1)
+    decided = np.empty(len(values), np.int64)
     for batch in model.batches(len(values)):
-        labels = call(adapter, adapter.predict, model.schema.decode(values[batch]), 1)[:, 0]
-        for position, label in enumerate(adapter.classes):
-            decided[batch][labels == label] = position
+        decided[batch] = decide(adapter, model.schema.decode(values[batch]))
     model.sent.rows += len(values)
-    if (decided < 0).any():
-        raise ValueError(
-            "The model's predict returned something that is not one of its classes_; "
-            "choose a loss that uses probabilities, such as 'log_loss'."
-        )
     return decided
+
+
+def are_verdicts(answers: Floats) -> bool:
+    """Whether a model that declares no classes answers with classes all the same.
+
+    A sample of answers can miss a rare verdict, so a constant 0, 1 or -1 counts too.
+    """
+    if np.ptp(answers) == 0:
+        return answers[0] in (-1, 0, 1)
+    return holds_classes(answers)

@@ -1,17 +1,20 @@
 """The public wrapper around a model and its reference data."""
 
 import copy
+import operator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, listing
-from whyfit._model import recognise
-from whyfit._model.adapter import ROWS_TRIED
-from whyfit._model.bound import BoundModel, Tally
-from whyfit._model.columns import as_trained
-from whyfit._model.snapshot import Snapshot
-from whyfit._model.units import choose_label, choose_units, model_name
+from whyfit._predictor.adapter import ROWS_TRIED, Cutoff, choose_label, choose_units, model_name
+from whyfit._predictor.adapters import recognise
+from whyfit._predictor.bound import BoundModel, Tally
+from whyfit._predictor.columns import as_trained
+from whyfit._predictor.readers import lightgbm_trees, probing
+from whyfit._predictor.wrappers import booster_library, is_a, set_threshold
 from whyfit._table import Table, read_table
 
 
@@ -34,7 +37,7 @@ class Predictor:
           predicts `label` and 0 elsewhere.
         - ``"probability"``: the probability of `label`.
         - ``"log_odds"``: the logit of that probability.
-        - ``"raw"``: the score before the link.
+        - ``"raw"``: the score before the link. It is refused for a model that declares none.
 
         The default is the scale on which the model's parts add up. For a function that returns one
         number, `units` states what that number is.
@@ -56,8 +59,6 @@ class Predictor:
     ('prediction', ('area', 'town'))
     """
 
-    __module__ = "whyfit"
-
     def __init__(
         self,
         model: Any,
@@ -77,7 +78,7 @@ class Predictor:
     ) -> None:
         table, notes = as_trained(model, given), Notes()
         sample = table.schema.decode(table.values[:ROWS_TRIED])
-        adapter = recognise.adapt(model, sample, self._stated, notes)
+        adapter = recognise.adapt(model, sample, self._stated, notes, partial(_probe, table))
         names = table.schema.names
         kept = sorted(names, key=given.schema.position) if given.schema.named else []
         self._bound = BoundModel(
@@ -147,6 +148,10 @@ class Predictor:
         return f"Predictor({model_name(self.model)}, {size}, units={self.units!r}{label})"
 
 
+def _probe(table: Table) -> Any:
+    return table.schema.decode(probing.scattered(table.values))
+
+
 def bind(p: Predictor) -> BoundModel:
     """The predictor's model, with fresh notes and a fresh tally, for one call of a method."""
     if not isinstance(p, Predictor):
@@ -156,3 +161,44 @@ def bind(p: Predictor) -> BoundModel:
         )
     bound = p._current()
     return replace(bound, notes=Notes(bound.notes), sent=Tally(), given=[])
+
+
+class Snapshot(NamedTuple):
+    """The objects that fitting left in a model. Fitting again puts others in their place.
+
+    Agreement on the rows at hand cannot tell: two trees often give one row the same answer.
+    """
+
+    fitted: tuple[Any, ...]  # held, so that no newer object can take over an address
+    rounds: int  # of a native booster, which grows in place
+    threshold: Cutoff | None
+
+    @classmethod
+    def of(cls, model: Any) -> "Snapshot":
+        model = getattr(model, "__self__", model)  # a method, such as predict_proba
+        return cls(tuple(_fitted(model)), _rounds(model), set_threshold(model))
+
+    def matches(self, model: Any) -> bool:
+        now = self.of(model)
+        alike = now[1:] == self[1:] and len(now.fitted) == len(self.fitted)
+        return alike and all(map(operator.is_, now.fitted, self.fitted))
+
+
+def _fitted(model: Any) -> Iterator[Any]:
+    if not (is_a(model, "BaseEstimator") or booster_library(model)):
+        return
+    yield model
+    for name, part in list(vars(model).items()):
+        if name in ("steps", "transformer_list"):
+            for _, step in part:
+                yield from _fitted(step)
+        elif name == "estimator" and is_a(model, "FrozenEstimator", "FixedThresholdClassifier"):
+            yield from _fitted(part)
+        elif name.startswith("_") or name.endswith("_"):
+            yield from part if isinstance(part, list) else [part]  # a warm start extends a list
+
+
+def _rounds(model: Any) -> int:
+    if is_a(model, "Booster", library="xgboost"):
+        return int(model.num_boosted_rounds())
+    return lightgbm_trees.rounds(model) if is_a(model, "Booster", library="lightgbm") else 0

@@ -1,28 +1,30 @@
-"""A model's insides, where they can be read: trees or linear terms over its own inputs."""
+"""A model's structure, where it can be read: a sum of trees and linear terms, and a link."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.links import Link
-from whyfit._kernels.trees import walk
-from whyfit._kernels.trees.ensemble import Trees
 from whyfit._parallel import spans
 from whyfit._settings import rows_per_batch
+from whyfit._trees import walk
+from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.links import Link
+
+Kind = Literal["tree", "linear"]
 
 # Of the range of the trees. A model that rounds more coarsely is no longer the sum of its trees.
 _COARSEST = 1e-3
-_NODES_MEASURED = 2**16
 
 
 class Unreadable(Exception):
-    """The model's insides cannot be read exactly. The text says why, as a clause.
+    """The model's structure cannot be read exactly. The text says why, as a clause.
 
-    `expected` is true where nobody would think they could be (a neural network has no trees), so
+    `expected` is true where nobody would think it could be (a neural network has no trees), so
     that no note is owed.
     """
 
@@ -51,20 +53,74 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class TreeModel:
-    """The prediction is ``link`` of the sums of the trees. With the identity there is one sum."""
+class Structure:
+    """A model as a sum of parts: ``link(trees(inputs) + inputs @ weights + intercept)``.
 
-    trees: Trees
+    Either part may be empty. Any weighted sum of such models has this form too, since their inputs
+    stand side by side, their trees follow one another and their weights stack. The sum gives ``k``
+    scores for a row: one for each class under a softmax link, and otherwise one.
+    """
+
     inputs: Inputs
     link: Link
+    trees: Trees
+    weights: Floats  # [inputs, k], or [0, k] if there are no linear terms
+    intercept: Floats  # [k]
     precision: float = 1e-9  # how closely the library's own arithmetic follows ours, relatively
 
+    @staticmethod
+    def of_trees(trees: Trees, inputs: Inputs, link: Link, precision: float = 1e-9) -> "Structure":
+        k = len(trees.base)
+        return Structure(inputs, link, trees, np.empty((0, k)), np.zeros(k), precision)
+
+    @staticmethod
+    def of_terms(
+        weights: Floats, intercept: Floats, inputs: Inputs, link: Link, precision: float = 1e-9
+    ) -> "Structure":
+        nodes, none = np.empty(0, np.int32), np.empty(0)
+        trees = Trees(
+            *(np.zeros(1, np.int32), nodes, nodes, none, none.astype(bool), nodes, nodes),
+            *(nodes.astype(np.uint32), none, none, np.zeros(len(intercept))),
+        )
+        return Structure(inputs, link, trees, weights, intercept, precision)
+
+    @property
+    def kind(self) -> Kind:
+        return "linear" if len(self.weights) else "tree"
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.intercept)
+
+    def columns_used(self) -> Ints:
+        """The table's columns that some split tests or some weight multiplies, in order."""
+        tested = self.trees.feature[self.trees.feature != LEAF]
+        weighted = np.flatnonzero(self.weights.any(axis=1))
+        return np.unique(self.inputs.owner[np.append(tested, weighted)])
+
+    def scores(self, values: Floats) -> Floats:
+        """The sums before the link, ``[n, k]``, for the table's matrix ``[n, d]``."""
+        batches = self.inputs.batches(len(values))
+        if len(batches) == 1:
+            return self._sum(self.inputs.of(values))
+        scores = np.empty((len(values), self.n_scores))
+        for batch in batches:
+            scores[batch] = self._sum(self.inputs.of(values[batch]))
+        return scores
+
+    def _sum(self, inputs: Floats) -> Floats:
+        if not len(self.weights):
+            return walk.scores(self.trees, inputs) + self.intercept
+        scores: Floats = inputs @ self.weights + self.intercept
+        return scores + walk.scores(self.trees, inputs) if len(self.trees.score) else scores
+
     def predict(self, values: Floats) -> Floats:
-        return self.link.apply(walk.scores(self.trees, self.inputs.of(values)))
+        """The number that is explained, ``[n]``."""
+        return self.link.apply(self.scores(values))
 
     @cached_property
     def size(self) -> float:
-        """The most that a score's terms can add up to, signs aside. Rounding scales with it."""
+        """The most that a score's trees can add up to, signs aside. Rounding scales with it."""
         trees = self.trees
         largest = np.maximum.reduceat(np.abs(trees.value), trees.starts[:-1])
         return float(
@@ -72,36 +128,16 @@ class TreeModel:
         )
 
     def check(self, values: Floats, theirs: Floats) -> None:
-        """Raise `Unreadable` unless the trees give the model's own answers for these rows."""
-        size = _after_link(self.link, self.size, theirs)
-        require_agreement(self.predict(values), theirs, self.precision, size)
-
-
-@dataclass(frozen=True)
-class LinearModel:
-    """The prediction is ``link(inputs @ weights + intercept)``."""
-
-    weights: Floats  # [inputs, scores]
-    intercept: Floats  # [scores]
-    inputs: Inputs
-    link: Link
-    precision: float = 1e-9
-
-    def predict(self, values: Floats) -> Floats:
-        scores = np.empty((len(values), len(self.intercept)))
-        for batch in self.inputs.batches(len(values)):
-            scores[batch] = self.inputs.of(values[batch]) @ self.weights + self.intercept
-        return self.link.apply(scores)
-
-    def check(self, values: Floats, theirs: Floats) -> None:
-        """Raise `Unreadable` unless the terms give the model's own answers for these rows."""
+        """Raise `Unreadable` unless the parts give the model's own answers for these rows."""
         inputs = self.inputs.of(values)
-        ours = self.link.apply(inputs @ self.weights + self.intercept)
-        size = (np.abs(inputs) @ np.abs(self.weights) + np.abs(self.intercept)).max(axis=1)
+        size: float | Floats = self.size
+        if len(self.weights):
+            size += (np.abs(inputs) @ np.abs(self.weights) + np.abs(self.intercept)).max(axis=1)
+        ours = self.link.apply(self._sum(inputs))
         require_agreement(ours, theirs, self.precision, _after_link(self.link, size, theirs))
 
     def terms(self, values: Floats, score: int = 0) -> Floats:
-        """What each of the table's columns adds to a score: ``[n, d]``."""
+        """What each of the table's columns adds to a score through the weights: ``[n, d]``."""
         owner, weights = self.inputs.owner, self.weights[:, score]
         if np.array_equal(owner, np.arange(values.shape[1])):
             return self.inputs.of(values) * weights
@@ -111,6 +147,46 @@ class LinearModel:
         for batch in self.inputs.batches(len(values)):
             terms[batch] = (by_column @ self.inputs.of(values[batch]).T).T
         return terms
+
+
+def side_by_side(each: Sequence[Structure]) -> Structure | None:
+    """One structure with the one score of each of these, such as of each class of a model.
+
+    None unless they are known to take the same inputs: their trees must differ only in the leaves.
+    """
+    first = each[0]
+    if not all(_alike(first, other) for other in each[1:]) or len(first.trees.words):
+        return None
+    return replace(
+        first,
+        trees=one_copy_per_score([one.trees for one in each]),
+        weights=np.hstack([one.weights for one in each]),
+        intercept=np.hstack([one.intercept for one in each]),
+    )
+
+
+def _alike(one: Structure, other: Structure) -> bool:
+    return (
+        one.kind == other.kind
+        and np.array_equal(one.inputs.owner, other.inputs.owner)
+        and np.array_equal(one.trees.feature, other.trees.feature)
+        and np.array_equal(one.trees.threshold, other.trees.threshold)
+    )
+
+
+def one_copy_per_score(each: Sequence[Trees]) -> Trees:
+    """Join ensembles that have the same splits and one score, so that each keeps its own score."""
+    first = each[0]
+    if len(each) == 1:
+        return first
+    size = first.starts[-1]
+    shifts = size * np.arange(len(each), dtype=np.int32)[:, None]
+    return Trees(*map(np.concatenate, zip(*each, strict=True)))._replace(
+        starts=np.append(first.starts[:-1] + shifts, size * len(each)).astype(np.int32),
+        score=np.repeat(np.arange(len(each), dtype=np.int32), len(first.score)),
+        right=(first.right + shifts).ravel(),
+        words=first.words,
+    )
 
 
 def _after_link(link: Link, size: float | Floats, answers: Floats) -> float | Floats:
@@ -141,27 +217,20 @@ def double_precision(terms: int) -> float:
     return (int(terms) + 64) * 2.0**-50
 
 
-def tightened(model: TreeModel) -> TreeModel:
+def tightened(model: Structure) -> Structure:
     """The same trees, with a tolerance that a large constant cannot stretch over their effects."""
     trees = model.trees
     if not model.link.is_identity:
         return model
-    # The first trees stand for all, which spares a large forest three passes over its nodes.
-    total = len(trees.score)
-    count = min(total, int(np.searchsorted(trees.starts, _NODES_MEASURED)))
-    starts, nodes = trees.starts[:count], slice(trees.starts[count])
-    leaves = np.where(trees.feature[nodes] < 0, trees.value[nodes], np.nan)
-    ranges = np.fmax.reduceat(leaves, starts) - np.fmin.reduceat(leaves, starts)
-    spread = float(ranges.mean()) * total
+    leaves, starts = np.where(trees.feature == LEAF, trees.value, np.nan), trees.starts[:-1]
+    spread = float((np.fmax.reduceat(leaves, starts) - np.fmin.reduceat(leaves, starts)).sum())
     if not spread > 0:
         return model
     share = spread / model.size
     precision = model.precision
     if precision < single_precision(0):
-        precision = min(precision, precision * share + double_precision(total))
-    tight = replace(model, precision=min(precision, _COARSEST * share))
-    vars(tight)["size"] = model.size  # cached
-    return tight
+        precision = min(precision, precision * share + double_precision(len(starts)))
+    return replace(model, precision=min(precision, _COARSEST * share))
 
 
 def single_precision(terms: int) -> float:

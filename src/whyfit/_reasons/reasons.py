@@ -9,23 +9,24 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, one_of, whole_number
 from whyfit._confidence import Z_95
 from whyfit._parallel import spans
+from whyfit._reasons.result import Reasons
+from whyfit._reasons.sentences import SentenceWriter, TextArray, next_steps
+from whyfit._reasons.wording import Wording
 from whyfit._results.attribution import Attribution
-from whyfit._results.reasons import Reasons
-from whyfit._review.next_steps import next_steps
-from whyfit._review.sentences import Phrases, Writer
-from whyfit._review.wording import Wording
 from whyfit._settings import rows_per_batch
 
 _ROUNDING = 1e-12
+_SLIGHT = 0.005  # of a row's effects together
+_SHARPEN = "A larger budget or background for the attribution makes them surer."
 
 
-class Told(NamedTuple):
+class RankedReasons(NamedTuple):
     """Each is ``[rows, top]``, largest first."""
 
     picks: Ints  # positions among the features; -1 where a row has no more
     effects: Floats
-    sentences: Phrases
-    codes: Phrases
+    sentences: TextArray
+    codes: TextArray
     protected: Bools
 
 
@@ -40,10 +41,9 @@ def reasons(
 ) -> Reasons:
     """Put each row's largest factors into sentences, with reason codes.
 
-    The model is not called. A factor within 1.96 standard errors of zero is left out, so a row may
-    get fewer than `top`. The sentences describe the model, not causes. "Typical" is the median or
-    commonest value of the background; a typical value can still be a reason, since effects are
-    measured from the average prediction.
+    The model is not called. Factors are ranked by their effects, and a row gets fewer than `top`
+    only if it has no more. The sentences describe the model, not causes. "Typical" is the median or
+    commonest value of the background; a text that few rows share is never quoted as such.
 
     Parameters
     ----------
@@ -88,24 +88,24 @@ def reasons(
     one_of("direction", direction, ("both", "raises", "lowers"))
     words = Wording(wording, rows.schema, why.features, why.provenance)
     steps = next_steps(recourse, rows, words, notes)
-    told = tell(why, top, direction, words, protected, notes)
-    names, given = np.array(why.features, object)[told.picks], told.picks >= 0
+    ranked = rank_reasons(why, top, direction, words, protected, notes)
+    names, given = np.array(why.features, object)[ranked.picks], ranked.picks >= 0
     return Reasons(
-        _by_row(told.sentences.cells(), given),
-        _by_row(told.codes.cells(), given),
+        _by_row(ranked.sentences.cells(), given),
+        _by_row(ranked.codes.cells(), given),
         _by_row(names, given),
         steps,
-        _by_row(names, told.protected),
-        told.effects,
-        _picked(why.std_error, told.picks),
+        _by_row(names, ranked.protected),
+        ranked.effects,
+        _picked(why.std_error, ranked.picks),
         replace(why.provenance, notes=tuple(notes)),
         rows.select([]),
     )
 
 
-def tell(
+def rank_reasons(
     why: Attribution, top: int, direction: str, words: Wording, protected: Any, notes: Notes
-) -> Told:
+) -> RankedReasons:
     """The reasons as arrays, which a long file is written from without a step for each row."""
     watched = _watched(why, protected)
     picks = np.vstack(
@@ -120,7 +120,7 @@ def tell(
             f"The protected {why.features[at]!r} is among the top reasons. Have those decisions "
             "reviewed before their reasons go out; whyfit.audit measures the reliance on it."
         )
-    return Told(picks, effects, *Writer(why, words).write(picks, effects), flagged)
+    return RankedReasons(picks, effects, *SentenceWriter(why, words).write(picks, effects), flagged)
 
 
 def _picked(cells: Floats, picks: Ints) -> Floats:
@@ -147,17 +147,34 @@ def _ranked(why: Attribution, batch: slice, top: int, direction: str, notes: Not
     """Each row's features, largest first; -1 where it has no more."""
     values = why.values[batch]
     sizes = np.abs(values) if direction == "both" else values if direction == "raises" else -values
-    scale = np.abs(values).sum(axis=1) + np.abs(why.baseline[batch])
-    sizes = np.where(sizes > _ROUNDING * scale[:, None], sizes, 0.0)
-    clear = np.where(sizes > Z_95 * why.std_error[batch], sizes, 0.0)
-    order = np.argsort(-clear, axis=1, kind="stable")[:, :top]
-    kept = np.take_along_axis(clear, order, axis=1)
-    if ((sizes - clear).max(axis=1) > kept[:, -1]).any():
-        notes.add(
-            "Factors within sampling noise were left out of the reasons. A larger budget or "
-            "background for the attribution may bring them in."
-        )
+    total, errors = np.abs(values).sum(axis=1, keepdims=True), why.std_error[batch]
+    real = sizes > _ROUNDING * (total + np.abs(why.baseline[batch, None]))
+    if errors.any():
+        # An error larger than all of a row's effects together leaves not even a direction.
+        swamped = real & (errors > total)
+        if swamped.any():
+            notes.add(f"Factors within sampling noise were left out of the reasons. {_SHARPEN}")
+        real &= ~swamped
+        if why.provenance.algorithm == "kernel":
+            real &= ~_stray_credit(values, errors)
+    sizes = np.where(real, sizes, 0.0)
+    order = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
+    kept = np.take_along_axis(sizes, order, axis=1)
+    if ((kept > 0) & (kept < Z_95 * np.take_along_axis(errors, order, axis=1))).any():
+        notes.add(f"Some reasons are smaller than their margins of error. {_SHARPEN}")
     return np.where(kept > 0, order, -1)
+
+
+def _stray_credit(values: Floats, errors: Floats) -> Bools:
+    """What KernelSHAP's regression spills on the columns that a model ignores.
+
+    Those have only the error of sampled coalitions, which is about the same for every column. A
+    column that is used adds the error of the sampled background, and stands out by it.
+    """
+    floor, ceiling = errors.min(axis=1, keepdims=True), errors.max(axis=1, keepdims=True)
+    total = np.abs(values).sum(axis=1, keepdims=True)
+    at_floor = (errors <= 4 * floor) & ((errors < ceiling / 3) | (errors < _SLIGHT * total))
+    return np.asarray(at_floor & (np.abs(values) < 4 * errors))
 
 
 def _by_row(cells: Array, kept: Array) -> tuple[tuple[str, ...], ...]:

@@ -10,18 +10,20 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted, one_of
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require,
+)
+from whyfit._records.result import Result
 from whyfit._table import Table, make_frame
-
-Texts = tuple[tuple[str, ...], ...]
 
 _ROWS_PRINTED = 5
 _BARS = 20
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Reasons(Result):
     """For each explained row, its reasons from the largest down. ``len()`` counts the rows.
@@ -39,11 +41,11 @@ class Reasons(Result):
         ``[n, top]``: each reason's effect in the predictor's units; NaN where a row has no more.
     """
 
-    sentences: Texts
-    codes: Texts
-    features: Texts
-    next_steps: Texts
-    protected: Texts
+    sentences: tuple[Texts, ...]
+    codes: tuple[Texts, ...]
+    features: tuple[Texts, ...]
+    next_steps: tuple[Texts, ...]
+    protected: tuple[Texts, ...]
     values: Floats
     std_error: Floats
     provenance: Provenance
@@ -74,7 +76,7 @@ class Reasons(Result):
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Bars of one row's effects or, for several rows, of how often each feature is a reason."""
-        from whyfit._draw.bars import bars
+        from whyfit._plots.bars import bars
 
         one_of("kind", "bar" if kind is None else kind, ("bar",))
         watched = set(chain(*self.protected))
@@ -106,3 +108,25 @@ class Reasons(Result):
         if len(self) == 1:
             del overview["row"]
         return overview
+
+
+def _check(reasons: Reasons) -> None:
+    counts = (~np.isnan(reasons.values)).sum(axis=1).tolist()
+    for texts in (reasons.sentences, reasons.codes, reasons.features):
+        require(list(map(len, texts)) == counts, "a row's reasons are incomplete")
+
+
+record(
+    Reasons,
+    "Reasons",
+    check=_check,
+    sentences=Key(tuple[Texts, ...], "n>0"),
+    codes=Key(tuple[Texts, ...], "n"),
+    features=Key(tuple[Texts, ...], "n"),
+    next_steps=Key(tuple[Texts, ...], "n"),
+    protected=Key(tuple[Texts, ...], "n"),
+    values=Key(Floats, "n top"),
+    std_error=Key(Floats, "n top"),
+    provenance=Provenance,
+    _rows=Key(Table, "n _"),
+)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from whyfit._checks import listing, suggestion
-from whyfit._results.provenance import Provenance
+from whyfit._records.provenance import Provenance
 from whyfit._table import DAY, Column, Schema, show_number
 
 _COMPARED = ("label", "value", "typical")
@@ -21,7 +21,8 @@ TEMPLATES: dict[str, tuple[str, tuple[str, ...]]] = {
     "later": ("The {label} is {value}, later than the typical {typical}", _COMPARED),
     "earlier": ("The {label} is {value}, earlier than the typical {typical}", _COMPARED),
     "different": ("The {label} is {value}, while the most common is {typical}", _COMPARED),
-    "typical": ("The {label} is {value}, which is typical", _COMPARED),
+    "typical": ("The {label} is {value} rather than {other}", (*_COMPARED, "other")),
+    "another": ("another value", ()),
     "plain": ("The {label} is {value}", ("label", "value")),
     "missing": ("No {label} was given", ("label",)),
     "group": ("For {label}, the details are {members}", ("label", "members")),
@@ -86,8 +87,20 @@ class Wording:
     def code(self, name: str, case: str) -> str | None:
         return self._codes.get(name, {}).get(case)
 
-    def names_levels(self, column: Column) -> bool:
-        return column.name in self._levels
+    def names_level(self, column: Column, cell: float) -> bool:
+        return column.name in self._levels and column.show(cell) in self._levels[column.name]
+
+    def names_two_levels(self, column: Column) -> bool:
+        return len(self._levels.get(column.name, ())) == 2
+
+    def alternative(self, column: Column, cell: float) -> str:
+        """What a cell might have been instead: the other of two levels, if it may be named."""
+        if len(column.levels) == 2 and not column.withheld and column.is_common(1 - cell):
+            return self.cell(column, 1 - cell)
+        named = self._levels.get(column.name, {})
+        if set(named) == {"0", "1"} and column.show(cell) in named and not column.is_categorical:
+            return named["0" if cell else "1"]
+        return self.fill("another")
 
     def numerals(self, text: str) -> str:
         return text.translate(self._numerals) if self._numerals else text
@@ -103,8 +116,10 @@ class Wording:
             return self.fill("yes" if column.value(cell) else "no")
         if column.kind == "category":
             return self.fill("level", value=text)
+        if column.kind == "duration" and column.step != DAY and 0 <= cell < DAY:
+            return str(column.value(cell)).removeprefix("0 days ")  # as on a clock
         if column.kind == "duration":
-            return self.fill("days", value=self.numerals(show_number(cell / DAY)))
+            return self.fill("days", value=self.numerals(digits or show_number(cell / DAY)))
         text, unit = self.numerals(text), self._units.get(column.name)
         if not unit:
             return text
@@ -124,6 +139,9 @@ class Wording:
 
 
 def _english_outcome(made: Provenance) -> str:
+    if made.link is not None:
+        which = "" if made.label is None else " for {class}"
+        return f"the {made.link} of the model's prediction{which}"
     if made.label is None:
         return f"the model's {'prediction' if made.units in (None, 'prediction') else 'score'}"
     if isinstance(made.label, str):

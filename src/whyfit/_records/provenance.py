@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from whyfit._checks import counted
-from whyfit._results.saving import savable
+from whyfit._records.record import (
+    Texts,
+    record,
+)
 from whyfit._version import __version__
 
 _UNIT_WORDS = {
@@ -15,7 +18,6 @@ _UNIT_WORDS = {
 }
 
 
-@savable
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
     """How a result was made.
@@ -40,6 +42,8 @@ class Provenance:
         The release of whyfit.
     notes
         What to know before trusting the result, including every `ReliabilityWarning`.
+    link
+        The function of the prediction that raw units are, such as ``"log"``, where it is known.
     """
 
     algorithm: str
@@ -52,11 +56,14 @@ class Provenance:
     seed: int | None = None
     version: str = __version__
     notes: tuple[str, ...] = ()
+    link: str | None = None
 
     @property
     def quantity(self) -> str:
         """The units and label in words, such as ``log-odds of 'bad'``."""
         words = _UNIT_WORDS.get(self.units or "", "")
+        if self.link is not None:
+            words = f"{self.link} of the prediction"
         if self.label is None:
             return words
         if isinstance(self.label, str):
@@ -71,3 +78,20 @@ class Provenance:
         if self.seed is not None and not self.exact:
             parts.append(f"seed {self.seed}")
         return ", ".join(dict.fromkeys(part for part in parts if part))
+
+
+record(
+    Provenance,
+    "Provenance",
+    algorithm=str,
+    units=str | None,
+    label=Any,
+    removal=str | None,
+    exact=bool,
+    evaluations=int,
+    background_size=int | None,
+    seed=int | None,
+    version=str,
+    notes=Texts,
+    link=str | None,
+)

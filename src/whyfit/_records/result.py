@@ -1,23 +1,26 @@
-"""What every result can do: print, become a frame, plot and save."""
+"""What every result can do (print, become a frame, plot, save), and helpers for doing it."""
 
 import dataclasses
 import html
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._files import PathLike
-from whyfit._results import saving
-from whyfit._results.provenance import Provenance
-from whyfit._table import show_number
+from whyfit._records import saving
+from whyfit._records.provenance import Provenance
+from whyfit._table import Table, show_number
+from whyfit._table.frames import own_labels
 
 _ROWS_SHOWN = 20
+_ROUNDING = 1e-12
 
 
 class Result(ABC):
-    """Subclasses are ``@savable @dataclass(frozen=True, eq=False, repr=False)``."""
+    """A subclass is a ``@dataclass(frozen=True, eq=False, repr=False)``, and states a `record`."""
 
     provenance: Provenance
 
@@ -28,6 +31,9 @@ class Result(ABC):
                 frozen = value.view()
                 frozen.flags.writeable = False
                 object.__setattr__(self, field.name, frozen)
+            elif isinstance(value, Table) and value.index is not None:
+                own = Table(value.values, value.schema, own_labels(value.index))
+                object.__setattr__(self, field.name, own)
 
     @abstractmethod
     def to_frame(self) -> Any:
@@ -46,8 +52,30 @@ class Result(ABC):
         """The columns of the table that a print-out shows, most important row first."""
 
     def save(self, path: PathLike) -> None:
-        """Write the result as JSON, atomically. `whyfit.load` reads it back."""
-        saving.save(self, path)
+        """Write the result as JSON, atomically. `whyfit.load` reads it back.
+
+        The file, like a pickle, holds no rare level of the data but those that the result shows.
+        """
+        saving.save(dataclasses.replace(self, **self._trimmed()), path)  # type: ignore[type-var]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._fields() | self._trimmed()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def _fields(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields}
+
+    def _trimmed(self) -> dict[str, Any]:
+        """The fields that know more of the data than the result shows, without that knowledge.
+
+        In memory they keep it, so that a result's rows have the very dtypes that the model needs.
+        """
+        fields = self._fields().items()
+        return {name: value.trimmed() for name, value in fields if isinstance(value, Table)}
 
     def _cells(self) -> tuple[list[list[str]], list[bool], list[str]]:
         overview = {name: list(cells) for name, cells in self._overview().items()}
@@ -95,3 +123,46 @@ class Result(ABC):
 
 def _text(cell: Any) -> str:
     return show_number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
+
+
+def row_positions(rows: Any, count: int) -> Ints:
+    """The positions that an integer, slice, list or mask picks among `count` rows."""
+    if isinstance(rows, str | tuple):
+        raise TypeError(
+            f"A result is indexed by row position; got {rows!r}. For a column, use .to_frame()."
+        )
+    picked = rows if isinstance(rows, slice) else np.asarray(rows)
+    positions: Ints = np.atleast_1d(np.arange(count)[picked])
+    if positions.size == 0:
+        raise IndexError(f"{rows!r} picks none of the {count:,} rows.")
+    return positions
+
+
+def cells_text(table: Table, row: int, columns: Sequence[int]) -> str:
+    """What a row has in a feature's column, or in each column of a group."""
+    return ", ".join(table.schema.columns[at].show(table.values[row, at]) for at in columns)
+
+
+def joined(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """A name in `second` that is taken gets an underscore: a feature may be called "count"."""
+    columns = dict(first)
+    for name, cells in second.items():
+        while name in columns:
+            name += "_"
+        columns[name] = cells
+    return columns
+
+
+def frozen(columns: Mapping[str, Any]) -> dict[str, Array]:
+    copies = {name: np.array(cells) for name, cells in columns.items()}
+    for cells in copies.values():
+        cells.flags.writeable = False
+    return copies
+
+
+def beyond_rounding(values: Floats, scale: Floats | float | None = None) -> Floats:
+    """Zero for what is only rounding beside `scale`, by default the largest of the values."""
+    sizes = np.abs(values)
+    if scale is None:
+        scale = sizes.max(initial=0.0, where=np.isfinite(sizes))
+    return np.where(sizes < _ROUNDING * scale, 0.0, values)

@@ -1,32 +1,30 @@
 """The file format: versioned JSON that holds data only."""
 
-import dataclasses
 import json
 import math
 import re
+import textwrap
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from whyfit._files import PathLike, write_text
+from whyfit._records.record import BY_CLASS, BY_NAME, checked_schema, checked_table, require
 from whyfit._table import Column, Schema, Table, storing
 from whyfit._version import __version__
 
 FORMAT = "whyfit"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-T = TypeVar("T", bound=type)
-
-_TYPES: dict[str, type] = {}
 _ARRAY_KINDS = "biuf"
-
-
-def savable(cls: T) -> T:
-    """Let a dataclass be saved and loaded. Its name and field names become part of the format."""
-    _TYPES[cls.__name__] = cls
-    return cls
+_CELL_TYPES: dict[str, set[type]] = {
+    "bool": {bool},
+    "int": {int},
+    "float": {int, float},
+    "str": {str},
+}
 
 
 def save(value: Any, path: PathLike) -> None:
@@ -39,15 +37,15 @@ def save(value: Any, path: PathLike) -> None:
     write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
 
 
-def read(path: PathLike) -> Any:
-    """What `save` wrote. The modules that define its types must have been imported."""
+def read(path: PathLike, opener: Callable[[Any], Any] | None = None) -> Any:
+    """What `save` wrote. `opener` makes it from the file's content, in place of `from_json`."""
     text = Path(path).expanduser().read_bytes()
     if text[:64].lstrip().lower().startswith(b"<!doctype html"):
         raise ValueError(
             f"{path} is a web page; open it in a browser. To load a report, save it as .json."
         )
     try:
-        document = json.loads(text)
+        document = json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{path} is not complete JSON ({error}): it was cut short, or whyfit did not write it."
@@ -61,9 +59,10 @@ def read(path: PathLike) -> Any:
             f"this release reads up to version {FORMAT_VERSION}. Upgrade whyfit."
         )
     try:
-        return _from_json(document["content"])
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        cause = f"{type(error).__name__}: {error}"
+        require(type(version) is int and version > 0, "it has no format version")
+        return (opener or from_json)(document["content"])
+    except Exception as error:  # NumPy, pandas, polars and Arrow each have errors of their own
+        cause = _cause(error)
         # A later release may add a type or a field without raising the format's version.
         if _release(writer) > _release(__version__):
             raise ValueError(
@@ -71,6 +70,17 @@ def read(path: PathLike) -> Any:
                 f"know ({cause}). Upgrade whyfit."
             ) from error
         raise ValueError(f"{path} is damaged ({cause}); save it again.") from error
+
+
+def _refuse_constant(text: str) -> None:
+    raise ValueError(f"{text} is not a JSON number")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    text = textwrap.shorten(str(error), 200, placeholder="...")
+    return text if type(error) is ValueError else f"{type(error).__name__}: {text}"
 
 
 def _release(version: object) -> list[int]:
@@ -82,7 +92,9 @@ def _to_json(value: Any) -> Any:
         return {"type": "array", "value": _array_to_json(value)}
     if isinstance(value, Table):
         index = storing.index_to_json(value.index)
-        return {"type": "table", "value": [_to_json(value.values), _to_json(value.schema), index]}
+        parts = [_to_json(value.values), _to_json(value.schema), index]
+        spelled = storing.gaps_to_json(value.values)
+        return {"type": "table", "value": [*parts, spelled] if spelled else parts}
     if isinstance(value, Schema):
         return {"type": "schema", "value": storing.schema_to_json(value)}
     if isinstance(value, Column):
@@ -93,10 +105,9 @@ def _to_json(value: Any) -> Any:
         return {"type": "list", "value": [_to_json(part) for part in value]}
     if isinstance(value, Mapping):
         return {"type": "mapping", "value": [_to_json(pair) for pair in value.items()]}
-    if type(value) in _TYPES.values():
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        fields = {name: _to_json(getattr(value, name)) for name in names}
-        return {"type": type(value).__name__, "value": fields}
+    if (record := BY_CLASS.get(type(value))) is not None:
+        entries = {key: _to_json(entry) for key, entry in record.entries(value).items()}
+        return {"type": record.name, "value": entries}
     return storing.value_to_json(value)
 
 
@@ -111,32 +122,49 @@ def _array_to_json(array: Any) -> dict[str, Any]:
 
 
 def _array_from_json(stored: dict[str, Any]) -> Any:
-    cells = stored["cells"]
-    if stored["dtype"] == "object":
-        array = np.fromiter(map(storing.value_from_json, cells), object, len(cells))
-    else:
-        array = np.array(cells, stored["dtype"])
-    return array.reshape(stored["shape"])
+    cells, name, shape = stored["cells"], stored["dtype"], stored["shape"]
+    require(isinstance(cells, list) and isinstance(shape, list), "an array lacks cells or a shape")
+    require(all(type(size) is int and size >= 0 for size in shape), "an array has no proper shape")
+    if name == "object":
+        return np.fromiter(map(storing.value_from_json, cells), object, len(cells)).reshape(shape)
+    # NumPy would read null as NaN, cut 1.5 to 1, and take any text for true.
+    family = re.fullmatch(r"u?(bool|int|float|str)(?:(?<!str)\d+)?", name)
+    require(family, f"an array has the dtype {name!r:.40}")
+    found = set(map(type, cells))
+    if name.startswith("float") and str in found:
+        found = {type(cell) for cell in cells if cell not in ("nan", "inf", "-inf")}
+    require(family and found <= _CELL_TYPES[family[1]], f"an array of {name} has other cells")
+    return np.array(cells, name).reshape(shape)
+
+
+def _table_from_json(parts: list[Any]) -> Table:
+    values, schema, index, *spelled = parts
+    values = storing.with_gaps(from_json(values), *spelled or [[]])
+    return checked_table(Table(values, from_json(schema), storing.index_from_json(index)))
+
+
+def _column_from_json(stored: dict[str, Any]) -> Column:
+    [column] = checked_schema(storing.schema_from_json(stored)).columns
+    return column
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "array": _array_from_json,
-    "table": lambda parts: Table(
-        _from_json(parts[0]), _from_json(parts[1]), storing.index_from_json(parts[2])
-    ),
-    "schema": storing.schema_from_json,
-    "column": lambda stored: storing.schema_from_json(stored).columns[0],
-    "list": lambda parts: list(_from_json(parts)),
-    "mapping": lambda pairs: dict(_from_json(pairs)),
+    "table": _table_from_json,
+    "schema": lambda stored: checked_schema(storing.schema_from_json(stored)),
+    "column": _column_from_json,
+    "list": lambda parts: list(from_json(parts)),
+    "mapping": lambda pairs: dict(from_json(pairs)),
 }
 
 
-def _from_json(stored: Any) -> Any:
+def from_json(stored: Any) -> Any:
+    """The value that some JSON stands for. Its records' modules must have been imported."""
     if isinstance(stored, list):
-        return tuple(_from_json(part) for part in stored)
+        return tuple(from_json(part) for part in stored)
     if not isinstance(stored, dict):
         return stored
     kind, content = stored["type"], stored["value"]
-    if kind in _TYPES:
-        return _TYPES[kind](**{name: _from_json(part) for name, part in content.items()})
+    if kind in BY_NAME:
+        return BY_NAME[kind].build({key: from_json(entry) for key, entry in content.items()})
     return _READERS[kind](content) if kind in _READERS else storing.value_from_json(stored)

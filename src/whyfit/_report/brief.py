@@ -1,21 +1,32 @@
 """What a report is about: the models, the rows, and the record of how each figure was made."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whyfit._arrays import Array
+from whyfit._arrays import Array, Ints
 from whyfit._checks import Notes
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
+from whyfit._effects.result import Effect
+from whyfit._linear.table.model import TableModel
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.wrappers import is_a, unwrap
+from whyfit._records.provenance import Provenance
+from whyfit._records.result import Result
+from whyfit._report.rare_levels import RareLevels
 from whyfit._results.attribution import Attribution
-from whyfit._results.effect import Effect
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._table import Table, show_number
+from whyfit._shapley.shapley import shapley
+from whyfit._table import Table
+from whyfit._table.repeats import Repeats, find_repeats
+
+_FEWEST_REFERENCE_ROWS = 10
+MORE_ROWS = (
+    "There are too few reference rows to show this. Name a larger table with --background, or in "
+    "Python give the predictor more rows."
+)
 
 R = TypeVar("R", bound=Result)
 Drawn = TypeVar("Drawn", Attribution, Effect)
@@ -37,6 +48,29 @@ class Subject(NamedTuple):
     def classes(self) -> tuple[Any, ...]:
         return self.model.adapter.classes
 
+    @property
+    def predicts_y(self) -> bool:
+        """A hazard, a rank or an outlier's score is not on y's scale, nor is a censored time."""
+        adapter = self.model.adapter
+        finds_outliers = is_a(unwrap(adapter.model).final, "OutlierMixin")
+        return adapter.family not in ("cox", "aft", "ranking") and not finds_outliers
+
+    @property
+    def can_be_scored(self) -> bool:
+        return self.model.adapter.family != "ranking"
+
+    @property
+    def lacks_reference(self) -> bool:
+        """Whether the reference rows are too few to show which values the columns take."""
+        return len(self.model.data) < _FEWEST_REFERENCE_ROWS
+
+    def cutoff_chance(self, label: Any) -> float | None:
+        """The chance of `label` above which the model decides for it, if it decides that way."""
+        cutoff = self.model.cutoff()
+        if cutoff is None or cutoff.units != "probability":
+            return None
+        return cutoff.value if label == self.classes[1] else 1 - cutoff.value
+
     def about(self, label: Any) -> Predictor:
         return self.p if label is None else self.p.replace(label=label)
 
@@ -53,6 +87,8 @@ class Brief:
     table: Table  # it may hold protected columns that no model takes
     y: Array | None
     target: str | None
+    customers: Ints  # a label for each row of the table
+    rare: RareLevels
     groups: Any = None
     wording: Mapping[str, Any] | None = None
     protected: Any = None
@@ -60,6 +96,8 @@ class Brief:
     n_rows: int = 24
     positions: Sequence[int] = ()
     seed: int = 0
+    explainer: Callable[..., Attribution] | None = None  # the command's, for a saved model
+    made_up: bool = False  # whether the reference rows are made up from the model's summaries
     notes: Notes = field(default_factory=Notes)  # about the data
     methods: dict[tuple[str, str], list[Provenance]] = field(default_factory=dict)
 
@@ -67,6 +105,17 @@ class Brief:
         """Record how a figure was made, for the last section of the page."""
         self.methods.setdefault((figure, subject.name), []).append(result.provenance)
         return result
+
+    def explain(self, subject: Subject, label: Any, rows: Table) -> Attribution:
+        options: dict[str, Any] = {"groups": self.groups, "random_state": self.seed}
+        if self.explainer is None:
+            why = shapley(subject.about(label), rows, **options)
+        else:
+            why = self.explainer(rows, label=label, **options)
+        return self.made("Shapley values", subject, why)
+
+    def discreet(self, notes: Iterable[str]) -> list[str]:
+        return self.rare.masked(notes, [*self.table.schema.names, self.target or ""])
 
     def sample(self, count: int) -> Array:
         """The positions of at most `count` rows. Smaller samples lie inside larger ones."""
@@ -93,15 +142,17 @@ class Brief:
 
     def plain(self, made: Provenance) -> Provenance:
         """A bare class such as 1 says little, so it is spelled out: ``fraud = 1``."""
-        is_bare = self.target and made.label is not None and not isinstance(made.label, str)
-        return replace(made, label=self.event(made.label)) if is_bare else made
+        is_number = self.target and made.label is not None and not isinstance(made.label, str)
+        return replace(made, label=self.event(made.label)) if is_number else made
 
     def worded(self, result: Drawn) -> Drawn:
-        """The result with the reader's names in it, for drawing."""
+        """The result with the reader's names in it, and no rare level, for drawing."""
         made = self.plain(result.provenance)
         if isinstance(result, Attribution):
             names = tuple(map(self.friendly, result.features))
-            return replace(result, features=names, provenance=made)
+            return replace(
+                result, features=names, provenance=made, _rows=self.rare.pooled(result._rows)
+            )
         columns = tuple(replace(one, name=self.friendly(one.name)) for one in result._columns)
         return replace(result, _columns=columns, provenance=made)
 
@@ -110,6 +161,18 @@ class Brief:
         if label is None:
             return self.friendly(self.target) if self.target else "the outcome"
         return f"{self.friendly(self.target)} = {label}" if self.target else f"class {label}"
+
+
+def rare_levels(subjects: Sequence[Subject], table: Table, repeats: Repeats | None) -> RareLevels:
+    """Judged by the report's rows, the reference rows, and what a model kept of its own."""
+    rare = RareLevels()
+    rare.count(table, repeats)
+    for one in subjects:
+        model = one.p.model
+        own = model._reference() if isinstance(model, TableModel) else None
+        for rows in filter(None, (Table(one.model.data, one.model.schema), own)):
+            rare.count(rows, find_repeats(rows))
+    return rare
 
 
 def with_columns(table: Table, watched: Table) -> Table:
@@ -122,16 +185,13 @@ def with_columns(table: Table, watched: Table) -> Table:
     return Table(np.hstack([table.values, more.values]), schema, table.index)
 
 
-def percent(share: float) -> str:
+def percent(share: float, cutoff: float | None = None) -> str:
+    """Near the `cutoff` of a decision, it says on which side the share is."""
+    if cutoff is not None and share != cutoff and percent(share) == percent(cutoff):
+        return f"just {'over' if share > cutoff else 'under'} {100 * cutoff:.4g}%"
     if 0.999 < share < 1 or 0 < share < 0.001:
         return "over 99.9%" if share > 0.5 else "under 0.1%"
-    if 0 < abs(share - 0.5) < 0.005:  # which side of a decision it falls on matters
-        return f"just {'over' if share > 0.5 else 'under'} 50%"
     return f"{share:.0%}" if 0.1 <= share <= 0.9 or share in (0, 1) else f"{share:.1%}"
-
-
-def amount(number: float, p: Predictor) -> str:
-    return percent(number) if p.units == "probability" else show_number(number)
 
 
 def in_words(items: list[str]) -> str:

@@ -1,4 +1,7 @@
-"""Single rows: the waterfall, the reasons, what would change it, and the nearest cases."""
+"""Single rows: the waterfall, the reasons, and what would change the prediction.
+
+No change that is offered touches a protected column, or moves to a rare level.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,27 +11,130 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats
-from whyfit._attribution.shapley import shapley
+from whyfit._audit.protected import carriers_of
 from whyfit._checks import whole_number
 from whyfit._confidence import Z_95
-from whyfit._examples.counterfactuals import counterfactuals
-from whyfit._examples.similar import similar
-from whyfit._model.decisions import decided_classes
+from whyfit._counterfactuals.constraints import Constraints
+from whyfit._counterfactuals.counterfactuals import counterfactuals
+from whyfit._masking.background import reference_clusters
 from whyfit._parallel import track
+from whyfit._predictor.decisions import decided_classes
+from whyfit._reasons.reasons import reasons
 from whyfit._report.blocks import Grid
-from whyfit._report.brief import Brief, Subject, amount, percent
+from whyfit._report.brief import MORE_ROWS, Brief, Subject, percent
 from whyfit._report.reliance import ROUNDING
-from whyfit._results.attribution import Attribution
-from whyfit._results.attribution_plots import signed, steps_of
-from whyfit._review.reasons import reasons
+from whyfit._results.attribution import Attribution, signed, top_effects
 from whyfit._table import Table, show_number
 
-_MOST_CASES = 200
 CHANGES = "Changes"  # their notes stand beside each row
+_MOST_CASES = 200
 _CHOSEN = "Chosen rows"
 _STEPS = 9
-_COLUMNS_COMPARED = 6
 _ROWS_SEARCHED = 50_000
+
+
+class Recourse(NamedTuple):
+    goal: str
+    changes: Grid | None
+    notes: list[str]
+
+
+class RecourseFinder:
+    """`said` holds the predictions of the report's rows, which set a regressor's goals."""
+
+    def __init__(self, brief: Brief, lead: Subject, said: Floats) -> None:
+        self._brief, self._lead = brief, lead
+        self._middle, self._spread = float(np.median(said)), float(np.std(said))
+        self._constraints = _sparing_protected(brief, lead)
+        self._choices = _common_choices(brief, lead, self._constraints)
+
+    def recourse(self, row: Table, label: Any, prediction: float) -> Recourse:
+        brief, lead = self._brief, self._lead
+        p, goal, aim = lead.readable(label), None, "change the decision"
+        if not lead.classes:
+            # A regressor has no decision, so ask for a clear step towards the middle.
+            step = self._spread / 2 or abs(prediction) / 10 or 1.0
+            falls = prediction > self._middle
+            digits = next(
+                (n for n in range(4, 15) if step >= abs(prediction) * 10.0 ** (2 - n)), 15
+            )
+            edge = float(f"{prediction - step if falls else prediction + step:.{digits}g}")
+            goal = (-np.inf, edge) if falls else (edge, np.inf)
+            bound = f"{show_number(edge, digits)} or {'less' if falls else 'more'}"
+            aim = f"bring the prediction to {bound}"
+        found = counterfactuals(
+            p, row, goal=goal, constraints=self._limits(row), n=1, random_state=brief.seed
+        )
+        brief.made(CHANGES, lead, found)
+        notes = [note.replace("Option 1", "The changed row") for note in found.provenance.notes]
+        if brief.made_up:
+            notes = [note.replace("real row", "made-up reference row") for note in notes]
+        notes = brief.discreet(notes)
+        if not len(found) and lead.lacks_reference:
+            return Recourse(MORE_ROWS, None, [])
+        if not len(found):
+            return Recourse(f"No way was found to {aim}.", None, notes)
+        if len(lead.classes) > 2:
+            model, changed = lead.model.read(found._table)
+            aim += f" to {lead.classes[decided_classes(model, changed.values)[0]]}"
+        best = "The smallest change" if found.optimal[0] else "The smallest change found"
+        rows = [
+            [brief.friendly(name), brief.cell(name, before), brief.cell(name, after)]
+            for name, before, after in found.changes[0]
+        ]
+        assert found.prediction is not None
+        after = float(found.prediction[0])
+        result = f"the {'score' if lead.classes else 'prediction'} becomes {show_number(after)}"
+        if p.units == "probability":
+            chance = percent(after, lead.cutoff_chance(label))
+            result = f"the chance of {brief.event(label)} becomes {chance}"
+        text = f"{best} that would {aim} ({result}):"
+        return Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes)
+
+    def _limits(self, row: Table) -> Constraints:
+        """A row may keep a rare level of its own, but not take another's."""
+        bounds, fixed = dict(self._constraints.bounds), list(self._constraints.fixed)
+        for name, common in self._choices.items():
+            at = row.schema.position(name)
+            own = row.schema.columns[at].value(row.values[0, at])
+            if common:
+                bounds[name] = common if own is None or own in common else [*common, own]
+            else:
+                fixed.append(name)
+        return replace(self._constraints, bounds=bounds, fixed=fixed)
+
+
+def _sparing_protected(brief: Brief, lead: Subject) -> Constraints:
+    given = Constraints() if brief.constraints is None else brief.constraints
+    if not isinstance(given, Constraints):
+        raise TypeError(f"constraints must be a whyfit.Constraints; got {given!r}.")
+    model, table = lead.model.read(brief.table)
+    reference, held = Table(model.data, model.schema), set()
+    for name in brief.protected or ():
+        cells = brief.table.values[:, brief.table.schema.position(name)]
+        held.update(carriers_of(name, cells, table, brief.customers))
+        if name in model.schema.names:  # the report's own rows may be too few to tell
+            cells = model.data[:, model.schema.position(name)]
+            held.update(carriers_of(name, cells, reference, reference_clusters(model)))
+    # Bounds on a protected column would move a row that starts outside them.
+    bounds = {
+        name: bound
+        for name, bound in given.bounds.items()
+        if model.schema.position(name, "bounds") not in held
+    }
+    fixed = [*given.fixed, *(model.schema.columns[at].key for at in sorted(held))]
+    return replace(given, fixed=fixed, bounds=bounds)
+
+
+def _common_choices(brief: Brief, lead: Subject, given: Constraints) -> dict[str, list[Any]]:
+    """The levels to choose from, for each free column that has rare ones."""
+    model, choices = lead.model, {}
+    settled = set(model.schema.positions([*given.fixed, *given.bounds], "constraints"))
+    for at, column in enumerate(model.schema.columns):
+        if at not in settled and not (named := brief.rare.may_name(column)).all():
+            present = np.isin(np.arange(len(named)), model.data[:, at])
+            choices[column.name] = [column.levels[at] for at in np.flatnonzero(named & present)]
+    return choices
 
 
 class Bar(NamedTuple):
@@ -46,12 +152,6 @@ class Waterfall(NamedTuple):
     end: Bar
 
 
-class _Recourse(NamedTuple):
-    goal: str
-    changes: Grid | None
-    notes: list[str]
-
-
 @dataclass(frozen=True)
 class Case:
     group: str
@@ -59,11 +159,10 @@ class Case:
     verdict: str
     waterfalls: list[Waterfall]
     reasons: tuple[str, ...]
-    recourse: _Recourse
-    neighbours: Grid
+    recourse: Recourse
 
 
-class _Told(NamedTuple):
+class _Account(NamedTuple):
     """One model's account of one row."""
 
     subject: Subject
@@ -76,27 +175,29 @@ def cases(brief: Brief, lead: Subject) -> list[Case]:
     searched = np.union1d(brief.sample(_ROWS_SEARCHED), np.array(brief.positions, int))
     table = brief.table.take(searched)
     labels, said = _predictions(lead, table)
-    rankings = _rankings(lead, labels, said, None if brief.y is None else brief.y[searched])
-    picks = _picks(np.searchsorted(searched, brief.positions), dict(rankings), brief.n_rows)
-    explained: dict[int, list[_Told]] = {at: [] for at, _ in picks}
+    chosen = np.searchsorted(searched, brief.positions if len(table) > 1 else [0])
+    y = brief.y[searched] if brief.y is not None and lead.predicts_y else None
+    rankings = _rankings(lead, table, labels, said, y)
+    picks = _picks(chosen, dict(rankings), brief.n_rows)
+    explained: dict[int, list[_Account]] = {at: [] for at, _ in picks}
     for label in dict.fromkeys(labels[at] for at in explained):
         alike = np.array([at for at in explained if labels[at] == label])
         for subject in brief.subjects:
-            for at, told in zip(
-                alike, _told(brief, subject, table.take(alike), label), strict=True
+            for at, account in zip(
+                alike, _accounts(brief, subject, table.take(alike), label), strict=True
             ):
-                explained[at].append(told)
+                explained[at].append(account)
+    finder = RecourseFinder(brief, lead, said)
     return [
-        _case(brief, lead, int(searched[at]), group, explained[at], said)
+        _case(brief, lead, int(searched[at]), group, explained[at], finder)
         for at, group in track(picks, "Explaining rows")
     ]
 
 
-def _told(brief: Brief, subject: Subject, rows: Table, label: Any) -> list[_Told]:
-    why = shapley(subject.about(label), rows, groups=brief.groups, random_state=brief.seed)
-    brief.made("Shapley values", subject, why)
+def _accounts(brief: Brief, subject: Subject, rows: Table, label: Any) -> list[_Account]:
+    why = brief.explain(subject, label, rows)
     predictions = subject.readable(label).predict(rows).tolist()
-    return [_Told(subject, label, why[at], plain) for at, plain in enumerate(predictions)]
+    return [_Account(subject, label, why[at], plain) for at, plain in enumerate(predictions)]
 
 
 def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
@@ -111,7 +212,7 @@ def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
 
 
 def _rankings(
-    lead: Subject, labels: list[Any], said: Floats, y: Array | None
+    lead: Subject, table: Table, labels: list[Any], said: Floats, y: Array | None
 ) -> Iterator[tuple[str, Array]]:
     rising = np.argsort(said, kind="stable")
     is_chance = lead.readable(labels[0]).units == "probability"
@@ -125,13 +226,23 @@ def _rankings(
         return
     yield "Highest predictions", rising[::-1]
     yield "Lowest predictions", rising
-    if is_chance and said.max() > 0.5 > said.min():
-        yield "Close calls", np.argsort(np.abs(said - 0.5), kind="stable")
+    margins = _margins(lead, table, said if is_chance else None)
+    if margins is not None and margins.max() > 0 > margins.min():
+        yield "Close calls", np.argsort(np.abs(margins), kind="stable")
     else:
         yield "Typical predictions", np.argsort(np.abs(said - np.median(said)), kind="stable")
     if y is not None and (is_chance or not lead.classes):
         actual = y == lead.p.label if lead.classes else y
         yield "Largest misses", np.argsort(-np.abs(said - actual), kind="stable")
+
+
+def _margins(lead: Subject, table: Table, chances: Floats | None) -> Floats | None:
+    """How far each row is from the model's own cut-off; None if it has none."""
+    if (cutoff := lead.model.cutoff()) is not None:
+        return (
+            lead.p.replace(units=cutoff.units, label=lead.classes[1]).predict(table) - cutoff.value
+        )
+    return None if chances is None or lead.classes else chances - 0.5
 
 
 def _picks(chosen: Array, rankings: dict[str, Array], count: int) -> list[tuple[int, str]]:
@@ -154,7 +265,12 @@ def checked_count(name: str, count: object) -> int:
 
 
 def _case(
-    brief: Brief, lead: Subject, at: int, group: str, accounts: list[_Told], said: Floats
+    brief: Brief,
+    lead: Subject,
+    at: int,
+    group: str,
+    accounts: list[_Account],
+    finder: RecourseFinder,
 ) -> Case:
     row = brief.table.take(slice(at, at + 1))
     _, label, why, prediction = accounts[brief.subjects.index(lead)]
@@ -162,29 +278,42 @@ def _case(
     name = f"Row {at if row.index is None else row.index[0]}"
     verdict = f"predicted {show_number(prediction)}"
     if readable.units == "probability":
-        verdict = f"{percent(prediction)} chance of {brief.event(label)}"
+        verdict = f"{percent(prediction, lead.cutoff_chance(label))} chance of {brief.event(label)}"
     elif lead.classes:
         verdict = f"a score of {show_number(prediction)} for {brief.event(label)}"
-    if brief.y is not None:
+    if len(lead.classes) == 2 and lead.cutoff_chance(label) != 0.5:
+        model, cells = lead.model.read(row)
+        verdict += f"; called {lead.classes[decided_classes(model, cells.values)[0]]}"
+    if brief.y is not None and lead.predicts_y:
         actual = brief.y[at]
         verdict += f"; actually {actual if lead.classes else show_number(float(actual))}"
     taken = [name for name in brief.protected or () if name in lead.p.features]
-    plain = replace(why, provenance=brief.plain(why.provenance))
-    told = reasons(plain, wording=brief.wording, protected=taken)
+    plain = replace(why, provenance=brief.plain(why.provenance), _typical=_quotable(brief, why))
+    worded = reasons(plain, wording=brief.wording, protected=taken)
     return Case(
         group,
         name,
         verdict,
         [_waterfall(brief, account) for account in accounts],
-        brief.made("Reasons", lead, told).sentences[0],
-        _recourse(brief, lead, row, label, prediction, said),
-        _neighbours(brief, lead, row, label, why, prediction),
+        brief.made("Reasons", lead, worded).sentences[0],
+        finder.recourse(row, label, prediction),
     )
 
 
-def _waterfall(brief: Brief, account: _Told) -> Waterfall:
+def _quotable(brief: Brief, why: Attribution) -> Floats | None:
+    """The typical cells, less any level that is common only as one customer's many rows."""
+    if why._typical is None:
+        return None
+    typical = why._typical.copy()
+    for at, column in enumerate(why._rows.schema.columns):
+        if column.is_categorical and not np.isnan(typical[at]):
+            typical[at] = typical[at] if brief.rare.may_name(column)[int(typical[at])] else np.nan
+    return typical
+
+
+def _waterfall(brief: Brief, account: _Account) -> Waterfall:
     subject, label, why, prediction = account
-    labels, values, errors = steps_of(
+    labels, values, errors = top_effects(
         why, 0, _STEPS, lambda name, text: f"{brief.friendly(name)} = {brief.cell(name, text)}"
     )
     levels = why.baseline[0] + np.concatenate([[0], np.cumsum(values)])
@@ -201,7 +330,9 @@ def _waterfall(brief: Brief, account: _Told) -> Waterfall:
     ]
     readable, end = subject.readable(label), "This row"
     if readable.units == "probability" != why.provenance.units:
-        end += f" ({percent(prediction)} chance)"
+        end += f" ({percent(prediction, subject.cutoff_chance(label))} chance)"
+    elif why.provenance.link is not None and readable.units == "prediction":
+        end += f" (predicted {show_number(prediction)})"
     quantity = brief.plain(why.provenance).quantity
     return Waterfall(
         f"{subject.title}, in {'predicted amounts' if quantity == 'prediction' else quantity}",
@@ -209,61 +340,3 @@ def _waterfall(brief: Brief, account: _Told) -> Waterfall:
         steps,
         Bar(end, show_number(why.prediction[0], 3), places[-1], 0, False),
     )
-
-
-def _recourse(
-    brief: Brief, lead: Subject, row: Table, label: Any, prediction: float, said: Floats
-) -> _Recourse:
-    p, goal, aim = lead.readable(label), None, "change the decision"
-    if not lead.classes:
-        # A regressor has no decision, so ask for a clear step towards the middle.
-        step = float(np.std(said)) / 2 or abs(prediction) / 10 or 1.0
-        falls = prediction > np.median(said)
-        edge = float(f"{prediction - step if falls else prediction + step:.4g}")
-        goal = (-np.inf, edge) if falls else (edge, np.inf)
-        aim = f"bring the prediction to {show_number(edge)} or {'less' if falls else 'more'}"
-    found = counterfactuals(
-        p, row, goal=goal, constraints=brief.constraints, n=1, random_state=brief.seed
-    )
-    brief.made(CHANGES, lead, found)
-    notes = [note.replace("Option 1", "The changed row") for note in found.provenance.notes]
-    if not len(found):
-        return _Recourse(f"No way was found to {aim}.", None, notes)
-    if len(lead.classes) > 2:
-        model, changed = lead.model.read(found._table)
-        aim += f" to {lead.classes[decided_classes(model, changed.values)[0]]}"
-    best = "The smallest change" if found.optimal[0] else "The smallest change found"
-    rows = [
-        [brief.friendly(name), brief.cell(name, before), brief.cell(name, after)]
-        for name, before, after in found.changes[0]
-    ]
-    assert found.prediction is not None
-    result = amount(float(found.prediction[0]), p)
-    what = "the score" if lead.classes else "the prediction"
-    if p.units == "probability":
-        what = f"the chance of {brief.event(label)}"
-    text = f"{best} that would {aim} ({what} becomes {result}):"
-    return _Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes)
-
-
-def _neighbours(
-    brief: Brief, lead: Subject, row: Table, label: Any, why: Attribution, prediction: float
-) -> Grid:
-    p = lead.readable(label)
-    near = brief.made("Similar cases", lead, similar(p, row, n=4))
-    others = np.arange(len(near))[int(near.scores[0] == 0) :][:3]  # a row may find itself
-    order = np.argsort(-np.abs(why.values[0]), kind="stable")
-    positions = [at for player in order for at in why._columns[player]][:_COLUMNS_COMPARED]
-    tables = [why._rows, near._table.take(others)]
-    rows = [
-        [brief.friendly(p.features[at])]
-        + [
-            brief.cell(p.features[at], table.schema.columns[at].show(cell))
-            for table in tables
-            for cell in table.values[:, at]
-        ]
-        for at in positions
-    ]
-    assert near.prediction is not None
-    rows.append(["Prediction", *(amount(one, p) for one in (prediction, *near.prediction[others]))])
-    return Grid(["Column", "This row", *("Nearest", "2nd", "3rd")[: len(others)]], rows)

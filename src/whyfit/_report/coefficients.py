@@ -4,11 +4,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from whyfit._checks import counted
-from whyfit._draw.svg import svgs
-from whyfit._linear.table_model import TableModel
+from whyfit._linear.table.model import TableModel
 from whyfit._report.blocks import Block, Grid, figures
 from whyfit._report.brief import Brief
+from whyfit._report.rare_levels import RARE
+from whyfit._report.svg import svgs
 from whyfit._table import show_number
 
 _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
@@ -19,7 +22,8 @@ def blocks(brief: Brief) -> list[Block]:
     if not models:
         return []
     model = models[0]
-    terms = model.summary().to_dict("records")
+    hidden, every = _rare_levels(brief, model), model.summary().to_dict("records")
+    terms = [term for term in every if (term["column"], term["level"]) not in hidden]
     text = (
         f"The penalty kept {model.n_nonzero_:,} of {counted(model.n_features_in_, 'column')}; "
         "the strongest terms come first. "
@@ -33,6 +37,8 @@ def blocks(brief: Brief) -> list[Block]:
         text += f" An odds ratio above 1 makes {brief.event(classes[1])} more likely."
     elif classes:
         text += " An effect above 0 favours its class."
+    if len(terms) < len(every):
+        text += " Levels that only a few customers have are not listed."
     leading = _leading(terms)
     found = [Block("", text, _grid(brief, leading))]
     if len(leading) < len(terms):
@@ -47,9 +53,20 @@ def blocks(brief: Brief) -> list[Block]:
         "A larger penalty (alpha) gives a simpler model. The marked one was chosen by its error on "
         "parts of the training rows that were set aside in turn."
     )
-    shown = model._worded(brief.friendly, brief.cell)
+    shown = model._worded(
+        brief.friendly, lambda *level: RARE if level in hidden else brief.cell(*level)
+    )
     plots = svgs([shown.plot_cv, shown.plot_path])
     return [*found, Block("How the penalty was chosen", text, figures=figures(captions, plots))]
+
+
+def _rare_levels(brief: Brief, model: TableModel) -> set[tuple[str, str]]:
+    """Each is a column's name and a level's text."""
+    return {
+        (column.name, column.show(at))
+        for column in model._fitted().schema.columns
+        for at in np.flatnonzero(~brief.rare.may_name(column)).tolist()
+    }
 
 
 def _leading(terms: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -4,18 +4,20 @@ from dataclasses import replace
 
 import jinja2
 
+from whyfit._audit.audit import protected_columns, run_checks
+from whyfit._audit.protected import RealRows, read_truth
+from whyfit._audit.result import Audit
 from whyfit._checks import Notes, counted
-from whyfit._removal.players import players_of
-from whyfit._removal.record import provenance_of
+from whyfit._masking.players import players_of
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import bind
+from whyfit._reasons.wording import Wording
+from whyfit._records.provenance import Provenance
 from whyfit._report import coefficients, performance, reliance, shapes
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
 from whyfit._report.cases import CHANGES, cases
-from whyfit._results.audit import Audit
-from whyfit._results.provenance import Provenance
-from whyfit._results.report import Report
-from whyfit._review.audit import audit
-from whyfit._review.wording import Wording
+from whyfit._report.result import Report
 from whyfit._version import __version__
 
 _NOTES_PER_FIGURE = 3
@@ -47,8 +49,8 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         "cases": cases(brief, lead.subject),
     }
     checked = _audit(brief, lead, labels[0])
-    summary = (*scored.sentences, reliance.sentence(brief, lead), _audit_sentence(checked, brief))
-    remarks = _remarks(brief)
+    summary = (*scored.sentences, reliance.sentence(brief, lead), _audit_sentence(checked))
+    remarks = brief.discreet(_remarks(brief))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("whyfit._report"),
         autoescape=True,
@@ -60,7 +62,7 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         title=title,
         introduction=introduction,
         summary=summary,
-        data_notes=list(brief.notes),
+        data_notes=brief.discreet(brief.notes),
         lead=lead.subject.name,
         has_classes=bool(lead.subject.classes),
         is_constrained=brief.constraints is not None,
@@ -70,6 +72,9 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         audited=f", for {brief.event(labels[0])} only" * (len(lead.subject.classes) > 2),
         topics=_CHECK_TOPICS,
         has_protected=bool(brief.protected),
+        removal=lead.overall.provenance.removal,
+        link=lead.overall.provenance.link,
+        made_up=brief.made_up,
         methods=_methods(brief),
         remarks=remarks,
         seed=brief.seed,
@@ -77,14 +82,16 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         **content,
     )
     made = [one for records in brief.methods.values() for one in records]
+    own = lead.overall.provenance
     provenance = replace(
-        lead.overall.provenance,
+        own,
         algorithm="report",
         exact=False,
         evaluations=sum(one.evaluations for one in made),
-        notes=tuple(Notes([*brief.notes, *(note for one in made for note in one.notes)])),
+        notes=tuple(brief.discreet([*brief.notes, *(note for one in made for note in one.notes)])),
     )
-    return Report(title, summary, html, lead.overall, provenance)
+    overall = replace(lead.overall, provenance=replace(own, notes=tuple(brief.discreet(own.notes))))
+    return Report(title, summary, html, overall, provenance)
 
 
 def _check_wording(brief: Brief) -> None:
@@ -95,32 +102,32 @@ def _check_wording(brief: Brief) -> None:
 
 
 def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:
-    rows = brief.sample(_ROWS_AUDITED)
-    checked = audit(
-        lead.subject.about(label),
-        brief.table.take(rows),
-        None if brief.y is None else brief.y[rows],
-        protected=brief.protected,
-        groups=brief.groups,
-        random_state=brief.seed,
-    )
+    chosen, p = brief.sample(_ROWS_AUDITED), lead.subject.about(label)
+    given = brief.table.take(chosen)
+    model, table = bind(p).read(given)
+    truth = None
+    if brief.y is not None and lead.subject.predicts_y:
+        truth = read_truth(model, brief.y[chosen])
+    watched = protected_columns(given, table, brief.protected)
+    rows = RealRows(table.values, brief.customers[chosen], truth, watched)
+    checked = run_checks(p, model, rows, brief.groups, brief.seed, brief.made_up)
     return brief.made("Audit", lead.subject, checked)
 
 
-def _audit_sentence(checked: Audit, brief: Brief) -> str:
-    """A check of protected columns that had none to examine is not counted as a pass."""
-    statuses = {
-        n: c.status for n, c in checked.checks.items() if n != "protected" or brief.protected
-    }
-
+def _audit_sentence(checked: Audit) -> str:
     def having(status: str) -> list[str]:
-        return [_CHECK_TOPICS[name] for name in statuses if statuses[name] == status]
+        return [_CHECK_TOPICS[n] for n, check in checked.checks.items() if check.status == status]
 
-    text = f"The audit passed {len(having('pass'))} of {counted(len(statuses), 'check')}."
+    ran = len(checked.checks) - len(having("skip"))
+    if not ran:
+        return "The audit had too little to examine, so it ran no check."
+    text = f"The audit passed {len(having('pass'))} of {counted(ran, 'check')}."
     if having("fail"):
         text += f" It failed on {in_words(having('fail'))}."
     if having("warn"):
         text += f" It warns about {in_words(having('warn'))}."
+    if left := len(having("skip")):
+        text += f" It skipped {left} more, with too little to examine."
     return text
 
 
@@ -139,5 +146,6 @@ def _remarks(brief: Brief) -> list[str]:
     for (figure, model), records in brief.methods.items():
         notes = Notes(note for one in records for note in one.notes if figure != CHANGES)
         for note in list(notes)[:_NOTES_PER_FIGURE]:
+            note = note.replace("with the same cv_groups label", "of one customer")
             remarks.setdefault(note, f"{figure} ({model}): {note}")
     return list(remarks.values())

@@ -1,24 +1,86 @@
-"""How well each model predicts, beside a guess that uses no column."""
+"""How well each model predicts beside a constant guess, and whether a gap is more than chance."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted
 from whyfit._confidence import Z_95
-from whyfit._draw import agreement
-from whyfit._draw.svg import svgs
-from whyfit._model.decisions import decided_classes
-from whyfit._removal.losses import Score, class_positions, read_loss
+from whyfit._estimates import standard_error
+from whyfit._losses.losses import Loss, Score, class_positions, read_loss
+from whyfit._predictor.decisions import decided_classes
+from whyfit._report import plot
 from whyfit._report.blocks import Block, Grid, figures
 from whyfit._report.brief import Brief, Subject, percent
-from whyfit._table import show_number
+from whyfit._report.svg import svgs
+from whyfit._table import Table, show_number
 
+FEWEST_CUSTOMERS = 10  # with fewer, a margin of error is itself a guess
 _CLASSES_TABULATED = 8
 _FEW_ROWS = 100
 _GUESS = "Best constant guess"
+
+
+class Measured(NamedTuple):
+    words: str
+    own: Score
+    guess: Score
+
+
+def scores_of(subject: Subject, table: Table, y: Array) -> dict[str, Measured]:
+    """By the loss's name. The first is the one that suits the model; the rest are for reading."""
+    model, rows = subject.model.read(table)
+    if len(subject.classes) > 2:
+        model = replace(model, label=None)  # it is judged on all its classes
+    usual = read_loss(model, None, y)
+    names = ["mse", "mae"] * (usual.name in ("mse", "deviance"))
+    if subject.classes:
+        has_chances = model.adapter.probability is not None
+        names = ["auc"] * (has_chances and len(np.unique(y)) > 1) + ["error"]
+    # Two models' deviances or pinball losses compare only if they are of the same kind.
+    losses = {usual.words if usual.name in ("deviance", "pinball") else str(usual.name): usual}
+    losses |= {name: read_loss(model, name, y) for name in names if name != usual.name}
+    return {name: _measured(loss, rows.values) for name, loss in losses.items()}
+
+
+def _measured(loss: Loss, values: Floats) -> Measured:
+    guess = np.tile(_best_constant(loss), (len(values), 1))
+    return Measured(loss.words, loss.score(loss.outputs.of(values)), loss.score(guess))
+
+
+def _best_constant(loss: Loss) -> Floats:
+    """The best answer that uses no column, in the form that the loss takes."""
+    target = np.asarray(loss.target, np.float64)
+    if loss.outputs.kind == "probabilities":
+        return np.asarray(target.mean(axis=0))
+    if loss.outputs.kind == "decision":
+        return np.array([np.bincount(loss.target).argmax()], np.float64)
+    if loss.name in ("mae", "pinball", "error"):
+        return np.quantile(target, [loss.quantile or 0.5], method="inverted_cdf")
+    mean: Floats = target.mean(keepdims=True)
+    if loss.outputs.model.units == "log_odds":
+        mean = special.logit(mean.clip(1e-15, 1 - 1e-15))
+    return mean
+
+
+def margin(influence: Floats | None, customers: Ints) -> float:
+    """Half the 95% interval of a mean over rows, of which each customer's may go together."""
+    assert influence is not None  # every named loss gives one
+    error = float(standard_error(influence, customers))
+    return np.inf if np.isnan(error) else Z_95 * error
+
+
+def _compare(one: Score, other: Score, customers: Ints) -> int:
+    """1 if the first is clearly better on the same rows, -1 if it is clearly worse, else 0."""
+    assert one.influence is not None and other.influence is not None
+    gap = other.value - one.value
+    rounding = 1e-9 * max(abs(one.value), abs(other.value))
+    clear = abs(gap) > margin(other.influence - one.influence, customers) + rounding
+    return int(np.sign(gap)) if clear and len(np.unique(customers)) >= FEWEST_CUSTOMERS else 0
 
 
 class Performance(NamedTuple):
@@ -29,30 +91,7 @@ class Performance(NamedTuple):
 
 class _Scored(NamedTuple):
     subject: Subject
-    scores: dict[str, Score]
-
-
-def _margin(influence: Floats | None) -> float:
-    assert influence is not None  # every named loss gives one
-    return float(Z_95 * np.sqrt(np.sum(influence**2)) / max(1, len(influence) - 1))
-
-
-def _scored(subject: Subject, brief: Brief, y: Array) -> _Scored:
-    model, table = subject.model.read(brief.table)
-    names = ["mse", "mae"]
-    if model.adapter.classes:
-        names = ["log_loss"] * (model.adapter.probability is not None)
-        names += ["auc"] * (len(np.unique(y)) > 1 and bool(names)) + ["error"]
-    losses = {name: read_loss(model, name, y) for name in names}
-    scores = {name: loss.score(loss.outputs.of(table.values)) for name, loss in losses.items()}
-    return _Scored(subject, scores)
-
-
-def _guess(y: Array, has_classes: bool) -> dict[str, float]:
-    if not has_classes:
-        return {"mse": float(np.var(y)), "mae": float(np.abs(y - np.median(y)).mean())}
-    shares = np.unique(y, return_counts=True)[1] / len(y)
-    return {"log_loss": float(-shares @ np.log(shares)), "auc": 0.5, "error": 1 - shares.max()}
+    scores: dict[str, Measured]
 
 
 _HEADINGS = {
@@ -61,105 +100,200 @@ _HEADINGS = {
     "log_loss": "Log loss (lower is better)",
     "auc": "AUC (0.5 is chance, 1 is perfect)",
     "error": "Right decisions",
+    "concordance": "Concordance (0.5 is chance, 1 is perfect)",
 }
 
 
-def _cell(name: str, value: float, margin: float | None = None) -> str:
-    if name == "mse":
-        value, margin = np.sqrt(value), margin and margin / (2 * np.sqrt(value))
-    show = "{:.1%}".format if name == "error" else partial(show_number, digits=3)
-    text = show(1 - value if name in ("auc", "error") else value)
-    if not margin:
-        return text
-    return f"{text} ± {show(margin) if name == 'error' else show_number(margin, 2)}"
+_NAMES = {
+    "mse": "root mean squared error",
+    "mae": "average miss",
+    "error": "share of right decisions",
+    "auc": "AUC",
+    "concordance": "concordance",
+}
 
 
-def measure(brief: Brief) -> Performance:
-    y = brief.y
-    if y is None:
-        text = "No true outcomes were given, so this page cannot say whether the model is right."
-        return Performance(brief.subjects[0], [text], [])
-    scored = [_scored(subject, brief, y) for subject in brief.subjects]
-    names = [name for name in scored[0].scores if all(name in one.scores for one in scored)]
-    guess = _guess(y, bool(brief.subjects[0].classes))
-    rows = [
-        [one.subject.title]
-        + [_cell(n, one.scores[n].value, _margin(one.scores[n].influence)) for n in names]
-        for one in scored
-    ]
-    rows.append([_GUESS, *(_cell(name, guess[name]) for name in names)])
-    grid = Grid(["Model", *(_HEADINGS[name] for name in names)], rows)
-    ranked = sorted(scored, key=lambda one: one.scores[names[0]].value)
-    sentences = _verdict(ranked[0], guess, names[0], brief)
-    if len(ranked) > 1:
-        sentences.append(_comparison(ranked[0], ranked[1], names[0]))
-    if len(y) < _FEW_ROWS:
-        sentences.append(f"With only {counted(len(y), 'row')} to test on, these figures are rough.")
-    text = f"Measured on {counted(len(y), 'row')}. The ± figures are 95% margins of error."
-    if len(ranked) > 1:
-        text += " The summary compares the two models row by row, which gives a narrower margin."
-    return Performance(
-        ranked[0].subject, sentences, [Block("", text, grid), _detail(scored, ranked[0], brief, y)]
+def _figure(name: str, value: float, digits: int = 3) -> str:
+    """A loss as people quote it."""
+    if name == "error":
+        return f"{1 - value:.{digits - 2}%}"
+    if name in ("auc", "concordance"):
+        return show_number(1 - value, digits)
+    return show_number(np.sqrt(value) if name == "mse" else value, digits)
+
+
+def _cell(name: str, value: float, error: float) -> str:
+    if not 0 < error < np.inf:
+        return _figure(name, value)
+    error = error / (2 * np.sqrt(value)) if name == "mse" else error
+    return (
+        f"{_figure(name, value)} ± {f'{error:.1%}' if name == 'error' else show_number(error, 2)}"
     )
 
 
-def _verdict(lead: _Scored, guess: dict[str, float], main: str, brief: Brief) -> list[str]:
-    scores, opening = lead.scores, f"On {counted(len(brief.table), 'row')}, the {lead.subject.name}"
-    if "mae" in scores:
+def _apart(name: str, one: float, other: float) -> tuple[str, str]:
+    """Two losses, with the digits that it takes to tell them apart."""
+    pairs = [(_figure(name, one, digits), _figure(name, other, digits)) for digits in range(3, 7)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
+
+
+def _against(name: str, words: str, one: float, other: float) -> str:
+    return "its {} is {} against {}".format(_NAMES.get(name, words), *_apart(name, one, other))
+
+
+def measure(brief: Brief) -> Performance:
+    y, customers = brief.y, brief.customers
+    if y is None:
+        text = "No true outcomes were given, so this page cannot say whether the model is right."
+        return Performance(brief.subjects[0], [text], [])
+    if not all(subject.can_be_scored for subject in brief.subjects):
         text = (
-            f"{opening} misses {brief.event(None)} by {show_number(scores['mae'].value, 3)} on "
-            f"average. Always guessing the median would miss by {show_number(guess['mae'], 3)}."
+            "The model ranks rows within queries, which this page does not know; it is not scored."
         )
-    else:
+        return Performance(brief.subjects[0], [text], [])
+    scored = [_Scored(subject, scores_of(subject, brief.table, y)) for subject in brief.subjects]
+    names = [name for name in scored[0].scores if all(name in one.scores for one in scored)]
+    if not names:
+        raise ValueError(
+            "The model and the challenger predict different things, and no loss suits both. "
+            "Make a report for each."
+        )
+    ranked = sorted(scored, key=lambda one: one.scores[names[0]].own.value)
+    count, people = counted(len(y), "row"), len(np.unique(customers))
+    count += f" of {counted(people, 'customer')}" * (people < len(y))
+    sentences = [f"On {count}, the {_verdict(ranked[0], brief)}"]
+    text = f"Measured on {count}. The ± figures are 95% margins of error"
+    text += ", which count customers, not rows" * (people < len(y))
+    text += ". The summary makes its comparisons row by row, which gives narrower margins."
+    if len(ranked) > 1:
+        sentences.append(_comparison(ranked[0], ranked[1], names[0], brief))
+    if people < _FEW_ROWS:
+        few = counted(people, "row" if people == len(y) else "customer")
+        sentences.append(f"With only {few} to test on, these figures are rough.")
+    blocks = [Block("", text + _decisions(brief), _grid(scored, names, brief))]
+    if all(one.subject.predicts_y for one in scored):
+        blocks.append(_detail(scored, ranked[0], brief, y))
+    return Performance(ranked[0].subject, sentences, blocks)
+
+
+def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
+    rows = []
+    for one in scored:
+        own = [(name, one.scores[name].own) for name in names]
+        cells = [
+            _cell(n, score.value, margin(score.influence, brief.customers)) for n, score in own
+        ]
+        rows.append([one.subject.title, *cells])
+    rows.append([_GUESS, *(_figure(name, scored[0].scores[name].guess.value) for name in names)])
+    headings = [_HEADINGS.get(n, f"{n[0].upper()}{n[1:]} (lower is better)") for n in names]
+    return Grid(["Model", *headings], rows)
+
+
+def _decisions(brief: Brief) -> str:
+    text = ""
+    for one in brief.subjects:
+        if (cutoff := one.model.cutoff()) is not None and one.cutoff_chance(one.classes[1]) != 0.5:
+            point = f"its raw score is above {show_number(cutoff.value)}"
+            if cutoff.units == "probability":
+                point = f"the chance is above {100 * cutoff.value:.4g}%"
+            text += f" The {one.name} decides for {brief.event(one.classes[1])} where {point}."
+    return text
+
+
+def _verdict(best: _Scored, brief: Brief) -> str:
+    """The figures that people know, and then the test on the loss that suits the model."""
+    scores, main = best.scores, next(iter(best.scores))
+    words, own, guess = scores[main]
+    leads = {name: _compare(one.own, one.guess, brief.customers) for name, one in scores.items()}
+    figures = _against(main, words, own.value, guess.value)
+    opening = _familiar_figures(best, main, leads[main], brief)
+    if len(np.unique(brief.customers)) < FEWEST_CUSTOMERS:
+        return f"{opening} That is too little to tell whether it is better than guessing."
+    if leads[main] > 0:
+        if "error" in scores and scores["error"].own.value >= scores["error"].guess.value:
+            return (
+                f"{opening} So its decisions are right no more often than that guess, but the "
+                f"chances that it gives are clearly better: {figures}."
+            )
+        if "error" in scores and leads["error"] < 1:
+            return (
+                f"{opening} The chances that it gives are clearly better than guessing: {figures}."
+            )
+        return f"{opening} It is clearly better than guessing: {figures}."
+    gap = "clearly worse than" if leads[main] else "within the margin of error of"
+    if other := next((name for name in leads if leads[name] > 0), None):
+        name = _NAMES.get(other, scores[other].words)
+        what = "chances" if best.subject.classes else "amounts"
+        return (
+            f"{opening} Its {name} is clearly better than guessing, but the {what} that it gives "
+            f"are {gap} a constant guess ({figures}), so do not take them at face value."
+        )
+    return (
+        f"{opening} That is not clearly better than guessing ({figures}, "
+        f"{'which is clearly worse' if leads[main] else 'a gap that chance could explain'}), "
+        "so treat what follows with caution."
+    )
+
+
+def _familiar_figures(best: _Scored, main: str, verdict: int, brief: Brief) -> str:
+    scores, name = best.scores, best.subject.name
+    if "error" in scores:
+        wrong = scores["error"].own.value, scores["error"].guess.value
+        own, guess = (percent(1 - share) for share in wrong)
+        if own == guess:
+            own, guess = _apart("error", *wrong)
         text = (
-            f"{opening} picks the right class {percent(1 - scores['error'].value)} of the time. "
-            f"Always guessing the commonest class would be right {percent(1 - guess['error'])} of "
-            "the time."
+            f"{name} picks the right class {own} of the time. "
+            f"Always guessing the commonest class would be right {guess} of the time."
         )
-        if "auc" in scores and len(lead.subject.classes) == 2:
+        if "auc" in scores and len(best.subject.classes) == 2:
             text += (
                 " Given one row of each class, it tells which is which "
-                f"{percent(1 - scores['auc'].value)} of the time (50% is chance)."
+                f"{percent(1 - scores['auc'].own.value)} of the time (50% is chance)."
             )
-    judged = "auc" if "auc" in scores else main
-    if scores[judged].value + _margin(scores[judged].influence) < guess[judged]:
-        return [text]
-    return [text, "That is not clearly better than guessing, so treat what follows with caution."]
+        return text
+    # The average miss rewards the median, so for rare counts it can rank a guess above the truth.
+    if "mae" in scores and (verdict < 1 or scores["mae"].own.value < scores["mae"].guess.value):
+        own, guess = _apart("mae", scores["mae"].own.value, scores["mae"].guess.value)
+        return (
+            f"{name} misses {brief.event(None)} by {own} on average. "
+            f"Always guessing the median would miss by {guess}."
+        )
+    return f"{name} was compared with a guess that uses no column."
 
 
-def _comparison(lead: _Scored, other: _Scored, main: str) -> str:
-    best, second, name = lead.scores[main], other.scores[main], other.subject.name
-    measure = {"mse": "squared error", "log_loss": "log loss", "error": "error rate"}[main]
-    assert best.influence is not None and second.influence is not None
-    if second.value - best.value > _margin(second.influence - best.influence):
-        return f"Its {measure} is better than the {name}'s, by more than the margin of error."
-    return f"The {name} does about as well: the gap in {measure} is within the margin of error."
+def _comparison(best: _Scored, other: _Scored, main: str, brief: Brief) -> str:
+    (words, own, _), second, name = best.scores[main], other.scores[main].own, other.subject.name
+    figures = _against(main, words, own.value, second.value)
+    if _compare(own, second, brief.customers) > 0:
+        return f"It is better than the {name} by more than the margin of error: {figures}."
+    if len(np.unique(brief.customers)) < FEWEST_CUSTOMERS:
+        return f"It is too little to tell it from the {name}, too."
+    return f"It is not clearly better than the {name}: {figures}, a gap that chance could explain."
 
 
-def _detail(scored: list[_Scored], lead: _Scored, brief: Brief, y: Array) -> Block:
-    classes = lead.subject.classes
+def _detail(scored: list[_Scored], best: _Scored, brief: Brief, y: Array) -> Block:
+    classes = best.subject.classes
     if len(classes) > 2 or (classes and any("log_loss" not in one.scores for one in scored)):
-        return _confusions(lead, brief, y)
+        return _confusions(best, brief, y)
     shown, plots = brief.sample(len(y) if classes else 3000), []
     for one in scored:
         said = one.subject.readable().predict(brief.table.take(shown))
         if classes:
             label = one.subject.p.label
             happened = (y[shown] == label).astype(float)
-            plots.append(partial(agreement.calibration, said, happened, event=brief.event(label)))
+            plots.append(partial(plot.calibration, said, happened, event=brief.event(label)))
         else:
             actual = y[shown].astype(float)
-            plots.append(
-                partial(agreement.predicted_and_actual, said, actual, target=brief.event(None))
-            )
+            plots.append(partial(plot.predicted_and_actual, said, actual, target=brief.event(None)))
     unit = "a band of rows with a similar prediction" if classes else "a row"
     text = f"Each dot is {unit}. Dots on the dashed line are predicted well."
     names = [one.subject.title for one in scored]
     return Block("Predicted and actual", text, figures=figures(names, svgs(plots, same_scale="xy")))
 
 
-def _confusions(lead: _Scored, brief: Brief, y: Array) -> Block:
-    model, table = lead.subject.model.read(brief.table)
+def _confusions(best: _Scored, brief: Brief, y: Array) -> Block:
+    model, table = best.subject.model.read(brief.table)
     classes = model.adapter.classes
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (class_positions(model, y), decided_classes(model, table.values)), 1)
@@ -167,5 +301,5 @@ def _confusions(lead: _Scored, brief: Brief, y: Array) -> Block:
     header = ["Actual class", *(f"called {classes[at]}" for at in shown)]
     rows = [[str(classes[at]), *(f"{count:,}" for count in counts[at, shown])] for at in shown]
     cut = f" These are the {len(shown)} commonest classes." * (len(shown) < len(classes))
-    text = f"How many rows of each class the {lead.subject.name} put in each class.{cut}"
+    text = f"How many rows of each class the {best.subject.name} put in each class.{cut}"
     return Block("Predicted and actual", text, Grid(header, rows))

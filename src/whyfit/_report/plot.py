@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._confidence import Z_95
-from whyfit._draw import style
+from whyfit._estimates import wilson_interval
+from whyfit._plots import style
 
 
 def _diagonal(ax: Any, low: Any, high: Any, x: str, y: str) -> Any:
@@ -30,10 +30,9 @@ def calibration(chance: Floats, happened: Floats, *, event: str, ax: Any = None)
     bands = np.array_split(np.argsort(chance), int(np.clip(len(chance) // 15, 1, 10)))
     count = np.array([len(band) for band in bands])
     said, seen = (np.array([side[band].mean() for band in bands]) for side in (chance, happened))
-    middle = (seen * count + Z_95**2 / 2) / (count + Z_95**2)
-    half = Z_95 * np.sqrt(seen * (1 - seen) * count + Z_95**2 / 4) / (count + Z_95**2)
-    top = max(said.max(), (middle + half).max())
+    low, high = wilson_interval(seen * count, count)
+    top = max(said.max(), high.max())
     ax = _diagonal(ax, 0, top, f"predicted chance of {event}", "share that really were")
-    ax.vlines(said, middle - half, middle + half, color=style.MAIN, linewidth=1)
+    ax.vlines(said, low, high, color=style.MAIN, linewidth=1)
     ax.plot(said, seen, "o", color=style.MAIN, markersize=5)
     return ax

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._attribution.shapley import shapley
 from whyfit._checks import counted
-from whyfit._draw.bars import bars
-from whyfit._draw.svg import svgs
 from whyfit._importance.permutation import permutation_importance
-from whyfit._model.predictor import bind
+from whyfit._plots.bars import bars
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.routing import choose_route
 from whyfit._report.blocks import Block, figures
 from whyfit._report.brief import Brief, Subject, in_words
+from whyfit._report.svg import svgs
 from whyfit._results.attribution import Attribution
 from whyfit._results.importance import Importance
 
 _ROWS_IF_READABLE, _ROWS_IF_BLACK_BOX = 600, 60
 _ROWS_SHUFFLED = 2000
+_FEW_ROWS = 20
 _CLASSES_EXPLAINED = 6
 _FEATURES_SHOWN = 10
 ROUNDING = 1e-9
@@ -57,18 +58,12 @@ def labels_to_explain(brief: Brief, lead: Subject) -> list[Any]:
     return [p.labels[at] for at in np.sort(np.argsort(-usual)[:_CLASSES_EXPLAINED])]
 
 
-def is_readable(subject: Subject, label: Any) -> bool:
-    model = bind(subject.about(label))
-    structure = model.linear(model.data[:64]) or model.trees(model.data[:64])
-    return structure is not None and structure.link.is_identity
-
-
 def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
-    count = _ROWS_IF_READABLE if is_readable(subject, labels[0]) else _ROWS_IF_BLACK_BOX
-    rows, by_label = brief.table.take(brief.sample(count)), {}
-    for label in labels:
-        why = shapley(subject.about(label), rows, groups=brief.groups, random_state=brief.seed)
-        by_label[label] = brief.made("Shapley values", subject, why)
+    model = bind(subject.about(labels[0]))
+    readable = choose_route(model, model.data[:64], additive=True).structure
+    count = _ROWS_IF_READABLE if readable else _ROWS_IF_BLACK_BOX
+    rows = brief.table.take(brief.sample(count))
+    by_label = {label: brief.explain(subject, label, rows) for label in labels}
     each = [why.importance() for why in by_label.values()]
     overall = each[0]
     if len(each) > 1:
@@ -86,11 +81,15 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
 
 def sentence(brief: Brief, lead: Reliance) -> str:
     sizes = lead.overall.values
+    name, rows = lead.subject.name, len(brief.table)
+    where = "On this row" if rows == 1 else f"On these {rows:,} rows"
+    if not sizes.any() and min(rows, len(lead.subject.model.data)) < _FEW_ROWS:
+        return f"{where}, no column moves the prediction, but that is too little to judge by."
     if not sizes.any():
-        return f"The {lead.subject.name} uses no column: it gives every row the same prediction."
+        return f"The {name} uses no column: it gives every row here the same prediction."
     top = [at for at in np.argsort(-sizes, kind="stable")[:3] if sizes[at] > 0]
     names = in_words([brief.friendly(lead.overall.features[at]) for at in top])
-    text = f"The {lead.subject.name} relies most on {names}."
+    text = f"{'The' if rows >= _FEW_ROWS else where + ', the'} {name} relies most on {names}."
     if len(top) < np.count_nonzero(sizes):
         share = sizes[top].sum() / sizes.sum()
         text += (
@@ -127,32 +126,37 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
         heading = "In which direction" + ("" if label is None else f": {brief.event(label)}")
         swarms = figures(names, svgs(plots))
         found.append(Block(heading, text, figures=swarms, folded=at > 0))
-    if brief.y is not None and len(brief.table) > 1:  # one row cannot be shuffled
+    scorable = brief.y is not None and all(one.can_be_scored for one in brief.subjects)
+    if scorable and len(np.unique(brief.customers)) > 1:  # one customer's rows cannot be shuffled
         found.append(_shuffled(brief, studies))
     return found
 
 
 def _shuffled(brief: Brief, studies: list[Reliance]) -> Block:
     assert brief.y is not None
-    plots = []
+    plots, measures = [], set()
+    is_grouped = len(np.unique(brief.customers)) < len(brief.customers)
     for one in studies:
         rows = brief.sample(_ROWS_SHUFFLED)
         importance = permutation_importance(
             one.subject.p,
             brief.table.take(rows),
             brief.y[rows],
-            loss=None if one.subject.classes else "mae",
+            cv_groups=brief.customers[rows] if is_grouped else None,
             groups=brief.groups,
             # Many rows average out a shuffle's luck as repeats do.
             n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows), 2, 5)),
             random_state=brief.seed,
         )
         brief.made("Shuffling", one.subject, importance)
-        axis = importance.measure.replace("mean absolute error", "average miss")
-        plots.append(_top_bars(brief, importance, axis.removesuffix(" when shuffled")))
+        measures.add(importance.measure)
+        plots.append(
+            _top_bars(brief, importance, importance.measure.removesuffix(" when shuffled"))
+        )
+    drawn = svgs(plots, same_scale="x" if len(measures) == 1 else "")
     return Block(
         "Which of them help",
         "How much worse the predictions get when a column is shuffled. Where the line crosses "
         "zero, it may not help at all. Columns that carry the same information hide each other.",
-        figures=figures([one.subject.title for one in studies], svgs(plots, same_scale="x")),
+        figures=figures([one.subject.title for one in studies], drawn),
     )

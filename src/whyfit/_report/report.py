@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from whyfit._audit.audit import protected_columns
 from whyfit._checks import counted, listing, seed
-from whyfit._importance.overlap import are_reference_rows
-from whyfit._model.predictor import Predictor, bind
-from whyfit._model.units import model_name
-from whyfit._model.wrappers import unwrap
+from whyfit._estimates import labels_of, repeats_in
+from whyfit._importance.permutation import are_reference_rows
+from whyfit._predictor.adapter import model_name
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.wrappers import unwrap
+from whyfit._records.result import row_positions
 from whyfit._report import page
-from whyfit._report.brief import Brief, Subject, with_columns
+from whyfit._report.brief import Brief, Subject, rare_levels, with_columns
 from whyfit._report.cases import checked_count
-from whyfit._results.report import Report
-from whyfit._results.rows import row_positions
-from whyfit._review.audit import protected_columns
+from whyfit._report.result import Report
 from whyfit._table import read_vector, warn_if_reordered
 
 
@@ -39,7 +40,8 @@ def report(
     seconds for trees and linear models, and for others several million model calls.
 
     Performance misleads if the model was trained on `X`, so pass held-out rows. The page holds
-    cells from `X` and from the predictor's data: share it as you would those.
+    the cells of the rows that it explains. It shows no other record, and names no level that is
+    rare enough to point at a person.
 
     Parameters
     ----------
@@ -51,7 +53,8 @@ def report(
         How many rows the picker offers, and the positions in `X` of any that it must offer. The
         rest are the most extreme, typical and wrong.
     groups, wording, protected, constraints
-        As in `shapley`, `reasons`, `audit` and `counterfactuals`.
+        As in `shapley`, `reasons`, `audit` and `counterfactuals`. No change that the page offers
+        touches a protected column, or a column that is made from one.
 
     Examples
     --------
@@ -75,11 +78,17 @@ def report(
     count = max(checked_count("n_rows", n_rows), checked_count("positions", len(chosen) or 1))
     warn_if_reordered(table.index, model.notes, y=y)
     watched = protected_columns(X, table, protected)
+    table, repeats = (
+        table if watched is None else with_columns(table, watched),
+        repeats_in(X, table),
+    )
     brief = Brief(
         subjects,
-        table if watched is None else with_columns(table, watched),
+        table,
         None if y is None else read_vector(y, len(table)),
         str(name) if name else None,
+        labels_of(repeats, len(table)),
+        rare_levels(subjects, table, repeats),
         groups,
         wording,
         None if watched is None else list(watched.schema.names),
@@ -87,7 +96,7 @@ def report(
         count,
         chosen,
         seed(random_state),
-        model.notes,
+        notes=model.notes,
     )
     introduction = (
         f"The model ({model_name(unwrap(p.model).final)}) takes "

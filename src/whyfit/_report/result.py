@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from whyfit._files import PathLike, write_text
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Texts,
+    record,
+)
+from whyfit._records.result import Result
 from whyfit._results.importance import Importance
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Result):
     """One offline HTML page about a model.
@@ -58,3 +60,14 @@ class Report(Result):
             f'<iframe title="{html.escape(self.title)}" sandbox="allow-scripts" '
             f'style="width:100%;height:640px;border:0" srcdoc="{html.escape(self.html)}"></iframe>'
         )
+
+
+record(
+    Report,
+    "Report",
+    title=str,
+    summary=Texts,
+    html=str,
+    importance=Importance,
+    provenance=Provenance,
+)

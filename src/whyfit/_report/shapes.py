@@ -1,19 +1,23 @@
 """How the prediction changes with the leading columns, alone and in pairs."""
 
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
-from whyfit._draw.svg import svgs
+from whyfit._arrays import Ints
 from whyfit._effects.h_statistic import h_statistic
 from whyfit._effects.partial_dependence import partial_dependence
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.routing import choose_route
 from whyfit._report.blocks import Block, Grid, figures
-from whyfit._report.brief import Brief
+from whyfit._report.brief import MORE_ROWS, Brief, Subject
 from whyfit._report.reliance import Reliance
-from whyfit._table import show_number
+from whyfit._report.svg import svgs
+from whyfit._table import Column, show_number
 
 _CURVES = 5
+_LEVELS = {1: 50, 2: 20}  # along each axis, by the number of columns
 _COLUMNS_PAIRED = 8
 _PAIRS_LISTED = 6
 _PAIRS_DRAWN = 2
@@ -21,18 +25,55 @@ _BACKGROUND_FOR_PAIRS = 300
 
 
 def effects(brief: Brief, studies: list[Reliance], lead: Reliance) -> list[Block]:
+    if lead.subject.lacks_reference:
+        return [Block(text=MORE_ROWS)]
     found, names = [], [one.subject.title for one in studies]
     for column, label in lead.leading_columns(_CURVES):
+        grid, key = _grid(brief, lead.subject, column, _LEVELS[1]), ""
+        if grid is not None:
+            key = "Levels that only a few customers have are not shown. "
+        if grid == []:
+            found.append(
+                Block(
+                    brief.friendly(column),
+                    "Too few reference rows share any level for it to be named.",
+                )
+            )
+            continue
         plots = []
         for one in studies:
             effect = partial_dependence(
-                one.subject.readable(label), column, random_state=brief.seed
+                one.subject.readable(label), column, grid=grid, random_state=brief.seed
             )
             plots.append(brief.worded(brief.made("Effects", one.subject, effect)).plot)
-        key = "; ".join(f"{level}: {word}" for level, word in brief.levels(column).items())
+        key += "; ".join(f"{level}: {word}" for level, word in brief.levels(column).items())
         drawn = figures(names, svgs(plots, same_scale="xy"))
-        found.append(Block(brief.friendly(column), key, figures=drawn))
+        found.append(Block(brief.friendly(column), key.strip(), figures=drawn))
     return found
+
+
+def _grid(brief: Brief, subject: Subject, name: str, most: int) -> list[Any] | None:
+    """The commonest levels that may be named; None if no model's usual grid has a rare one."""
+    if not any(_has_rare(brief, one, name) for one in brief.subjects):
+        return None
+    column, counts = _level_counts(subject, name)
+    named = np.flatnonzero(brief.rare.may_name(column) & (counts[:-1] > 0))
+    kept = np.sort(named[np.argsort(-counts[named], kind="stable")[:most]])
+    return [column.levels[at] for at in kept] + [None] * bool(len(kept) and counts[-1])
+
+
+def _has_rare(brief: Brief, subject: Subject, name: str) -> bool:
+    column, counts = _level_counts(subject, name)
+    return bool(counts[:-1][~brief.rare.may_name(column)].any())
+
+
+def _level_counts(subject: Subject, name: str) -> tuple[Column, Ints]:
+    """The reference rows of each level, and last of the gaps."""
+    model = subject.model
+    at = model.schema.position(name)
+    column = model.schema.columns[at]
+    codes = column.codes(model.data[:, at]) if column.is_categorical else np.zeros(0, np.intp)
+    return column, np.bincount(codes, minlength=len(column.levels) + 1)
 
 
 def interactions(brief: Brief, studies: list[Reliance]) -> list[Block]:
@@ -42,13 +83,14 @@ def interactions(brief: Brief, studies: list[Reliance]) -> list[Block]:
 def _interactions_of(brief: Brief, one: Reliance) -> list[Block]:
     leading, subject = one.leading_columns(_COLUMNS_PAIRED), one.subject
     nothing = [Block(text=f"The {subject.name} has no interactions: each column acts on its own.")]
+    if subject.lacks_reference:
+        return [Block(text=MORE_ROWS)]
     if len(leading) < 2:
-        return nothing
+        return [Block(text=f"Fewer than two columns move the {subject.name}'s predictions here.")]
     columns, label = [column for column, _ in leading], leading[0][1]
     p = subject.about(label)
     model = bind(p)
-    linear = model.linear(model.data[:64])
-    if linear is not None and linear.link.is_identity:
+    if choose_route(model, model.data[:64], only="linear", additive=True).structure:
         return nothing
     pairs = h_statistic(
         p,
@@ -79,12 +121,16 @@ def _interactions_of(brief: Brief, one: Reliance) -> list[Block]:
         f"Joint effect ({brief.plain(pairs.provenance).quantity})",
         "Against the top column's effect",
     ]
-    plots = []
-    for pair in listed[:_PAIRS_DRAWN]:
-        surface = partial_dependence(subject.readable(label), pair, random_state=brief.seed)
-        plots.append(brief.worded(brief.made("Interactions", subject, surface)).plot)
+    plots, captions = [], []
+    for name, pair in zip(names[:_PAIRS_DRAWN], listed, strict=False):
+        grids = [_grid(brief, subject, column, _LEVELS[2]) for column in pair]
+        if [] not in grids:
+            p = subject.readable(label)
+            surface = partial_dependence(p, pair, grid=grids, random_state=brief.seed)
+            plots.append(brief.worded(brief.made("Interactions", subject, surface)).plot)
+            captions.append(name)
     text = (
         f"In the {subject.name}, these pairs of its {len(columns)} leading columns do most "
         "together, beyond what each does alone."
     )
-    return [Block("", text, Grid(header, rows), figures(names[:_PAIRS_DRAWN], svgs(plots)))]
+    return [Block("", text, Grid(header, rows), figures(captions, svgs(plots)))]

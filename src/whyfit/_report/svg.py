@@ -1,7 +1,6 @@
 """Plots as SVG for a web page. Text stays text, so the browser finds a font for any script."""
 
 import io
-import re
 import textwrap
 import threading
 import warnings
@@ -16,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import FixedLocator
 
-from whyfit._draw import style
+from whyfit._plots import style
 
 # Narrow enough that 9-point text is still readable when the figure fills a phone's screen.
 _WIDTH = 4.9
@@ -95,16 +94,4 @@ def _markup(figure: Figure) -> str:
         buffer, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
     )
     svg = buffer.getvalue()
-    svg = svg[svg.index("<svg") :]
-    # Several figures share one page, so their groups must not have names, nor styles of their own.
-    svg = re.sub(r"<!--.*?-->|<style.*?</style>", "", svg, flags=re.DOTALL)
-    svg = re.sub(r'<g id="[^"]*"', "<g", svg)
-    svg = re.sub(r"<(?!text)[^>]*>", _shortened, svg)
-    return re.sub(r">\s+<", "><", svg)
-
-
-def _shortened(tag: re.Match[str]) -> str:
-    """A hundredth of a point is precise enough, and makes the page far smaller."""
-    if tag[0].startswith("<image"):
-        return tag[0]
-    return " ".join(re.sub(r"(\d\.\d\d)\d+", r"\1", tag[0]).split())
+    return svg[svg.index("<svg") :]  # without the XML prologue, which has no place in HTML

@@ -1,1 +1,9 @@
-"""Result types and their file format."""
+"""The result types that several methods give. A type of one method is in that method's package.
+
+- `attribution`: a value for each row and feature (Shapley values, integrated gradients).
+- `importance`: one number for each feature.
+- `examples`: rows (counterfactuals, neighbours, prototypes, influential rows).
+- `conditions`: the conditions on one column that anchors and surrogates are made of.
+
+`plot` and `plot_swarms` draw them, and are imported only when a plot is asked for.
+"""

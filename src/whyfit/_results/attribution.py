@@ -1,26 +1,64 @@
-"""Predictions shared among the features."""
+"""Additive feature attributions: each row's prediction, shared among the features."""
 
 import importlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted
-from whyfit._results.attribution_plots import feature_cells, plot_attribution
-from whyfit._results.columns import beyond_rounding
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require_cells,
+    require_positions,
+)
+from whyfit._records.result import Result, beyond_rounding, cells_text, row_positions
 from whyfit._results.importance import Importance
-from whyfit._results.rows import cells_text
-from whyfit._results.saving import savable
-from whyfit._results.shared_out import SharedOut
-from whyfit._table import make_frame, show_number
+from whyfit._table import DAY, Table, make_frame, show_number
+
+_YEAR = 365.2425 * DAY
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
-class Attribution(SharedOut):
+class LocalExplanation(Result):
+    """Each row's prediction as a baseline plus values. Indexing picks rows by position."""
+
+    features: tuple[str, ...]
+    values: Floats
+    std_error: Floats
+    baseline: Floats
+    prediction: Floats
+    provenance: Provenance
+    _rows: Table
+
+    @property
+    def data(self) -> Any:
+        """The explained rows, in the predictor's container."""
+        return self._rows.decode()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Self:
+        at = row_positions(rows, len(self))
+        return replace(
+            self,
+            values=self.values[at],
+            std_error=self.std_error[at],
+            baseline=self.baseline[at],
+            prediction=self.prediction[at],
+            _rows=self._rows.take(at),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attribution(LocalExplanation):
     """For each row, how far each feature moves the prediction from the baseline.
 
     ``values.sum(axis=1) + baseline`` is ``prediction``. Indexing picks rows by position, and keeps
@@ -38,6 +76,8 @@ class Attribution(SharedOut):
 
     _columns: tuple[tuple[int, ...], ...]  # each feature's columns in `_rows`
     _typical: Floats | None = None  # the background's median or commonest cell in each column
+    _average: Floats | None = None  # the background's mean in each column
+    _special: tuple[tuple[int, float], ...] = ()  # a column's position, and a code among amounts
 
     def to_frame(self) -> Any:
         """One row per explained row, and one column of values per feature."""
@@ -54,23 +94,12 @@ class Attribution(SharedOut):
         return Importance(self.features, sizes, errors, self.provenance, measure)
 
     def to_shap(self) -> Any:
-        """The same values as a ``shap.Explanation``, for shap's own plots."""
-        try:
-            shap = importlib.import_module("shap")
-        except ImportError:
-            raise ImportError("to_shap() needs the shap package: pip install shap") from None
-        cells = [feature_cells(self, at).values for at in range(len(self.features))]
-        gaps = np.full(len(self), np.nan)
-        texts = [
-            [cells_text(self._rows, row, at) for at in self._columns] for row in range(len(self))
-        ]
-        return shap.Explanation(
-            np.array(self.values),
-            base_values=np.array(self.baseline),
-            data=np.column_stack([gaps if column is None else column for column in cells]),
-            display_data=np.array(texts, object),
-            feature_names=list(self.features),
-        )
+        """The same values as a ``shap.Explanation``, for shap's own plots.
+
+        Its ``data`` has a number as it is, a date in years, a duration in days, and a level as its
+        position among those in the rows.
+        """
+        return _shap_explanation(self)
 
     def plot(
         self,
@@ -94,7 +123,18 @@ class Attribution(SharedOut):
         max_features
             How many features the other kinds show; 12 by default.
         """
+        from whyfit._results.plot import plot_attribution
+
         return plot_attribution(self, kind, ax, feature, color, max_features)
+
+    def _trimmed(self) -> dict[str, Any]:
+        if self._typical is None:
+            return super()._trimmed()
+        typical, columns = self._typical.copy(), self._rows.schema.columns
+        typical[[not c.is_common(cell) for c, cell in zip(columns, typical, strict=True)]] = np.nan
+        for at, column in enumerate(columns):
+            typical[at] = column.trimmed(self._rows.values[:, at])[1](typical[at : at + 1])[0]
+        return super()._trimmed() | {"_typical": typical}
 
     def _heading(self) -> str:
         quantity = self.provenance.quantity
@@ -118,3 +158,101 @@ class Attribution(SharedOut):
         if self.std_error.any():
             overview["std_error"] = self.std_error.mean(axis=0)[order]
         return overview
+
+
+class TopEffects(NamedTuple):
+    """One row's largest effects, then the sum of the others."""
+
+    labels: list[str]
+    values: Floats
+    std_error: Floats
+
+
+def top_effects(
+    why: Attribution, row: int, most: int, label: Callable[[str, str], str] = "{} = {}".format
+) -> TopEffects:
+    values, errors = beyond_rounding(why.values[row]), why.std_error[row]
+    order = np.argsort(-np.abs(values), kind="stable")
+    top, rest = (order, order[:0]) if len(order) <= most else (order[: most - 1], order[most - 1 :])
+    labels = [label(why.features[at], cells_text(why._rows, row, why._columns[at])) for at in top]
+    if not rest.size:
+        return TopEffects(labels, values[top], errors[top])
+    return TopEffects(
+        [*labels, counted(len(rest), "other feature")],
+        np.append(values[top], values[rest].sum()),
+        np.append(errors[top], 0.0),  # no bar: the error of a sum needs covariances
+    )
+
+
+def signed(number: float) -> str:
+    return ("+" if number > 0 else "") + show_number(number, 3)
+
+
+class _Labelled(float):
+    """A number that prints as a text. Given a real text, shap draws a tick for every value."""
+
+    text = "missing"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _shap_explanation(why: Attribution) -> Any:
+    try:
+        shap = importlib.import_module("shap")
+    except ImportError:
+        raise ImportError("to_shap() needs the shap package: pip install shap") from None
+    data, shown = np.empty(why.values.shape), np.empty(why.values.shape, object)
+    for at, positions in enumerate(why._columns):
+        data[:, at], shown[:, at] = _shap_feature(why, positions)
+    return shap.Explanation(
+        np.array(why.values),
+        base_values=np.array(why.baseline),
+        data=data,
+        display_data=shown,
+        feature_names=list(why.features),
+    )
+
+
+def _shap_feature(why: Attribution, positions: tuple[int, ...]) -> tuple[Floats, list[Any]]:
+    """Where each row stands along the feature's axis, and what is written for it."""
+    column, cells = why._rows.schema.columns[positions[0]], why._rows.values[:, positions[0]]
+    if len(positions) > 1 or column.is_categorical:
+        texts = [cells_text(why._rows, row, positions) for row in range(len(why))]
+        if len(positions) > 1:
+            return np.full(len(why), np.nan), texts
+        return np.unique(cells, return_inverse=True)[1].astype(np.float64), texts
+    scale, origin = {"date": (_YEAR, 1970), "duration": (DAY, 0)}.get(column.kind, (1, 0))
+    places = cells / scale + origin
+    shown = places.tolist()
+    for row in np.flatnonzero(np.isnan(cells) | column.is_temporal):
+        shown[row] = _Labelled(places[row])
+        shown[row].text = column.show(cells[row])
+    return places, shown
+
+
+def _check(why: Attribution) -> None:
+    columns = why._rows.schema.columns
+    require_positions(chain(*why._columns), len(columns), "_columns")
+    require_positions((at for at, _ in why._special), len(columns), "_special")
+    if why._typical is not None:
+        for column, cell in zip(columns, why._typical, strict=True):
+            require_cells(column, [cell])
+
+
+record(
+    Attribution,
+    "Attribution",
+    check=_check,
+    features=Key(Texts, "d>0"),
+    values=Key(Floats, "n>0 d"),
+    std_error=Key(Floats, "n d"),
+    baseline=Key(Floats, "n"),
+    prediction=Key(Floats, "n"),
+    provenance=Provenance,
+    _rows=Key(Table, "n columns"),
+    _columns=Key(tuple[tuple[int, ...], ...], "d _>0"),
+    _typical=Key(Floats | None, "columns"),
+    _average=Key(Floats | None, "columns"),
+    _special=tuple[tuple[int, float], ...],
+)

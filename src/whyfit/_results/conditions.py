@@ -1,20 +1,24 @@
 """A condition on one column, in the table's own terms."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats
-from whyfit._results.saving import savable
-from whyfit._table import Column
+from whyfit._records.record import (
+    record,
+    require,
+    require_cells,
+)
+from whyfit._table import Column, Schema
+from whyfit._table.column import SECOND
 
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 17
 
 
-@savable
 @dataclass(frozen=True)
 class Condition:
     """A set of values of one column. ``str`` gives it in words, such as ``amount > 2640``.
@@ -111,6 +115,8 @@ class Condition:
 
     def _show(self, cell: float) -> str:
         """As few digits as give the cell back, so that the words say exactly what is tested."""
+        if self.column.kind == "date" and cell % SECOND:
+            return str(self.column.value(cell).tz_localize(None))
         if self.column.kind != "number":
             return self.column.show(cell)
         number = _decimal(self.column, cell + 0.0).normalize()
@@ -127,8 +133,38 @@ def meeting(conditions: Iterable[Condition], matrix: Floats) -> Bools:
     return met
 
 
+def trimming(
+    schema: Schema, conditions: Iterable[Condition]
+) -> tuple[Schema, Callable[[Iterable[Condition]], tuple[Condition, ...]]]:
+    """The schema with only the rare cells that the conditions name, and how to move them to it."""
+    named: list[list[float]] = [[] for _ in schema.columns]
+    for one in conditions:
+        named[one.position] += one.codes if one.column.is_categorical else (one.low, one.high)
+    pairs = list(map(Column.trimmed, schema.columns, named))
+
+    def moved(condition: Condition) -> Condition:
+        column, recode = pairs[condition.position]
+        codes = recode(np.array(condition.codes, np.float64))
+        return replace(condition, column=column, codes=tuple(map(int, codes)))
+
+    trimmed = replace(schema, columns=tuple(column for column, _ in pairs))
+    return trimmed, lambda some: tuple(map(moved, some))
+
+
+def require_column(schema: Schema, column: Column, position: int) -> None:
+    """A term's own copy of its column agrees with the schema's."""
+    require(0 <= position < len(schema), "a term points outside the columns")
+    ours = schema.columns[position]
+    agree = (ours.name, ours.kind) == (column.name, column.kind)
+    agree = agree and ours.levels[: len(column.levels)] == column.levels
+    require(agree, f"a term disagrees with the column {ours.name!r}")
+
+
 def readable_cut(column: Column, below: float, above: float) -> float:
     """A cut with few digits such that ``below <= cut < above``, for two neighbouring values."""
+    if column.is_temporal and column.step < SECOND:
+        cuts = (math.ceil(below / unit) * unit for unit in (SECOND, 1000, 1))
+        return float(next((cut for cut in cuts if cut < above), below))
     if column.kind != "number" or not math.isfinite(below):
         return float(below)
     exact = _decimal(column, below)
@@ -148,3 +184,23 @@ def _decimal(column: Column, cell: float) -> Decimal:
     """The shortest decimal that the column's own precision reads as this cell."""
     narrow = _precision(column)(cell)
     return Decimal(str(narrow) if float(narrow) == cell else repr(float(cell)))
+
+
+def _check(condition: Condition) -> None:
+    ends = [end for end in (condition.low, condition.high) if not math.isinf(end)]
+    require(not any(map(math.isnan, ends)), "a condition has no proper ends")
+    require_cells(condition.column, condition.codes if condition.column.is_categorical else ends)
+
+
+record(
+    Condition,
+    "Condition",
+    check=_check,
+    column=Column,
+    position=int,
+    low=float,
+    high=float,
+    codes=tuple[int, ...],
+    negated=bool,
+    missing=bool,
+)

@@ -8,10 +8,14 @@ import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats
 from whyfit._checks import one_of
-from whyfit._results.columns import frozen, joined
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    record,
+    require,
+    require_positions,
+)
+from whyfit._records.result import Result, frozen, joined
 from whyfit._table import Table, make_frame, show_number
 
 Change = tuple[str, str, str]  # a column's name, and its cell as text before and after
@@ -21,7 +25,6 @@ _COLUMNS_PRINTED = 5
 _CHANGES_PRINTED = 8
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Examples(Result):
     """Rows that explain by example. ``len()`` counts them; with none, the notes say why.
@@ -71,7 +74,7 @@ class Examples(Result):
 
         An added column whose name the table already uses gets an underscore at the end.
         """
-        cells = self._table.to_frame()
+        cells = self._table.trimmed().to_frame()
         added = self._figures()
         if self.changes:
             added |= {"optimal": self.optimal, "changes": [_in_words(c) for c in self.changes]}
@@ -84,13 +87,13 @@ class Examples(Result):
         ``"bar"`` shows their scores. ``"changes"``, the default for changed rows, lists what
         changes beside each bar.
         """
-        from whyfit._draw import examples
+        from whyfit._results.plot import example_changes, example_scores, no_examples
 
         kinds = ("changes", "bar") if self.changes else ("bar",)
         chosen = one_of("kind", kinds[0] if kind is None else kind, kinds)
         title = self._title.partition("\n")[0]
         if not len(self):
-            return examples.nothing(title, " ".join(self.provenance.notes), ax)
+            return no_examples(title, " ".join(self.provenance.notes), ax)
         if len(self) > _ROWS_SHOWN:
             title += f" (first {_ROWS_SHOWN} of {len(self):,})"
         names, scores = self._names()[:_ROWS_SHOWN], self.scores[:_ROWS_SHOWN]
@@ -100,11 +103,11 @@ class Examples(Result):
             axis += f"\n(model: its {self.provenance.quantity})"
         if chosen == "changes":
             lines = [[_in_words((change,)) for change in row] for row in self.changes[:_ROWS_SHOWN]]
-            return examples.changes(names, lines, scores, said, axis, title, ax)
+            return example_changes(names, lines, scores, said, axis, title, ax)
         groups = next((v for v in self.details.values() if np.asarray(v).dtype.kind in "OU"), None)
         if groups is not None:
             names = [f"{name} ({group})" for name, group in zip(names, groups, strict=False)]
-        return examples.scores(names, scores, said, axis, title, ax)
+        return example_scores(names, scores, said, axis, title, ax)
 
     def _names(self) -> list[str]:
         if self._table.index is not None:
@@ -156,3 +159,26 @@ def _in_words(changes: tuple[Change, ...], limit: int | None = None) -> str:
     if len(texts) < len(changes):
         texts.append(f"and {len(changes) - len(texts):,} more")
     return "; ".join(texts) or "no change"
+
+
+def _check(examples: Examples) -> None:
+    require(len(examples.changes) in (0, len(examples)), "changes has another length than the rows")
+    require_positions(examples._shown, len(examples._table.schema), "_shown")
+
+
+record(
+    Examples,
+    "Examples",
+    check=_check,
+    _table=Key(Table, "n _>0"),
+    prediction=Key(Floats | None, "n"),
+    scores=Key(Floats, "n"),
+    optimal=Key(Bools, "n"),
+    provenance=Provenance,
+    measure=str,
+    changes=tuple[tuple[Change, ...], ...],
+    details=Key(Mapping[str, Array], "_ n"),
+    _title=str,
+    _score_name=str,
+    _shown=tuple[int, ...],
+)

@@ -8,16 +8,19 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of, whole_number
-from whyfit._results.columns import beyond_rounding, frozen
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+    require,
+)
+from whyfit._records.result import Result, beyond_rounding, frozen
 from whyfit._table import make_frame
 
 _BARS_SHOWN = 20
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Importance(Result):
     """How much each feature matters to the model as a whole, by one stated measure.
@@ -67,7 +70,7 @@ class Importance(Result):
         max_features
             How many features are shown; 20 by default.
         """
-        from whyfit._draw.importance import importance_bars
+        from whyfit._results.plot import importance_bars
 
         one_of("kind", "bar" if kind is None else kind, ("bar",))
         most = _BARS_SHOWN if max_features is None else whole_number("max_features", max_features)
@@ -102,3 +105,22 @@ class Importance(Result):
             columns = {name: self.details[name] for name in self._printed}
         names = [self.features[at] for at in order]
         return {"feature": names, **{name: cells[order] for name, cells in columns.items()}}
+
+
+def _check(importance: Importance) -> None:
+    require(importance.details.keys() >= set(importance._printed), "a detail is missing")
+
+
+record(
+    Importance,
+    "Importance",
+    check=_check,
+    features=Key(Texts, "d"),
+    values=Key(Floats, "d"),
+    std_error=Key(Floats, "d"),
+    provenance=Provenance,
+    measure=str,
+    details=Key(Mapping[str, Array], "_ d"),
+    _neutral=float,
+    _printed=Texts,
+)

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from whyfit._arrays import Floats, Ints
 from whyfit._confidence import Z_95
-from whyfit._draw import style
+from whyfit._plots import style
 
 _MOST_DOTS = 1500
 _MOST_LEVELS = 24

@@ -1,4 +1,8 @@
-"""Shapley values and interactions of any model, from every coalition."""
+"""Exact Shapley values and interactions of any model, from all ``2**d`` coalitions.
+
+Both are weighted sums of the coalitions' worth. A coalition counts for a player in it, and against
+one outside it, by the chance that its other members are just those who precede that player.
+"""
 
 from collections.abc import Callable
 
@@ -6,10 +10,10 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._attribution.games import Estimate, play, row_batches
-from whyfit._attribution.request import Request, Shares
+from whyfit._masking.game import Game
 from whyfit._parallel import spans, track
-from whyfit._removal.game import Game
+from whyfit._shapley.games import GameValues, play, row_batches
+from whyfit._shapley.request import Request, ShapleyValues
 
 MAX_PLAYERS = 20
 # Fixed, so that sums are taken in one order whatever the memory setting.
@@ -31,11 +35,13 @@ def _chance(others: int, joined: Ints) -> Floats:
 
 
 def _value_weights(present: Bools) -> Floats:
+    """``[coalitions, players]``: the weight of each coalition's worth in each value."""
     others, size = present.shape[1] - 1, present.sum(axis=1, keepdims=True)
     return np.where(present, _chance(others, size - 1), -_chance(others, size))
 
 
 def _pair_weights(present: Bools) -> Floats:
+    """``[coalitions, players**2]``: the same for interactions, whose rows sum to the values."""
     players, size = present.shape[1], present.sum(axis=1, keepdims=True)
     by_members = _chance(players - 2, size - np.arange(3)) * [0.5, -0.5, 0.5]
     members = present[:, :, None].astype(np.intp) + present[:, None, :]
@@ -51,7 +57,7 @@ def _enumerate(
     rows: Floats,
     prediction: Floats,
     weights_of: Callable[[Bools], Floats] = _value_weights,
-) -> Estimate:
+) -> GameValues:
     """Weighted sums over all coalitions, and their errors from the draws."""
     players, panels = game.players, len(game.sizes)
     of_all = weights_of(np.ones((1, players), bool))[0]
@@ -68,22 +74,22 @@ def _enumerate(
             worth = game.values(rows[batch], present[None]) - game.baselines[:, None]
             total += worth @ weights_of(present)
         sums[batch], error[batch] = game.mean(total), game.draw_error(total)
-    return Estimate(sums, error, not game.is_sampled)
+    return GameValues(sums, error, not game.is_sampled)
 
 
-def _enumerate_pairs(game: Game, rows: Floats, prediction: Floats) -> Estimate:
+def _enumerate_pairs(game: Game, rows: Floats, prediction: Floats) -> GameValues:
     sums, error, exact = _enumerate(game, rows, prediction, _pair_weights)
     shape = (len(rows), game.players, game.players)
-    return Estimate(sums.reshape(shape), error.reshape(shape), exact)
+    return GameValues(sums.reshape(shape), error.reshape(shape), exact)
 
 
-def values(request: Request, sampler: str | None, tol: float | None) -> Shares:
+def values(request: Request, sampler: str | None, tol: float | None) -> ShapleyValues:
     players = len(request.players)
     _require_few(players, "method='exact'", "Use method='kernel', or join columns with groups=.")
     return play(request, _enumerate, 2**players, sampler, tol)
 
 
-def pairs(request: Request, budget: int | None) -> Shares:
+def pairs(request: Request, budget: int | None) -> ShapleyValues:
     """Interaction values ``[n, d, d]``, with half a pair's index on each side of the diagonal."""
     players = len(request.players)
     _require_few(players, "Interactions of this model", "Join columns with groups=.")

@@ -1,4 +1,8 @@
-"""The games that a request can be played on, and what an estimator makes of one."""
+"""The driver for any model: build the game, run an estimator on it, and draw more to meet `tol`.
+
+A game gives the worth of coalitions, as a mean over draws of the unknown features: background rows,
+or samples from a conditional distribution.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._attribution.request import Request, Shares
-from whyfit._checks import Notes
-from whyfit._model.structure import LinearModel, TreeModel
+from whyfit._masking.background import Background
+from whyfit._masking.conditional import Conditioner
+from whyfit._masking.game import Game
+from whyfit._masking.interventional import interventional_game
 from whyfit._parallel import spans
-from whyfit._removal.conditional import Conditioner
-from whyfit._removal.game import Game
-from whyfit._removal.interventional import interventional_game
+from whyfit._predictor.routing import choose_route
 from whyfit._settings import rows_per_batch
+from whyfit._shapley.request import Request, ShapleyValues
 
 # What one row may cost by default. It does not depend on how many rows are explained.
 PREDICTIONS_PER_ROW = 2**17
@@ -22,14 +26,14 @@ _MOST_DRAWS = 2**15
 _MOST_PREDICTIONS_PER_ROW = 2**32  # over an hour, at a million a second
 
 
-class Estimate(NamedTuple):
+class GameValues(NamedTuple):
     values: Floats  # [rows, players], or [rows, players, players] for interactions
     std_error: Floats
     exact: bool
 
 
 # Of the game, the rows and their predictions.
-Estimator = Callable[[Game, Floats, Floats], Estimate]
+Estimator = Callable[[Game, Floats, Floats], GameValues]
 
 
 def row_batches(rows: int, game: Game, coalitions: int, numbers: int) -> list[slice]:
@@ -38,11 +42,12 @@ def row_batches(rows: int, game: Game, coalitions: int, numbers: int) -> list[sl
     return spans(rows, max(1, min(quick, rows_per_batch(8 * numbers))))
 
 
-class _Games:
+class _GameFactory:
     """Makes the request's game with a given number of draws, where that is ours to choose."""
 
     def __init__(self, request: Request, sampler: str | None) -> None:
         self.request, self.conditioner = request, None
+        self.backgrounds: dict[int, Background] = {}  # by size
         if request.removal == "conditional":
             self.conditioner = Conditioner(request.model, request.background, sampler, request.seed)
 
@@ -55,9 +60,9 @@ class _Games:
         request, model = self.request, self.request.model
         if self.conditioner is not None:
             return self.conditioner.game(request.players, draws)
-        background = request.background.affordable(draws, request.seed, Notes())
-        structure: TreeModel | LinearModel | None = model.linear(rows, background.rows)
-        structure = structure or model.trees(rows, background.rows)
+        background = request.background.balanced(model.schema, draws, request.seed)
+        self.backgrounds[len(background)] = background
+        structure = choose_route(model, rows, background.rows).structure
         return interventional_game(model, request.players, background, request.seed, structure)
 
 
@@ -78,9 +83,9 @@ def play(
     coalitions: int,
     sampler: str | None = None,
     tol: float | None = None,
-) -> Shares:
+) -> ShapleyValues:
     """Estimate every row, and again with four times the draws wherever `tol` is not yet reached."""
-    rows, games = request.table.values, _Games(request, sampler)
+    rows, games = request.table.values, _GameFactory(request, sampler)
     prediction = request.model.predict(rows)
     draws = max(_FEWEST_DRAWS, PREDICTIONS_PER_ROW // coalitions)
     game = games.with_draws(draws, rows)
@@ -98,9 +103,11 @@ def play(
         fewest = game.draws if len(short) == len(rows) else fewest
     size = game.draws if games.conditioner is None else games.conditioner.size
     if games.conditioner is None:
-        smallest = request.background.affordable(fewest, request.seed, request.model.notes)
+        smallest = games.backgrounds[fewest]
+        if smallest is not request.background:
+            smallest.note_thinning(request.model.notes)
         if not exact:
             smallest.allow_for_rare_values(error, request.model, request.players)
         if fewest < size:
             request.model.notes.add(f"To reach tol, some rows got up to {size:,} background rows.")
-    return Shares(values, None if exact else error, baseline, prediction, size)
+    return ShapleyValues(values, None if exact else error, baseline, prediction, size)

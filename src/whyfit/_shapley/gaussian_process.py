@@ -1,22 +1,24 @@
-"""Shapley values of a game from a Gaussian process on its odd part.
+"""KernelSHAP's refinement: Shapley values from a Gaussian process on a game's odd part.
 
 With players coded z = +1 (present) or -1, only the odd products of z bear on Shapley values. The
 prior gives the product over a set T the variance ``prod(r[T])``, which sums to the kernel
-``sinh(z diag(atanh r) z')`` up to a factor. Linear terms get a wide variance on top.
+``sinh(z diag(atanh r) z')`` up to a factor. Linear terms get a wide variance on top. The posterior
+mean is a weighted sum of kernels, and the Shapley values of a kernel are one short integral.
 
 Several games on the same coalitions are fitted together, along the first axis of each array. One at
 a time, small fits would spend their time in Python, where threads cannot share the work.
 """
 
+import ctypes
 import functools
 import math
 import threading
 
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from whyfit._arrays import Floats
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.inverse import invert_in_place
+from whyfit._compiling import kernel
 from whyfit._settings import rows_per_batch
 
 _JITTER = 1e-5
@@ -28,6 +30,14 @@ _OPTIMISM = 1.6
 _MAX_TOTAL = 6.0
 _CELLS_AT_ONCE = 2**17  # of the games' covariances, so that they stay in the cache
 _MAX_NODES = 16  # exact to 31 players; beyond, the terms that it misses have next to no prior mass
+
+# SciPy's wrappers of LAPACK hold the GIL, and with `np.linalg.inv` in their place a whole call of
+# `shapley` took 1.7 times as long (30 players, 4 background rows).
+_Routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
+_CHOLESKY_INVERSE = [
+    _Routine(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    for name in ("dpotrf", "dpotri")
+]
 
 
 @functools.cache
@@ -79,12 +89,34 @@ def _shared_errors(precision: Floats, variance: Floats, unseen: Floats, sums: Fl
                 odds[row] += weight * shared / (1 + 1e-9 - shared)
 
 
+@kernel
+def _mirror(matrices: Floats) -> None:
+    """Copy the upper triangle of each of ``[games, rows, rows]`` to the lower."""
+    size = matrices.shape[1]
+    for at in range(len(matrices)):
+        for start in range(0, size, 8):  # a cache line of the upper triangle at a time
+            for row in range(start, size):
+                for column in range(start, min(start + 8, row)):
+                    matrices[at, row, column] = matrices[at, column, row]
+
+
+def _invert_in_place(matrices: Floats) -> None:
+    """Each of the `matrices` is float64, C-ordered, symmetric and positive definite."""
+    size, failure = ctypes.byref(ctypes.c_int(matrices.shape[1])), ctypes.c_int()
+    for matrix in matrices:
+        for routine in _CHOLESKY_INVERSE:
+            routine(b"L", size, matrix.ctypes.data, size, ctypes.byref(failure))
+            if failure.value:
+                raise np.linalg.LinAlgError("The covariance is not positive definite.")
+    _mirror(matrices)
+
+
 def _to_precision(covariance: Floats, relevance: Floats) -> Floats:
     """The inverses, in the place of `covariance`. The first row is taken to be free of noise."""
     games, size, _ = covariance.shape
     jitter = _JITTER * np.sinh(np.arctanh(relevance).sum(axis=1, keepdims=True))
     covariance.reshape(games, -1)[:, size + 1 :: size + 1] += jitter
-    invert_in_place(covariance)
+    _invert_in_place(covariance)
     return covariance
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._attribution.request import TOL_REACHED
 from whyfit._checks import ReliabilityWarning, listing
-from whyfit._model.predictor import Predictor, bind
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._records.provenance import Provenance
 from whyfit._results.attribution import Attribution
-from whyfit._results.provenance import Provenance
 from whyfit._settings import current, settings
+from whyfit._shapley.request import TOL_REACHED
 from whyfit._table import Schema, Table, make_frame
 from whyfit._table.partitions import is_dask, is_frame, shared, undo_string_conversion
 

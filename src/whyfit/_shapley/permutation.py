@@ -1,11 +1,18 @@
-"""The permutation estimator: players join in random orders, each also walked backwards."""
+"""PermutationSHAP: the definition of the Shapley value, averaged over a sample of orders.
+
+Players join one by one, and each is credited with the change in worth. Every order is also walked
+backwards (antithetic sampling), which is exact where players interact only in pairs. The orders
+are independent, so their spread gives the standard error.
+"""
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats
 
 
-class Orderings:
+class PermutationSHAP:
+    """The coalitions to evaluate, and the estimate from them. Shapes are as in `KernelSHAP`."""
+
     is_complete = False
 
     @staticmethod

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from whyfit._arrays import Floats
-from whyfit._draw import style
+from whyfit._plots import style
 
 _SIZES = LinearSegmentedColormap.from_list("sizes", ["#F7F7F7", style.MAIN])
 _MOST_NUMBERED = 14

@@ -1,14 +1,19 @@
-"""One checked call of `shapley` or `interactions`, as every route receives it."""
+"""One checked call of `shapley` or `interactions`: what every route takes, and what it returns."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from whyfit._arrays import Floats
 from whyfit._checks import refuse_options, seed
-from whyfit._model.bound import BoundModel
-from whyfit._model.predictor import Predictor, bind
-from whyfit._removal.background import Background, read_background
-from whyfit._removal.players import Players, players_of
+from whyfit._masking.background import Background, read_background
+from whyfit._masking.players import Players, players_of
+from whyfit._masking.typical import comparisons
+from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._records.provenance import Provenance
+from whyfit._results.attribution import Attribution
 from whyfit._table import Table
 
 # How the one note ends that is good news, which a Dask worker therefore does not pass on.
@@ -25,7 +30,7 @@ class Request:
     seed: int
 
 
-class Shares(NamedTuple):
+class ShapleyValues(NamedTuple):
     """What a route returns. `values` is ``[n, d]``, or ``[n, d, d]`` for interactions."""
 
     values: Floats
@@ -47,3 +52,32 @@ def read_request(
     model, rows = read_background(model, background, chosen_seed)
     players = players_of(model.schema, groups, model.data, model.notes)
     return Request(model, table, players, removal, rows, chosen_seed)
+
+
+def result_fields(
+    request: Request, algorithm: str, shares: ShapleyValues
+) -> tuple[tuple[str, ...], Floats, Floats, Floats, Floats, Provenance, Table]:
+    """The fields that `Attribution` and `Interactions` have in common, in their order."""
+    provenance = provenance_of(
+        request.model,
+        algorithm,
+        exact=shares.std_error is None,
+        removal=request.removal,
+        background_size=shares.background_size,
+        seed=request.seed,
+    )
+    return (
+        request.players.names,
+        shares.values,
+        np.zeros(shares.values.shape) if shares.std_error is None else shares.std_error,
+        shares.baseline,
+        shares.prediction,
+        provenance,
+        request.table,
+    )
+
+
+def attribution_of(request: Request, algorithm: str, shares: ShapleyValues) -> Attribution:
+    fields = result_fields(request, algorithm, shares)
+    compared = None if request.removal == "tree_path" else request.background.rows
+    return Attribution(*fields, request.players.columns, **comparisons(request.model, compared))

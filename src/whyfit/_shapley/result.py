@@ -8,17 +8,21 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted, one_of, whole_number
-from whyfit._results.columns import beyond_rounding
-from whyfit._results.saving import savable
-from whyfit._results.shared_out import SharedOut
-from whyfit._table import make_frame
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    Texts,
+    record,
+)
+from whyfit._records.result import beyond_rounding
+from whyfit._results.attribution import LocalExplanation
+from whyfit._table import Table, make_frame
 
 _SHOWN = 10
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
-class Interactions(SharedOut):
+class Interactions(LocalExplanation):
     """For each row, what every feature does alone and together with each other one.
 
     Indexing picks rows by position, and keeps the arrays three-dimensional.
@@ -63,7 +67,7 @@ class Interactions(SharedOut):
         return draw(count, len(self) == 1, ax)
 
     def _bars(self, count: int, single: bool, ax: Any) -> Any:
-        from whyfit._draw.bars import bars
+        from whyfit._plots.bars import bars
 
         top = {name: cells[:count] for name, cells in self._ranked().items()}
         title = "Joint effects" if single else "Mean size of joint effects"
@@ -78,7 +82,7 @@ class Interactions(SharedOut):
         )
 
     def _heatmap(self, count: int, single: bool, ax: Any) -> Any:
-        from whyfit._draw.pairs import heatmap
+        from whyfit._shapley.plot import heatmap
 
         signed, sizes = self._effects()
         own = np.diag(sizes)
@@ -124,3 +128,16 @@ class Interactions(SharedOut):
         else:
             overview["mean size of joint effect"] = ranked["importance"]
         return overview if self.provenance.exact else overview | {"std_error": ranked["std_error"]}
+
+
+record(
+    Interactions,
+    "Interactions",
+    features=Key(Texts, "d>0"),
+    values=Key(Floats, "n>0 d d"),
+    std_error=Key(Floats, "n d d"),
+    baseline=Key(Floats, "n"),
+    prediction=Key(Floats, "n"),
+    provenance=Provenance,
+    _rows=Key(Table, "n _"),
+)

@@ -1,19 +1,25 @@
-"""Shapley values from some of the coalitions, with their standard errors."""
+"""Shapley values from some of the coalitions, by KernelSHAP or PermutationSHAP, with errors.
+
+An error has two sources: the sampled coalitions, and the sampled background rows. The game keeps
+its background in several groups, and the spread of their answers measures the second. With `tol`,
+the budget doubles for each row until its errors are small enough; a larger budget begins with the
+same coalitions, so no prediction is wasted.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._attribution import exact
-from whyfit._attribution.games import PREDICTIONS_PER_ROW, Estimate, play, row_batches
-from whyfit._attribution.orderings import Orderings
-from whyfit._attribution.regression import Regression
-from whyfit._attribution.request import Request, Shares
+from whyfit._estimates import unit_of, widening
+from whyfit._masking.game import Game
 from whyfit._parallel import on_threads, serial_blas, spans, track
-from whyfit._removal.game import Game
-from whyfit._removal.spread import unit_of, widening
 from whyfit._settings import rows_per_batch
+from whyfit._shapley import exact
+from whyfit._shapley.games import PREDICTIONS_PER_ROW, GameValues, play, row_batches
+from whyfit._shapley.kernel_shap import KernelSHAP
+from whyfit._shapley.permutation import PermutationSHAP
+from whyfit._shapley.request import Request, ShapleyValues
 
 ALL_BY_DEFAULT = 2**11
 _BUDGET_WITH_TOL = 2**15
@@ -23,7 +29,7 @@ _MAX_PLAYERS = 3_000  # the design grows with their square, to about 1 GB
 
 def values(
     request: Request, method: str, budget: int | None, tol: float | None, sampler: str | None
-) -> Shares:
+) -> ShapleyValues:
     """`method` is "kernel" or "permutation"."""
     players, notes = len(request.players), request.model.notes
     if players > _MAX_PLAYERS:
@@ -31,7 +37,7 @@ def values(
             f"method={method!r} takes at most {_MAX_PLAYERS:,} players; got {players:,}. "
             "Join columns with groups=."
         )
-    least = (Regression if method == "kernel" else Orderings).minimum_budget(players)
+    least = (KernelSHAP if method == "kernel" else PermutationSHAP).minimum_budget(players)
     least = 2**players if players <= 2 else least
     if budget is not None and budget < least:
         raise ValueError(
@@ -50,7 +56,7 @@ def values(
         budgets.append(min(2 * budgets[-1], most, limit))
     if most < 2 * least:
         notes.add(f"The standard errors are rough with a budget under {2 * least:,}.")
-    estimator = _Sampling(method, tuple(budgets), tol, request.seed)
+    estimator = _AdaptiveEstimator(method, tuple(budgets), tol, request.seed)
     return play(request, estimator, budgets[0], sampler, tol)
 
 
@@ -68,7 +74,7 @@ def _usual_budget(request: Request) -> int:
 
 
 @dataclass(frozen=True)
-class _Sampling:
+class _AdaptiveEstimator:
     """Works through `budgets` for each row, until its errors are within `tol`."""
 
     method: str
@@ -76,13 +82,13 @@ class _Sampling:
     tol: float | None
     seed: int
 
-    def __call__(self, game: Game, rows: Floats, prediction: Floats) -> Estimate:
+    def __call__(self, game: Game, rows: Floats, prediction: Floats) -> GameValues:
         shape = (len(rows), game.players)
-        result = Estimate(np.empty(shape), np.empty(shape), False)
-        plans: dict[int, Regression | Orderings] = {}
-        # Each panel gives the coalitions' seats to other players, so that their errors cancel.
-        seats = np.tile(np.arange(game.players), (len(game.sizes) if game.separable else 1, 1))
-        seats = np.random.default_rng([self.seed, 5]).permuted(seats, axis=1)
+        result = GameValues(np.empty(shape), np.empty(shape), False)
+        plans: dict[int, KernelSHAP | PermutationSHAP] = {}
+        # Each panel plays the coalitions with its players shuffled, so that their errors cancel.
+        shuffles = np.tile(np.arange(game.players), (len(game.sizes) if game.separable else 1, 1))
+        shuffles = np.random.default_rng([self.seed, 5]).permuted(shuffles, axis=1)
         numbers = len(game.sizes) * (self.budgets[-1] + 2 * game.players)
         batches = row_batches(len(rows), game, self.budgets[0], numbers)
         complete = not game.is_sampled
@@ -93,9 +99,9 @@ class _Sampling:
                 if budget not in plans:
                     plans[budget] = self._plan(game, budget)
                 plan = plans[budget]
-                worth = _extend(worth, game, rows[pending], plan, seats)
+                worth = _extend(worth, game, rows[pending], plan, shuffles)
                 found, error, own = _fit(
-                    game, plan, seats, rows[pending], prediction[pending], worth
+                    game, plan, shuffles, rows[pending], prediction[pending], worth
                 )
                 result.values[pending], result.std_error[pending] = found, error
                 going = self._worth_going_on(error, own) & (not plan.is_complete)
@@ -105,12 +111,12 @@ class _Sampling:
                     break
         return result._replace(exact=complete)
 
-    def _plan(self, game: Game, budget: int) -> Regression | Orderings:
+    def _plan(self, game: Game, budget: int) -> KernelSHAP | PermutationSHAP:
         if self.method == "permutation":
-            return Orderings(game.players, budget, self.seed)
+            return PermutationSHAP(game.players, budget, self.seed)
         # Higher-order terms do not pay where the error of a sampled background would drown them.
         fits = 1 if not game.separable else None if game.is_sampled else len(game.sizes)
-        return Regression(game.players, budget, self.seed, fits)
+        return KernelSHAP(game.players, budget, self.seed, fits)
 
     def _worth_going_on(self, error: Floats, own: Floats) -> Bools:
         """More coalitions shrink only their `own` part of the error."""
@@ -122,35 +128,35 @@ class _Sampling:
 
 
 def _extend(
-    worth: Floats, game: Game, rows: Floats, plan: Regression | Orderings, seats: Ints
+    worth: Floats, game: Game, rows: Floats, plan: KernelSHAP | PermutationSHAP, shuffles: Ints
 ) -> Floats:
     """`worth` ``[rows, panels, coalitions]``, with the plan's coalitions that it still lacks."""
     new, parts = plan.coalitions[worth.shape[2] :], [worth]
-    for block in spans(len(new), rows_per_batch(4 * seats.size)):
-        parts.append(game.values(rows, new[block][:, seats].swapaxes(0, 1)))
+    for block in spans(len(new), rows_per_batch(4 * shuffles.size)):
+        parts.append(game.values(rows, new[block][:, shuffles].swapaxes(0, 1)))
     return np.concatenate(parts, axis=2)
 
 
 def _fit(
     game: Game,
-    plan: Regression | Orderings,
-    seats: Ints,
+    plan: KernelSHAP | PermutationSHAP,
+    shuffles: Ints,
     rows: Floats,
     prediction: Floats,
     worth: Floats,
 ) -> tuple[Floats, Floats, Floats]:
     """Values, their standard errors, and the part of those that comes from sampling coalitions."""
-    sitting = seats.argsort(axis=1)
+    inverse = shuffles.argsort(axis=1)
 
     def by_panel(row: int, worth: Floats, gains: Floats) -> Floats:
-        idle = np.take_along_axis(game.idle(rows[row]), sitting, axis=1)
-        seated = plan.estimate(worth, gains, idle)
-        found, variance = (np.take_along_axis(part, seats, axis=1) for part in seated)
+        idle = np.take_along_axis(game.idle(rows[row]), inverse, axis=1)
+        shuffled = plan.estimate(worth, gains, idle)
+        found, variance = (np.take_along_axis(part, shuffles, axis=1) for part in shuffled)
         parts = variance * (game.sizes[:, None] / game.draws) ** 2
         own = parts.sum(axis=0)
         # Satterthwaite: where one panel holds most of a variance, the others lend it no precision.
         concentration = ((parts / np.where(own > 0, own, 1)) ** 2).sum(axis=0)
-        own *= widening(plan.freedom / np.maximum(concentration, 1 / len(seats)))
+        own *= widening(plan.freedom / np.maximum(concentration, 1 / len(shuffles)))
         # The spread among panels already holds their coalitions' error, but for the sampled share.
         error = np.hypot(game.draw_error(found), np.sqrt(own * game.draws / game.population))
         return np.stack([game.mean(found), error, np.minimum(np.sqrt(own), error)])
@@ -162,7 +168,7 @@ def _fit(
         )
         own = np.sqrt(variance * widening(plan.freedom))
         drawn = game.draw_error(plan.plain(worth, gains))
-        return np.stack([found, np.hypot(drawn, own), own])[:, seats[0]]
+        return np.stack([found, np.hypot(drawn, own), own])[:, shuffles[0]]
 
     def fit_row(row: int) -> Floats:
         gains = prediction[row] - game.baselines

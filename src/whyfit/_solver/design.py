@@ -3,17 +3,18 @@
 Column 0 of a design is the intercept's column of ones, so the matrix's column j is number j + 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.logistic import passes
-from whyfit._kernels.logistic.loss import Loss, Point
 from whyfit._parallel import spans
+from whyfit._solver import passes
+from whyfit._solver.family import Datafit, Iterate
 
 # A fixed size, so that the order of additions never depends on a setting.
 _CELLS_PER_CHUNK = 2**17
@@ -21,8 +22,32 @@ _SMALL_SPARSE = 2**16  # cells: below this, sparse arithmetic is all overhead
 _SAMPLED_ROWS, _THIN = 200, 0.1  # a thin column departs from one value in this share of its rows
 
 
-def _chunks(rows: int, columns: int) -> list[slice]:
+def chunks(rows: int, columns: int) -> list[slice]:
     return spans(rows, max(256, _CELLS_PER_CHUNK // max(1, columns)))
+
+
+def gram_in_chunks(
+    cells: Callable[[Ints, slice, Floats], Floats], parts: list[Ints], factors: Floats
+) -> Floats:
+    size = sum(map(len, parts))
+    total = np.zeros((size, size))
+    for span in chunks(len(factors), min(size, 128)):
+        blocks = [cells(part, span, factors[span, k]) for k, part in enumerate(parts)]
+        block = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        total += block.T @ block
+    return total
+
+
+class Design(Protocol):
+    """What the solver asks of a matrix. `Dense` describes each method."""
+
+    @property
+    def centre(self) -> Floats: ...
+    def evaluate(self, loss: Datafit, coefs: Floats) -> Iterate: ...
+    def scores(self, coefs: Floats) -> Floats: ...
+    def correlate(self, slopes: Floats) -> Floats: ...
+    def gram(self, parts: list[Ints], factors: Floats) -> Floats: ...
+    def narrow(self, columns: Ints) -> "Design": ...
 
 
 class Thin(NamedTuple):
@@ -38,6 +63,11 @@ class Dense:
     matrix: Floats  # C-ordered
     rows: Ints
     centre: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Dense":
+        """All the rows, as they are."""
+        return cls(matrix, np.arange(len(matrix)), np.zeros(matrix.shape[1]))
 
     @cached_property
     def _frozen(self) -> Floats:
@@ -57,19 +87,17 @@ class Dense:
         columns, usual = every[chosen], usual[chosen]
         parts = [
             sparse.csr_array(self.cells(columns, span) - usual)
-            for span in _chunks(len(self.rows), len(columns))
+            for span in chunks(len(self.rows), len(columns))
         ]
         return Thin(columns, usual, sparse.vstack(parts, format="csr").tocsc())
 
-    def evaluate(self, loss: Loss, coefs: Floats) -> Point:
+    def evaluate(self, loss: Datafit, coefs: Floats) -> Iterate:
         scores, fitted, slopes = np.empty((3, len(self.rows), loss.width))
         turned = np.zeros((loss.width, len(self.centre)))
         model = np.ascontiguousarray(coefs[1:].T), coefs[0]
         arrays = loss.targets, loss.weights, scores, fitted, slopes, turned
-        value = passes.dense_pass(
-            self._frozen, self.rows, self.centre, *model, loss.family, *arrays
-        )
-        return Point(coefs, value, np.vstack((slopes.sum(axis=0), turned.T)), scores, fitted)
+        value = passes.dense_pass(self._frozen, self.rows, self.centre, *model, loss.code, *arrays)
+        return Iterate(coefs, value, np.vstack((slopes.sum(axis=0), turned.T)), scores, fitted)
 
     def cells(self, columns: Ints, span: slice = slice(None), factors: Any = None) -> Floats:
         """The cells in these columns, which ascend; with `factors`, each row times its own."""
@@ -82,8 +110,8 @@ class Dense:
 
     def scores(self, coefs: Floats) -> Floats:
         used = np.flatnonzero(coefs.any(axis=1))
-        chunks, kept = _chunks(len(self.rows), len(used)), coefs[used]
-        return np.vstack([self.cells(used, span) @ kept for span in chunks])
+        pieces, kept = chunks(len(self.rows), len(used)), coefs[used]
+        return np.vstack([self.cells(used, span) @ kept for span in pieces])
 
     def correlate(self, slopes: Floats) -> Floats:
         every = np.arange(1 + len(self.centre))
@@ -94,18 +122,11 @@ class Dense:
 
     def gram(self, parts: list[Ints], factors: Floats) -> Floats:
         """The cross product of the columns in `parts`, where part k is scaled by factor k."""
-        size = sum(map(len, parts))
-        total = np.zeros((size, size))
-        for span in _chunks(len(self.rows), min(size, 128)):
-            blocks = [self.cells(part, span, factors[span, k]) for k, part in enumerate(parts)]
-            block = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-            total += block.T @ block
-        return total
+        return gram_in_chunks(self.cells, parts, factors)
 
     def narrow(self, columns: Ints) -> "Dense":
         """A copy that has only these columns. The first is 0, the intercept's."""
-        cells = self.cells(columns[1:])
-        return Dense(cells, np.arange(len(cells)), np.zeros(cells.shape[1]))
+        return Dense.of(self.cells(columns[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +134,10 @@ class Sparse:
     matrix: Any  # CSC, with the column of ones
     centre: Floats
 
-    def evaluate(self, loss: Loss, coefs: Floats) -> Point:
+    def evaluate(self, loss: Datafit, coefs: Floats) -> Iterate:
         scores = self.scores(coefs)
         value, fitted, slopes = loss.at(scores)
-        return Point(coefs, value, self.correlate(slopes), scores, fitted)
+        return Iterate(coefs, value, self.correlate(slopes), scores, fitted)
 
     def scores(self, coefs: Floats) -> Floats:
         return np.asarray(self.matrix @ coefs - self.centre @ coefs[1:])
@@ -139,9 +160,6 @@ class Sparse:
 
     def narrow(self, columns: Ints) -> "Sparse":
         return Sparse(self.matrix[:, columns], self.centre[columns[1:] - 1])
-
-
-Design: TypeAlias = Dense | Sparse
 
 
 def design_of(matrix: Any, rows: Ints, centre: Floats) -> Design:
@@ -167,14 +185,14 @@ def moments(matrix: Any, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
     origin = matrix[rows[weights.argmax()]].copy()
     shifted, every = Dense(matrix, rows, origin), np.arange(1, 1 + matrix.shape[1])
     first, second = np.zeros((2, len(every)))
-    for span in _chunks(len(rows), len(every)):
+    for span in chunks(len(rows), len(every)):
         cells = shifted.cells(every, span)
         first += weights[span] @ cells
         second += weights[span] @ np.square(cells, out=cells)
     return origin + first, np.sqrt((second - first**2).clip(0))
 
 
-def hessian(design: Design, loss: Loss, fitted: Floats, members: Ints) -> Floats:
+def hessian(design: Design, loss: Datafit, fitted: Floats, members: Ints) -> Floats:
     """The loss's second derivatives by the coefficients at these flat positions."""
     roots = np.sqrt(loss.curvature(fitted))
     if loss.width == 1:

@@ -1,21 +1,131 @@
-"""Products with the Hessian, for when it is too large to form.
+"""Newton's subproblem when it has too many coefficients for a Hessian to be worth forming.
 
-Single precision halves the memory traffic. It only blurs a step's direction, which the next step
-corrects from an exact gradient.
+Sparse designs take coordinate descent. The others take FISTA (Beck and Teboulle, 2009), which
+needs only products with the Hessian. Single precision halves their memory traffic, and only blurs
+a step's direction, which the next step corrects from an exact gradient.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
-from whyfit._kernels.logistic.design import Dense
-from whyfit._kernels.logistic.loss import Loss
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._compiling import kernel
+from whyfit._solver.coded import Coded
+from whyfit._solver.design import Dense, Design, Sparse
+from whyfit._solver.family import Datafit, Iterate
+from whyfit._solver.passes import LEAN
+from whyfit._solver.penalty import Penalty
 
+_MOST_ROUNDS = 500
+_FORCING = 1e-3  # stop once a round gains this share of what the first did
 _FEWEST_THIN = 32  # columns; fewer do not repay the sparse calls
 
 
-class _Columns:
+def accelerated(
+    design: Design, loss: Datafit, penalty: Penalty, point: Iterate, wanted: Bools, tol: float
+) -> Floats:
+    """Proximal gradient steps with momentum and restarts, scaled by the Hessian's diagonal."""
+    part, members = penalty.take(wanted), penalty.members(wanted)
+    bend, diagonal = hessian_product(design, loss, point.fitted, members)
+    metric = np.maximum.reduceat(diagonal, part.starts[:-1]) + 1e-300
+    spread_metric = metric.repeat(part.sizes)
+    at = ahead = point.coefs.ravel()[members]
+    slope = slope_ahead = point.gradient.ravel()[members]
+    stiffness, run = 1.0, 0
+    for _ in range(_MOST_ROUNDS):
+        pulls = stiffness * spread_metric * ahead - slope_ahead
+        kept = (1 - part.l1 / (part.norms(pulls) + 1e-200)).clip(0)
+        new = pulls * (kept / (stiffness * metric + part.l2)).repeat(part.sizes)
+        move = new - ahead
+        turn, length = bend(move), float(move @ (spread_metric * move))
+        if move @ turn > stiffness * length:
+            stiffness = 1.5 * float(move @ turn) / length
+            continue
+        run = 0 if (spread_metric * move) @ (new - at) < 0 else run + 1
+        momentum, new_slope = max(0, run - 1) / (run + 2), slope_ahead + turn
+        ahead, slope_ahead = new + momentum * (new - at), new_slope + momentum * (new_slope - slope)
+        at, slope = new, new_slope
+        if stiffness * length <= tol:
+            break
+        tol = max(tol, _FORCING * stiffness * length)
+        stiffness *= 0.95
+    coefs = point.coefs.copy()
+    coefs.ravel()[members] = at
+    return coefs
+
+
+def by_coordinates(
+    design: Sparse, loss: Datafit, penalty: Penalty, point: Iterate, wanted: Bools, tol: float
+) -> Floats:
+    """Coordinate descent on the stored cells. Every block is one coefficient."""
+    coefs, gradient, matrix = point.coefs.copy(), point.gradient.copy(), design.matrix
+    # Centring would fill the columns in, so the intercept carries it meanwhile.
+    coefs[0] -= design.centre @ coefs[1:]
+    gradient[1:] += design.centre[:, None] * gradient[0]
+    stored = matrix.indptr, matrix.indices, matrix.data
+    coupling = float(loss.width > 1)
+    diagonal = np.ascontiguousarray((point.fitted if coupling else loss.variance(point.fitted)).T)
+    moved = np.zeros((loss.width + 1, len(loss.weights)))
+    order, generator = np.flatnonzero(wanted), np.random.default_rng(0)
+    for _ in range(_MOST_ROUNDS):
+        # In a fixed order, columns that share a mean undo each other's steps.
+        generator.shuffle(order)
+        state = coefs.ravel(), gradient.ravel(), penalty.l1, penalty.l2
+        gain = _sweep(*stored, loss.weights, diagonal, coupling, moved, order, *state)
+        if gain <= tol:
+            break
+        tol = max(tol, _FORCING * gain)
+    coefs[0] += design.centre @ coefs[1:]
+    return coefs
+
+
+@kernel(**LEAN)
+def _sweep(
+    starts: Ints,
+    rows: Ints,
+    cells: Floats,
+    weights: Floats,
+    diagonal: Floats,
+    coupling: float,
+    moved: Floats,
+    order: Ints,
+    coefs: Floats,
+    gradient: Floats,
+    lasso: Floats,
+    ridge: Floats,
+) -> float:
+    """Minimise the quadratic model in each coefficient in turn; return twice the total gain.
+
+    `starts`, `rows` and `cells` are a CSC matrix. Row i's Hessian by its scores is
+    ``diag(d) - coupling * outer(d, d)``, with ``d = diagonal[:, i]``. Throughout,
+    ``moved[k, i]`` is how far score k has gone, and ``moved[-1, i]`` is ``coupling * d`` times
+    those moves, so a coefficient's slope costs only its column's cells.
+    """
+    width, gain = len(diagonal), 0.0
+    for at in order:
+        column, k = at // width, at % width
+        slope, bend = gradient[at], 0.0
+        for cell in range(starts[column], starts[column + 1]):
+            i = np.uint64(rows[cell])
+            share = weights[i] * diagonal[k, i] * cells[cell]
+            slope += share * (moved[k, i] - moved[width, i])
+            bend += share * cells[cell] * (1 - coupling * diagonal[k, i])
+        pull = bend * coefs[at] - slope  # soft-thresholded next
+        excess, new = abs(pull) - lasso[at], 0.0
+        if excess > 0 and bend + ridge[at] > 0:
+            new = (excess if pull > 0 else -excess) / (bend + ridge[at])
+        move, coefs[at] = new - coefs[at], new
+        if move != 0:
+            gain += (bend + ridge[at]) * move * move
+            for cell in range(starts[column], starts[column + 1]):
+                i = np.uint64(rows[cell])
+                moved[k, i] += move * cells[cell]
+                moved[width, i] += coupling * move * cells[cell] * diagonal[k, i]
+    return gain
+
+
+class _ScaledColumns:
     """Columns of a design, times the roots of the weights and scaled to length one."""
 
     def __init__(self, design: Dense, columns: Ints, weights: Floats) -> None:
@@ -72,16 +182,17 @@ class _Columns:
 
 
 def hessian_product(
-    design: Dense, loss: Loss, fitted: Floats, members: Ints
+    design: Design, loss: Datafit, fitted: Floats, members: Ints
 ) -> tuple[Callable[[Floats], Floats], Floats]:
     """The Hessian at these flat positions as a function of a vector, and its diagonal."""
+    if isinstance(design, Coded):
+        return _coded_product(design, loss, fitted, members)
+    assert isinstance(design, Dense)
     columns, back = np.unique(members // loss.width, return_inverse=True)
     inside = members % loss.width * len(columns) + back
-    cells = _Columns(design, columns, loss.weights)
+    cells = _ScaledColumns(design, columns, loss.weights)
     lengths, shares = cells.lengths[back], fitted.T.clip(1e-15).astype(np.float32, order="C")
-    spread = (fitted * (1 - fitted)).T.clip(1e-15).astype(np.float32, order="C")
-    if not loss.classes:
-        spread[:] = 1
+    spread = loss.variance(fitted).T.clip(1e-15).astype(np.float32, order="C")
 
     def product(move: Floats) -> Floats:
         scaled = np.zeros((loss.width, len(columns)), np.float32)
@@ -96,3 +207,25 @@ def hessian_product(
         return np.asarray(cells.correlate(scores).ravel()[inside] * lengths * size)
 
     return product, cells.squares(spread).ravel()[inside] * lengths**2
+
+
+def _coded_product(
+    design: Coded, loss: Datafit, fitted: Floats, members: Ints
+) -> tuple[Callable[[Floats], Floats], Floats]:
+    """Slots take a byte each already, so this one is in double precision."""
+    columns = np.union1d(0, members // loss.width)
+    inside = np.searchsorted(columns, members // loss.width) * loss.width + members % loss.width
+    narrow, weights = design.narrow(columns), loss.weights[:, None]
+    curvature = np.maximum(loss.curvature(fitted), 1e-15 * weights)
+    weighted = curvature if loss.width == 1 else weights * fitted
+
+    def product(move: Floats) -> Floats:
+        coefs = np.zeros((len(columns), loss.width))
+        coefs.ravel()[inside] = move
+        scores = narrow.scores(coefs)
+        if loss.width > 1:
+            scores -= np.einsum("ik,ik->i", fitted, scores)[:, None]
+        scores *= weighted
+        return np.asarray(narrow.correlate(scores).ravel()[inside])
+
+    return product, narrow.correlate(curvature, squared=True).ravel()[inside]

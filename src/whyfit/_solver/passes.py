@@ -9,9 +9,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.compiling import kernel
+from whyfit._compiling import kernel
 
-SQUARED, BINARY, MULTINOMIAL = 0, 1, 2
+GAUSSIAN, BINOMIAL, MULTINOMIAL = 0, 1, 2
 
 # For kernels that allocate nothing: without reference counts and a C wrapper they compile sooner.
 LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
@@ -43,15 +43,19 @@ def row_losses(
     first: int,
     last: int,
 ) -> float:
-    """The weighted loss of a span of rows. Fills in their means and the loss's derivatives."""
+    """The weighted loss of rows `first` to `last`. Fills in their means and its derivatives.
+
+    `targets` and `weights` are ``[rows]``; `scores`, `fitted` and `slopes` are ``[rows, scores]``.
+    No exponent is ever positive, so nothing overflows.
+    """
     total = 0.0
     for i in range(first, last):
-        if family == SQUARED:
+        if family == GAUSSIAN:
             fitted[i, 0] = scores[i, 0]
             slope = scores[i, 0] - targets[i]
             slopes[i, 0] = weights[i] * slope
             total += 0.5 * weights[i] * slope * slope
-        elif family == BINARY:
+        elif family == BINOMIAL:
             sign = 1.0 - 2.0 * targets[i]
             against = sign * scores[i, 0]
             odds = math.exp(-abs(against))
@@ -94,7 +98,9 @@ def dense_pass(
 ) -> float:
     """The loss, and its gradient ``[scores, columns]``, reading each row from memory once.
 
-    Four rows go together, which shares the loads of the coefficients and the gradient.
+    The rows are ``matrix[rows] - centre``, `coefs` is ``[scores, columns]``, and the arrays by row
+    are as in `row_losses`. `gradient` must start at zero. Four rows go together, which shares the
+    loads of the coefficients and the gradient.
     """
     total, count = 0.0, len(rows)
     for i0 in range(0, count, 4):
@@ -103,6 +109,7 @@ def dense_pass(
         i2 = i0 + 2 if i0 + 2 < last else i0
         i3 = i0 + 3 if i0 + 3 < last else i0
         x0, x1, x2, x3 = matrix[rows[i0]], matrix[rows[i1]], matrix[rows[i2]], matrix[rows[i3]]
+        # The scores. In a short last group, the first row stands in for the missing ones.
         for k in range(len(intercept)):
             s0 = s1 = s2 = s3 = 0.0
             for j in range(len(centre)):
@@ -122,6 +129,7 @@ def dense_pass(
                 for offset in range(0, len(centre) * 8, 64):
                     _prefetch(start + offset)
             total += row_losses(family, targets, weights, scores, fitted, slopes, i, i + 1)
+        # The gradient, while the rows are still in the cache.
         for k in range(len(intercept)):
             s0 = slopes[i0, k]
             s1 = slopes[i1, k] if i1 > i0 else 0.0

@@ -1,4 +1,8 @@
-"""One problem, solved at one penalty after another."""
+"""A family, a design and a penalty, solved at one alpha after another.
+
+Each solution starts from the last ones. With many columns, Newton's method runs on a narrow copy
+of the design, which `working_set` chooses and checks.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,23 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.logistic.certificate import certify
-from whyfit._kernels.logistic.design import Design
-from whyfit._kernels.logistic.loss import Loss, Point
-from whyfit._kernels.logistic.newton import Newton, strongest
-from whyfit._kernels.logistic.penalty import Penalty
+from whyfit._solver.design import Design
+from whyfit._solver.family import Datafit, Iterate
+from whyfit._solver.newton import Newton
+from whyfit._solver.optimality import duality_gap, largest_alpha, strongest
+from whyfit._solver.penalty import Penalty
+from whyfit._solver.working_set import WorkingSetLoop
 
 _SPARE_CANDIDATES = 300
-_UNCHECKED_ALPHAS, _UNCHECKED_FALL = 10, 0.5  # how far a path goes on one screen before a check
 _SMALL = 1e7  # rows times squared coefficients: solving to rounding error is then almost free
 
+_History = list[tuple[float, Floats]]  # the last two alphas, with their coefficients
+_Attempt = tuple[Floats, bool, int]  # coefficients, whether Newton's method ended, and its steps
 
-class Solution(NamedTuple):
+
+class CertifiedFit(NamedTuple):
     coefs: Floats  # [1 + columns, scores], for the centred design
     gap: float
     goal: float  # the gap that the tolerance asks for
     steps: int
-    runaway: bool
+    separated: bool
 
 
 class _Screen(NamedTuple):
@@ -33,15 +40,18 @@ class _Screen(NamedTuple):
     newton: Newton
 
 
-class Solver:
+class Solver(WorkingSetLoop):
     """Each call starts from where the last ones ended, so go from strong penalties to weak."""
 
+    batch_size, batch_ratio = 10, 0.5
+
     def __init__(
-        self, design: Design, loss: Loss, penalty: Penalty, tol: float, max_steps: int
+        self, design: Design, loss: Datafit, penalty: Penalty, tol: float, max_steps: int
     ) -> None:
+        assert not penalty.positive, "only the kernels of least squares keep signs"
         self.design, self.loss, self.penalty = design, loss, penalty
         self.tol, self.max_steps = tol, max_steps
-        self.unfinished = 0  # how many calls of `follow` ran out of steps
+        self.unfinished = 0  # how many alphas ran out of steps
         self._whole = Newton(design, loss)
         self._screen: _Screen | None = None
         coefs = np.zeros((1 + len(design.centre), loss.width))
@@ -49,14 +59,15 @@ class Solver:
         self._point = design.evaluate(loss, coefs)
         self._null = self._point.value
         self._is_new = True
-        self._history: list[tuple[float, Floats]] = []
+        self._history: _History = []
+        self._found: list[Floats] = []
+        self._resume: Floats | None = None  # where the attempts at this alpha have got to
+        self._start_at(-self._point.gradient)
 
     def largest_alpha(self) -> float:
         """The weakest lasso penalty that keeps every penalised coefficient at zero."""
         self._fit_free_columns()
-        penalty, point = self.penalty, self._point
-        held = penalty.allowed & ~penalty.free
-        return float((penalty.norms(point.gradient)[held] / penalty.lasso[held]).max(initial=0.0))
+        return largest_alpha(self.penalty, -self._point.gradient)
 
     def _fit_free_columns(self) -> None:
         """Before anything else, so that a path starts from exact zeros in the other columns."""
@@ -70,119 +81,137 @@ class Solver:
         coefs = coefs * self.penalty.allowed.repeat(self.penalty.sizes).reshape(coefs.shape)
         self._point, self._history = self.design.evaluate(self.loss, coefs), []
         self._is_new = False
+        self._start_at(-self._point.gradient)
 
     def follow(self, alpha: float, l1_ratio: float) -> Floats:
         """The coefficients, once a Newton step gains under `tol` of the objective."""
         self._fit_free_columns()
-        penalty = self.penalty.times(alpha, l1_ratio)
-        coefs, finished = self._solve(penalty, self._guess(alpha), self.max_steps)
-        self.unfinished += not finished
-        self._history = [*self._history[-1:], (alpha, coefs)] if alpha > 0 else []
-        return coefs
+        return self._solve(np.array([alpha]), l1_ratio)[0]
 
     def path(self, alphas: Floats, l1_ratio: float) -> Floats:
         """`follow` at each alpha: ``[alpha, 1 + columns, scores]``."""
-        found: list[Floats] = []
-        while len(found) < len(alphas):
-            found.append(self.follow(alphas[len(found)], l1_ratio))
-            near = alphas[len(found) :][:_UNCHECKED_ALPHAS]
-            near = near[near > _UNCHECKED_FALL * alphas[len(found) - 1]]
-            if self._screen is not None and len(near) > 2 and self._history:
-                found += self._run_ahead(self._screen, near, l1_ratio)
-        return np.array(found)
+        self._fit_free_columns()
+        return np.array(self._solve(alphas, l1_ratio))
 
-    def _run_ahead(self, screen: _Screen, alphas: Floats, l1_ratio: float) -> list[Floats]:
-        """Solve these on the screen's columns, then check all of them in one pass over the rest."""
-        design, penalty = screen.newton.design, self.penalty.take(screen.blocks)
-        inner = Solver(design, self.loss, penalty, self.tol, self.max_steps)
-        inner.restart(self._history[-1][1][screen.columns])
-        inner._whole = screen.newton
-        inner._history = [(alpha, coefs[screen.columns]) for alpha, coefs in self._history]
-        found = [inner.follow(alpha, l1_ratio) for alpha in alphas]
-        self.unfinished += inner.unfinished
-        scores = np.hsplit(design.scores(np.hstack(found)), len(found))
-        slopes = np.hstack([self.loss.at(own)[2] for own in scores])
-        gradients, kept = np.hsplit(self.design.correlate(slopes), len(found)), []
-        outside = self.penalty.allowed & ~screen.blocks
-        for alpha, narrow, gradient in zip(alphas, found, gradients, strict=True):
-            coefs = np.zeros_like(gradient)
-            coefs[screen.columns] = narrow
-            self._point = self._point._replace(gradient=gradient)  # what the next screen goes by
-            over = self.penalty.norms(gradient) > alpha * l1_ratio * self.penalty.lasso
-            if (over & outside).any():
-                self._screen = None
-                break
-            self._history = [self._history[-1], (alpha, coefs)]
-            kept.append(coefs)
-        return kept
-
-    def finish(self, alpha: float, l1_ratio: float) -> Solution:
+    def finish(self, alpha: float, l1_ratio: float) -> CertifiedFit:
         """The coefficients, once the duality gap is under `tol` of the objective."""
         penalty, newton = self.penalty.times(alpha, l1_ratio), self._whole
-        newton.steps = 0
-        coefs, _ = self._solve(penalty, self._guess(alpha), self.max_steps)
+        [coefs] = self._solve(np.array([alpha]), l1_ratio)
+        newton.steps = self._last_steps
         point = self._point = self.design.evaluate(self.loss, coefs)
         goal, last_gain, fresh = self._goal(penalty, point), np.inf, False
         small = len(point.scores) * int(np.count_nonzero(coefs)) ** 2 < _SMALL
         aim = min(goal, 1e-13 * self._null) if small else goal
-        proof = certify(self.design, self.loss, penalty, point)
+        proof = duality_gap(self.design, self.loss, penalty, point)
         while proof.gap > aim and newton.steps < self.max_steps:
             step = newton.propose(penalty, point, aim**2 / self._null, fresh or small)
             reached = newton.advance(penalty, point, step)
             if reached is None or (fresh and step.gain <= 1e-28 * self._null):
                 break
             point, fresh, last_gain = reached, step.gain > 0.01 * last_gain, step.gain
-            last_gap, proof = proof.gap, certify(self.design, self.loss, penalty, point)
-            if proof.gap <= goal and (proof.gap > last_gap / 4 or proof.runaway):
+            last_gap, proof = proof.gap, duality_gap(self.design, self.loss, penalty, point)
+            if proof.gap <= goal and (proof.gap > last_gap / 4 or proof.separated):
                 break
-        return Solution(point.coefs, proof.gap, goal, newton.steps, proof.runaway)
+        return CertifiedFit(point.coefs, proof.gap, goal, newton.steps, proof.separated)
 
-    def _goal(self, penalty: Penalty, point: Point) -> float:
+    def _goal(self, penalty: Penalty, point: Iterate) -> float:
         objective = point.value + penalty.value(point.coefs)
         return self.tol * min(self._null, max(objective, 1e-3 * self._null))
 
-    def _guess(self, alpha: float) -> Floats:
-        """Carry the last two solutions on in the logarithm of alpha, but not through zero."""
-        if len(self._history) < 2 or alpha == 0:
-            return self._history[-1][1] if self._history else self._point.coefs
-        (older, before), (newer, last) = self._history
-        ahead = np.log(alpha / newer) / np.log(newer / older) if newer != older else 0.0
-        guess = last + np.clip(ahead, 0, 1) * (last - before)
-        kept = (self.penalty.sums(guess * last) > 0) | self.penalty.free
-        return np.asarray(guess * kept.repeat(self.penalty.sizes).reshape(guess.shape))
+    def _solve(self, alphas: Floats, l1_ratio: float) -> list[Floats]:
+        """On working sets while most columns are far from entering, and otherwise on all."""
+        self._l1_ratio, self._steps, found = l1_ratio, 0, self._found
+        is_wide = len(self._point.coefs) >= 3 * _SPARE_CANDIDATES and l1_ratio > 0
+        while len(found) < len(alphas):
+            if is_wide:
+                self.follow_on_sets(self.penalty.times(1.0, l1_ratio), alphas[len(found) :])
+            if len(found) < len(alphas):
+                alpha = float(alphas[len(found)])
+                penalty = self.penalty.times(alpha, l1_ratio)
+                goal = self._goal(penalty, self._point)
+                self._point = self.design.evaluate(self.loss, self._start(alpha))
+                self._keep(alpha, *self._run(self._whole, penalty, self._point, goal))
+                self._start_at(-self._point.gradient)
+        self._found = []
+        return found
 
-    def _solve(self, penalty: Penalty, coefs: Floats, steps: int) -> tuple[Floats, bool]:
-        tol = self._goal(penalty, self._point)
-        while screen := self._screened(penalty, coefs):
-            newton, before = screen.newton, screen.newton.steps
-            start = newton.design.evaluate(self.loss, coefs[screen.columns])
-            found, finished = newton.run(penalty.take(screen.blocks), start, tol, steps)
-            steps -= newton.steps - before
-            self._whole.steps += newton.steps - before
-            coefs = np.zeros_like(coefs)
-            coefs[screen.columns] = found
-            self._point = self.design.evaluate(self.loss, coefs)
-            missed = (penalty.pressure(coefs, self._point.gradient) > 1) & ~screen.blocks
-            if not (finished and missed.any()):
-                return coefs, finished
-            self._screen = None
-        self._point = self.design.evaluate(self.loss, coefs)
-        return self._whole.run(penalty, self._point, tol, steps)
+    def _run(self, newton: Newton, penalty: Penalty, start: Iterate, goal: float) -> _Attempt:
+        before = newton.steps
+        coefs, finished = newton.run(penalty, start, goal, self.max_steps - self._steps)
+        return coefs, finished, newton.steps - before
 
-    def _screened(self, penalty: Penalty, coefs: Floats) -> _Screen | None:
-        """A narrow copy of the problem, if most columns are far from entering."""
-        if len(coefs) < 3 * _SPARE_CANDIDATES:
+    def _keep(self, alpha: float, coefs: Floats, finished: bool, steps: int) -> None:
+        self._found.append(coefs)
+        self.unfinished += not finished
+        self._history = [*self._history[-1:], (alpha, coefs)] if alpha > 0 else []
+        self._last_steps, self._steps, self._resume = self._steps + steps, 0, None
+
+    def _start(self, alpha: float) -> Floats:
+        if self._resume is not None:
+            return self._resume
+        return _guess(self._history, self.penalty, alpha) if self._history else self._point.coefs
+
+    def _solve_on_set(
+        self, ratios: Floats, missed: Ints, alphas: Floats
+    ) -> tuple[Ints, list[Floats]] | None:
+        start = self._start(alphas[0])
+        if alphas[0] == 0 or (screen := self._screened(ratios, missed, start)) is None:
+            self._resume = start
             return None
-        pressure = penalty.pressure(coefs, self._point.gradient)
-        support = np.isinf(pressure)
-        if self._screen is not None and not (support & ~self._screen.blocks).any():
-            return self._screen
-        blocks = strongest(pressure, 2 * int(support.sum()) + _SPARE_CANDIDATES)
+        design, penalty = screen.newton.design, self.penalty.take(screen.blocks)
+        history = [(alpha, coefs[screen.columns]) for alpha, coefs in self._history[-1:]]
+        self._batch: list[_Attempt] = []
+        for k, alpha in enumerate(alphas.tolist()):
+            guess = _guess(history, penalty, alpha) if k else start[screen.columns]
+            point, scaled = design.evaluate(self.loss, guess), penalty.times(alpha, self._l1_ratio)
+            self._batch.append(self._run(screen.newton, scaled, point, self._goal(scaled, point)))
+            history = [*history[-1:], (alpha, self._batch[-1][0])]
+        if len(alphas) == 1:  # one pass gives both the scores and the gradient
+            gradients = [self.design.evaluate(self.loss, self._widened(0)).gradient]
+        else:
+            scores = design.scores(np.hstack([attempt[0] for attempt in self._batch]))
+            slopes = np.hstack([self.loss.at(own)[2] for own in np.hsplit(scores, len(alphas))])
+            gradients = np.hsplit(self.design.correlate(slopes), len(alphas))
+        return np.flatnonzero(screen.blocks), [-gradient for gradient in gradients]
+
+    def _accept(self, k: int, alpha: float, descent: Floats, violated: bool) -> bool:
+        _, finished, steps = self._batch[k]
+        if violated and finished:
+            self._resume, self._steps = self._widened(k), self._steps + steps
+            return False
+        self._keep(alpha, self._widened(k), finished, steps)
+        return True
+
+    def _widened(self, k: int) -> Floats:
+        """The batch's solution `k`, with zeros in the columns outside the working set."""
+        assert self._screen is not None
+        coefs = np.zeros_like(self._point.coefs)
+        coefs[self._screen.columns] = self._batch[k][0]
+        return coefs
+
+    def _screened(self, ratios: Floats, missed: Ints, coefs: Floats) -> _Screen | None:
+        """A narrow copy of the problem. It is kept, with its Hessian, until it misses a block."""
+        penalty, screen = self.penalty, self._screen
+        support = penalty.allowed & ((penalty.norms(coefs) > 0) | (penalty.l1 == 0))
+        if screen is not None and not len(missed) and not (support & ~screen.blocks).any():
+            return screen
+        ratios[support], ratios[~penalty.allowed], self._screen = np.inf, -1.0, None
+        ratios[missed] = np.inf
+        blocks = strongest(ratios, 2 * int(support.sum()) + _SPARE_CANDIDATES)
         used = np.asarray(blocks.repeat(penalty.sizes).reshape(coefs.shape).any(axis=1))
         used[0] = True
-        if 3 * used.sum() > len(coefs):
-            self._screen = None
-            return None
-        columns, blocks = np.flatnonzero(used), used[penalty.starts[:-1] // self.loss.width]
-        self._screen = _Screen(blocks, columns, Newton(self.design.narrow(columns), self.loss))
+        if 3 * used.sum() <= len(coefs):
+            columns, blocks = np.flatnonzero(used), used[penalty.starts[:-1] // self.loss.width]
+            self._screen = _Screen(blocks, columns, Newton(self.design.narrow(columns), self.loss))
         return self._screen
+
+
+def _guess(history: _History, penalty: Penalty, alpha: float) -> Floats:
+    """Carry the last two solutions on in the logarithm of alpha, but not through zero."""
+    if len(history) < 2 or alpha == 0:
+        return history[-1][1]
+    (older, before), (newer, last) = history
+    ahead = np.log(alpha / newer) / np.log(newer / older) if newer != older else 0.0
+    guess = last + np.clip(ahead, 0, 1) * (last - before)
+    kept = (penalty.sums(guess * last) > 0) | penalty.free
+    return np.asarray(guess * kept.repeat(penalty.sizes).reshape(guess.shape))

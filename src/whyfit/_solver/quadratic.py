@@ -2,6 +2,10 @@
 
 Coordinate descent finds out which blocks are zero. Newton steps on the others then finish the
 job, however ill-conditioned it is. Every loop of a kernel delays a first fit, so they are kept few.
+
+Throughout, `matrix` is ``[m, m]``, and `gradient` is the quadratic's at `coefs`, both ``[m]``.
+`active` lists the coefficients of the blocks that are not zero, `owners` gives the block of each,
+and `upper` is the Cholesky factor of their Hessian.
 """
 
 import math
@@ -9,8 +13,8 @@ import math
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.logistic.passes import LEAN
+from whyfit._compiling import kernel
+from whyfit._solver.passes import LEAN
 
 _DAMPING = 1e-11  # of the diagonal; a flat direction then runs until a coefficient reaches zero
 _ROUNDS = 60
@@ -205,7 +209,7 @@ def _newton_steps(
         _solve(upper, step)
         for i in range(len(active)):
             inward[owners[i]] -= coefs[active[i]] * step[i]
-        cut, blocking = 1.0, -1
+        cut, blocking = 1.0, -1  # the step is cut where a first block reaches zero
         for block in range(len(limits)):
             if (limits[block] > 0) & (inward[block] * cut > squares[block]):
                 cut, blocking = squares[block] / inward[block], block
@@ -216,7 +220,7 @@ def _newton_steps(
             lengths[block] += move * move
             for j in range(len(turn)):
                 turn[j] += move * matrix[at, j]
-        length, change = 2.0, 1.0
+        length, change = 2.0, 1.0  # halved until the objective does not rise
         while not change <= 0:
             length, change = length / 2, 0.0
             if length < 1e-3:

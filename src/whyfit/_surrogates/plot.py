@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.colors import Normalize
 
 from whyfit._arrays import Floats
-from whyfit._draw import style
-from whyfit._draw.bars import bars
+from whyfit._plots import style
+from whyfit._plots.bars import bars
 
 _BARS_SHOWN = 16
 _INDENT = 0.04

@@ -1,18 +1,25 @@
 """A model small enough to read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, listing, one_of
-from whyfit._results.provenance import Provenance
-from whyfit._results.result import Result
-from whyfit._results.saving import savable
-from whyfit._results.terms import Node, Rule, Slope, condition_text
+from whyfit._records.provenance import Provenance
+from whyfit._records.record import (
+    Key,
+    record,
+    require,
+    require_positions,
+)
+from whyfit._records.result import Result
+from whyfit._results.conditions import Condition, require_column, trimming
+from whyfit._surrogates.terms import Node, Rule, Slope, condition_text
 from whyfit._table import Schema, conform, make_frame, show_number
 
 _LINES_PRINTED, _LINES_DRAWN = 20, 31
@@ -21,7 +28,7 @@ _LINES_PRINTED, _LINES_DRAWN = 20, 31
 def evaluate(
     terms: Sequence[Rule | Slope], weights: Floats, intercept: float, link: str, matrix: Floats
 ) -> Floats:
-    total = np.full(len(matrix), intercept)
+    total = np.full(len(matrix), intercept, np.float64)
     for term, weight in zip(terms, weights, strict=True):
         total += weight * term.at(matrix)
     if link == "sigmoid":
@@ -29,7 +36,6 @@ def evaluate(
     return np.clip(total, 0, 1) if link == "clip" else total
 
 
-@savable
 @dataclass(frozen=True, eq=False, repr=False)
 class Surrogate(Result):
     """A small tree, rule model or linear model, fitted to a model's predictions or to a target.
@@ -71,7 +77,7 @@ class Surrogate(Result):
     def predict(self, X: Any) -> Floats:
         """One number for each row: in the predictor's units, or the target or its probability."""
         notes = Notes()
-        matrix = conform(X, self._schema, notes).values
+        matrix = conform(X, self._schema, notes, exact=False).values
         used = sorted({at for term in self._terms for at in term.positions} - set(self._gaps))
         new = [self._schema.names[at] for at in used if np.isnan(matrix[:, at]).any()]
         if new:
@@ -99,7 +105,7 @@ class Surrogate(Result):
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """`kind` is ``"bar"``, for the weights, or ``"tree"``, which is a tree's default."""
-        from whyfit._draw import surrogates
+        from whyfit._surrogates import plot as surrogates
 
         kinds = ("tree", "bar") if self.kind == "tree" else ("bar",)
         chosen = one_of("kind", kinds[0] if kind is None else kind, kinds)
@@ -130,6 +136,21 @@ class Surrogate(Result):
         sizes = self.weights * np.where(is_slope, self._spreads, 1)
         axis = self._scale() if self.kind == "tree" else f"added to {self._scale()}"
         return surrogates.term_bars(labels, sizes, axis, self.kind != "tree", title, ax)
+
+    def _conditions(self) -> list[Condition]:
+        rules = [term.conditions for term in self._terms if isinstance(term, Rule)]
+        return list(chain(*rules, *(node.path for node in self._nodes)))
+
+    def _trimmed(self) -> dict[str, Any]:
+        schema, moved = trimming(self._schema, self._conditions())
+        terms = tuple(
+            Rule(moved(term.conditions))
+            if isinstance(term, Rule)
+            else replace(term, column=schema.columns[term.position])
+            for term in self._terms
+        )
+        nodes = tuple(replace(node, path=moved(node.path)) for node in self._nodes)
+        return {"_schema": schema, "_terms": terms, "_nodes": nodes}
 
     def _name(self) -> str:
         name = {"tree": "tree", "rules": "rule model", "linear": "linear model"}[self.kind]
@@ -167,3 +188,37 @@ class Surrogate(Result):
             "coverage": [f"{share:.1%}" for share in frame["coverage"]],
             "term": frame["term"],  # last, since a rule can be long
         }
+
+
+def _check(model: Surrogate) -> None:
+    require(np.isfinite([*model.weights, model.intercept]).all(), "a weight is no number")
+    require_positions(model._gaps, len(model._schema), "_gaps")
+    if model.kind == "tree":
+        leaves = sum(node.is_leaf for node in model._nodes)
+        rooted = model._nodes and not model._nodes[0].path
+        require(rooted and leaves == len(model._terms), "its nodes are not its tree's")
+    parts: list[Condition | Slope] = [term for term in model._terms if isinstance(term, Slope)]
+    for part in parts + model._conditions():
+        require_column(model._schema, part.column, part.position)
+
+
+record(
+    Surrogate,
+    "Surrogate",
+    check=_check,
+    kind=Literal["tree", "rules", "linear"],
+    weights=Key(Floats, "terms"),
+    coverage=Key(Floats, "terms"),
+    intercept=float,
+    fidelity=float,
+    std_error=float,
+    provenance=Provenance,
+    _terms=Key(tuple[Rule | Slope, ...], "terms"),
+    _spreads=Key(Floats, "terms"),
+    _nodes=tuple[Node, ...],
+    _link=Literal["identity", "sigmoid", "clip"],
+    _of_target=bool,
+    _held_out=int,
+    _schema=Schema,
+    _gaps=tuple[int, ...],
+)

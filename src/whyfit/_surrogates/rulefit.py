@@ -1,4 +1,4 @@
-"""Candidate terms for a rule model or a linear model, and the choice of a few by the lasso."""
+"""RuleFit: candidate rules or slopes, the choice of a few by the lasso, and their weights."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.least_squares.gram_path import gram_path
-from whyfit._kernels.least_squares.ridge import ridge
 from whyfit._parallel import spans, track
 from whyfit._results.conditions import Condition
-from whyfit._results.terms import Rule, Slope
-from whyfit._rules.surrogate_tree import Grower, frequent_levels
+from whyfit._solver.least_squares.active_set import gram_path
+from whyfit._solver.least_squares.ridge import ridge
+from whyfit._surrogates.terms import Rule, Slope
+from whyfit._surrogates.tree import Grower, frequent_levels
 from whyfit._table import Column
 
 Term = Rule | Slope
@@ -58,7 +58,7 @@ def candidate_slopes(grower: Grower) -> list[Term]:
     for at, (column, cells) in enumerate(zip(grower.columns, grower.matrix.T, strict=True)):
         present, marked = cells[~np.isnan(cells)], []
         if column.is_categorical:
-            marked = frequent_levels(cells, grower.smallest).tolist()
+            marked = frequent_levels(column, cells, grower.smallest).tolist()
             if len(marked) == 2 and np.isin(cells, marked).all():
                 marked = marked[1:]
         elif len(present) and np.isfinite(present).all():
@@ -78,6 +78,7 @@ def _readable(column: Column, cell: float) -> float:
 
 
 def design(terms: Sequence[Term], matrix: Floats) -> Floats:
+    """``[rows, terms]``: each term's value."""
     return np.array([term.at(matrix) for term in terms]).reshape(len(terms), len(matrix)).T
 
 
@@ -94,6 +95,7 @@ def select(
         cells = term.at(matrix)
         means[at], spreads[at] = cells.mean(), cells.std() if np.ptp(cells) else 0.0
         moments[at] = np.mean((cells - means[at]) * centred)
+    # Screen by correlation with the target, so that the Gram matrix stays small.
     varied = np.flatnonzero(spreads > 0)
     kept = np.sort(
         varied[np.argsort(-np.abs(moments[varied]) / spreads[varied])][:_MOST_CANDIDATES]
@@ -109,6 +111,7 @@ def select(
         gram += block.T @ block / len(target)
     moment = moments[kept] / units / centred.std()
 
+    # Follow the lasso path until it holds several times the terms that are wanted.
     alphas = np.abs(moment).max() * np.geomspace(1, 1e-4, 60)
     used = gram_path(gram, moment, 1.0, alphas).coefs != 0
     enough = np.flatnonzero(used.sum(axis=1) >= _SHORTLIST_FACTOR * most)
@@ -118,11 +121,16 @@ def select(
 
 
 def _thinned(gram: Floats, moment: Floats, kept: Ints, most: int, rows: int, price: float) -> Ints:
-    """Drop the term that is missed least, while there are too many or it only fits noise."""
+    """Backward elimination: drop the least useful term while there are too many, or it is noise.
+
+    A term must explain `price` times the residual variance per row, as in the risk inflation
+    criterion (Foster and George, 1994).
+    """
     while len(kept):
         block = gram[np.ix_(kept, kept)]
         inverse = np.linalg.inv(block + 1e-11 * np.diag(np.diag(block)))
         weights = inverse @ moment[kept]
+        # What the squared error would rise by without each term.
         losses = weights**2 / np.diag(inverse)
         noise = max(price * (1 - weights @ moment[kept]) / max(1, rows - 1 - len(kept)), 1e-9)
         if len(kept) <= min(most, rows - 2) and losses.min() > noise:
@@ -169,7 +177,11 @@ def weigh(columns: Floats, target: Floats, logistic: bool) -> tuple[Floats, floa
 
 
 def _logistic(columns: Floats, target: Floats) -> tuple[Floats, float]:
-    """Newton's method. The slight penalty keeps weights finite if a term separates the classes."""
+    """Newton's method. The slight penalty keeps weights finite if a term separates the classes.
+
+    `_solver` gives the same weights, but its kernels take 7.5 s to compile, and this takes 4 ms on
+    3,000 rows.
+    """
     rows = np.column_stack([np.ones(len(target)), columns])
     penalty = np.append(0, np.full(columns.shape[1], _LOGISTIC_PENALTY))
 

@@ -1,6 +1,5 @@
 """A small, readable model of a predictor, or of the true target."""
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,14 +16,16 @@ from whyfit._checks import (
     suggestion,
     whole_number,
 )
-from whyfit._model.predictor import Predictor, bind
-from whyfit._results.provenance import Provenance
-from whyfit._results.surrogate import Surrogate, evaluate
-from whyfit._results.terms import Node, Rule
-from whyfit._rules import surrogate_terms
-from whyfit._rules.surrogate_terms import Term
-from whyfit._rules.surrogate_tree import Grower, fit_tree
-from whyfit._table import Schema, read_table, read_vector, warn_if_reordered
+from whyfit._estimates import among, random_places, standard_error
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._records.provenance import Provenance
+from whyfit._surrogates import rulefit
+from whyfit._surrogates.result import Surrogate, evaluate
+from whyfit._surrogates.rulefit import Term
+from whyfit._surrogates.terms import Node, Rule
+from whyfit._surrogates.tree import Grower, fit_tree
+from whyfit._table import Schema, Table, holds_classes, read_table, read_vector, warn_if_reordered
+from whyfit._table.repeats import find_repeats
 
 _DEFAULT_TERMS = {"tree": 8, "rules": 10, "linear": 10}
 _MOST_TERMS = 200
@@ -32,15 +33,23 @@ _FEWEST_ROWS, _MOST_ROWS = 12, 40_000
 _POOR_FIDELITY = 0.5
 
 
+class _Order(NamedTuple):
+    rows: Ints
+    held: int  # how many of the first are held out
+    clusters: Ints | None  # of those rows, if the rows of one customer repeat
+
+
 class _Task(NamedTuple):
     """The rows in random order, and what is to be fitted."""
 
+    order: _Order
     schema: Schema
     matrix: Floats
     target: Floats
     units: str | None
     label: Any
     notes: Notes
+    link: str | None = None
 
 
 def surrogate(
@@ -54,8 +63,8 @@ def surrogate(
 ) -> Surrogate:
     """Fit a model small enough to read, to a predictor's answers or to a true target.
 
-    It is fitted on three quarters of the rows, and its ``fidelity`` is R squared on the rest. The
-    predictor is called once on its data, up to 40,000 rows.
+    It is fitted on three quarters of the rows, and its ``fidelity`` is R squared on the rest. Rows
+    of one customer stay on one side. The predictor is called once, on up to 40,000 rows.
 
     A surrogate describes the model only as far as its fidelity goes, and only on rows like the
     data. It may name a column that the model ignores, if that column follows one that it uses.
@@ -67,7 +76,7 @@ def surrogate(
         A `Predictor`; or, with `y`, just a table.
     y
         The true target, one value per row of the table or of the predictor's data. Text, booleans
-        and 0/1 are classes, and the result then predicts the probability of `label`.
+        and two whole numbers are classes, and the result then predicts the probability of `label`.
     kind
         ``"tree"``; ``"rules"``, a sum of rules with up to three conditions each; or ``"linear"``.
     max_terms
@@ -95,7 +104,7 @@ def surrogate(
         raise ValueError(f"max_terms must be at most {_MOST_TERMS}; got {most:,}.")
     chosen_seed = seed(random_state)
     task = _of_model(p, label, chosen_seed) if y is None else _of_target(p, y, label, chosen_seed)
-    held = len(task.target) // 4
+    held = task.order.held
     matrix, target = task.matrix[held:], task.target[held:]
     gaps = tuple(np.flatnonzero(np.isnan(task.matrix).any(axis=0)).tolist())
     link = "identity"
@@ -105,17 +114,17 @@ def surrogate(
     grower = Grower(task.schema.columns, matrix, max(2, min(20, len(target) // 100)))
     nodes = fit_tree(grower, target, most) if kind == "tree" else ()
     terms = _terms(kind, nodes, grower, target, most, gaps, chosen_seed)
-    columns = surrogate_terms.design(terms, grower.matrix)
+    columns = rulefit.design(terms, grower.matrix)
     if kind == "tree":
         weights, intercept = np.array([node.value for node in nodes if node.is_leaf]), 0.0
         order = np.arange(len(terms))
     else:
-        weights, intercept = surrogate_terms.weigh(columns, target, link == "sigmoid")
+        weights, intercept = rulefit.weigh(columns, target, link == "sigmoid")
         order = np.argsort(-np.abs(weights) * columns.std(axis=0), kind="stable")
     terms, weights, columns = [terms[at] for at in order], weights[order], columns[:, order]
 
     answers = evaluate(terms, weights, intercept, link, task.matrix[:held])
-    fidelity, std_error = _r_squared(task.target[:held], answers)
+    fidelity, std_error = _r_squared(task.target[:held], answers, task.order.clusters)
     if y is None and fidelity < _POOR_FIDELITY:
         task.notes.warn(
             f"The surrogate has an R squared of only {fidelity:z.2f} on held-out rows, so it is a "
@@ -128,6 +137,7 @@ def surrogate(
         evaluations=len(task.target) if y is None else 0,
         seed=chosen_seed,
         notes=tuple(task.notes),
+        link=task.link,
     )
     is_rule = np.array([isinstance(term, Rule) for term in terms], bool)
     coverage = np.where(is_rule, columns.mean(axis=0), 1.0)
@@ -156,17 +166,17 @@ def _terms(
 ) -> list[Term]:
     if kind == "tree":
         return [Rule.of(node.path) for node in nodes if node.is_leaf]
-    select = partial(surrogate_terms.select, matrix=grower.matrix, target=target, most=most)
+    select = partial(rulefit.select, matrix=grower.matrix, target=target, most=most)
     if kind == "linear":
-        return select(surrogate_terms.candidate_slopes(grower), scaled=True)
-    rules = select(
-        surrogate_terms.candidate_rules(grower, target, gaps, random_state), scaled=False
-    )
+        return select(rulefit.candidate_slopes(grower), scaled=True)
+    rules = select(rulefit.candidate_rules(grower, target, gaps, random_state), scaled=False)
     # Shortening can leave two rules alike.
-    return select(surrogate_terms.shortened(rules, grower.matrix, target), scaled=False)
+    return select(rulefit.shortened(rules, grower.matrix, target), scaled=False)
 
 
-def _shuffled(rows: int, random_state: int, notes: Notes) -> Ints:
+def _shuffled(table: Table, random_state: int, notes: Notes) -> _Order:
+    """A customer's rows stay on one side, or the fit would be tested on rows that it has seen."""
+    rows, generator = len(table), np.random.default_rng(random_state)
     if rows < _FEWEST_ROWS:
         raise ValueError(
             f"A surrogate needs at least {_FEWEST_ROWS} rows, so that some can be held out; the "
@@ -174,7 +184,14 @@ def _shuffled(rows: int, random_state: int, notes: Notes) -> Ints:
         )
     if rows > _MOST_ROWS:
         notes.add(f"A random sample of {_MOST_ROWS:,} of the {rows:,} rows was used.")
-    return np.random.default_rng(random_state).permutation(rows)[:_MOST_ROWS]
+    order = generator.permutation(rows)[:_MOST_ROWS]
+    if (repeats := find_repeats(table)) is None:
+        return _Order(order, len(order) // 4, None)
+    notes.add(f"{repeats.words} were held out together.")
+    clusters = among(random_places(repeats.groups, generator), order)
+    assert clusters is not None
+    held = clusters < max(2, (int(clusters.max()) + 1) // 4)
+    return _Order(np.append(order[held], order[~held]), int(held.sum()), clusters[held])
 
 
 def _of_model(p: Any, label: Any, random_state: int) -> _Task:
@@ -185,8 +202,11 @@ def _of_model(p: Any, label: Any, random_state: int) -> _Task:
         )
     refuse_options("without y, since the predictor has its own", label=label)
     model = bind(p)
-    matrix = model.data[_shuffled(len(model.data), random_state, model.notes)]
-    return _Task(model.schema, matrix, model.predict(matrix), model.units, model.label, model.notes)
+    order = _shuffled(Table(model.data, model.schema), random_state, model.notes)
+    matrix, meaning = model.data[order.rows], (model.units, model.label)
+    return _Task(
+        order, model.schema, matrix, model.predict(matrix), *meaning, model.notes, model.link_name
+    )
 
 
 def _of_target(source: Any, y: Any, label: Any, random_state: int) -> _Task:
@@ -198,12 +218,14 @@ def _of_target(source: Any, y: Any, label: Any, random_state: int) -> _Task:
         schema, matrix, index = table.schema, table.values, table.index
     notes, given = Notes(), read_vector(y, len(matrix))
     warn_if_reordered(index, notes, y=y)
-    rows = _shuffled(len(matrix), random_state, notes)
-    is_number = given.dtype.kind in "iuf" and not np.isin(given, (0, 1)).all()
-    if is_number and label is None:
+    order = _shuffled(Table(matrix, schema), random_state, notes)
+    rows = order.rows
+    if label is None and not holds_classes(given) and len(np.unique(given)) > 1:
+        if given.dtype.kind in "mM":
+            raise TypeError("y holds times; convert them to numbers, such as days.")
         if not np.isfinite(given).all():
             raise ValueError("y has infinite values; drop those rows.")
-        return _Task(schema, matrix[rows], given[rows].astype(np.float64), None, None, notes)
+        return _Task(order, schema, matrix[rows], given[rows].astype(np.float64), None, None, notes)
     classes = sorted(set(given.tolist()), key=str)
     if label is None and len(classes) != 2:
         cure = f"say which to predict with label=, one of {listing(classes)}"
@@ -213,18 +235,18 @@ def _of_target(source: Any, y: Any, label: Any, random_state: int) -> _Task:
         raise ValueError(f"y has no label {label!r}. {suggestion(label, classes)}")
     label = classes[1 if label is None else classes.index(label)]
     target = (given[rows] == label).astype(np.float64)
-    if np.ptp(target[len(rows) // 4 :]) == 0:
+    if np.ptp(target[order.held :]) == 0:
         raise ValueError(
             f"y has too few rows with, or without, the label {label!r} to fit and test a model."
         )
-    return _Task(schema, matrix[rows], target, "probability", label, notes)
+    return _Task(order, schema, matrix[rows], target, "probability", label, notes)
 
 
-def _r_squared(target: Floats, answers: Floats) -> tuple[float, float]:
+def _r_squared(target: Floats, answers: Floats, clusters: Ints | None) -> tuple[float, float]:
     """With its standard error, by the delta method. A constant target is met or it is not."""
     if np.ptp(target) == 0:
         return float(np.allclose(answers, target, rtol=1e-12, atol=0)), 0.0
     errors, spreads = (target - answers) ** 2, (target - target.mean()) ** 2
     ratio = errors.mean() / spreads.mean()
     influence = (errors - ratio * spreads) / spreads.mean()
-    return float(1 - ratio), float(influence.std(ddof=1) / math.sqrt(len(target)))
+    return float(1 - ratio), float(standard_error(influence, clusters))

@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._records.record import (
+    record,
+    require,
+    require_cells,
+)
 from whyfit._results.conditions import Condition, meeting
-from whyfit._results.saving import savable
 from whyfit._table import DAY, Column
 
 
@@ -17,12 +21,12 @@ def condition_text(condition: Condition, gaps: tuple[int, ...]) -> str:
     That is unseen levels, and missing unless the column is among those with `gaps`.
     """
     others = tuple(at for at in range(len(condition.column.levels)) if at not in condition.codes)
-    if condition.negated and 0 < len(others) <= len(condition.codes):
+    nameable = not condition.column.withheld and all(map(condition.column.is_common, others))
+    if condition.negated and 0 < len(others) <= len(condition.codes) and nameable:
         condition = replace(condition, codes=others, negated=False)
     return str(condition if condition.position in gaps else replace(condition, missing=False))
 
 
-@savable
 @dataclass(frozen=True)
 class Rule:
     """1 for the rows that meet every condition, and 0 for the others."""
@@ -52,7 +56,6 @@ class Rule:
         return [text if at == 0 else f"and {text}" for at, text in enumerate(texts)] or ["all rows"]
 
 
-@savable
 @dataclass(frozen=True)
 class Slope:
     """A column's own value; for a time, in days."""
@@ -81,7 +84,6 @@ class Slope:
         return [text]
 
 
-@savable
 @dataclass(frozen=True)
 class Node:
     """A node of a tree that is listed in preorder."""
@@ -90,3 +92,15 @@ class Node:
     value: float
     coverage: float
     is_leaf: bool
+
+
+def _check_slope(slope: Slope) -> None:
+    require(np.isfinite([slope.origin, slope.stand_in]).all(), "a slope has no proper origin")
+    require_cells(slope.column, [slope.origin, slope.stand_in])
+
+
+record(Rule, "Rule", conditions=tuple[Condition, ...])
+record(
+    Slope, "Slope", check=_check_slope, column=Column, position=int, origin=float, stand_in=float
+)
+record(Node, "Node", path=tuple[Condition, ...], value=float, coverage=float, is_leaf=bool)

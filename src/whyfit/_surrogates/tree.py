@@ -8,8 +8,9 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._results.conditions import Condition, readable_cut
-from whyfit._results.terms import Node
+from whyfit._surrogates.terms import Node
 from whyfit._table import Column
+from whyfit._table.privacy import common_levels
 
 # Bins find the column to split; a number's cut is then placed among its real values.
 _BINS = 48
@@ -18,7 +19,7 @@ _ROWS_PER_COUNT = 2048
 _COLUMNS_REFINED = 2
 
 
-class Split(NamedTuple):
+class BestSplit(NamedTuple):
     gain: float
     sides: tuple[Condition, Condition]
 
@@ -27,16 +28,17 @@ class Split(NamedTuple):
 class Branch:
     path: tuple[Condition, ...]
     rows: Ints
-    split: Split | None  # the best one, whether or not it was made
+    split: BestSplit | None  # the best one, whether or not it was made
     children: list["Branch"] = field(default_factory=list)
 
     def preorder(self) -> list["Branch"]:
         return [self, *(branch for child in self.children for branch in child.preorder())]
 
 
-def frequent_levels(cells: Floats, fewest: int) -> Ints:
-    """The levels with enough rows to be named in a term."""
-    counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp))
+def frequent_levels(column: Column, cells: Floats, fewest: int) -> Ints:
+    """The levels that have enough rows for a term, and that identify nobody."""
+    counts = np.bincount(column.codes(cells), minlength=len(column.levels) + 1)[:-1]
+    counts *= common_levels(column, cells)
     leading = np.argsort(-counts, kind="stable")[:_RARE]
     return np.sort(leading[counts[leading] >= fewest])
 
@@ -54,7 +56,7 @@ class Grower:
 
     def _bin(self, at: int, cells: Floats) -> Ints:
         if self._is_level[at]:
-            levels = self._levels[at] = frequent_levels(cells, self.smallest)
+            levels = self._levels[at] = frequent_levels(self.columns[at], cells, self.smallest)
             return np.where(np.isin(cells, levels), np.searchsorted(levels, cells), _RARE)
         ordered = np.sort(cells[~np.isnan(cells)])
         edges = np.unique(ordered)
@@ -63,7 +65,7 @@ class Grower:
         return np.searchsorted(edges, cells)
 
     def grow(self, target: Floats, rows: Ints, leaves: int, depth: float = math.inf) -> Branch:
-        """Split whichever leaf gains most, until there are `leaves`."""
+        """BestSplit whichever leaf gains most, until there are `leaves`."""
         root = Branch((), rows, self._best_split(target, rows) if leaves > 1 else None)
         ends = [root]
         while len(ends) < leaves:
@@ -80,7 +82,8 @@ class Grower:
             ends += branch.children
         return root
 
-    def _best_split(self, target: Floats, rows: Ints) -> Split | None:
+    def _best_split(self, target: Floats, rows: Ints) -> BestSplit | None:
+        """Rank the columns by histograms, and find the exact cut of the best few."""
         if len(rows) < 2 * self.smallest or np.ptp(target[rows]) == 0:
             return None
         centred = target[rows] - target[rows].mean()
@@ -102,12 +105,13 @@ class Grower:
                 sides = self._level_sides(
                     at, np.isin(np.arange(_BINS), order[at, : best + 1]), counts[at]
                 )
-                splits.append(Split(gains[at, best], sides))
+                splits.append(BestSplit(gains[at, best], sides))
             elif gains[at, best] > 0:
                 splits.append(self._number_split(at, self.matrix[rows, at], centred))
         return max(splits, key=lambda split: split.gain, default=None)
 
     def _histograms(self, centred: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        """The count of rows and the sum of the target in each bin: ``[columns, bins]`` each."""
         width = len(self.columns)
         counts, sums = np.zeros((2, width * _BINS))
         for start in range(0, len(rows), _ROWS_PER_COUNT):
@@ -132,7 +136,8 @@ class Grower:
         named = Condition.among(self.columns[at], at, codes, missing=bool(missing))
         return named, replace(named, negated=True, missing=not missing)
 
-    def _number_split(self, at: int, cells: Floats, centred: Floats) -> Split:
+    def _number_split(self, at: int, cells: Floats, centred: Floats) -> BestSplit:
+        """The best cut between two real values, with the missing cells on the better side."""
         column, order = self.columns[at], np.argsort(cells)
         present = len(cells) - int(np.isnan(cells).sum())
         ordered, total = cells[order[:present]], centred[order[:present]].cumsum()
@@ -147,11 +152,13 @@ class Grower:
         with_gaps, last = np.unravel_index(gains.argmax(), gains.shape)
         gain = float(gains[with_gaps, last])
         if last == present - 1:
-            return Split(gain, (Condition(column, at), Condition.equal_to(column, at, math.nan)))
+            return BestSplit(
+                gain, (Condition(column, at), Condition.equal_to(column, at, math.nan))
+            )
         cut = readable_cut(column, float(ordered[last]), float(ordered[last + 1]))
         missing = bool(with_gaps if gaps else 2 * count[last] >= present)
         low = Condition(column, at, high=cut, missing=missing)
-        return Split(gain, (low, Condition(column, at, low=cut, missing=not missing)))
+        return BestSplit(gain, (low, Condition(column, at, low=cut, missing=not missing)))
 
 
 def fit_tree(grower: Grower, target: Floats, leaves: int) -> tuple[Node, ...]:

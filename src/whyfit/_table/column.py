@@ -1,18 +1,20 @@
 """What one column holds, and how its cells stand in the matrix."""
 
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Bools, Floats
 from whyfit._checks import nearest
+from whyfit._table.gaps import Gap
+from whyfit._table.originals import Originals
 
 Kind = Literal["number", "integer", "boolean", "category", "date", "duration"]
-Gap = Literal["nan", "none", "na"]
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -31,18 +33,21 @@ class Column:
     """A column of a table.
 
     In the matrix a missing cell is NaN, a category or boolean is its position in `levels`, and a
-    date or duration is a count of microseconds (since 1970 in UTC). Whole numbers and times that
-    float64 cannot hold exactly are kept as categories, so that nothing is lost.
+    date or duration is a count of microseconds (since 1970 in UTC). A cell that float64 cannot
+    hold is a float close by, which `originals` maps back.
     """
 
     name: str
     kind: Kind
     levels: tuple[Any, ...] = ()
     step: float = 0.0  # real values are multiples of it: 1 for integers, DAY for dates; 0 if any
-    zone: str | None = None
+    zone: Any = field(default=None, hash=False)  # a tzinfo, or the name of one
     key: Hashable = None  # the container's own label, which need not be text
     dtype: Any = field(default=None, compare=False)  # the container's own dtype
-    gap: Gap = field(default="nan", compare=False)  # how the container spelled a missing cell
+    gap: Gap = field(default="nan", compare=False)  # how the container usually spells a gap
+    originals: Originals | None = None
+    common: Bools | None = field(default=None, compare=False)  # the levels that identify nobody
+    withheld: int = field(default=0, compare=False)  # how many levels `trimmed` has dropped
 
     @property
     def is_categorical(self) -> bool:
@@ -59,10 +64,12 @@ class Column:
         if self.is_categorical:
             return self.levels[int(cell)]
         if self.kind == "duration":
-            return pd.Timedelta(np.timedelta64(round(cell), "us"))
+            return pd.Timedelta(self.times(np.array([cell]))[0])
         if self.kind == "date":
-            moment = pd.Timestamp(np.datetime64(round(cell), "us"))
+            moment = pd.Timestamp(self.times(np.array([cell]))[0])
             return moment if self.zone is None else moment.tz_localize("UTC").tz_convert(self.zone)
+        if self.kind == "integer" and len(exact := self.exact(np.array([cell]))[1]):
+            return int(exact[0])
         return int(cell) if self.kind == "integer" and float(cell).is_integer() else float(cell)
 
     def show(self, cell: float, digits: int = 4) -> str:
@@ -76,14 +83,56 @@ class Column:
             return f"{show_number(cell / DAY, digits)} days" if self.step == DAY else str(value)
         if self.is_categorical:
             return str(value)
-        text = show_number(value, digits)
+        text = f"{value:,}" if isinstance(value, int) and abs(value) >= 1e15 else None
+        text = text or show_number(value, digits)
         # A year reads wrongly with a separator.
         return text.replace(",", "") if abs(value) < 10_000 else text
 
+    def is_common(self, cell: float) -> bool:
+        """Whether a cell may be named unasked: anything but a level that could point at someone."""
+        return self.common is None or math.isnan(cell) or bool(self.common[int(cell)])
+
     def level_hint(self, unseen: Any) -> str:
-        """A sentence, after a space, that names the level spelled most like `unseen`, if any."""
-        known = nearest(unseen, self.levels[:_LEVELS_SEARCHED_FOR_NEAREST], cutoff=0.0)
+        """A sentence, after a space, that names the level spelled most like `unseen`, if any.
+
+        A rare level is named only if it is the same text but for letter case and spacing.
+        """
+        bare, levels = str(unseen).strip().casefold(), self.levels[:_LEVELS_SEARCHED_FOR_NEAREST]
+        same = [level for level in levels if str(level).strip().casefold() == bare]
+        common = self.levels if self.common is None else compress(self.levels, self.common)
+        known = nearest(unseen, same or islice(common, _LEVELS_SEARCHED_FOR_NEAREST), cutoff=0.0)
         return "" if known is None else f" The known level nearest to {unseen!r} is {known!r}."
+
+    def trimmed(self, kept: Any = ()) -> tuple["Column", Callable[[Floats], Floats]]:
+        """The column with nothing of any one row, except for the cells in `kept`.
+
+        The function gives the new cells for old ones; a level that was dropped becomes NaN.
+        """
+        cells = np.asarray(kept, np.float64)
+        if self.originals is not None:
+            return replace(self, originals=self.originals.among(cells)), np.array
+        if self.common is None:
+            return self, np.array
+        stays = np.append(self.common, False)
+        stays[self.codes(cells)] = True
+        if (stays := stays[:-1]).all():
+            return self, np.array
+        levels = tuple(compress(self.levels, stays))
+        column = replace(
+            self,
+            levels=levels,
+            dtype=_with_levels(self.dtype, levels),
+            common=self.common[stays],
+            withheld=self.withheld + len(stays) - len(levels),
+        )
+        codes = np.append(np.where(stays, stays.cumsum() - 1, np.nan), np.nan)
+        return column, lambda old: np.where(np.isnan(old), old, codes[self.codes(old)])
+
+    def exact(self, cells: Floats) -> tuple[Bools, Array]:
+        """Which of the cells stand for one of the `originals`, and those."""
+        if self.originals is None:
+            return np.zeros(len(cells), bool), np.empty(0, object)
+        return self.originals.find(cells)
 
     def snap(self, cells: Floats) -> Floats:
         """The nearest values that the column can really hold."""
@@ -91,8 +140,21 @@ class Column:
 
     def times(self, cells: Floats) -> Array:
         """A temporal column's cells as datetime64 (in UTC) or timedelta64, NaT where missing."""
-        return np.round(cells).astype("M8[us]" if self.kind == "date" else "m8[us]")
+        times = np.round(cells).astype("M8[us]" if self.kind == "date" else "m8[us]")
+        found, exact = self.exact(cells)
+        if len(exact) and exact.dtype != object:
+            times[found] = 0  # rounded, they might lie past the last nanosecond
+            times = times.astype(exact.dtype)
+            times[found] = exact
+        return times
 
     def codes(self, cells: Floats) -> Array:
         """A categorical column's cells as positions, with ``len(levels)`` for missing."""
         return np.where(np.isnan(cells), len(self.levels), cells).astype(np.intp)
+
+
+def _with_levels(dtype: Any, levels: tuple[Any, ...]) -> Any:
+    """Two dtypes list the levels themselves: pandas' categories and polars' Enum."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.CategoricalDtype(list(levels), dtype.ordered)
+    return type(dtype)(levels) if type(dtype).__name__ == "Enum" else dtype

@@ -1,116 +1,113 @@
-"""One column's cells to float64: first to learn the column, later to match it."""
+"""One column's cells to float64: first to learn the column, later to match it.
+
+Categories are coded here, and numbers and times in `amounts`. A last step writes into the matrix
+how each missing cell was spelled (see `gaps`).
+"""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whyfit._arrays import Floats
-from whyfit._checks import Notes, listing
-from whyfit._table.column import DAY, SECOND, Column, Gap, Kind
-from whyfit._table.frames import DATE_OBJECTS, DECIMAL_OBJECTS
+from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._table import amounts, columnar, gaps
+from whyfit._table.column import Column
+from whyfit._table.frames import DATE_OBJECTS, DECIMAL_OBJECTS, holds_objects, is_nullable_float
 
-_KIND_OF_CELLS: dict[str, Kind] = {
-    "floating": "number",
-    "mixed-integer-float": "number",
-    "decimal": "number",
-    "integer": "integer",
-    "boolean": "boolean",
-    "datetime64": "date",
-    "datetime": "date",
-    "date": "date",
-    "timedelta64": "duration",
-    "timedelta": "duration",
-}
 _OBJECT_DTYPES = {"decimal": DECIMAL_OBJECTS, "date": DATE_OBJECTS}
+_NAN, _NONE = gaps.NUMBERS["nan"], gaps.NUMBERS["none"]
 
 
-class _TooPrecise(ValueError):
-    """The cells have more digits than float64 holds."""
-
-
-def learn(key: Any, series: Any, categorical: bool) -> tuple[Column, Floats]:
-    """Describe a pandas Series, and encode it."""
+def learn(
+    name: str, series: Any, dtype: Any, categorical: bool, exact: bool
+) -> tuple[Column, Floats]:
+    """Describe a pandas Series, and encode it. `dtype` is the container's own, if that differs."""
     if isinstance(series.dtype, pd.SparseDtype):
-        column, cells = learn(key, series.sparse.to_dense(), categorical)
+        column, cells = learn(name, series.sparse.to_dense(), None, categorical, exact)
         return replace(column, dtype=series.dtype), cells
-    cell_type = pd.api.types.infer_dtype(series, skipna=True)
+    cell_type = amounts.cell_type_of(series)
     if cell_type == "complex":
-        raise TypeError(f"Column {key!r} holds complex numbers; split it into two real columns.")
-    kind = _KIND_OF_CELLS.get(cell_type, "category")
-    column = Column(str(key), kind, key=key, dtype=series.dtype)
-    if series.dtype == object:
-        dtype = _OBJECT_DTYPES.get(cell_type, series.dtype)
-        column = replace(column, dtype=dtype, gap=_gap_of(series))
-    if kind == "boolean":
+        raise TypeError(f"Column {name!r} holds complex numbers; split it into two real columns.")
+    if dtype is None:
+        dtype = (
+            _OBJECT_DTYPES.get(cell_type, series.dtype) if series.dtype == object else series.dtype
+        )
+    column = Column(name, amounts.KINDS.get(cell_type, "category"), dtype=dtype)
+    if column.kind == "boolean":
         return _coded(replace(column, levels=(False, True)), series)
-    if kind != "category" and not categorical:
-        try:
-            return _measured(column, series)
-        except _TooPrecise:
-            pass
+    if column.kind != "category" and not categorical:
+        measured = amounts.learn(column, series, exact)
+        if measured is not None:
+            return measured
     declared = series.cat.categories.tolist() if cell_type == "categorical" else ()
-    return _coded(replace(column, kind="category", levels=tuple(declared)), series)
+    return _coded(replace(column, kind="category", levels=tuple(declared)), series, learning=True)
 
 
-def match(column: Column, series: Any, notes: Notes) -> tuple[Column, Floats]:
+def match(column: Column, series: Any, exact: bool) -> tuple[Column, Floats]:
     """Encode a Series as a known column, which is widened if it has to be."""
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
-    if column.is_categorical:
-        widened, cells = _coded(column, series)
-        if len(widened.levels) > len(column.levels):
-            notes.warn(_unseen_message(column, widened.levels[len(column.levels) :]))
-            # A boolean's cells are taken for its numbers, which a third level's are not.
-            widened = replace(widened, kind="category")
-        return widened, cells
-    cells = _microseconds(column, series) if column.is_temporal else _numbers(column, series)
-    if str(column.dtype).lower() in ("float32", "float16"):
-        with np.errstate(over="ignore"):
-            rounded = cells.astype(str(column.dtype).lower())
-        if isinstance(column.dtype, np.dtype) and not np.array_equal(rounded, cells, True):
-            column = replace(column, dtype=np.dtype(np.float64))
-    return column, cells
+    if not column.is_categorical:
+        return amounts.match(column, series, exact)
+    widened, cells = _coded(column, series)
+    # A boolean's cells are taken for its numbers, which a third level's are not.
+    return column if widened is column else replace(widened, kind="category"), cells
 
 
-def _gap_of(series: Any) -> Gap:
-    gaps = series[series.isna()]
-    if len(gaps) and gaps.iloc[0] is None:
-        return "none"
-    return "na" if len(gaps) and gaps.iloc[0] is pd.NA else "nan"
-
-
-def _measured(column: Column, series: Any) -> tuple[Column, Floats]:
-    if not column.is_temporal:
-        return replace(column, step=float(column.kind == "integer")), _numbers(column, series)
-    if column.kind == "date":
-        first = series.dropna().iloc[:1].tolist()
-        zone = getattr(first[0] if first else None, "tzinfo", getattr(series.dtype, "tz", None))
-        column = replace(column, zone=None if zone is None else str(zone))
-    cells = _microseconds(column, series)
-    present = cells[~np.isnan(cells)]
-    step = next(step for step in (DAY, SECOND, 1) if not (present % step).any())
-    return replace(column, step=float(step)), cells
-
-
-def _coded(column: Column, series: Any) -> tuple[Column, Floats]:
+def _coded(column: Column, series: Any, learning: bool = False) -> tuple[Column, Floats]:
     try:
-        codes, distinct = pd.factorize(series)
+        codes, found = _distinct(series)
     except TypeError:
         raise TypeError(
             f"Column {column.name!r} holds lists or other nested values; "
             "split it into plain columns or drop it."
         ) from None
-    found = [
-        value.item() if isinstance(value, np.generic) else value for value in distinct.tolist()
-    ]
-    position = {level: at for at, level in enumerate(column.levels)}
-    unseen = _in_order([value for value in found if value not in position])
+    # Where a column mixes types, 1, 1.0 and True are three levels. Elsewhere one stands for all.
+    known = column.levels or (found if learning else ())
+    mixed = len(set(map(type, known))) > 1
+    keys = _typed(found) if mixed else found
+    position = {key: at for at, key in enumerate(_typed(column.levels) if mixed else column.levels)}
+    unseen = {key: value for key, value in zip(keys, found, strict=True) if key not in position}
     if unseen:
-        position |= {level: at for at, level in enumerate(unseen, len(column.levels))}
-        column = replace(column, levels=(*column.levels, *unseen))
-    return column, np.array([*(position[value] for value in found), np.nan])[codes]
+        added = _in_order(list(unseen.values()))
+        position |= {
+            k: at for at, k in enumerate(_typed(added) if mixed else added, len(column.levels))
+        }
+        column = replace(column, levels=(*column.levels, *added))
+    return column, np.array([*(position[key] for key in keys), np.nan])[codes]
+
+
+def _typed(values: Any) -> list[tuple[type, Any]]:
+    return [(type(value), value) for value in values]
+
+
+def _distinct(series: Any) -> tuple[Array, list[Any]]:
+    """Each cell's position among the distinct values, or -1 for a gap, and those values."""
+    if series.dtype != object and getattr(series.dtype, "storage", None) != "python":
+        codes, distinct = pd.factorize(series)
+        values = list(map(_plain, distinct.tolist()))
+        # In a nullable float column NaN is not NA, and pandas takes it for a value.
+        kept = np.array([*(value == value for value in values), False])
+        return np.where(kept, kept.cumsum() - 1, -1)[codes], list(compress(values, kept))
+    if pd.api.types.infer_dtype(series, skipna=True) == "string":
+        cells = np.asarray(series, object)
+        codes, distinct = pd.factorize(cells)
+        if (distinct[codes[codes >= 0]] == cells[codes >= 0]).all():
+            return codes, list(map(_plain, distinct))
+    # pandas would merge 1, 1.0 and True, and texts that agree up to a null character.
+    present = series.notna().to_numpy()
+    keys = _typed(map(_plain, series.to_numpy(object)[present]))
+    position = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+    codes = np.full(len(series), -1)
+    codes[present] = np.fromiter(map(position.__getitem__, keys), np.intp, len(keys))
+    return codes, [value for _, value in position]
+
+
+def _plain(value: Any) -> Any:
+    is_time = isinstance(value, np.datetime64 | np.timedelta64)  # whose item() may be an integer
+    return value.item() if isinstance(value, np.generic) and not is_time else value
 
 
 def _in_order(values: list[Any]) -> list[Any]:
@@ -120,75 +117,51 @@ def _in_order(values: list[Any]) -> list[Any]:
         return sorted(values, key=lambda value: (type(value).__name__, str(value)))
 
 
-def _unseen_message(column: Column, unseen: tuple[Any, ...]) -> str:
-    text = f"Column {column.name!r} has levels that the reference data lack: {listing(unseen, 5)}."
-    cure = "They are passed on as they are; correct them if they are misspelled."
-    return f"{text}{column.level_hint(unseen[0])} {cure}"
+def learn_gaps(column: Column, source: Any, cells: Floats) -> Column:
+    """The column with its usual spelling. Gaps that are spelled otherwise are marked in `cells`."""
+    if not isinstance(source, pd.Series | np.ndarray):
+        column = replace(column, gap="none")
+    elif is_nullable_float(column.dtype):
+        column = replace(column, gap="na")
+    if _has_a_choice(column) and (missing := np.isnan(cells)).any():
+        numbers = _spellings(source, missing)
+        column = replace(column, gap=gaps.usual(numbers))
+        if is_nullable_float(column.dtype):
+            column = replace(column, gap="na")
+        cells[missing] = gaps.marked(numbers, column.gap)
+    return column
 
 
-def _numbers(column: Column, series: Any) -> Floats:
-    cell_type = pd.api.types.infer_dtype(series, skipna=True)
-    if _KIND_OF_CELLS.get(cell_type) not in ("number", "integer", "boolean"):
-        series = series.astype(object)
-        for label, cell in series.dropna().items():
-            if not pd.api.types.is_number(cell):
-                raise ValueError(
-                    f"Column {column.name!r} should hold numbers, but row {label} has {cell!r}; "
-                    "convert the column to numbers."
-                )
-    if series.dtype == object:
-        series = series.where(series.notna(), np.nan)
-    cells: Floats = series.to_numpy(np.float64, na_value=np.nan)
-    if cell_type == "integer":
-        large = np.abs(cells) >= 2.0**53
-        if large.any() and series[large].tolist() != cells[large].tolist():
-            raise _too_precise(column, "whole numbers beyond 2**53")
-    return cells
+def match_gaps(column: Column, source: Any, cells: Floats, typed_in: bool) -> None:
+    """Mark the gaps of later rows. Those from another kind of container get the usual spelling.
+
+    In rows that were `typed_in` as lists or mappings, so does None.
+    """
+    if not (_has_a_choice(column) and (missing := np.isnan(cells)).any()):
+        return
+    numbers, foreign = _spellings(source, missing), not isinstance(source, pd.Series | np.ndarray)
+    if holds_objects(column.dtype):
+        alike = not foreign
+    elif columnar.is_float(column.dtype):
+        alike = foreign or typed_in or is_nullable_float(source.dtype)
+    else:
+        alike = foreign or is_nullable_float(source.dtype)
+    if typed_in:
+        numbers[numbers == _NONE] = 0
+    cells[missing] = gaps.marked(numbers * alike, column.gap)
 
 
-def _microseconds(column: Column, series: Any) -> Floats:
-    times = _as_times(column, series).to_numpy()
-    missing = np.isnat(times)
-    coarse = times.astype("M8[us]" if column.kind == "date" else "m8[us]")
-    cells: Floats = np.where(missing, np.nan, coarse.view(np.int64))
-    if not ((column.times(cells) == times) | missing).all():
-        raise _too_precise(column, "times finer than a microsecond")
-    return cells
+def _has_a_choice(column: Column) -> bool:
+    dtype = column.dtype
+    return holds_objects(dtype) or is_nullable_float(dtype) or columnar.is_float(dtype)
 
 
-def _as_times(column: Column, series: Any) -> Any:
-    """Times without a zone: in UTC if the column has one."""
-    if series.isna().all():
-        return pd.Series(column.times(np.full(len(series), np.nan)))
-    cell_type = pd.api.types.infer_dtype(series, skipna=True)
-    converter = "datetime" if column.kind == "date" else "timedelta"
-    wrong = ValueError(
-        f"Column {column.name!r} should hold {column.kind}s, but has {series.dropna().iloc[0]!r}; "
-        f"convert it, for instance with pandas.to_{converter}."
-    )
-    if _KIND_OF_CELLS.get(cell_type) != column.kind and cell_type != "string":
-        raise wrong
-    if not isinstance(series.dtype, np.dtype | pd.DatetimeTZDtype):
-        series = series.astype(object).where(series.notna(), None)
-    try:
-        if column.kind == "duration":
-            return pd.to_timedelta(series)
-        # Text is taken only in ISO form, the one spelling that cannot swap day and month.
-        times = pd.to_datetime(series, format="ISO8601")
-    except ValueError:
-        raise wrong from None
-    if times.dt.tz is None and column.zone is not None:
-        times = times.dt.tz_localize(column.zone)
-    if times.dt.tz is not None and column.zone is None:
-        raise ValueError(
-            f"Column {column.name!r} has a time zone, but the reference data have none; "
-            "remove it with .dt.tz_localize(None)."
-        )
-    return times if times.dt.tz is None else times.dt.tz_convert(None)
-
-
-def _too_precise(column: Column, what: str) -> _TooPrecise:
-    return _TooPrecise(
-        f"Column {column.name!r} has {what}, which the reference data lack and float64 cannot "
-        "hold; round them."
-    )
+def _spellings(source: Any, missing: Bools) -> Ints:
+    if not isinstance(source, pd.Series | np.ndarray):
+        return np.where(source.is_null().to_numpy()[missing], _NONE, _NAN)
+    if is_nullable_float(source.dtype):
+        return np.where(np.asarray(pd.isna(source))[missing], gaps.NUMBERS["na"], _NAN)
+    cells = source.array if isinstance(source, pd.Series) else source
+    if source.dtype == object:
+        return np.fromiter(map(gaps.number_of, np.asarray(cells)[missing]), np.intp)
+    return np.full(missing.sum(), gaps.number_of(cells[int(missing.argmax())]))

@@ -1,5 +1,6 @@
 """Dask frames and arrays, one partition at a time. Dask is imported only once one is given."""
 
+import re
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,9 @@ import pandas as pd
 
 from whyfit._table.column import Column
 from whyfit._table.schema import Schema
+
+# Tasks whose rows come out in the order of their arrival, which differs from run to run.
+_UNORDERED = re.compile(r"diskshuffle|(shuffle|join)-transfer")
 
 
 def is_dask(data: Any) -> bool:
@@ -42,7 +46,20 @@ def map_rows(task: Callable[..., Any], collections: dict[str, Any]) -> list[Any]
         options = {"enforce_metadata": False, "align_dataframes": False}
         return list(X.map_partitions(task, *others, meta=(None, object), **options).to_delayed())
     blocks = [np.ravel(data.to_delayed(optimize_graph=False)) for data in (X, *others)]
+    # Dask gives the arrays of one frame a shuffle each, and arrays have no labels to match by.
+    for name, parts in zip(collections, blocks, strict=True):
+        if _shuffles(parts[0]) != _shuffles(blocks[0][0]):
+            raise ValueError(
+                f"X and {name} do not come from one and the same shuffle (as in set_index, "
+                "sort_values or merge), so their rows would be in different orders. Pass columns "
+                "of the Dask frame itself, not their .values, or persist() it first."
+            )
     return [delayed(task)(*parts) for parts in zip(*blocks, strict=True)]
+
+
+def _shuffles(part: Any) -> set[str]:
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in part.__dask_graph__()}
+    return set(filter(_UNORDERED.search, names))
 
 
 def _like(X: Any, data: Any, name: str) -> Any:
@@ -72,7 +89,7 @@ def _like(X: Any, data: Any, name: str) -> Any:
 
 
 def require_same_rows(X: Any, *others: Any) -> None:
-    for other in others:
+    for other in filter(np.ndim, others):  # a single weight serves every row
         labelled = hasattr(X, "iloc") and hasattr(other, "iloc")
         if len(other) != len(X) or (labelled and not X.index.equals(other.index)):
             raise ValueError(

@@ -1,4 +1,7 @@
-"""Any supported container to a `Table`."""
+"""Any supported container to a `Table`.
+
+`read_table` learns a schema from the reference data, and `conform` encodes later rows under it.
+"""
 
 import sys
 from collections import Counter
@@ -9,20 +12,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyfit._arrays import Array
+from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes, counted, listing, nearest
-from whyfit._table import columnar, encoding, uniform
+from whyfit._table import columnar, encoding, frames, privacy
 from whyfit._table.column import Column
 from whyfit._table.partitions import refuse_dask
 from whyfit._table.schema import Container, Schema, Table
 
+_NAMED, _LOOKED_AT = 5, 100  # of the levels that the reference data lack
+_MISSPELLED = 0.85  # how much of a text must match a common level
+
 
 def read_table(
-    data: Any, *, categorical: Any = None, feature_names: Any = None, what: str = "data"
+    data: Any,
+    *,
+    categorical: Any = None,
+    feature_names: Any = None,
+    what: str = "data",
+    exact: bool = True,
+    shown: bool = True,
 ) -> Table:
     """Learn a table's schema and encode it. `what` is the argument's name, for errors.
 
-    `categorical` lists numeric columns whose numbers are only labels.
+    `categorical` lists numeric columns whose numbers are only labels. Without `exact`, cells
+    that float64 cannot hold are rounded: for whyfit's own models, which need no more. Unless the
+    table may be `shown`, no time is spent on finding its rare levels.
     """
     if isinstance(data, Table):
         return data
@@ -37,20 +51,26 @@ def read_table(
     as_levels = set(() if categorical is None else schema.positions(categorical, "categorical"))
     values, columns = np.empty((len(data), len(names)), order="F"), []
     for at, (key, source) in enumerate(given.items()):
-        column, values[:, at] = encoding.learn(names[at], _pandas(source), at in as_levels)
-        column = replace(column, key=key)
+        series, dtype = _pandas(source), None
         if container in ("polars", "pyarrow"):
-            dtype, gap = columnar.native_form(source)
-            column = replace(column, dtype=dtype, gap=gap)
+            dtype = columnar.native_dtype(source)
         elif container == "numpy" and data.dtype.kind in "US":
-            column = replace(column, dtype=data.dtype)
-        columns.append(column)
+            dtype = data.dtype
+        column, values[:, at] = encoding.learn(names[at], series, dtype, at in as_levels, exact)
+        columns.append(encoding.learn_gaps(replace(column, key=key), source, values[:, at]))
     schema = replace(schema, columns=tuple(columns))
-    return Table(np.ascontiguousarray(values), schema, _index(data))
+    table = Table(np.ascontiguousarray(values), schema, _index(data))
+    return privacy.judged(table) if shown else table
 
 
 def conform(
-    data: Any, schema: Schema, notes: Notes, what: str = "X", *, by_name_only: bool = False
+    data: Any,
+    schema: Schema,
+    notes: Notes,
+    what: str = "X",
+    *,
+    by_name_only: bool = False,
+    exact: bool = True,
 ) -> Table:
     """Encode later rows under a known schema: frames by column name, arrays by position.
 
@@ -62,7 +82,8 @@ def conform(
             return data
         if _is_coded_alike(data.schema, schema):
             return Table(data.values, schema, data.index)
-        data = data.to_frame()
+        data = data.to_frame() if data.schema.container in ("numpy", "pandas") else data.decode()
+    typed_in = isinstance(data, Mapping | list | tuple)
     container, data = _recognise(_as_rows(data, schema), what)
     if by_name_only and container == "numpy":
         raise ValueError(
@@ -73,14 +94,18 @@ def conform(
     if _is_plain_floats(container, data, schema):
         return Table(np.array(data, np.float64, order="C"), schema, _index(data))
     values, columns = np.empty((len(data), len(schema)), order="F"), list(schema.columns)
-    copied = uniform.copy_runs(data, columns, values) if container == "pandas" else set()
+    copied = frames.copy_runs(data, columns, values) if container == "pandas" else set()
     if copied:
         sources = {at: data.iloc[:, at] for at in range(len(columns)) if at not in copied}
     else:
         given = _series_by_key(container, data, what)
         sources = dict(enumerate(_matched(container, given, schema, what)))
     for at, source in sources.items():
-        columns[at], values[:, at] = encoding.match(columns[at], _pandas(source), notes)
+        known = columns[at]
+        columns[at], values[:, at] = encoding.match(known, _pandas(source), exact)
+        encoding.match_gaps(known, source, values[:, at], typed_in)
+        if len(columns[at].levels) > len(known.levels):
+            columns[at] = _with_unseen(known, columns[at], values[:, at], notes, what)
     if any(new is not old for new, old in zip(columns, schema.columns, strict=True)):
         schema = replace(schema, columns=tuple(columns))
     return Table(np.ascontiguousarray(values), schema, _index(data))
@@ -89,7 +114,7 @@ def conform(
 def _is_coded_alike(one: Schema, other: Schema) -> bool:
     # Columns are equal whatever their dtypes, but a number may not fit a narrower one.
     return one.columns == other.columns and all(
-        ours.is_categorical or str(ours.dtype) == str(theirs.dtype)
+        ours.gap == theirs.gap and (ours.is_categorical or str(ours.dtype) == str(theirs.dtype))
         for ours, theirs in zip(one.columns, other.columns, strict=True)
     )
 
@@ -139,7 +164,9 @@ def _as_array(data: Any, what: str) -> Array:
             f"2-D array); got {got}."
         )
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        return np.where(data.mask, np.nan, array)
+        return np.where(
+            data.mask, np.nan, array.astype(object) if array.dtype.kind in "US" else array
+        )
     return array
 
 
@@ -148,16 +175,24 @@ def _as_rows(data: Any, schema: Schema) -> Any:
         data = data._asdict()
     data = _with_names(data)
     if isinstance(data, Mapping):
-        one_row = not any(np.ndim(cells) for cells in data.values())
-        return pd.DataFrame([dict(data)] if one_row else dict(data))
+        if not any(np.ndim(cells) for cells in data.values()):
+            return pd.DataFrame([dict(data)])
+        return pd.DataFrame({name: _as_typed(cells) for name, cells in data.items()})
     if isinstance(data, pd.Series) and (len(schema) > 1 or data.index.tolist() == [*schema.names]):
         return pd.DataFrame([data.to_dict()], index=None if data.name is None else [data.name])
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return pd.DataFrame(list(data))
+        return pd.DataFrame(list(data), dtype=object)
     if isinstance(data, list | tuple | np.ndarray | pd.Series) and np.ndim(data) == 1:
         cells = np.asarray(data) if hasattr(data, "dtype") else np.array(data, object)
         return cells.reshape(-1, 1) if len(schema) == 1 else cells.reshape(1, -1)
     return data
+
+
+def _as_typed(cells: Any) -> Any:
+    """Left to itself, pandas turns None into NaN, and the integers beside it into floats."""
+    if not isinstance(cells, list | tuple):
+        return cells
+    return pd.arrays.NumpyExtensionArray(np.fromiter(cells, object, len(cells)))
 
 
 def _float_schema(container: Container, data: Any, feature_names: Any, what: str) -> Schema | None:
@@ -165,7 +200,7 @@ def _float_schema(container: Container, data: Any, feature_names: Any, what: str
     if container not in ("numpy", "pandas"):
         return None
     dtypes = _dtypes(container, data)
-    if not all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes):
+    if not all(map(frames.is_plain, dtypes)):
         return None
     keys = data.columns.tolist() if container == "pandas" else list(range(len(dtypes)))
     _refuse_repeats([str(key) for key in keys], what)
@@ -186,10 +221,7 @@ def _is_plain_floats(container: Container, data: Any, schema: Schema) -> bool:
         return False
     dtypes = _dtypes(container, data)
     return all(
-        column.kind == "number"
-        and isinstance(dtype, np.dtype)
-        and dtype.kind == "f"
-        and dtype == column.dtype
+        column.kind == "number" and frames.is_plain(dtype) and dtype == column.dtype
         for column, dtype in zip(schema.columns, dtypes, strict=True)
     )
 
@@ -205,7 +237,11 @@ def _series_by_key(container: Container, data: Any, what: str) -> dict[Any, Any]
 def _pandas(source: Any) -> Any:
     if isinstance(source, np.ndarray):
         return pd.Series(source, dtype=object if source.dtype.kind in "OUS" else None)
-    return source if isinstance(source, pd.Series) else columnar.to_pandas(source)
+    if not isinstance(source, pd.Series):
+        return columnar.to_pandas(source)
+    if isinstance(source.dtype, pd.ArrowDtype):
+        columnar.refuse_fine_clock_times(source.name, source.array.__arrow_array__())
+    return source
 
 
 def _index(data: Any) -> Any:
@@ -248,3 +284,34 @@ def _matched(container: Container, given: dict[Any, Any], schema: Schema, what: 
             f"{listing(schema.names)}."
         )
     return list(given.values())
+
+
+def _with_unseen(known: Column, widened: Column, cells: Floats, notes: Notes, what: str) -> Column:
+    """Warn of the levels that `widened` adds to `known`, and judge whether they are common."""
+    first, common = len(known.levels), known.common
+    common = np.ones(first, bool) if common is None else common
+    ordinary = 2 * common.sum() >= first
+    added = privacy.judge(widened, cells)[first:] & ordinary
+    widened = replace(widened, common=np.append(common, added))
+    if known.withheld:  # they may be the very levels that were left out
+        return widened
+    levels = widened.levels[first:]
+    # The note is kept in the result, so it names no text of a row that the result does not show.
+    asked = what in ("row", "grid", "bounds") or (what == "X" and len(cells) == 1)
+    spellings = [known.levels[at] for at in np.flatnonzero(common)[:_LOOKED_AT]]
+    named = [
+        level
+        for level, is_common in zip(levels[:_LOOKED_AT], added, strict=False)
+        if asked or is_common or nearest(level, spellings, _MISSPELLED) is not None
+    ][:_NAMED]
+    text = (
+        f"Column {known.name!r} has {counted(len(levels), 'level')} that the reference data lack."
+    )
+    if named:
+        more = f" and {len(levels) - len(named):,} more" if len(levels) > len(named) else ""
+        text = (
+            f"Column {known.name!r} has levels that the reference data lack: "
+            f"{listing(named)}{more}.{known.level_hint(named[0])}"
+        )
+    notes.warn(f"{text} They are passed on as they are; correct them if they are misspelled.")
+    return widened

@@ -10,6 +10,8 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats
 from whyfit._checks import suggestion
+from whyfit._parallel import spans
+from whyfit._settings import rows_per_batch
 from whyfit._table import columnar, frames
 from whyfit._table.column import Column
 
@@ -79,6 +81,16 @@ class Table:
         values = np.take(self.values, positions, axis=1)
         return Table(values, self.schema.select(positions), self.index)
 
+    def trimmed(self) -> "Table":
+        """The same rows, under a schema that holds nothing of any other row."""
+        values, columns = self.values.copy(), []
+        for at, whole in enumerate(self.schema.columns):
+            column, recode = whole.trimmed(values[:, at])
+            values[:, at] = recode(values[:, at])
+            columns.append(column)
+        schema = replace(self.schema, columns=tuple(columns))
+        return Table(values, schema, frames.own_labels(self.index))
+
     def decode(self) -> Any:
         return self.schema.decode(self.values, self.index)
 
@@ -86,8 +98,15 @@ class Table:
         """The table as a pandas frame with text names, whatever container it came from."""
         columns = tuple(replace(column, key=column.name) for column in self.schema.columns)
         if self.schema.container in ("polars", "pyarrow"):
-            columns = tuple(replace(column, dtype=None, gap="nan") for column in columns)
+            columns = tuple(
+                replace(c, dtype=np.dtype(object) if _is_huge(c) else None, gap="nan")
+                for c in columns
+            )
         return frames.build_frame(columns, self.values, self.index)
+
+
+def _is_huge(column: Column) -> bool:
+    return column.kind == "integer" and column.originals is not None
 
 
 def typical_row(schema: Schema, values: Floats) -> Floats:
@@ -99,3 +118,13 @@ def typical_row(schema: Schema, values: Floats) -> Floats:
         if column.is_categorical and present[at]:
             row[at] = np.bincount(ordered[: present[at], at].astype(np.intp)).argmax()
     return row
+
+
+def fingerprints(rows: Floats) -> Array:
+    """A hash of each row: equal for rows with the same bits, and all but never for others."""
+    multipliers = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64)
+    prints = np.empty(len(rows), np.uint64)
+    for span in spans(len(rows), rows_per_batch(3 * rows.shape[1])):
+        bits = rows[span].view(np.uint64)
+        prints[span] = (bits ^ (bits >> np.uint64(32))) @ (multipliers | np.uint64(1))
+    return prints

@@ -12,8 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyfit._arrays import GAP_BITS, Array
+from whyfit._table import gaps
 from whyfit._table.column import Column
 from whyfit._table.frames import DATE_OBJECTS, DECIMAL_OBJECTS
+from whyfit._table.originals import Originals
+from whyfit._table.privacy import is_vocabulary
 from whyfit._table.schema import Schema
 
 _FROM_TEXT: dict[str, Any] = {
@@ -31,7 +35,7 @@ def value_to_json(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = pd.Series([value]).iloc[0]
     elif isinstance(value, np.generic):
-        value = value.item()
+        value = float(value) if isinstance(value, np.floating) else value.item()
     if value is None or value is pd.NA or value is pd.NaT:
         return None
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
@@ -44,7 +48,7 @@ def _tagged(value: Any) -> tuple[str, Any]:
     if isinstance(value, float | decimal.Decimal):
         return "float" if isinstance(value, float) else "decimal", str(value)
     if isinstance(value, datetime.datetime):
-        return "timestamp", [value.isoformat(), value.tzinfo and str(value.tzinfo)]
+        return "timestamp", [value.isoformat(), zone_to_json(value.tzinfo)]
     if isinstance(value, datetime.date | datetime.time):
         return "date" if isinstance(value, datetime.date) else "time", value.isoformat()
     if isinstance(value, datetime.timedelta):
@@ -61,12 +65,14 @@ def _tagged(value: Any) -> tuple[str, Any]:
 
 
 def value_from_json(stored: Any) -> Any:
+    if isinstance(stored, list):
+        raise ValueError("a list stands where a single value belongs")
     if not isinstance(stored, dict):
         return stored
     kind, content = stored["type"], stored["value"]
     if kind == "timestamp":
         moment = pd.Timestamp(content[0])
-        return moment if content[1] is None else moment.tz_convert(content[1])
+        return moment if content[1] is None else moment.tz_convert(zone_from_json(content[1]))
     if kind == "tuple":
         return tuple(value_from_json(part) for part in content)
     if kind == "interval":
@@ -84,25 +90,40 @@ def index_to_json(index: Any) -> Any:
 def index_from_json(stored: Any) -> Any:
     if stored is None:
         return None
-    index = pd.Index([value_from_json(label) for label in stored["labels"]])
-    return index.set_names([value_from_json(name) for name in stored["names"]])
+    index = pd.Index([value_from_json(label) for label in _listed(stored["labels"])])
+    return index.set_names([value_from_json(name) for name in _listed(stored["names"])])
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
-    columns = [
-        {
-            "name": column.name,
-            "kind": column.kind,
-            "levels": [value_to_json(level) for level in column.levels],
-            "step": column.step,
-            "zone": column.zone,
-            "key": value_to_json(column.key),
-            "dtype": _dtype_name(column.dtype),
-            "gap": column.gap,
-        }
-        for column in schema.columns
-    ]
+    columns = list(map(_column_to_json, schema.columns))
     return {"container": schema.container, "named": schema.named, "columns": columns}
+
+
+def _column_to_json(column: Column) -> dict[str, Any]:
+    entry = {
+        "name": column.name,
+        "kind": column.kind,
+        "levels": [value_to_json(level) for level in column.levels],
+        "step": column.step,
+        "zone": zone_to_json(column.zone),
+        "key": value_to_json(column.key),
+        "dtype": _dtype_name(column.dtype),
+        "gap": column.gap,
+    }
+    if column.kind == "category":
+        entry["rare"] = [] if column.common is None else np.flatnonzero(~column.common).tolist()
+        entry["withheld"] = column.withheld
+    if (originals := column.originals) is not None:
+        entry["originals"] = {
+            "cells": originals.cells.tolist(),
+            "dtype": originals.values.dtype.name,
+            "values": [value_to_json(value) for value in _as_saved(originals.values)],
+        }
+    return entry
+
+
+def _as_saved(values: Array) -> Array:
+    return values.view(np.int64) if values.dtype.kind in "Mm" else values
 
 
 def schema_from_json(stored: dict[str, Any]) -> Schema:
@@ -112,15 +133,53 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         raise ValueError(f"unknown container {container!r}")
     installed = importlib.util.find_spec(container) is not None
     columns = []
-    for entry in stored["columns"]:
-        levels = tuple(value_from_json(level) for level in entry["levels"])
-        key = value_from_json(entry["key"])
-        column = Column(entry["name"], entry["kind"], levels, entry["step"], entry["zone"], key)
+    for entry in _listed(stored["columns"]):
+        column = _column_from_json(entry)
         if installed and entry["dtype"] is not None:
-            dtype = _DTYPE_READERS[container](entry["dtype"], column)
-            column = replace(column, dtype=dtype, gap=entry["gap"])
-        columns.append(column)
+            column = replace(column, dtype=_DTYPE_READERS[container](entry["dtype"], column))
+        columns.append(replace(column, gap=entry["gap"]) if installed else column)
     return Schema(tuple(columns), container if installed else "pandas", stored["named"])
+
+
+def _column_from_json(entry: dict[str, Any]) -> Column:
+    levels = tuple(value_from_json(level) for level in _listed(entry["levels"]))
+    zone, key = zone_from_json(entry["zone"]), value_from_json(entry["key"])
+    column = Column(entry["name"], entry["kind"], levels, entry["step"], zone, key)
+    if column.kind == "category":
+        # Format 1 lists every level, and does not say which are rare.
+        common = np.full(len(levels), "rare" in entry or is_vocabulary(levels))
+        common[_listed(entry.get("rare", []))] = False
+        column = replace(column, common=common, withheld=entry.get("withheld", 0))
+    if "originals" in entry:
+        stored = entry["originals"]
+        values = np.fromiter(map(value_from_json, _listed(stored["values"])), object)
+        if pd.isna(values).any():
+            raise ValueError(f"column {column.name!r} lacks an exact cell")
+        originals = Originals(np.array(stored["cells"], np.float64), values.astype(stored["dtype"]))
+        column = replace(column, originals=originals)
+    return column
+
+
+def _listed(stored: Any) -> list[Any]:
+    """A text or a mapping could be iterated too, and would be misread."""
+    if not isinstance(stored, list):
+        raise TypeError(f"a list is expected in place of {stored!r:.40}")
+    return stored
+
+
+def gaps_to_json(values: Array) -> list[list[int]]:
+    """The position in row order, and the number, of each gap that is not spelled as usual."""
+    at = np.flatnonzero(np.isnan(values))
+    numbers = values.ravel()[at].view(np.int64) & GAP_BITS
+    return np.column_stack([at, numbers])[numbers > 0].tolist()  # type: ignore[no-any-return]
+
+
+def with_gaps(values: Array, stored: Any) -> Array:
+    for at, number in _listed(stored):
+        if not np.isnan(values.flat[at]):
+            raise ValueError(f"cell {at} is spelled as a gap, and is none")
+        values.flat[at] = gaps.MARKS[number]
+    return values
 
 
 def _dtype_name(dtype: Any) -> str | None:
@@ -136,9 +195,15 @@ def _pandas_dtype(name: str, column: Column) -> Any:
         return name
     if name.endswith("category"):
         return pd.CategoricalDtype(list(column.levels), name.startswith("ordered"))
+    if zoned := re.match(r"datetime64\[(\w+), ", name):  # not every zone can be read from its text
+        zone = column.zone or (column.levels[0].tzinfo if column.levels else "UTC")
+        return pd.DatetimeTZDtype(zoned[1], zone)
+    if name.endswith("[pyarrow]") and name != "string[pyarrow]":
+        installed = importlib.util.find_spec("pyarrow") is not None
+        return pd.ArrowDtype(_arrow_dtype(name[:-9], column)) if installed else None
     try:
         dtype = pd.api.types.pandas_dtype(name)
-    except (TypeError, ImportError, NotImplementedError):  # from a library that is not here
+    except (TypeError, ValueError, ImportError, NotImplementedError):  # another library's dtype
         return None
     # pandas 2 takes the "str" of pandas 3 for NumPy's text of length 0.
     return np.dtype(object) if name == "str" and isinstance(dtype, np.dtype) else dtype
@@ -177,3 +242,34 @@ _DTYPE_READERS = {
     "polars": _polars_dtype,
     "pyarrow": _arrow_dtype,
 }
+
+
+def zone_to_json(zone: Any) -> Any:
+    """A time zone's name where it has one, and otherwise its offset."""
+    if zone is None or isinstance(zone, str):
+        return zone
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):  # zoneinfo and pytz
+        return name
+    if zone == datetime.UTC and zone.tzname(None) == "UTC":
+        return "UTC"
+    if type(zone).__name__ == "tzlocal":
+        return "tzlocal()"
+    if path := getattr(zone, "_filename", None):
+        return "dateutil/" + re.sub(r".*zoneinfo[\\/]", "", path)
+    offset = zone.utcoffset(None)
+    if offset is None:
+        raise TypeError(
+            f"The time zone {zone!r} has no name to save it by; convert the times first, as in "
+            ".dt.tz_convert('Europe/Paris')."
+        )
+    return {"seconds": offset.total_seconds(), "name": zone.tzname(None)}
+
+
+def zone_from_json(stored: Any) -> Any:
+    if stored is None:
+        return None
+    if isinstance(stored, str):
+        return pd.DatetimeTZDtype(tz=stored).tz
+    offset, name = datetime.timedelta(seconds=stored["seconds"]), stored["name"]
+    plain = datetime.timezone(offset)
+    return plain if name in (None, plain.tzname(None)) else datetime.timezone(offset, name)

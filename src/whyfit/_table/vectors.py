@@ -66,3 +66,14 @@ def warn_if_reordered(index: Any, notes: Notes, **vectors: Any) -> None:
                 f"{name} has the table's row labels in another order, and was matched by position. "
                 f"Pass {name}.loc[X.index] to match by label, or {name}.to_numpy() to keep it so."
             )
+
+
+def holds_classes(values: Array, *, categorical: bool = False) -> bool:
+    """Whether a target is of classes: text, booleans, a category, or exactly two whole numbers.
+
+    Counts and ratings look just like numbered classes, so three or more numbers are amounts.
+    """
+    if categorical or values.dtype.kind not in "iufmM":
+        return True
+    distinct = np.unique(values)
+    return values.dtype.kind in "iuf" and len(distinct) == 2 and not (distinct % 1).any()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.compiling import kernel
+from whyfit._compiling import kernel
 
 LEAF = -1
 
@@ -56,9 +56,13 @@ class LinkedNodes(NamedTuple):
 
 @kernel
 def _preorder(roots: Ints, feature: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints, Ints]:
+    """A depth-first search of each tree, left child first, which drops nodes that no root reaches.
+
+    Returns the old number of each new node, the new number of each old node, and the trees' starts.
+    """
     order = np.empty(len(feature), np.int32)
     position = np.zeros(len(feature), np.int32)
-    pending = np.empty(len(feature) + 1, np.int32)
+    pending = np.empty(len(feature) + 1, np.int32)  # the stack
     starts = np.zeros(len(roots) + 1, np.int32)
     count = 0
     for tree in range(len(roots)):

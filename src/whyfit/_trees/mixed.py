@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.links import Link
-from whyfit._kernels.trees.bare import entry, inner, variable
-from whyfit._kernels.trees.ensemble import LEAF, Trees, goes_left
-from whyfit._kernels.trees.lanes import WIDE, aligned, load_wide, repeat_wide, store, where_set
 from whyfit._parallel import on_threads, spans
+from whyfit._trees.ensemble import LEAF, Trees, goes_left
+from whyfit._trees.links import Link
+from whyfit._trees.no_refcount import entry, inner, variable
+from whyfit._trees.simd import WIDE, aligned, load_wide, repeat_wide, store, where_set
 
 _COALITIONS = 1024
 _WALKS_PER_TASK = 2**12
@@ -60,12 +60,22 @@ def _add_mixtures(
     totals: Floats,
     common: Floats,
 ) -> None:
-    """Trees in which the rows never part go to `common` ``[m, scores]``, the rest to `totals`."""
+    """Add every tree's value for each coalition's mixture of `row` with each `background` row.
+
+    A depth-first search follows the row's branch of each fork, then the background row's, and then
+    joins the two. Below a fork its input's source is fixed, so no path forks twice on one input.
+    `height` forks are open, and the branch being followed ends in place `top` of the stack.
+
+    `row` is ``[inputs]``, `background` ``[m, inputs]``, and `known` as `_packed` gives it. Trees in
+    which the rows never part go to `common` ``[m, scores]``, and the rest to `totals`
+    ``[m, scores, coalitions]``.
+    """
     for other in range(len(background)):
         for tree in range(len(trees.score)):
             node, score = variable(trees.starts[tree]), trees.score[tree]
             height = top = variable(0)
             while True:
+                # Descend to a leaf, opening a fork wherever the two rows part.
                 while trees.feature[node] != LEAF:
                     tested = trees.feature[node]
                     source, theirs = forks.source[tested], background[other, tested]
@@ -78,11 +88,13 @@ def _add_mixtures(
                 if height == 0:
                     common[other, score] += trees.value[node]
                 forks.leaf[top] = node
+                # Close the forks whose second branch has just ended.
                 while height > 0 and forks.source[forks.tested[height - 1]] == _BACKGROUND:
                     height, top = height - 1, top - 1
                     _join(trees, forks, height, top, score, known, totals[other])
                 if height == 0:
                     break
+                # Take the second branch of the deepest fork that is still open.
                 forks.source[forks.tested[height - 1]] = _BACKGROUND
                 node, top = forks.waiting[height - 1], top + 1
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._kernels.compiling import kernel
+from whyfit._compiling import kernel
 
 entry = kernel(_nrt=False, no_cfunc_wrapper=True)
 

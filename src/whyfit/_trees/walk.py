@@ -3,9 +3,9 @@
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.trees.bare import entry
-from whyfit._kernels.trees.ensemble import LEAF, Trees
 from whyfit._parallel import on_threads, spans
+from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.no_refcount import entry
 
 _BLOCK = 256
 _WALKS_PER_TASK = 2**18
@@ -15,7 +15,9 @@ _WALKS_PER_TASK = 2**18
 def _add_leaves(trees: Trees, inputs: Floats, at: Ints, moving: Ints, totals: Floats) -> None:
     """A block of rows takes each step together, so that the CPU has no branch to guess.
 
-    The rule is that of `ensemble.goes_left`.
+    ``at[row]`` is the node that a row of the block has reached, and ``moving[:count]`` lists the
+    rows that are not yet at a leaf. The rule is that of `ensemble.goes_left`. `inputs` is
+    ``[rows, inputs]``, and the leaves are added to `totals` ``[rows, scores]``.
     """
     has_categories = len(trees.words) > 0
     for start in range(0, len(inputs), _BLOCK):
@@ -37,6 +39,7 @@ def _add_leaves(trees: Trees, inputs: Floats, at: Ints, moving: Ints, totals: Fl
                     elif has_categories and trees.bitset[node] >= 0:
                         code = np.int64(x)
                         left = trees.words[trees.bitset[node] + (code >> 5)] >> (code & 31) & 1
+                    # Arithmetic picks the child, and a row at a leaf is overwritten in the list.
                     child = np.uint32(node + 1 + (trees.right[node] - node - 1) * (1 - left))
                     at[own], moving[np.uint64(kept)] = child, own
                     kept += trees.feature[child] != LEAF

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import whyfit as wf
-from whyfit._rules.anchor_outcome import Remembered
+from whyfit._anchors.outcome import Memoized
 
 
 def normal(rows, columns=5, seed=0):
@@ -126,7 +126,7 @@ def test_searching_through_trees_gives_what_the_model_gives_under_any_settings()
 
 def test_the_search_asks_about_no_row_twice():
     asked = []
-    holds = Remembered(lambda rows: asked.append(len(rows)) or rows[:, 0] > 0)
+    holds = Memoized(lambda rows: asked.append(len(rows)) or rows[:, 0] > 0)
     picks = np.random.default_rng(0).integers(100, size=(9, 40))
     for rows in X[picks]:
         assert np.array_equal(holds(rows), rows[:, 0] > 0)

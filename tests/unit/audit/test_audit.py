@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVR
 
 import whyfit as wf
-from whyfit._review import explanation_checks
+from whyfit._audit import explanation_checks
 
 
 def independent(rows=400, columns=4):
@@ -28,11 +28,11 @@ def statuses(p, X, *y, **options):
     return {name: check.status for name, check in wf.audit(p, X, *y, **options).checks.items()}
 
 
-def test_an_honest_model_of_independent_columns_passes_all_seven():
+def test_an_honest_model_of_independent_columns_passes_every_check_that_runs():
     X = independent()
     found = statuses(wf.Predictor(lambda t: t[:, 0] * t[:, 1] * t[:, 2] + t[:, 0], X), X)
-    names = "additivity brute_force stability correlation off_manifold manipulation protected"
-    assert found == dict.fromkeys(names.split(), "pass")
+    names = "additivity brute_force stability correlation off_manifold manipulation"
+    assert found == dict.fromkeys(names.split(), "pass") | {"protected": "skip"}
 
 
 def test_a_model_that_depends_on_its_batch_or_on_chance_fails():
@@ -68,7 +68,7 @@ def test_near_copies_fail_until_they_are_grouped():
     p = wf.Predictor(Ridge(10.0).fit(X, X.sum(axis=1)), X)
     found = statuses(p, X)
     assert (found["correlation"], found["off_manifold"]) == ("fail", "warn")
-    assert set(statuses(p, X, groups="auto").values()) == {"pass"}
+    assert set(statuses(p, X, groups="auto").values()) == {"pass", "skip"}
 
 
 def test_unrealistic_rows_fail_only_if_the_effects_rest_on_them():
@@ -169,7 +169,8 @@ def test_awkward_tables_get_an_answer(rows):
     )[:rows]
     p = wf.Predictor(lambda t: t["x"].fillna(0) + (t["town"] == "a"), table)
     checks = wf.audit(p, table, protected=list(table)).checks
-    assert checks["additivity"].status == checks["brute_force"].status == "pass"
+    assert checks["additivity"].status == checks["brute_force"].status
+    assert checks["additivity"].status == ("pass" if rows > 1 else "skip")
     assert ("Not checked" in checks["manipulation"].message) == (rows < 150)
     alone = wf.Predictor(lambda t: np.ones(len(t)), table[["x"]])
     assert "fail" not in statuses(alone, table).values()

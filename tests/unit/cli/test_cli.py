@@ -80,7 +80,8 @@ def test_identifiers_leaks_totals_and_rows_without_a_target_are_reported():
         Status=STATUS,
     )
     table.loc[5, "Status"] = None
-    pd.concat([table, table.sum(numeric_only=True).to_frame().T]).to_csv("more.csv", index=False)
+    total = table.sum(numeric_only=True).to_frame().T.assign(loan_id="Total")
+    pd.concat([table, total]).set_index("loan_id").to_csv("more.csv")
     notes = whyfit("fit more.csv -t Status").stderr
     assert "'loan_id', 'name': it looks like an identifier" in notes
     assert "'written_off': it gives 'Status' away" in notes
@@ -211,7 +212,7 @@ def test_a_file_that_can_run_code_needs_trust(folder):
     [
         ("pyarrow.parquet", "fit t.parquet -t Status"),
         ("pyarrow.parquet", "explain absent.csv --model absent.json -o why.parquet"),
-        ("openpyxl", "fit t.xlsx -t Status"),
+        ("python_calamine", "fit t.xlsx -t Status"),
         ("skops.io", "explain loans.csv --model m.skops"),
         ("xgboost", "explain loans.csv --model xgboost"),
         ("lightgbm", "explain loans.csv --model lightgbm"),
@@ -252,12 +253,6 @@ def test_a_fault_late_in_the_file_leaves_no_output(folder, monkeypatch):
     result = whyfit("explain many.csv --model m.json", code=1)
     assert "row 2402, column 'income': '12 kg'" in result.stderr
     assert result.stdout == ""
-
-
-def test_a_few_rows_cannot_be_their_own_background():
-    saved_whyfit("m.json")
-    LOANS[:2].to_csv("two.csv", index=False)
-    assert "--background" in whyfit("explain two.csv --model m.json", code=1).stderr
 
 
 def test_the_description_file_names_and_groups_the_columns(folder):

@@ -75,7 +75,9 @@ MODELS = {
 @cache
 def fitted(name, target):
     if name == "fit_linear":
-        return wf.fit_linear(X, TARGETS[target], cv=2)
+        return wf.fit_linear(
+            X, TARGETS[target], cv=2, task="classification" if target == "three" else "auto"
+        )
     return MODELS[name]().fit(X, TARGETS[target])
 
 
@@ -163,7 +165,7 @@ def test_a_range_costs_what_exhaustive_search_finds(name, target, units, label):
 
 
 def test_branch_and_bound_needs_no_good_start(monkeypatch):
-    monkeypatch.setattr("whyfit._examples.recourse.descent.Descent.run", lambda self: None)
+    monkeypatch.setattr("whyfit._counterfactuals.local_search.LocalSearch.run", lambda self: None)
     # The bound is tightest for stumps, so they show soonest if it cuts too much.
     cases = (("stumps", "two", 1), ("boosted", "two", 1), ("boosted", "three", 0))
     for name, target, label in cases:

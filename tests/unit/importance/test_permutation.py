@@ -166,7 +166,7 @@ def test_a_function_that_is_not_an_average_loss_gets_a_warning(loss, message):
         (REGRESSOR, WORDS[200:], {}, "must hold numbers"),
         (REGRESSOR, REGRESSOR.predict(X), {"compare": "ratio"}, "which is 0"),
         (CLASSIFIER, WORDS[200:], {"loss": "mae"}, "does not suit"),
-        (CLASSIFIER, WORDS[200:], {"loss": metrics.log_loss}, "'log_odds' units"),
+        (CLASSIFIER, WORDS[200:], {"loss": metrics.zero_one_loss}, "units='prediction'"),
         (CLASSIFIER, y > 0, {}, "classes are 'bad', 'good'"),
         (CLASSIFIER, ["bad"] * 300, {"loss": "auc"}, "both classes"),
     ],
@@ -213,12 +213,23 @@ def test_a_plot_of_500_features_shows_the_leading_ones(most, shown):
     assert f"{shown} of 500" in ax.get_title(loc="left")
 
 
-def test_a_function_that_judges_a_raw_score_is_named_so_and_warned_of():
-    counts, loss = np.exp(TARGET / 4), metrics.mean_absolute_error
-    p = wf.Predictor(PoissonRegressor().fit(TRAIN, counts[:200]), TRAIN)
-    with pytest.warns(wf.ReliabilityWarning, match="not on the scale of y"):
-        raw = wf.permutation_importance(p, X, counts[200:], loss=loss)
-    assert raw.measure == "rise in mean_absolute_error of the raw score when shuffled"
-    cured = wf.permutation_importance(p.replace(units="prediction"), X, counts[200:], loss=loss)
-    named = wf.permutation_importance(p, X, counts[200:], loss="mae")
-    np.testing.assert_allclose(cured.values, named.values)
+@pytest.mark.parametrize(
+    ("model", "target", "function", "name"),
+    [
+        (PoissonRegressor(), np.exp(TARGET / 4), metrics.mean_absolute_error, "mae"),
+        (LogisticRegression(), WORDS, metrics.log_loss, "log_loss"),
+        (LogisticRegression(), np.digitize(TARGET, [-1, 1]), metrics.log_loss, "log_loss"),
+    ],
+)
+def test_a_function_judges_what_a_named_loss_does(model, target, function, name):
+    p = wf.Predictor(model.fit(TRAIN, target[:200]), TRAIN)
+    found, named = (wf.permutation_importance(p, X, target[200:], loss=f) for f in (function, name))
+    np.testing.assert_allclose(found.values, named.values)
+
+
+def test_a_function_gets_decisions_if_the_predictor_gives_those():
+    model = LogisticRegression().fit(TRAIN, TARGET[:200] > 0)
+    p = wf.Predictor(model, TRAIN, units="prediction")
+    found = wf.permutation_importance(p, X, y > 0, loss=metrics.zero_one_loss)
+    named = wf.permutation_importance(p, X, y > 0, loss="error")
+    np.testing.assert_allclose(found.values, named.values)

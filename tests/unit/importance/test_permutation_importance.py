@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyfit as wf
-from whyfit._removal.shuffling import shuffles
+from whyfit._importance.shuffling import shuffles
 
 SCORES = {
     "mse": lambda m, X, y, w: metrics.mean_squared_error(y, m.predict(X), sample_weight=w),

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import whyfit as wf
-from whyfit._model.predictor import bind
-from whyfit._model.refit import refit
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.refitting.refit import refit
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"a": rng.normal(size=120), "b": rng.normal(size=120)})
@@ -114,7 +114,7 @@ def test_a_rare_level_that_breaks_a_fold_is_named():
     table = X.assign(b=["rare"] + ["usual"] * 119)
     steps = make_column_transformer((OneHotEncoder(), ["b"]), remainder="passthrough")
     p = wf.Predictor(make_pipeline(steps, LinearRegression()).fit(table, y), table)
-    with pytest.raises(ValueError, match=r"(?s)b = rare.*handle_unknown"):
+    with pytest.raises(ValueError, match=r"(?s)level of 'b'.*handle_unknown"):
         wf.loco(p, table, y, cv=2)
 
 
@@ -167,10 +167,9 @@ def test_a_splitter_that_needs_groups_of_rows_is_told_how_to_get_them():
         wf.influence,
     ],
 )
-@pytest.mark.filterwarnings("ignore:The model is not the best fit")
 def test_a_target_with_the_same_labels_in_another_order_is_warned_of(call):
     p = wf.Predictor(LinearRegression().fit(X, y), X + 1)
     with pytest.warns(wf.ReliabilityWarning, match="y has the table's row labels in another order"):
-        call(p, X[::-1], pd.Series(y))
+        call(p, X[::-1], pd.Series(y[::-1]))
     for labels in (X.index, X.index + 1):
         assert "another order" not in str(call(p, X, pd.Series(y, labels)))

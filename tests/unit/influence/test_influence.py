@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 
 import whyfit as wf
-from whyfit._examples.newton_step import LeaveOneOut
-from whyfit._model.objective import read_objective
-from whyfit._model.predictor import bind
+from whyfit._influence.newton_step import LeaveOneOut
+from whyfit._influence.objective import read_objective
+from whyfit._predictor.predictor import bind
 
 TIGHT = {"tol": 1e-13, "max_iter": 100_000}
 
@@ -189,10 +189,10 @@ def test_a_forest_s_own_randomness_is_not_passed_off_as_influence():
 
 
 @pytest.mark.parametrize("method", ["newton", "refit"])
-def test_rows_that_the_model_was_not_fitted_to_are_noticed(method):
+def test_rows_that_the_model_was_not_fitted_to_are_refused(method):
     X, y = regression()
     p = wf.Predictor(lm.Ridge().fit(X, y), X)
-    with pytest.warns(wf.ReliabilityWarning, match="rows that (it|the model) was fitted to"):
+    with pytest.raises(ValueError, match="Pass the rows that it was fitted to"):
         wf.influence(p, *regression(seed=1), method=method)
 
 

@@ -29,6 +29,11 @@ WEIGHTS = random.random(50) + 0.1
 TARGETS = {"vector": Y[:, 0], "column": Y[:, :1], "matrix": Y}
 
 
+def assert_same_array(found, expected, atol):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(found, expected, atol=atol)
+
+
 def assert_same_fit(name, options, X, y, **keywords):
     ours, theirs = (getattr(m, name)(**options).fit(X, y, **keywords) for m in (wf, linear_model))
     for attribute, expected in vars(theirs).items():
@@ -37,7 +42,7 @@ def assert_same_fit(name, options, X, y, **keywords):
             assert attribute in OWN - {"dual_gap_"} or np.shape(found) == np.shape(expected)
             if attribute not in OWN:
                 assert_allclose(found, expected, rtol=1e-6, atol=1e-6, err_msg=attribute)
-    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5, strict=True)
+    assert_same_array(ours.predict(X), theirs.predict(X), atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -49,7 +54,8 @@ def test_check_estimator(name):
 @pytest.mark.parametrize("name", [*ESTIMATORS, "enet_path"])
 def test_every_parameter_is_accepted(name):
     ours, theirs = (inspect.signature(getattr(m, name)).parameters for m in (wf, linear_model))
-    assert set(theirs) - {"params"} <= set(ours)
+    deprecated = {"n_alphas", "store_cv_values"}
+    assert set(theirs) - {"params", *deprecated} <= set(ours)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -109,7 +115,7 @@ def test_paths_agree(name, container, target):
     ours = getattr(wf, name)(container(X), TARGETS[target], eps=0.01, tol=1e-13, max_iter=30)
     theirs = getattr(linear_model, name)(X, TARGETS[target], eps=0.01, **EXACT)
     for found, expected in zip(ours, theirs, strict=True):
-        assert_allclose(found, expected, atol=1e-6, strict=True)
+        assert_same_array(found, expected, atol=1e-6)
 
 
 def test_metadata_is_routed_to_the_splitter_and_the_scorer():

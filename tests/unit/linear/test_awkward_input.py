@@ -7,10 +7,10 @@ from scipy import special
 from sklearn.model_selection import KFold
 
 import whyfit as wf
-from whyfit._kernels.least_squares.moments import Moments
-from whyfit._kernels.logistic.design import Dense
-from whyfit._kernels.logistic.loss import Loss
-from whyfit._kernels.logistic.products import hessian_product
+from whyfit._solver.design import Dense
+from whyfit._solver.family import log_loss
+from whyfit._solver.least_squares.moments import Moments
+from whyfit._solver.matrix_free import hessian_product
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(60, 2)), columns=["a", "b"])
@@ -93,7 +93,9 @@ def test_hessian_products_match_the_definition(levels):
     members = np.delete(np.arange(3 * full.shape[1]), [4, 9, 10, 11])
     hessian = np.einsum("ia,ikl,ib->akbl", full, bends, full).reshape(3 * full.shape[1], -1)
     hessian, move = hessian[np.ix_(members, members)], random.normal(size=len(members))
-    product, diagonal = hessian_product(design, Loss(3, np.zeros(400), weights), fitted, members)
+    product, diagonal = hessian_product(
+        design, log_loss(np.zeros(400), weights, 3), fitted, members
+    )
     np.testing.assert_allclose(diagonal, hessian.diagonal(), rtol=1e-4)
     error = np.abs(product(move) - hessian @ move)
     assert (error <= 1e-4 * np.abs(hessian) @ np.abs(move)).all()

@@ -9,7 +9,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, cross_val_score
 
 import whyfit as wf
-from whyfit._linear.table_target import holds_classes
 
 
 def shops(rows=500):
@@ -200,7 +199,10 @@ def test_a_table_with_nothing_usable_gives_the_mean(y):
         (["a", "b", "c"], True),
         ([2.0, 7.0, 2.0], True),
         ([2.5, 7.0, 2.5], False),
-        ([0, 1, 2] * 5, True),
+        ([0, 1, 2] * 5, False),
+        ([1, 2, 3, 4, 5] * 5, False),
+        ([True, False], True),
+        (pl.Series(["1", "2", "3"], dtype=pl.Categorical), True),
         (pd.Series([10, 20, 35], dtype="category"), True),
         ([0.0, 1.0, 2.0] * 5, False),
         ([0, 1, 2] * 5 + [3], False),
@@ -208,7 +210,8 @@ def test_a_table_with_nothing_usable_gives_the_mean(y):
     ],
 )
 def test_the_task_follows_from_the_target(y, classes):
-    assert holds_classes(y) is classes
+    y = y[np.arange(30) % len(y)] if hasattr(y, "dtype") else y * 6
+    assert is_classifier(wf.fit_linear(np.arange(len(y))[:, None], y, cv=2)) is classes
 
 
 @pytest.mark.parametrize(
@@ -241,9 +244,10 @@ def test_a_rare_flag_shows_the_few_rows_that_it_rests_on():
 
 def test_cv_groups_keep_a_persons_rows_from_vouching_for_each_other():
     rng, person = np.random.default_rng(0), np.arange(400) // 20
-    table = pd.DataFrame({"person": person.astype(str)})
+    table = pd.DataFrame({"shop": person.astype(str)})
     y = rng.normal(size=20)[person] + 0.1 * rng.normal(size=400)
-    assert wf.fit_linear(table, y).loss_path_.mean(axis=1).min() < 0.05 * y.var()
+    by_row = wf.fit_linear(table, y, cv_groups=np.arange(400))
+    assert by_row.loss_path_.mean(axis=1).min() < 0.05 * y.var()
     assert wf.fit_linear(table, y, cv_groups=person).loss_path_.mean(axis=1).min() > 0.9 * y.var()
 
 

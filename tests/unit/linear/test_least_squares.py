@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GroupKFold
 
 import whyfit as wf
-from whyfit._kernels.least_squares.moments import Moments
+from whyfit._solver.least_squares.moments import Moments
 
 PLAIN = [wf.Ridge, wf.Lasso, wf.ElasticNet]
 CROSS_VALIDATED = [wf.RidgeCV, wf.LassoCV, wf.ElasticNetCV]
@@ -137,15 +137,15 @@ def test_constant_data_gives_the_mean(kind):
     assert_allclose(kind().fit(np.ones((442, 1)), Y).predict([[7.0]]), Y.mean())
 
 
-def test_older_names_still_work():
-    assert wf.RidgeCV([0.01], store_cv_values=True).fit(X, Y).cv_values_.shape == (442, 1)
-    assert len(wf.lasso_path(X, Y, alphas=None, n_alphas=7)[0]) == 7
+def test_results_are_stored_and_alphas_may_be_a_count():
+    assert wf.RidgeCV([0.01], store_cv_results=True).fit(X, Y).cv_results_.shape == (442, 1)
+    assert len(wf.lasso_path(X, Y, alphas=7)[0]) == 7
 
 
 @pytest.mark.parametrize("name", ["lasso_path", "enet_path"])
 def test_a_path_names_every_option_of_scikit_learns(name):
     ours, theirs = (inspect.signature(getattr(m, name)).parameters for m in (wf, linear_model))
-    assert set(theirs) - set(ours) == {"params"}
+    assert set(theirs) - set(ours) - {"n_alphas"} == {"params"}  # that one is deprecated there
     assert all(one.kind is not one.VAR_KEYWORD for one in ours.values())
 
 

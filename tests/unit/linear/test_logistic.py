@@ -12,8 +12,8 @@ from sklearn.model_selection import GroupKFold, LeaveOneOut, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import whyfit as wf
-from whyfit._kernels.logistic import design
-from whyfit._kernels.logistic.solver import Solver
+from whyfit._solver import design
+from whyfit._solver.path import Solver
 
 X, y = make_classification(150, 10, n_informative=4, flip_y=0.15, weights=[0.7], random_state=1)
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from whyfit._checks import Notes
-from whyfit._removal.association import association_matrix
-from whyfit._removal.players import players_of
+from whyfit._masking.association import association_matrix
+from whyfit._masking.players import players_of
 from whyfit._table import read_table
 
 RNG = np.random.default_rng(0)

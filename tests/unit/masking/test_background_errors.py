@@ -7,6 +7,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
+from whyfit._masking.background import Background
 
 
 def fitted(data):
@@ -62,3 +63,13 @@ def test_a_linear_model_is_sure_to_have_no_interactions_whatever_the_sample_miss
     data = np.eye(500)[:, [7, 8]]
     why = wf.interactions(fitted(data), data[0], background=5)
     assert why.std_error[0].tolist() == [[np.inf, 0], [0, np.inf]]
+
+
+def test_a_sample_of_weighted_rows_covers_their_weighted_mean():
+    rows = np.random.default_rng(0).normal(size=(120, 1))
+    weights = np.exp(rows[:, 0]) * (rows[:, 0] < 1.5)
+    whole, truth = Background(rows, weights), weights @ rows / weights.sum()
+    assert whole.mean(rows) == pytest.approx(truth)
+    samples = [whole.sample(80, seed) for seed in range(400)]
+    hits = [abs(s.mean(s.rows) - truth) <= 1.96 * s.std_error(s.rows) for s in samples]
+    assert 0.92 <= np.mean(hits) <= 0.99

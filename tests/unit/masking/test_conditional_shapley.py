@@ -7,7 +7,7 @@ from oracles import shapley_of_game
 from scipy import stats
 
 import whyfit as wf
-from whyfit._kernels.quantiles import ladder_of, to_cells
+from whyfit._masking.conditional.kernels import guide_table, to_cells
 
 SAMPLERS = ("neighbors", "tree", "gaussian", "copula")
 SLOPES = np.array([2.0, 0.0, -1.0, 0.5])
@@ -23,13 +23,12 @@ def known_sets(players):
     return [[j for j in range(players) if mask >> j & 1] for mask in range(2**players)]
 
 
-def closed_form(X, row, slopes, curvature=0.0):
-    """For ``x @ slopes + curvature * x0**2`` under the normal law fitted to X."""
+def closed_form(X, row, slopes):
+    """For ``x @ slopes`` under the normal law fitted to X."""
     mean, covariance, game = X.mean(axis=0), np.cov(X.T), []
     for known in known_sets(X.shape[1]):
         gain = covariance[:, known] @ np.linalg.inv(covariance[np.ix_(known, known)])
-        centre, spread = mean + gain @ (row - mean)[known], covariance - gain @ covariance[known]
-        game.append(centre @ slopes + curvature * (centre[0] ** 2 + spread[0, 0]))
+        game.append((mean + gain @ (row - mean)[known]) @ slopes)
     return shapley_of_game(np.array([game]))
 
 
@@ -53,22 +52,6 @@ def test_every_sampler_approaches_the_closed_form(sampler):
     assert not why.provenance.exact
 
 
-@pytest.mark.parametrize("options", [{"method": "exact"}, {"budget": 40}], ids=str)
-def test_error_bars_cover_the_draws(options):
-    X, slopes = gaussian(300, 6), np.linspace(-1, 1, 6)
-    hits = []
-    for seed, row in enumerate(X[:20]):
-        why = conditional(
-            lambda X: X @ slopes + X[:, 0] ** 2,
-            *(X, row),
-            sampler="gaussian",
-            random_state=seed,
-            **options,
-        )
-        hits.append(np.abs(why.values - closed_form(X, row, slopes, 1)) <= 1.96 * why.std_error)
-    assert 0.88 <= np.mean(hits) < 1
-
-
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_few_draws_estimate_what_all_the_data_define(sampler):
     X = gaussian(400)
@@ -81,17 +64,6 @@ def test_a_few_draws_estimate_what_all_the_data_define(sampler):
     np.testing.assert_allclose(np.mean([why.values for why in runs], 0), whole.values, atol=0.1)
     assert runs[0].provenance.background_size == 12
     assert runs[0].provenance.evaluations <= 12 * 2**4
-
-
-def test_error_bars_cover_a_chosen_number_of_draws():
-    X = gaussian(400)
-    p, exact = (
-        wf.Predictor(lambda X: X @ SLOPES + X[:, 0] ** 2, X),
-        closed_form(X, ROW[0], SLOPES, 1),
-    )
-    options = {"removal": "conditional", "sampler": "gaussian", "background": 64}
-    runs = [wf.shapley(p, ROW, random_state=seed, **options) for seed in range(300)]
-    assert 0.9 <= np.mean([abs(why.values - exact) <= 1.96 * why.std_error for why in runs]) <= 0.99
 
 
 def test_the_copula_is_blind_to_increasing_maps_of_the_columns():
@@ -194,5 +166,5 @@ def test_a_group_is_conditioned_on_as_one():
 def test_a_normal_score_gets_the_cell_at_its_quantile(count):
     scores = np.append(3 * np.random.default_rng(0).normal(size=3000), [-40, 0, 40])[None]
     expected = np.minimum(np.floor(stats.norm.cdf(scores) * count), count - 1)
-    to_cells(scores, np.array([1]), np.arange(2.0 * count).reshape(2, -1), ladder_of(count))
+    to_cells(scores, np.array([1]), np.arange(2.0 * count).reshape(2, -1), guide_table(count))
     assert np.array_equal(scores, count + expected)

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import whyfit as wf
-from whyfit._draw.style import distinct, tick_texts
+from whyfit._plots.style import distinct, tick_texts
 
 LEVELS = [f"level {letter}" for letter in "abcdefghijkl"]
 WORTH = dict(zip(LEVELS, [5, 2, 11, 0, 7, 3, 9, 1, 10, 4, 8, 6], strict=True))

@@ -11,7 +11,7 @@ from oracles import brute_force_shapley
 from sklearn import ensemble, linear_model, model_selection, pipeline, preprocessing, tree
 
 import whyfit as wf
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
 
 X = np.random.default_rng(0).normal(size=(200, 3))
 Y = X.prod(axis=1) + X[:, 0]

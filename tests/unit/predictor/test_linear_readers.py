@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyfit as wf
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.routing import choose_route
 
 _, X, Y, GAPS, _, FRAME, Y_FRAME = zoo.tables()
 TWO, THREE, POSITIVE, BOTH = Y > 0.7, np.digitize(Y, [-1, 1.5]), np.exp(Y / 3), np.c_[Y, Y_FRAME]
@@ -30,7 +31,7 @@ def links_read(model, data):
     for units in bind(p).adapter.available_units:
         for label in p.labels or [None]:
             bound = bind(p.replace(units=units, label=label))
-            linear = bound.linear(bound.data)
+            linear = choose_route(bound, bound.data, only="linear").structure
             assert list(bound.notes) == []
             if linear is not None:
                 theirs = bound.predict(bound.data)

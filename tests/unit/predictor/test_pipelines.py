@@ -22,7 +22,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 
 import whyfit as wf
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.routing import choose_route
 
 random = np.random.default_rng(0)
 N = 240
@@ -167,7 +168,7 @@ PROBED = {
 def read(p, rows):
     """The trees or terms, and the notes, after checking that inputs follow their owners."""
     model, table = bind(p).read(rows)
-    structure = model.trees(table.values) or model.linear(table.values)
+    structure = choose_route(model, table.values).structure
     if structure is not None:
         inputs, other = structure.inputs, np.roll(table.values, 1, axis=0)
         for column in range(len(p.features)):
@@ -220,7 +221,9 @@ def test_a_polars_frame_reaches_a_pipeline_that_selects_by_name():
     frame = pl.from_pandas(FRAME)
     seen = set()
     spy = pre.FunctionTransformer(lambda x: seen.add(type(x)) or x)
-    pipeline = make_pipeline(columns((spy, ["area"]), (pre.OneHotEncoder(), TEXT)), forest())
+    # scikit-learn 1.6 cannot put a sparse matrix beside a polars frame.
+    dense = pre.OneHotEncoder(sparse_output=False)
+    pipeline = make_pipeline(columns((spy, ["area"]), (dense, TEXT)), forest())
     assert read(wf.Predictor(pipeline.fit(frame, Y), frame), frame)[0] is not None
     assert seen == {pl.DataFrame}
 

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import whyfit as wf
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
 
 _, X, Y, *_ = zoo.tables()
 FRAME = pd.DataFrame(X, columns=["net income", "age", "c", "d", "e", "f"])
@@ -95,8 +95,10 @@ def test_default_units_are_the_same_bare_in_a_pipeline_and_unpickled(model, y, u
 
 def test_a_frozen_model_is_the_model():
     model = lm.LogisticRegression().fit(FRAME, TWO)
-    p = wf.Predictor(FrozenEstimator(model), FRAME[FRAME.columns[::-1]])
-    np.testing.assert_array_equal(p.predict(FRAME), model.decision_function(FRAME))
+    # Sums of these are exact, in whichever order the memory layout makes BLAS take them.
+    model.coef_, rows = (model.coef_ * 1024).round() / 1024, (FRAME * 1024).round() / 1024
+    p = wf.Predictor(FrozenEstimator(model), rows[rows.columns[::-1]])
+    np.testing.assert_array_equal(p.predict(rows), model.decision_function(rows))
 
 
 def test_log_odds_keep_their_digits_where_the_probability_is_one():
@@ -259,9 +261,11 @@ def test_no_booster_library_is_imported_for_another_model(monkeypatch):
     for name in list(sys.modules):
         if name.partition(".")[0] in ("xgboost", "lightgbm", "catboost"):
             monkeypatch.setitem(sys.modules, name, None)  # which makes importing it an error
-        elif name.startswith("whyfit._model"):
+        elif name.startswith("whyfit._predictor"):
             monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setattr(wf, "_model", wf._model)  # which the fresh import rebinds
-    fresh = importlib.import_module("whyfit._model.predictor")
+    monkeypatch.setattr(wf, "_predictor", wf._predictor)  # which the fresh import rebinds
+    fresh = importlib.import_module("whyfit._predictor.predictor")
     bound = fresh.bind(fresh.Predictor(model, X))
-    assert bound.trees(X) is not None and bound.linear(X) is None
+    choose_route = importlib.import_module("whyfit._predictor.routing").choose_route
+    assert choose_route(bound, X, only="tree").structure is not None
+    assert choose_route(bound, X, only="linear").structure is None

@@ -18,9 +18,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 
 import whyfit as wf
-from whyfit._model.predictor import bind
-from whyfit._model.readers import catboost_splits, lightgbm_trees, scikit_trees
-from whyfit._model.structure import Unreadable
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.readers import catboost_trees, lightgbm_trees, scikit_trees
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Unreadable
 
 _, X, Y, GAPS, CODES, FRAME, Y_FRAME = zoo.tables()
 TWO, THREE = (Y > 0.7).astype(int), np.digitize(Y, [-1, 1.5])
@@ -42,7 +43,7 @@ def links_read(p):
         for label in p.labels or [None]:
             model = bind(p.replace(units=units, label=label))
             try:
-                trees = model.read_trees()
+                trees = model.read_structure("tree")
             except Unreadable as reason:
                 assert reason.expected, reason
                 continue
@@ -216,7 +217,7 @@ def assert_read(model, data, rows=None, **options):
     """The trees reproduce the model on mixtures of the rows, by default those of the data."""
     bound = bind(wf.Predictor(model, data, **options))
     bound, table = bound.read(data if rows is None else rows)
-    values, trees = mixed(table.values), bound.read_trees()
+    values, trees = mixed(table.values), bound.read_structure("tree")
     theirs = bound.verify(trees, values)
     np.testing.assert_allclose(trees.predict(values), theirs, rtol=1e-5, atol=1e-5)
     assert theirs.std() > 0
@@ -305,7 +306,7 @@ def test_labels_hash_as_in_catboost(tmp_path):
     model.save_model(str(tmp_path / "model.json"), format="json", pool=pool)
     known = json.loads((tmp_path / "model.json").read_bytes())["features_info"]["cat_features_hash"]
     assert len(known) == 200
-    assert [catboost_splits.label_code(k["value"]) for k in known] == [k["hash"] for k in known]
+    assert [catboost_trees.label_code(k["value"]) for k in known] == [k["hash"] for k in known]
 
 
 @pytest.mark.parametrize("container", [np.array, pd.DataFrame])
@@ -323,7 +324,7 @@ def test_lightgbm_s_dump_in_several_pieces(monkeypatch):
 def test_values_that_a_float32_column_cannot_hold_are_rounded_as_for_the_model():
     narrow = X.astype(np.float32)
     bound = bind(wf.Predictor(lightgbm.LGBMRegressor(**LGB).fit(narrow, Y), narrow))
-    trees = bound.read_trees()
+    trees = bound.read_structure("tree")
     cuts = trees.trees.threshold[trees.trees.feature >= 0]
     bound.verify(trees, mixed(np.tile(np.r_[cuts, cuts + 1e-12][:, None], 6)))
 
@@ -360,7 +361,7 @@ def test_rows_on_and_beside_every_cut_are_routed_as_by_the_library(name, seed):
     data = random.choice([0.0, 0.1, 0.3, -0.7, 2.5, np.nan], (120, 3))
     data[:, 0] = np.nan_to_num(data[:, 0])
     bound = bind(wf.Predictor(RANDOM_MODELS[name]().fit(data, random.normal(size=120)), data))
-    trees = bound.read_trees()
+    trees = bound.read_structure("tree")
     cuts = trees.trees.threshold[(trees.trees.feature >= 0) & (abs(trees.trees.threshold) < 1e30)]
     steps = [
         np.nextafter(cuts.astype(kind), kind(to))
@@ -377,7 +378,7 @@ def test_a_prediction_near_zero_is_held_to_the_size_of_its_terms():
     bound = bind(wf.Predictor(model, X))
     rows = mixed(X, 20_000)
     row = rows[[np.abs(model.predict(rows)).argmin()]]
-    trees = bound.read_trees()
+    trees = bound.read_structure("tree")
     answer = bound.verify(trees, row)
     assert np.abs(trees.predict(row) - answer) > trees.precision * np.abs(answer)
 
@@ -385,7 +386,7 @@ def test_a_prediction_near_zero_is_held_to_the_size_of_its_terms():
 def test_float32_trees_that_are_slightly_off_are_refused():
     case = zoo.case("xgb-reg")
     bound = bind(wf.Predictor(case.model, X))
-    trees = bound.read_trees()
+    trees = bound.read_structure("tree")
     trees.trees.base[0] += 1e-4
     with pytest.raises(Unreadable, match="misses its own predictions"):
         bound.verify(trees, X)
@@ -397,7 +398,7 @@ def test_an_unknown_format_is_a_verdict_that_is_kept(monkeypatch):
     p = wf.Predictor(tree.DecisionTreeRegressor(max_depth=2).fit(X, Y), X)
     for _ in range(2):
         bound = bind(p)
-        assert bound.trees(X) is None
+        assert choose_route(bound, X, only="tree").structure is None
         assert "a form that whyfit does not know (KeyError: 'nodes')" in next(iter(bound.notes))
     assert calls == [1]
 
@@ -410,5 +411,5 @@ def test_a_subclass_that_overrules_its_trees_on_mixed_rows_alone_is_not_read():
             return np.where(np.abs(rows[:, 0] - rows[:, 1]) > 1, 0.0, super().predict(rows))
 
     bound = bind(wf.Predictor(Overruled(max_depth=3).fit(twins, Y), twins))
-    assert bound.trees(twins) is None
+    assert choose_route(bound, twins, only="tree").structure is None
     assert "misses its own predictions" in next(iter(bound.notes))

@@ -10,8 +10,8 @@ from oracles import orders
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import whyfit as wf
+from whyfit._reasons.wording import TEMPLATES
 from whyfit._results.examples import Examples
-from whyfit._review.wording import TEMPLATES
 
 PEOPLE = pd.DataFrame(
     {
@@ -59,7 +59,7 @@ def test_each_kind_of_column_has_its_wording(why):
     ]
     assert told.sentences[3][0].endswith("This raises the model's prediction.")
     assert told.sentences[3][4].endswith("This lowers the model's prediction.")
-    assert "The income is 2000, which is typical" in " ".join(told.sentences[1])
+    assert "The income is 2000 rather than another value" in " ".join(told.sentences[1])
     assert "The income is 1000, below the typical 2000" in " ".join(told.sentences[0])
 
 
@@ -227,8 +227,8 @@ def test_a_number_reads_as_it_would_alone_though_sentences_are_shared():
     spread = generator.normal(size=3000) * 10.0 ** generator.integers(-6, 7, 3000)
     X = pd.DataFrame({"x": [*spread, 0, 0.12345, 1.0005, 2.5, 1234.5, 1235.5, 999.96, 1e20]})
     why = wf.shapley(wf.Predictor(lambda t: np.sign(t["x"]) + 0.5, X), X)
-    told = wf.reasons(why, wording={"templates": dict.fromkeys(("above", "below"), "{value}")})
+    templates = dict.fromkeys(("above", "below", "plain", "typical"), "{value}")
+    told = wf.reasons(why, wording={"templates": templates})
     shown = [row[0].partition(". This")[0] for row in told.sentences]
     alone = map(why._rows.schema.columns[0].show, X["x"])
-    assert all(a == b or "which is typical" in a for a, b in zip(shown, alone, strict=True))
-    assert sum("typical" in text for text in shown) <= 2
+    assert shown == list(alone)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import whyfit as wf
 from whyfit._checks import Notes
-from whyfit._cli import reporting
+from whyfit._cli import reporting, screening
 from whyfit._cli.app import app
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.flags import Flags
@@ -176,14 +176,14 @@ def test_outcomes_in_another_order_than_the_rows_are_noticed(call):
 
 
 def test_a_chance_near_a_half_says_which_side_it_is_on():
-    shown = [percent(share) for share in (0.4999, 0.5, 0.5001, 0.945)]
+    shown = [percent(share, 0.5) for share in (0.4999, 0.5, 0.5001, 0.945)]
     assert shown == ["just under 50%", "50%", "just over 50%", "94.5%"]
 
 
 def test_a_fifth_of_each_class_is_held_out():
     table = read_table(pd.DataFrame({"y": ["a"] * 90 + ["b"] * 10}))
-    data = Labelled(table, table.schema.columns[0], table.values[:, 0])
-    assert np.bincount(data.cells[reporting.held_out(data, 3)].astype(int)).tolist() == [18, 2]
+    data = Labelled(table, table.schema.columns[0], table.values[:, 0], True)
+    assert np.bincount(data.cells[screening.held_out(data, 3)].astype(int)).tolist() == [18, 2]
 
 
 def test_what_cannot_be_reported_is_refused():

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import whyfit as wf
 
@@ -110,7 +111,7 @@ def test_a_saved_result_comes_back_whole(why, tmp_path):
     [
         (lambda text: text[:-40], "cut short"),
         (lambda text: json.dumps({"learner": {}}), "whyfit did not write it"),
-        (lambda text: text.replace('"format_version":1', '"format_version":99'), "Upgrade whyfit"),
+        (lambda text: text.replace('"format_version":', '"format_version":9'), "Upgrade whyfit"),
         (lambda text: text.replace('"Attribution"', '"os.system"'), "damaged"),
         (lambda text: text.replace("[40,3]", "[41,3]"), "damaged"),
         (lambda text: "<!DOCTYPE html>" + text, "open it in a browser"),
@@ -132,14 +133,19 @@ def test_a_failed_save_leaves_the_old_file(why, tmp_path, monkeypatch):
     path = tmp_path / "why.json"
     path.write_text("old")
 
-    def fill_the_disk(self, text, **_):
-        self.write_bytes(text[:10].encode())
+    def fill_the_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(type(path), "write_text", fill_the_disk)
+    monkeypatch.setattr(type(path), "replace", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         why.save(path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("why.json", "old")]
+
+
+def test_shap_draws_numbers_on_a_numeric_axis(why):
+    shap, ax = pytest.importorskip("shap"), Figure().subplots()
+    shap.plots.scatter(why.to_shap()[:, "income"], ax=ax, show=False)
+    assert len(ax.get_xticks()) < 12 < LOANS["income"].nunique()
 
 
 def test_shap_can_draw_the_values(why):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whyfit._results import saving
+from whyfit._records import saving
 from whyfit._results.conditions import Condition, readable_cut
 from whyfit._table import read_table
 

@@ -12,9 +12,8 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import whyfit as wf
-from whyfit._attribution.coalitions import draw_design, minimum_budget
-from whyfit._attribution.regression import Regression
-from whyfit._kernels.odd_process import OddProcess
+from whyfit._shapley.gaussian_process import OddProcess
+from whyfit._shapley.kernel_shap import KernelSHAP, draw_design
 
 DATA = np.random.default_rng(0).normal(size=(400, 20))
 
@@ -55,7 +54,7 @@ def test_all_coalitions_give_the_definition(players, size, seed):
 def test_the_regression_on_every_pair_is_exact(players):
     X = DATA[:, :players]
     game = coalition_values(tangled, X[:1], X[1:4])[0]
-    plan = Regression(players, 2**players, 0, 1)
+    plan = KernelSHAP(players, 2**players, 0, 1)
     worth = game[plan.coalitions @ 2 ** np.arange(players)]
     (values,), variance = plan.estimate(
         worth[None], game[-1:] - game[0], np.zeros((1, players), bool)
@@ -66,7 +65,7 @@ def test_the_regression_on_every_pair_is_exact(players):
 
 @given(st.integers(3, 40), st.integers(0, 300), st.integers(0, 99))
 def test_a_design_repeats_no_coalition_and_grows_by_adding(players, extra, seed):
-    budget = minimum_budget(players) + extra
+    budget = KernelSHAP.minimum_budget(players) + extra
     small, large = (draw_design(players, size, seed).present for size in (budget, 2 * budget))
     both = np.vstack([small, ~small])
     assert len(np.unique(both, axis=0)) == len(both) == min(budget // 2 * 2, 2**players) - 2
@@ -102,7 +101,7 @@ def test_the_process_on_every_pair_gives_the_definition():
 
 @pytest.mark.parametrize("fits", [1, 4000], ids=["all pairs in the process", "some"])
 def test_games_fitted_together_get_what_each_gets_alone(fits):
-    plan, idle = Regression(12, 260, 0, fits), np.zeros((12, 12), bool)
+    plan, idle = KernelSHAP(12, 260, 0, fits), np.zeros((12, 12), bool)
     idle[2, 4] = idle[5, 4] = idle[7, :10] = idle[8] = True
     rows, others = DATA[:12, :12], np.where(idle, DATA[:12, :12], DATA[12:24, :12])
     worth = np.array(
@@ -128,7 +127,7 @@ def test_higher_order_terms_cut_the_error_of_a_linear_fit(budget):
     exact = np.r_[values_of_product(row[None, :8], other[None, :8])[0], (row - other)[8:] / 20]
     errors = []
     for fits in (None, 60):
-        plan = Regression(20, budget, 0, fits)
+        plan = KernelSHAP(20, budget, 0, fits)
         worth = model(np.where(plan.coalitions, row, other))
         found, _ = plan.estimate(worth[None], exact.sum(keepdims=True), np.zeros((1, 20), bool))
         errors.append(np.linalg.norm(found - exact))

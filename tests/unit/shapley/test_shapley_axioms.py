@@ -1,5 +1,6 @@
 """Efficiency, symmetry, dummy and additivity, on every route."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -59,10 +60,23 @@ def as_model(route, *functions):
     return forest
 
 
+@functools.cache
 def explain(route, *functions):
-    why = wf.shapley(wf.Predictor(as_model(route, *functions), GRID), ROWS, **ROUTES[route])
-    # Its errors speak of other tables. On this one it draws nothing, so it gets no allowance.
-    return replace(why, std_error=0 * why.std_error) if route == "neighbors sampler" else why
+    p = wf.Predictor(as_model(route, *functions), GRID)
+    why = wf.shapley(p, ROWS, **ROUTES[route])
+    if why.provenance.removal != "conditional":
+        return why
+    # Its errors speak of other tables too. On this one, the only allowance is for the draws.
+    if route in ("neighbors sampler", "tree sampler"):
+        return replace(why, std_error=0 * why.std_error)
+    return replace(why, std_error=spread_of_draws(route) + 0 * why.std_error)
+
+
+@functools.cache
+def spread_of_draws(route):
+    p = wf.Predictor(first, GRID)
+    runs = [wf.shapley(p, ROWS, random_state=seed, **ROUTES[route]).values for seed in (1, 2)]
+    return np.sqrt(np.var(runs, axis=0, ddof=1).mean())
 
 
 def assert_zero(amount, *errors):

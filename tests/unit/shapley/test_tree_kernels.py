@@ -15,9 +15,16 @@ from random_trees import (
 )
 
 import whyfit as wf
-from whyfit._kernels.links import Link
-from whyfit._kernels.trees import games, masks, pair_walk, quadrature, splits, walk
-from whyfit._kernels.trees.mixed import mixed_predictions
+from whyfit._shapley.tree_shap import (
+    explain,
+    interventional_masks,
+    interventional_walk,
+    path_dependent,
+)
+from whyfit._shapley.tree_shap.plan import make_plan
+from whyfit._trees import walk
+from whyfit._trees.links import Link
+from whyfit._trees.mixed import mixed_predictions
 
 seeds = st.integers(0, 2**32)
 
@@ -34,7 +41,7 @@ def draw(seed, *, empty=0.0):
 
 def force(patch, route):
     """Make every tree take one interventional kernel, by pricing the other out."""
-    other = pair_walk if route is masks else masks
+    other = interventional_walk if route is interventional_masks else interventional_masks
     patch.setattr(other, "cost", lambda plan, *_: np.full(len(plan.heights), np.inf))
 
 
@@ -51,13 +58,13 @@ def assert_solves(game, rows, values):
 @given(seed=seeds)
 def test_quadrature_solves_the_tree_path_game(empty, seed):
     trees, rows, _, players = draw(seed, empty=empty)
-    plan = splits.plan(quadrature.gate_empty_splits(trees), players)
+    plan = make_plan(path_dependent.gate_empty_splits(trees), players)
     values = tree_path_game(trees, rows, players)
     assert plan.mean == pytest.approx(values[0, 0], abs=1e-12)
-    assert_solves(games.tree_path(plan, players.max() + 1), rows, values)
+    assert_solves(explain.path_dependent_game(plan, players.max() + 1), rows, values)
 
 
-@pytest.mark.parametrize("route", [masks, pair_walk])
+@pytest.mark.parametrize("route", [interventional_masks, interventional_walk])
 @given(seed=seeds, folded=st.booleans())
 def test_both_kernels_solve_the_interventional_game(route, seed, folded):
     trees, rows, background, players = draw(seed)
@@ -65,32 +72,32 @@ def test_both_kernels_solve_the_interventional_game(route, seed, folded):
     values = coalition_values(lambda x: expected_scores(trees, x), rows, background, groups)
     with pytest.MonkeyPatch.context() as patch:
         force(patch, route)
-        plan = splits.plan(trees, players)
-        game = games.interventional(plan, len(groups), background, seed if folded else None)
+        plan = make_plan(trees, players)
+        game = explain.interventional_game(plan, len(groups), background, seed if folded else None)
     assert_solves(game, rows, values)
 
 
-@pytest.mark.parametrize("route", [masks, pair_walk])
+@pytest.mark.parametrize("route", [interventional_masks, interventional_walk])
 def test_many_rows_and_a_large_background_solve_the_game_too(route, monkeypatch):
     rng = np.random.default_rng(0)
     trees, rows, background = random_trees(rng, 3, 2, 5), *np.split(random_rows(rng, 430, 3), [140])
     force(monkeypatch, route)
-    game = games.interventional(splits.plan(trees, np.arange(3)), 3, background)
+    game = explain.interventional_game(make_plan(trees, np.arange(3)), 3, background)
     assert_solves(
         game, rows, coalition_values(lambda x: expected_scores(trees, x), rows, background)
     )
 
 
 @pytest.mark.parametrize("paired", [False, True])
-@pytest.mark.parametrize("route", [quadrature, masks, pair_walk])
+@pytest.mark.parametrize("route", [path_dependent, interventional_masks, interventional_walk])
 def test_a_row_gets_the_same_bits_in_any_batch_and_on_any_threads(route, paired, monkeypatch):
     rng = np.random.default_rng(1)
-    plan, rows = splits.plan(random_trees(rng, 9, 70, 6), np.arange(9)), random_rows(rng, 230, 9)
-    if route is quadrature:
-        game = games.tree_path(plan, 9)
+    plan, rows = make_plan(random_trees(rng, 9, 70, 6), np.arange(9)), random_rows(rng, 230, 9)
+    if route is path_dependent:
+        game = explain.path_dependent_game(plan, 9)
     else:
         force(monkeypatch, route)
-        game = games.interventional(plan, 9, random_rows(rng, 24, 9), seed=0)
+        game = explain.interventional_game(plan, 9, random_rows(rng, 24, 9), seed=0)
     with wf.settings(threads=1):
         whole = game.sums(rows, paired)
     with wf.settings(threads=3, memory="1MB"):
@@ -126,5 +133,5 @@ def check_every_kernel():
         test_quadrature_solves_the_tree_path_game.hypothesis.inner_test(0.2, seed)
         test_the_walker_adds_up_the_leaves_that_rows_reach.hypothesis.inner_test(seed)
         test_mixed_predictions_are_those_of_the_mixed_rows.hypothesis.inner_test(seed)
-        for route in (masks, pair_walk):
+        for route in (interventional_masks, interventional_walk):
             test_both_kernels_solve_the_interventional_game.hypothesis.inner_test(route, seed, True)

@@ -19,9 +19,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
-from whyfit._attribution import tree
-from whyfit._kernels.trees import games, masks
-from whyfit._model.bound import BoundModel
+from whyfit._predictor.bound import BoundModel
+from whyfit._shapley.tree_shap import explain as tree_shap
+from whyfit._shapley.tree_shap import interventional_masks
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +95,8 @@ def test_a_background_of_1000_rows_is_used_whole(data, booster, forest):
 
 
 def test_a_costly_default_background_is_sampled_and_says_so(data, forest, monkeypatch):
-    monkeypatch.setattr(tree, "_AFFORDABLE_CYCLES", 1)
-    monkeypatch.setattr(masks, "LONGEST", 0)
+    monkeypatch.setattr(tree_shap, "_AFFORDABLE_CYCLES", 1)
+    monkeypatch.setattr(interventional_masks, "LONGEST", 0)
     X, p = data[0], wf.Predictor(forest, data[0])
     why = wf.shapley(p, X[:40], method="tree")
     assert why.provenance.background_size == 100 and not why.provenance.exact
@@ -108,9 +108,9 @@ def test_a_costly_default_background_is_sampled_and_says_so(data, forest, monkey
 
 
 @pytest.mark.parametrize("explain", [wf.shapley, wf.interactions])
-@pytest.mark.parametrize("longest", [masks.LONGEST, 0], ids=["masks", "pair_walk"])
+@pytest.mark.parametrize("longest", [interventional_masks.LONGEST, 0], ids=["masks", "pair_walk"])
 def test_standard_errors_match_the_spread_of_samples(data, booster, explain, longest, monkeypatch):
-    monkeypatch.setattr(masks, "LONGEST", longest)
+    monkeypatch.setattr(interventional_masks, "LONGEST", longest)
     X = data[0][np.argsort(data[1])]  # sorted, which folds taken in order would suffer from
     p, rows = wf.Predictor(booster, X), data[0][:4]
     truth = explain(p, rows).values
@@ -135,7 +135,7 @@ def test_a_used_predictor_answers_like_a_new_one(data, booster):
             fresh = wf.shapley(wf.Predictor(booster, X), X[:3], **options)
             assert_array_equal(wf.shapley(used, X[:3], **options).values, fresh.values)
         changed += 1
-    assert len(used._bound.cache["tree games"]) <= 4
+    assert 0 < len(tree_shap._kept(used._bound)) <= 4
 
 
 @pytest.mark.parametrize("background", [None, 20])
@@ -154,25 +154,25 @@ def test_a_second_call_sends_only_its_own_rows_to_the_model(data, booster):
     assert sent[0] >= 101 and sent[1] == 1
 
 
-def test_tallies_that_are_not_kept_give_the_same_values(data, booster, monkeypatch):
+def test_histograms_that_are_not_kept_give_the_same_values(data, booster, monkeypatch):
     X = data[0]
     kept = wf.shapley(wf.Predictor(booster, X), X[:300])
-    monkeypatch.setattr(games, "_KEPT_COUNTS", 0)
+    monkeypatch.setattr(tree_shap, "_KEPT_COUNTS", 0)
     with wf.settings(memory="256KB"):
         assert_array_equal(wf.shapley(wf.Predictor(booster, X), X[:300]).values, kept.values)
 
 
 @pytest.mark.parametrize("wrong_on", ["rows", "background"])
 def test_trees_that_miss_the_model_are_refused(data, booster, wrong_on, monkeypatch):
-    X, read = data[0], BoundModel.read_trees
+    X, read = data[0], BoundModel.read_structure
     high, low = X[X[:, 3] > 1][:5], X[X[:, 3] < 1][:5]
 
-    def misread(model):
-        right = read(model)
+    def misread(model, kind):
+        right = read(model, kind)
         inputs = replace(right.inputs, of=lambda x: np.where(x[:, [3]] > 1, -x, x))
         return replace(right, inputs=inputs)
 
-    monkeypatch.setattr(BoundModel, "read_trees", misread)
+    monkeypatch.setattr(BoundModel, "read_structure", misread)
     rows, background = (high, low) if wrong_on == "rows" else (low, high)
     p = wf.Predictor(booster, X)
     with pytest.raises(ValueError, match="misses its own predictions"):
@@ -217,15 +217,15 @@ def test_ctrl_c_leaves_the_remaining_tasks_undone(request):
     # A run in the background starts with the signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    part = games._Part(add, games._CYCLES_PER_TASK / 10)
+    part = tree_shap._ForestPart(add, tree_shap._CYCLES_PER_TASK / 10)
     with wf.settings(threads=2), pytest.raises(KeyboardInterrupt):
-        games.Game(1, [part], np.ones(1, int), 1).sums(np.zeros((1000, 1)), False)
+        tree_shap.TreeGame(1, [part], np.ones(1, int), 1).sums(np.zeros((1000, 1)), False)
     assert max(started) <= 10 and len(started) < 80
 
 
 def test_the_kernels_are_right_on_a_cpu_without_vector_extensions():
     tests = Path(__file__).parents[2]
-    script = "from theory.test_tree_kernels import check_every_kernel; check_every_kernel()"
+    script = "from unit.shapley.test_tree_kernels import check_every_kernel; check_every_kernel()"
     path = os.pathsep.join([str(tests), *sys.path])
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "PYTHONPATH": path}
     environment["NUMBA_CPU_FEATURES"] = ""

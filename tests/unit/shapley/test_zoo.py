@@ -10,7 +10,7 @@ from oracles import coalition_values, shapley_of_game
 from sklearn.ensemble import RandomForestRegressor
 
 import whyfit as wf
-from whyfit._model.predictor import bind
+from whyfit._predictor.predictor import bind
 
 ON_TREES = [name for name in zoo.NAMES if name not in zoo.NOT_TREES]
 
@@ -97,7 +97,7 @@ def test_tree_path_values_equal_their_definition(name):
     for p, raw in predictors(case):
         why = wf.shapley(p, case.rows, removal="tree_path")
         model = bind(p)
-        game = tree_path_game(model.read_trees(), model.data[: zoo.N_EXPLAIN])
+        game = tree_path_game(model.read_structure("tree"), model.data[: zoo.N_EXPLAIN])
         np.testing.assert_allclose(why.values, shapley_of_game(game), rtol=0, atol=1e-10)
         np.testing.assert_allclose(why.baseline, game[:, 0], rtol=0, atol=1e-10)
         assert_close(game[:, -1], raw(case.rows), case)

@@ -9,7 +9,8 @@ from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
 import whyfit as wf
-from whyfit._kernels.logistic import design, newton, solver
+from whyfit._solver import design, newton
+from whyfit._solver import path as solver
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -159,7 +160,8 @@ def test_a_table_fit_meets_the_group_lasso_conditions(rows, classes):
     X["real"] = np.array(list("abcd"))[(codes + rng.integers(0, 2, rows)) % 4]
     X["noise"] = rng.choice(list("uvwxyz"), rows)
     y = codes if classes else 50 * (codes + numbers[:, 0])
-    model = wf.fit_linear(X, y, l1_ratio=0.8, rule="1se")
+    task = "classification" if classes else "regression"
+    model = wf.fit_linear(X, y, task=task, l1_ratio=0.8, rule="1se")
     encode, owners, weights, _ = model._linear_form()
     if classes:
         errors = (model.predict_proba(X) - np.eye(classes)[y])[:, -weights.shape[1] :]

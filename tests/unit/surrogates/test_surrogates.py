@@ -115,3 +115,9 @@ def test_a_rule_found_in_noise_has_no_idle_conditions():
         y = 2.0 * ((X["a"] > 1) & (X["b"] <= 2)) + r.normal(size=600)
         terms = wf.surrogate(X, y=y, kind="rules").terms
         assert [sorted(term.split(" and ")) for term in terms] == [["a > 1", "b <= 2"]]
+
+
+def test_copies_of_a_customer_do_not_flatter_the_fidelity():
+    rng, customer = np.random.default_rng(0), np.repeat(np.arange(60), 10)
+    X, noise = rng.normal(size=(60, 10))[customer], rng.normal(size=60)[customer]
+    assert wf.surrogate(X, y=noise, max_terms=40).fidelity < 0.1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from whyfit._checks import Notes
-from whyfit._table.files import numerals, reader
+from whyfit._table.files import reader, values
 from whyfit._table.files.options import FileOptions
 
 CLEAN = """amount,rate,town,opened,active
@@ -71,15 +71,17 @@ SAME_TABLE = {
     "cr": swapped(("\n", "\r")),
     "blank rows": "\n" + swapped(("\n", "\n\n,,,,\n")),
     "padded": swapped((",", " ,  ")),
-    "gap spellings": swapped(("\n,", "\nN/A,"), ("0.75,,", "0.75,null,"), ("Leeds,,", "Leeds,-,")),
-    "dashes for gaps": swapped(("\n,", "\n-,"), (",,", ",-,")),
+    "gap spellings": swapped(("\n,", "\nN/A,"), ("Leeds,,", "Leeds,null,")),
+    "dashes for gaps": swapped(("\n,", "\n-,"), ("Leeds,,", "Leeds,-,")),
+    "padded quotes": swapped(("York", ' "York" ')),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "title": "Accounts, 2024\n\n" + CLEAN,
     "wide title": "Exported,by,finance,,\n" + CLEAN,
     "totals": CLEAN + "Total,1.725,,,\n",
     "footnote": CLEAN + "\nSource: the ledger\n",
     "repeated header": swapped(("\n-415", "\namount,rate,town,opened,active\n-415")),
     "margin column": "," + swapped(("\n", ",\n,")),
-    "letter case": swapped(("0.1,Leeds", "0.1,leeds"), ("true", "TRUE")),
+    "letter case": swapped(("true", "TRUE")),
     "full-width digits": swapped(("0.25", "０．２５"), ("-415", "－４１５")),
     "accounting minus": swapped(("-415", "(415)")),
     "percent": swapped(
@@ -98,7 +100,7 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, text):
     assert_frame_equal(read(text), EXPECTED, check_exact=True)
 
 
-@pytest.mark.parametrize("cell", ['"1,200"', "12 kg", "#DIV/0!", "$5", "5%", "1.2.3"])
+@pytest.mark.parametrize("cell", ['"1,200"', "12 kg", "#DIV/0!", "$5", "5%", "1.2.3", "true"])
 def test_a_stray_cell_among_numbers_is_named(read, cell):
     with pytest.raises(ValueError, match="row 5, column 'amount'") as caught:
         read(swapped(("-415", cell)))
@@ -118,7 +120,8 @@ def test_a_stray_cell_among_numbers_is_named(read, cell):
         ),
         ("a;b,c\n1;2,5\n3;4,5\n", "--sep", {"sep": ";"}, 1),
         ("a,b\né,1\nè,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, "é"),
-        ("a,b\né,1\nè,2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, "é"),
+        ("1,x\n2,y\n", "--header", {"header": "a, b"}, 1),
+        ("a b\n1 x\n2 y\n", "--sep", {"sep": "space"}, 1),
         ("a,b\n1,x\n2,x\n3+,y\n", "--categorical", {"categorical": ("A",)}, "1"),
     ],
 )
@@ -163,9 +166,9 @@ def test_what_is_left_out_is_reported(read):
 
 @given(st.floats(allow_nan=False))
 def test_a_float_is_read_to_the_last_digit(number):
-    assert numerals.parse(repr(number), ".") == number
-    assert numerals.parse(repr(number).replace(".", ","), ",") == number
-    assert numerals.parse(f"{number:,}", ".") == number
+    assert values.number(repr(number), ".") == number
+    assert values.number(repr(number).replace(".", ","), ",") == number
+    assert values.number(f"{number:,}", ".") == number
 
 
 def test_spreadsheets_and_parquet_give_the_same_table(tmp_path):

@@ -1,6 +1,5 @@
 """Files that could be misread without a word: each is read rightly, noted or refused."""
 
-import io
 import zipfile
 
 import numpy as np
@@ -11,7 +10,7 @@ from typer.testing import CliRunner
 
 from whyfit._checks import Notes
 from whyfit._cli.app import app
-from whyfit._table.files import numerals, reader
+from whyfit._table.files import reader, values
 from whyfit._table.files.options import FileOptions
 from whyfit._table.files.reader import read_file
 
@@ -46,20 +45,24 @@ def test_any_space_groups_thousands(tmp_path, space):
 
 
 def test_odd_numerals():
-    assert numerals.parse("--5", ".") is None
-    assert numerals.parse("1e9999999%", ".") == np.inf
-    assert numerals.parse("1,1%", ",") == 0.011
+    assert values.number("--5", ".") is None
+    assert values.number("- $5", ".") == -5
+    assert values.number("1e9999999%", ".") == np.inf
+    assert values.number("1,1%", ",") == 0.011
 
 
 NOTED = {
     "such as '12 kg'": changed(w="12 kg"),
     "such as '007'": changed(w=["007", *SHOPS.w[1:]]),
-    "row 2, column 'x': '1,200' was read as 1200": changed(x=["1,200", *SHOPS.x[1:]]),
     "two-digit years": changed(day="1/15/55"),
-    "'NA' as missing": changed(shop=["NA", "EU", "AS"] * 20),
-    "could be data": "\n".join(LINES[1:]),
+    "has the level 'NA'": changed(shop=["NA", "EU", "AS"] * 20),
 }
 REFUSED = {
+    "row 2 is a line of dashes": "\n".join([LINES[0], "----,-,-,---,-", *LINES[1:]]),
+    "row 2, column 'x': '1,200'.*--decimal": changed(x=["1,200", *SHOPS.x[1:]]),
+    "row 2, column 'x': '1,5' is not a number": changed(x=["1,5", *SHOPS.x[1:]]),
+    "row 62 holds the sums": changed() + f",{SHOPS.w.sum()},{SHOPS.x.sum()},,{SHOPS.y.sum()}",
+    "row 1 holds data.*--header": "\n".join(LINES[1:]),
     "row 2, column 'shop': '#REF!'": changed(shop=["#REF!", *SHOPS.shop[1:]]),
     "row 2, column 'w': '#DIV/0!'": changed(w=["#DIV/0!"] * 40 + [1] * 20),
     "row 6: .*unclosed quote": "\n".join([*LINES[:5], '"' + LINES[5], 'a"' + LINES[6][1:]]),
@@ -90,17 +93,14 @@ def test_a_bad_date_format_names_the_flag(tmp_path, form):
         read(tmp_path / "t.csv", changed(), date_format=form)
 
 
-def test_cells_that_only_look_filled_are_noted_and_a_cut_sheet_is_refused(tmp_path):
+def test_merged_cells_fill_their_rows_and_a_cut_sheet_is_refused(tmp_path):
     path, cut = tmp_path / "t.xlsx", tmp_path / "cut.xlsx"
     SHOPS.to_excel(path, index=False)
     assert read(path)[1] == ""
     book = openpyxl.load_workbook(path)
-    book.active["B3"] = "=1+2"
     book.active.merge_cells("A2:A21")
     book.save(path)
-    notes = read(path)[1]
-    assert "first in cell B3" in notes
-    assert "A2:A21" in notes
+    assert read(path)[0].shop.tolist() == SHOPS.shop.tolist()
     with zipfile.ZipFile(path) as whole, zipfile.ZipFile(cut, "w") as out:
         for name in whole.namelist():
             out.writestr(name, whole.read(name)[: 3000 if "sheet1" in name else None])
@@ -121,12 +121,11 @@ def with_subtotals(table, by, above=False):
 @pytest.mark.parametrize("above", [False, True])
 @pytest.mark.parametrize("drop", [(), ("shop",)])
 @pytest.mark.parametrize("customer", ["Oddbins", "Total Wine"])
-def test_subtotals_are_left_out_wherever_they_stand(tmp_path, above, drop, customer):
+def test_subtotals_are_refused_wherever_they_stand(tmp_path, above, drop, customer):
     table = SHOPS.assign(customer=np.where(SHOPS.index == 30, customer, "Majestic"))
-    frame, notes = read(tmp_path / "t.csv", with_subtotals(table, "shop", above), drop=drop)
-    clean, _ = read(tmp_path / "t.csv", table.to_csv(index=False), drop=drop)
-    pd.testing.assert_frame_equal(frame.set_axis(clean.index), clean)
-    assert "4 rows of totals" in notes
+    with pytest.raises(ValueError, match=r"row (2|3|23) holds the sums of other rows"):
+        read(tmp_path / "t.csv", with_subtotals(table, "shop", above), drop=drop)
+    assert len(read(tmp_path / "t.csv", table.to_csv(index=False), drop=drop)[0]) == 60
 
 
 def test_total_as_an_ordinary_level_is_kept(tmp_path):
@@ -144,7 +143,6 @@ def test_total_as_an_ordinary_level_is_kept(tmp_path):
         ("Total,Paris,3,7", 61),
         ("Total,,3,7", 60),
         ("Average:,,3,7", 60),
-        (f"Total 2024,all,{SHOPS.w.sum()},{SHOPS.y.sum():.1f}", 60),
     ],
 )
 def test_a_last_row_named_like_a_total_may_be_a_record(tmp_path, last, rows):
@@ -174,14 +172,12 @@ def test_a_model_column_can_be_an_id_in_another_case(explain):
     assert explain(changed(), "--id", "SHOP").stdout.startswith("row,shop,")
 
 
-def test_explain_leaves_out_subtotals_whose_label_the_model_does_not_take(explain, monkeypatch):
+def test_explain_refuses_subtotals_whose_label_the_model_does_not_take(explain, monkeypatch):
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
     table = pd.concat([SHOPS] * 40).assign(region=np.repeat(["east", "north", "west"], 800))
-    clean, mixed = explain(table.to_csv(index=False)), explain(with_subtotals(table, "region"))
-    frames = [pd.read_csv(io.StringIO(result.stdout)) for result in (clean, mixed)]
-    pd.testing.assert_frame_equal(*(frame.drop(columns="row") for frame in frames))
-    assert frames[1]["row"].tolist()[799:801] == [802, 804]
-    assert "4 rows of totals" in mixed.stderr
+    result = explain(with_subtotals(table, "region"))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "row 2 holds the sums" in result.stderr
 
 
 def test_the_description_may_name_the_target(explain):

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal as assert_polars_equal
 
 from whyfit import ReliabilityWarning
 from whyfit._checks import Notes
-from whyfit._results import saving
+from whyfit._records import saving
 from whyfit._table import conform, read_table, read_vector
 
 TEXT = st.sampled_from(["yes", "Yes", "", " a", "বাংলা", "nan", "1"])
@@ -90,8 +90,9 @@ def test_polars_and_arrow_round_trips_are_lossless(polars, arrow, cells, data, t
     drawn = data.draw(st.lists(cells, min_size=1, max_size=5))
     folder = tmp_path_factory.getbasetemp()
     frame = pl.DataFrame({"a": pl.Series(drawn, dtype=polars)})
-    assert_polars_equal(read_table(frame).decode(), frame, check_exact=True)
-    assert_polars_equal(saved_and_read(read_table(frame), folder).decode(), frame)
+    as_text = {"categorical_as_str": True}  # older polars compares no two Categoricals otherwise
+    assert_polars_equal(read_table(frame).decode(), frame, check_exact=True, **as_text)
+    assert_polars_equal(saved_and_read(read_table(frame), folder).decode(), frame, **as_text)
     table = pa.table({"a": pa.array(drawn, arrow)})
     assert read_table(table).decode().equals(table)
     assert saved_and_read(read_table(table), folder).decode().equals(table)
@@ -217,5 +218,5 @@ def test_a_wide_frame_is_moved_in_blocks_without_loss():
 
     later = wide.assign(c0=[300, 1, 2, 3], c2=[0.5, np.nan, 1, 2])
     assert_frame_equal(conform(later, schema, Notes()).decode(), later, check_dtype=False)
-    with pytest.raises(ValueError, match="beyond 2"):
-        conform(wide.assign(c2=2**62 + 1), schema, Notes())
+    huge = wide.assign(c2=2**62 + 1)
+    assert_frame_equal(conform(huge, schema, Notes()).decode(), huge, check_exact=True)

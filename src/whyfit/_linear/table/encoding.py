@@ -1,24 +1,27 @@
 """A raw table's columns as centred, scaled inputs of a linear model, in penalised blocks."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.logistic.design import moments
-from whyfit._results.saving import savable
-from whyfit._table import DAY, Column, Schema
+from whyfit._linear.table.special_codes import Special, is_code, without_codes
+from whyfit._parallel import spans
+from whyfit._solver.design import moments
+from whyfit._table import DAY, Column, Schema, Table
 
 MOST_LEVELS = 100
-POOLED, AVERAGE = -2, -1
+POOLED = -2
 
-_HOUR = DAY // 24
+HOUR = DAY // 24
+_CELLS_AT_ONCE = 2**20
 # A cycle is fitted only if the dates go round it about twice; otherwise it mimics the trend.
 _SPAN_NEEDED = {"hour": 2 * DAY, "weekday": 13 * DAY, "month": 700 * DAY}
 
 
-@savable
 @dataclass(frozen=True, eq=False)
 class LinearFactor:
     """A set of indicators, kept or dropped together: a column's levels, or a cycle of its dates."""
@@ -35,29 +38,36 @@ class LinearFactor:
         """It gives the indicators a variance of one per degree of freedom."""
         return float(np.sqrt((1 - self.shares @ self.shares) / (len(self.shares) - 1)))
 
+    @property
+    def patterns(self) -> Floats:
+        """The inputs of each slot. The last slot has the average effect, so its inputs are zero."""
+        own = (np.eye(len(self.codes)) - self.shares) / self.scale
+        return np.vstack((own, np.zeros(len(own))))
+
     def slots(self, column: Column, cells: Floats) -> Ints:
-        """Each cell's indicator, or AVERAGE for a level that has none."""
-        codes, pool = _codes(self.part, column, cells), self.codes[-1] == POOLED
+        """Each cell's indicator, or the slot after them for a level that has none."""
+        codes, pool = codes_of(self.part, column, cells), self.codes[-1] == POOLED
         own = self.codes[: len(self.codes) - pool]
-        lookup = np.full(max(codes.max(), own.max()) + 1, len(own) if pool else AVERAGE)
-        lookup[0] = len(own) if self.gaps_pooled else AVERAGE
+        lookup = np.full(max(codes.max(), own.max()) + 1, len(own))
+        lookup[0] += pool and not self.gaps_pooled
         lookup[own] = np.arange(len(own))
         return np.asarray(lookup[codes])
 
 
-@savable
 @dataclass(frozen=True, eq=False)
 class LinearEncoding:
-    """The inputs are the numbers, then the indicators of their gaps, then each factor's."""
+    """The inputs are the numbers, then the indicators of gaps and codes, then each factor's."""
 
     numbers: Ints  # positions in the table
     means: Floats
     spreads: Floats
     present: Ints  # how many rows each number's effect rests on
-    gaps: Ints
+    gaps: Ints  # the column of each indicator of a gap, or of a special code
     gap_shares: Floats
     gap_counts: Ints
     factors: tuple[LinearFactor, ...]
+    gap_codes: Floats | None = None  # the code that each marks, or NaN; None if all mark gaps
+    special: Special = field(default_factory=dict)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -71,10 +81,15 @@ class LinearEncoding:
         positions = np.array([factor.position for factor in self.factors], np.intp)
         return np.concatenate((self.numbers, self.gaps, positions))
 
+    @property
+    def marked(self) -> list[float]:
+        """What each indicator in `gaps` marks: NaN, or a code."""
+        return [np.nan] * len(self.gaps) if self.gap_codes is None else self.gap_codes.tolist()
+
     @cached_property
     def block_names(self) -> list[tuple[int, str]]:
         """Each block's column and part, which identify it from one set of rows to another."""
-        parts = ["value"] * len(self.numbers) + ["missing"] * len(self.gaps)
+        parts = ["value"] * len(self.numbers) + [repr(code) for code in self.marked]
         parts += [factor.part for factor in self.factors]
         return list(zip(self.owners.tolist(), parts, strict=True))
 
@@ -82,58 +97,111 @@ class LinearEncoding:
     def gap_spreads(self) -> Floats:
         return np.sqrt(self.gap_shares * (1 - self.gap_shares))
 
-    def encode(self, values: Floats, schema: Schema) -> Floats:
-        inputs = np.empty((len(values), self.sizes.sum()))
-        first, last = len(self.numbers), len(self.numbers) + len(self.gaps)
-        inputs[:, :first] = (values[:, self.numbers] - self.means) / self.spreads
-        np.copyto(inputs[:, :first], 0.0, where=np.isnan(inputs[:, :first]))
-        inputs[:, first:last] = (
-            np.isnan(values[:, self.gaps]) - self.gap_shares
-        ) / self.gap_spreads
-        for factor in self.factors:
-            first, last = last, last + len(factor.codes)
-            patterns = np.zeros((len(factor.codes) + 1, len(factor.codes)))
-            patterns[:-1] = (np.eye(len(factor.codes)) - factor.shares) / factor.scale
-            slots = factor.slots(schema.columns[factor.position], values[:, factor.position])
-            inputs[:, first:last] = patterns[slots]
+    def standardised(self, values: Floats) -> Floats:
+        """The inputs of the numbers. A gap or a code stands at the mean."""
+        inputs = _amounts(np.take(values, self.numbers, axis=1), self.numbers, self.special)
+        inputs -= self.means
+        inputs /= self.spreads
+        np.copyto(inputs, 0.0, where=np.isnan(inputs))
         return inputs
+
+    def patterns(self) -> list[Floats]:
+        """For each block after the numbers, the inputs that go with each of its slots."""
+        marks = (np.array([[0.0], [1.0]]) - self.gap_shares) / self.gap_spreads
+        return [*marks.T[:, :, None], *(factor.patterns for factor in self.factors)]
+
+    def slots(self, values: Floats, schema: Schema) -> Ints:
+        """Each row's slot in each block after the numbers: ``[blocks, rows]``, a byte each."""
+        slots = np.empty((len(self.gaps) + len(self.factors), len(values)), np.uint8)
+        for block, (at, code) in enumerate(zip(self.gaps, self.marked, strict=True)):
+            slots[block] = is_code(values[:, at], code)
+        for block, factor in enumerate(self.factors, len(self.gaps)):
+            at = factor.position
+            cells = without_codes(values[:, at], self.special.get(at, ()))
+            slots[block] = factor.slots(schema.columns[at], cells)
+        return slots
+
+    def encode(
+        self, values: Floats, schema: Schema, patterns: list[Floats] | None = None
+    ) -> Floats:
+        """Every input: by default, with a column for each level."""
+        blocks = zip(patterns or self.patterns(), self.slots(values, schema), strict=True)
+        return np.hstack([self.standardised(values), *(own[slots] for own, slots in blocks)])
+
+
+class EncodingRules(NamedTuple):
+    min_rows: int
+    special: Special
+    personal: Mapping[
+        int, Ints
+    ]  # by column, the levels that are pooled however many rows have them
 
 
 def learn_encoding(
-    values: Floats, schema: Schema, weights: Floats, min_rows: int
+    table: Table, rows: Ints, weights: Floats, rules: EncodingRules
 ) -> LinearEncoding:
     """Learn from these rows alone. The weights are positive and sum to one."""
-    measured = np.array([at for at, c in enumerate(schema.columns) if not c.is_categorical], int)
-    cells = np.take(values, measured, axis=1)
-    missing = np.isnan(cells)
-    counts, shares = missing.sum(axis=0), weights @ missing
-    present = len(cells) - counts
-    # A flag, or an amount that is mostly zero, rests on the rows that differ from the rest.
-    alike = np.maximum(*((cells == end.reduce(cells)).sum(axis=0) for end in (np.fmin, np.fmax)))
-    present -= alike * (2 * alike > present)
-    if counts.any():
-        # A gap stands at the mean. Going by way of a real cell keeps a constant column constant.
-        origin = np.nan_to_num(np.fmax.reduce(cells, axis=0))
-        shift = weights @ np.where(missing, 0.0, cells - origin) / (1 - shares).clip(1e-300)
-        np.copyto(cells, origin + shift, where=missing)
-    means, spreads = moments(cells, np.arange(len(cells)), weights)
+    columns, special = table.schema.columns, rules.special
+    measured = np.array([at for at, c in enumerate(columns) if not c.is_categorical], int)
+    means, spreads, present = np.empty((3, len(measured)))
+    marks = []
+    for span in spans(len(measured), max(1, _CELLS_AT_ONCE // len(rows))):
+        some = measured[span]
+        cells = table.values[np.ix_(rows, some)]
+        gappy = np.isnan(cells).any(axis=0)
+        for at, own, has_gaps in zip(some.tolist(), cells.T, gappy, strict=True):
+            for code in (np.nan,) * bool(has_gaps) + special.get(at, ()):
+                count = int((held := is_code(own, code)).sum())
+                if min(count, len(rows) - count) >= rules.min_rows:
+                    marks.append((at, code, weights @ held, count))
+        means[span], spreads[span], present[span] = _moments(
+            _amounts(cells, some, special), weights
+        )
+    factors = []
+    for at, column in enumerate(columns):
+        if column.is_categorical or column.kind == "date":
+            cells = without_codes(table.values[rows, at], special.get(at, ()))
+            for part in _parts(column, cells):
+                factors.append(
+                    _learn_factor(at, part, codes_of(part, column, cells), weights, rules)
+                )
     varying = spreads > 0
-    marked = (counts >= min_rows) & (len(cells) - counts >= min_rows)
-    factors = (
-        _learn_factor(at, part, _codes(part, column, values[:, at]), weights, min_rows)
-        for at, column in enumerate(schema.columns)
-        for part in _parts(column, values[:, at])
-    )
+    gaps, codes, shares, counts = np.array(marks, float).reshape(-1, 4).T.copy()
     return LinearEncoding(
         numbers=measured[varying],
         means=means[varying],
         spreads=spreads[varying],
-        present=present[varying],
-        gaps=measured[marked],
-        gap_shares=shares[marked],
-        gap_counts=counts[marked],
+        present=present[varying].astype(int),
+        gaps=gaps.astype(int),
+        gap_shares=shares,
+        gap_counts=counts.astype(int),
         factors=tuple(factor for factor in factors if factor is not None),
+        gap_codes=codes,
+        special=special,
     )
+
+
+def _amounts(cells: Floats, positions: Ints, special: Special) -> Floats:
+    """Turn the codes in these columns of the table into gaps, in place."""
+    for place, at in enumerate(positions.tolist() if special else ()):
+        if at in special:
+            cells[:, place] = without_codes(cells[:, place], special[at])
+    return cells
+
+
+def _moments(cells: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
+    """The means, the spreads once gaps are filled in place, and the rows that each rests on."""
+    missing = np.isnan(cells)
+    present = len(cells) - missing.sum(axis=0)
+    # A flag, or an amount that is mostly zero, rests on the rows that differ from the rest.
+    alike = np.maximum(*((cells == end.reduce(cells)).sum(axis=0) for end in (np.fmin, np.fmax)))
+    present -= alike * (2 * alike > present)
+    if missing.any():
+        # A gap stands at the mean. Going by way of a real cell keeps a constant column constant.
+        origin = np.nan_to_num(np.fmax.reduce(cells, axis=0))
+        shift = weights @ np.where(missing, 0.0, cells - origin) / (weights @ ~missing).clip(1e-300)
+        np.copyto(cells, origin + shift, where=missing)
+    return *moments(cells, np.arange(len(cells)), weights), present
 
 
 def _parts(column: Column, cells: Floats) -> list[str]:
@@ -143,12 +211,12 @@ def _parts(column: Column, cells: Floats) -> list[str]:
     return [part for part, needed in _SPAN_NEEDED.items() if span >= needed]
 
 
-def _codes(part: str, column: Column, cells: Floats) -> Ints:
+def codes_of(part: str, column: Column, cells: Floats) -> Ints:
     """Zero for a gap; otherwise one more than the position of the level, hour, day or month."""
     missing = np.isnan(cells)
     codes: Ints = np.where(missing, 0, cells).astype(np.int64)
     if part != "level":
-        hours = _wall_clock(column, codes) // _HOUR
+        hours = _wall_clock(column, codes) // HOUR
         if part == "month":
             codes = hours.astype("M8[h]").astype("M8[M]").astype(np.int64) % 12
         else:  # 1970 began on a Thursday
@@ -172,17 +240,18 @@ def _offsets(column: Column, moments: Ints) -> Ints:
 
 
 def _learn_factor(
-    position: int, part: str, codes: Ints, weights: Floats, min_rows: int
+    position: int, part: str, codes: Ints, weights: Floats, rules: EncodingRules
 ) -> LinearFactor | None:
     counts, shares = np.bincount(codes), np.bincount(codes, weights)
     if part != "level":  # a missing date has an indicator of its own
         counts[0] = 0
-    common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    own = np.sort(common[counts[common] >= min_rows])
+    eligible = counts * ~np.isin(np.arange(len(counts)) - 1, rules.personal.get(position, ()))
+    common = np.argsort(-eligible, kind="stable")[:MOST_LEVELS]
+    own = np.sort(common[eligible[common] >= rules.min_rows])
     rare = counts > 0
     rare[own] = False
     marked, sizes, parts = own, counts[own], shares[own]
-    pool = bool(counts[rare].sum() >= min_rows)
+    pool = bool(counts[rare].sum() >= rules.min_rows)
     if pool:
         marked = np.append(own, POOLED)
         sizes, parts = np.append(sizes, counts[rare].sum()), np.append(parts, shares[rare].sum())

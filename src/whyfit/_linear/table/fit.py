@@ -1,25 +1,31 @@
 """Fit a raw table: encode it inside each fold, choose alpha, refit, and bootstrap."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.logistic.design import Dense
-from whyfit._kernels.logistic.loss import Loss
-from whyfit._kernels.logistic.penalty import Penalty
-from whyfit._kernels.logistic.solver import Solver
-from whyfit._linear.log_odds import warn_if_unsettled
+from whyfit._linear.base import warn_if_unsettled
 from whyfit._linear.selection import LEAST_LASSO, Curve, alpha_grid, best_ratio
-from whyfit._linear.table_encoding import LinearEncoding, learn_encoding
-from whyfit._linear.table_record import LinearFit, block_effects
-from whyfit._linear.table_target import Target
-from whyfit._parallel import on_blas_threads
+from whyfit._linear.table.encoding import EncodingRules, LinearEncoding, learn_encoding
+from whyfit._linear.table.record import LinearFit, block_effects
+from whyfit._linear.table.target import Target
+from whyfit._parallel import on_blas_threads, spans
+from whyfit._settings import current, settings
+from whyfit._solver.coded import Coded
+from whyfit._solver.design import Dense, Design
+from whyfit._solver.least_squares.condensed import condense
+from whyfit._solver.path import Solver
+from whyfit._solver.penalty import Penalty
 from whyfit._table import Table
 
 TOL, MAX_STEPS = 1e-6, 200
 _SEARCH_TOL = 1e-4  # a Newton step that gains this little leaves an error far below it
+_SMALL = 2**21  # cells; up to here plain indicators are quicker than slots
+_CELLS_AT_ONCE = 2**19
+_LARGEST_HESSIAN = 1_200  # coefficients; the solver forms none for more
+_SHARE_OF_TABLE = 3  # the memory of the fits that run side by side, in tables
 ALPHAS_PER_DECADE, DECADES = 15, 4
 _PATIENCE = 8  # alphas without progress, after which weaker penalties are not tried
 _PROGRESS = 1e-3
@@ -30,44 +36,49 @@ _OVERFIT = 1e-2  # a loss this far above its least, and rising steadily, ends th
 class TableProblem:
     table: Table
     target: Target
-    min_rows: int
+    rules: EncodingRules
+    groups: Ints | None  # rows with one label are resampled together
 
     def solver(self, rows: Ints) -> tuple[LinearEncoding, Solver]:
         """A solver that has seen these rows, and nothing of the others."""
-        values, loss = self.table.values[rows], self.target.loss.take(rows)
-        encoding = learn_encoding(values, self.table.schema, loss.weights, self.min_rows)
+        loss = self.target.loss.take(rows)
+        encoding = learn_encoding(self.table, rows, loss.weights, self.rules)
         sizes = encoding.sizes
         # A block without effect has a gradient as long as the root of its degrees of freedom.
         lasso = np.sqrt((sizes - 1).clip(1))
-        ones = np.ones(len(sizes))
-        penalty = Penalty.after_intercepts(
-            loss.width, True, sizes * loss.width, lasso, ones, ones > 0
-        )
-        design = self.design(encoding, values)
-        if not loss.classes and len(values) > 6 * sizes.sum() > 0:
-            design, loss = _condensed(design, loss)
+        penalty = replace(Penalty.of(np.ones(len(sizes))), l1=lasso, sizes=sizes * loss.width)
+        penalty = penalty.after_intercepts(loss.width, True)
+        design = self.design(encoding, rows)
+        inputs, held = sizes.sum(), sizes.sum() if isinstance(design, Dense) else len(sizes)
+        if loss.is_quadratic and 0 < 6 * inputs**2 < len(rows) * held:
+            design, loss = condense(design, loss)
         return encoding, Solver(
-            design, loss, penalty, _SEARCH_TOL if loss.classes else TOL, MAX_STEPS
+            design, loss, penalty, TOL if loss.is_quadratic else _SEARCH_TOL, MAX_STEPS
         )
 
-    def design(self, encoding: LinearEncoding, values: Floats) -> Dense:
-        inputs = encoding.encode(values, self.table.schema)
-        return Dense(inputs, np.arange(len(inputs)), np.zeros(inputs.shape[1]))
+    def design(self, encoding: LinearEncoding, rows: Ints) -> Design:
+        values, schema = self.table.values, self.table.schema
+        if len(rows) * encoding.sizes.sum() <= _SMALL:
+            return Dense.of(encoding.encode(values[rows], schema))
+        patterns = encoding.patterns()
+        numbers = np.empty((len(rows), len(encoding.numbers)))
+        slots = np.empty((len(patterns), len(rows)), np.uint8)
+        for span in spans(len(rows), max(1, _CELLS_AT_ONCE // len(schema))):
+            part = values[rows[span]]
+            numbers[span], slots[:, span] = (
+                encoding.standardised(part),
+                encoding.slots(part, schema),
+            )
+        return Coded(Dense.of(numbers), slots, patterns) if patterns else Dense.of(numbers)
 
-
-def _condensed(design: Dense, loss: Loss) -> tuple[Dense, Loss]:
-    """A few made-up rows with the same means and covariances, and so the same squared error."""
-    cells = np.column_stack((design.matrix, loss.targets))
-    mean = loss.weights @ cells
-    cells -= mean
-    cells *= np.sqrt(loss.weights)[:, None]
-    variances, axes = np.linalg.eigh(cells.T @ cells)
-    half = (axes * np.sqrt(len(mean) * variances.clip(0))).T
-    rows = mean + np.vstack((half, -half))
-    return (
-        Dense(rows[:, :-1].copy(), np.arange(len(rows)), design.centre),
-        Loss(0, rows[:, -1].copy(), np.full(len(rows), 1 / len(rows))),
-    )
+    def threads(self, encoding: LinearEncoding) -> int:
+        """How many fits may run side by side, so that memory follows the table, not the cores."""
+        scores, inputs = self.target.loss.width, int(encoding.sizes.sum())
+        per_row = 2 * len(encoding.numbers) + len(encoding.sizes) // 4 + 12 * scores + 6
+        hessians = 8 * min(inputs * scores, _LARGEST_HESSIAN) ** 2
+        each = 8 * (len(self.table) * per_row + hessians + min(len(self.table) * inputs, _SMALL))
+        room = current().memory + _SHARE_OF_TABLE * self.table.values.nbytes
+        return max(1, min(current().threads, room // each))
 
 
 @dataclass
@@ -91,7 +102,8 @@ def fit_table(
     largest, searches = solver.largest_alpha(), []
     for l1_ratio in l1_ratios:
         alphas = _grid(largest, l1_ratio)
-        losses = held_out_losses(problem, splits, alphas, l1_ratio).T
+        with settings(threads=problem.threads(encoding)):
+            losses = held_out_losses(problem, splits, alphas, l1_ratio).T
         searches.append((l1_ratio, alphas[: len(losses)], losses))
     l1_ratio, alphas, losses = searches[best_ratio(search[2] for search in searches)]
     chosen = Curve.of_folds(alphas, losses).choose(rule)
@@ -105,7 +117,8 @@ def fit_table(
     selected = None
     if resamples:
         down = alphas[: chosen + 1]
-        selected = selection_frequency(problem, encoding, down, l1_ratio, resamples, seed)
+        with settings(threads=problem.threads(encoding)):
+            selected = selection_frequency(problem, encoding, down, l1_ratio, resamples, seed)
     return LinearFit(
         schema=problem.table.schema,
         encoding=encoding,
@@ -146,13 +159,13 @@ def held_out_losses(
 
     def extend(fold: _Fold) -> None:
         encoding, solver = problem.solver(fold.train)
-        held = problem.design(encoding, problem.table.values[fold.test])
+        held = problem.design(encoding, fold.test)
         loss = problem.target.loss.take(fold.test)
         if fold.coefs is not None:
             solver.restart(fold.coefs)
         for alpha in alphas[len(fold.losses) :]:
             fold.coefs = coefs = solver.follow(alpha, l1_ratio)
-            fold.losses.append(loss.at(held.matrix @ coefs[1:] + coefs[0])[0])
+            fold.losses.append(loss.at(held.scores(coefs))[0])
             if len(fold.losses) >= needed and _has_levelled(fold.losses, l1_ratio):
                 break
 
@@ -189,12 +202,16 @@ def selection_frequency(
     resamples: int,
     seed: int,
 ) -> Floats:
-    """How often each block is kept at the last alpha, when the rows are drawn with replacement."""
+    """How often each block is kept at the last alpha, when rows, or groups, are drawn again."""
     pool = np.flatnonzero(problem.target.loss.weights)
+    labels = pool if problem.groups is None else problem.groups[pool]
+    distinct, unit = np.unique(labels, return_inverse=True)
 
     def kept(draw: int) -> Floats:
-        rows = np.sort(np.random.default_rng([seed, draw]).choice(pool, len(pool)))
-        encoding, solver = problem.solver(rows)
+        drawn = np.random.default_rng([seed, draw]).choice(len(distinct), len(distinct))
+        encoding, solver = problem.solver(
+            pool.repeat(np.bincount(drawn, None, len(distinct))[unit])
+        )
         for alpha in alphas[::-3][::-1]:
             coefs = solver.follow(alpha, l1_ratio)
         names = dict(zip(encoding.block_names, kept_blocks(encoding, coefs[1:]), strict=True))

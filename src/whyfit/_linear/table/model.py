@@ -1,4 +1,4 @@
-"""The scikit-learn estimators that take a raw table."""
+"""`fit_linear`, and the scikit-learn estimators of a raw table that it returns."""
 
 import numbers
 from collections.abc import Callable
@@ -10,22 +10,41 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from whyfit import _checks
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
+from whyfit._estimates import numbered
 from whyfit._files import PathLike
-from whyfit._linear import table_fit, table_target
-from whyfit._linear.class_splits import splits_of, usable_splits
-from whyfit._linear.log_odds import LogOddsClassifier
+from whyfit._linear.base import LogOddsClassifier
+from whyfit._linear.folds import splits_of, usable_splits
 from whyfit._linear.selection import RULES, checked_numbers
-from whyfit._linear.table_record import LinearFit, summarise
-from whyfit._parallel import serial_blas, spans
-from whyfit._results import saving
-from whyfit._settings import rows_per_batch
-from whyfit._table import Table, conform, read_table, read_weights, warn_if_reordered
+from whyfit._linear.table.encoding import EncodingRules
+from whyfit._linear.table.fit import TableProblem, fit_table
+from whyfit._linear.table.levels import (
+    people_of,
+    personal_levels,
+    warn_of_unseen_levels,
+    withhold_levels,
+)
+from whyfit._linear.table.reading import read_later_rows, read_training_rows
+from whyfit._linear.table.record import LinearFit, summarise
+from whyfit._linear.table.reference import made_up_rows, summarise_rows
+from whyfit._linear.table.special_codes import read_special
+from whyfit._linear.table.target import (
+    MOST_CLASSES,
+    Target,
+    class_target,
+    is_categorical,
+    name_of,
+    numeric_target,
+    read_target,
+    shares_of,
+)
+from whyfit._parallel import serial_blas
+from whyfit._records import saving
+from whyfit._table import Table, holds_classes, read_weights, warn_if_reordered
+from whyfit._table.repeats import find_repeats
 
-
-class _Unspoken(_checks.Notes):
-    def warn(self, text: str) -> None:
-        self.add(text)
+# An encoder of the user's tables, each input's column, the weights and the intercept.
+_Form = tuple[Callable[[Any], Floats], list[str], Floats, Floats]
 
 
 class TableModel(BaseEstimator):  # type: ignore[misc]
@@ -38,6 +57,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         cv: Any = 5,
         rule: str = "min",
         categorical: Any = None,
+        special: Any = None,
         min_rows: int | None = None,
         bootstrap: int = 0,
         random_state: int = 0,
@@ -46,6 +66,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self.cv = cv
         self.rule = rule
         self.categorical = categorical
+        self.special = special
         self.min_rows = min_rows
         self.bootstrap = bootstrap
         self.random_state = random_state
@@ -55,7 +76,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _target(self, values: Array, weights: Floats) -> table_target.Target:
+    def _target(self, values: Array, weights: Floats) -> Target:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -63,21 +84,44 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         ratios = checked_numbers("l1_ratio", self.l1_ratio, high=1.0).tolist()
         rule, seed = _checks.one_of("rule", self.rule, RULES), _checks.seed(self.random_state)
         resamples = _checks.whole_number("bootstrap", self.bootstrap, minimum=0)
-        table = _finite(read_table(X, categorical=self.categorical, what="X"))
-        values = table_target.read_target(y, len(table))
+        table, text_dates = read_training_rows(X, self.categorical)
+        values = read_target(y, len(table))
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
         warn_if_reordered(table.index, _checks.Notes(), **vectors)
         weights = read_weights(sample_weight, len(table))
-        target = self._target(values, table_target.shares_of(weights, len(table)))
-        min_rows = int(np.clip(np.count_nonzero(target.loss.weights) // 20, 2, 5))
+        target = self._target(values, shares_of(weights, len(table)))
+        rows = np.flatnonzero(target.loss.weights)
+        cv, clusters = self._folding(table, groups)
+        dealt = isinstance(cv, numbers.Number)
+        splits = splits_of(cv, X, values, target.loss, clusters if dealt else groups, seed)
+        splits = usable_splits(splits, target.loss)
+        people = people_of(clusters)
+        problem = TableProblem(table, target, self._rules(table, rows, people), clusters)
+        with serial_blas():
+            fit = fit_table(problem, splits, ratios, rule, resamples, seed)
+            table, fit = withhold_levels(table, fit)
+            reference = summarise_rows(table, target.loss.weights, people, fit.encoding, fit.terms)
+        name = name_of(y)
+        return self._adopt(replace(fit, target=name, text_dates=text_dates, reference=reference))
+
+    def _folding(self, table: Table, groups: Any) -> tuple[Any, Ints | None]:
+        """The folds, and a label for the rows that are not independent."""
+        cv = 5 if self.cv is None else self.cv
+        if groups is not None:
+            return cv, numbered(groups, len(table), "groups")
+        if (repeats := find_repeats(table)) is None:
+            return cv, None
+        if isinstance(cv, numbers.Integral) and int(repeats.groups.max()) < int(cv):
+            cv = int(repeats.groups.max()) + 1
+        return cv, repeats.groups
+
+    def _rules(self, table: Table, rows: Ints, people: Ints | None) -> EncodingRules:
+        min_rows = int(np.clip(len(rows) // 20, 2, 5))
         if self.min_rows is not None:
             min_rows = _checks.whole_number("min_rows", self.min_rows)
-        splits = splits_of(self.cv, X, values, target.loss, groups, seed)
-        splits = usable_splits(splits, target.loss)
-        problem = table_fit.TableProblem(table, target, min_rows)
-        with serial_blas():
-            fit = table_fit.fit_table(problem, splits, ratios, rule, resamples, seed)
-        return self._adopt(replace(fit, target=table_target.name_of(y)))
+        named = [] if self.categorical is None else table.schema.positions(self.categorical)
+        personal = personal_levels(table, people, named)
+        return EncodingRules(min_rows, read_special(self.special, table, rows), personal)
 
     def _adopt(self, fit: LinearFit) -> Self:
         self._fit = fit
@@ -91,6 +135,10 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self.alphas_, self.loss_path_ = fit.alphas, fit.cv_losses
         self.selected_columns_ = [fit.schema.names[at] for at in fit.columns_kept()]
         self.n_nonzero_ = len(self.selected_columns_)
+        self.special_ = {
+            fit.schema.names[at]: tuple(map(fit.schema.columns[at].value, codes))
+            for at, codes in fit.encoding.special.items()
+        }
         return self
 
     def _fitted(self) -> LinearFit:
@@ -99,32 +147,50 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         fit = self._fitted()
-        table = _finite(conform(X, fit.schema, _Unspoken()))
+        table = read_later_rows(X, fit.schema, fit.text_dates)
         for at in fit.columns_kept():
-            known = fit.schema.columns[at]
-            if unseen := table.schema.columns[at].levels[len(known.levels) :]:
-                _checks.warn(
-                    f"Column {known.name!r} has levels that the model was not fitted on: "
-                    f"{_checks.listing(unseen, 5)}.{known.level_hint(unseen[0])} "
-                    "They get the effect of rare levels, or else the average one."
+            known, given = fit.schema.columns[at], table.schema.columns[at]
+            if len(given.levels) > len(known.levels):
+                withheld = (
+                    fit.reference.columns[at].share_of(len(known.levels)) if fit.reference else 0
                 )
-        scores, by_score = np.empty((len(table), len(fit.intercept))), fit.weights.T.copy()
-        for span in spans(len(table), rows_per_batch(3 * len(fit.weights))):
-            inputs = fit.encoding.encode(table.values[span], fit.schema)
-            # Unlike BLAS, einsum adds in the same order for a row alone and in a batch.
-            scores[span] = np.einsum("ij,kj->ik", inputs, by_score) + fit.intercept
-        return scores
+                warn_of_unseen_levels(known, given, table.values[:, at], withheld)
+        return fit.scores(table.values)
 
-    def _linear_form(self) -> tuple[Callable[[Any], Floats], list[str], Floats, Floats]:
-        """An encoder of the user's tables, each input's column, the weights and the intercept."""
+    def _reference(self) -> Table | None:
+        """Made-up rows that stand in for the training rows; None if the file had no summaries."""
+        fit = self._fitted()
+        if fit.reference is None:
+            return None
+        return made_up_rows(fit.reference, fit.schema, fit.encoding, fit.terms)
+
+    def _linear_form(self) -> _Form:
+        """The inputs that the penalty acts on, with an indicator for each level."""
         fit = self._fitted()
 
         def encode(X: Any) -> Floats:
-            table = _finite(conform(X, fit.schema, _Unspoken()))
+            table = read_later_rows(X, fit.schema, fit.text_dates)
             return fit.encoding.encode(table.values, fit.schema)
 
         owners = fit.encoding.owners.repeat(fit.encoding.sizes)
         return encode, [fit.schema.names[at] for at in owners], fit.weights, fit.intercept
+
+    def _linear_terms(self) -> _Form:
+        """The same scores from fewer inputs: a block of many levels gives its effect on each."""
+        fit = self._fitted()
+        encoding, scores = fit.encoding, len(fit.intercept)
+        weights = np.split(fit.weights, encoding.sizes.cumsum())
+        first, patterns = len(encoding.numbers), encoding.patterns()
+        for block, effects in enumerate(fit.slot_effects):
+            if len(weights[first + block]) > scores:
+                patterns[block], weights[first + block] = effects, np.eye(scores) * effects.any()
+
+        def encode(X: Any) -> Floats:
+            table = read_later_rows(X, fit.schema, fit.text_dates)
+            return encoding.encode(table.values, fit.schema, patterns)
+
+        owners = encoding.owners.repeat([len(own) for own in weights[:-1]])
+        return encode, [fit.schema.names[at] for at in owners], np.vstack(weights), fit.intercept
 
     def _worded(self, name: Callable[[str], str], level: Callable[[str, str], str]) -> Self:
         """A copy for drawing only, with a reader's words for the columns, levels and target."""
@@ -151,7 +217,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
         A term with several coefficients, for levels or classes, is drawn by its size.
         """
-        from whyfit._draw.paths import draw_path
+        from whyfit._linear.plot_paths import draw_path
 
         fit = self._fitted()
         y_label = f"Standardised effect on {fit.quantity}"
@@ -162,7 +228,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
     def plot_cv(self, *, ax: Any = None) -> Any:
         """Draw the held-out loss against alpha, and return the axes."""
-        from whyfit._draw.paths import draw_cv
+        from whyfit._linear.plot_paths import draw_cv
 
         fit = self._fitted()
         loss = "mean squared error" if fit.classes is None else "log loss"
@@ -183,16 +249,20 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.cv, numbers.Integral):
             options["cv"] = max(2, fit.cv_losses.shape[1])
         if self.categorical is not None:
-            named = fit.schema.positions(self.categorical)
-            options["categorical"] = [fit.schema.columns[at].key for at in named]
+            labels = fit.schema.positions(self.categorical)
+            options["categorical"] = [fit.schema.columns[at].key for at in labels]
+        if self.special:
+            stated = (fit.schema.position(name) for name in self.special)
+            named = {fit.schema.columns[at].key: fit.schema.names[at] for at in stated}
+            options["special"] = {key: list(self.special_.get(n, ())) for key, n in named.items()}
         saving.save(replace(fit, options=options), path)
 
 
 class TableRegressor(RegressorMixin, TableModel):  # type: ignore[misc]
     """What `whyfit.fit_linear` returns for a numeric target."""
 
-    def _target(self, values: Array, weights: Floats) -> table_target.Target:
-        return table_target.numeric_target(values, weights)
+    def _target(self, values: Array, weights: Floats) -> Target:
+        return numeric_target(values, weights)
 
     def predict(self, X: Any) -> Floats:
         """The expected target."""
@@ -204,31 +274,117 @@ class TableClassifier(LogOddsClassifier, TableModel):
 
     _scores = TableModel._scores
 
-    def _target(self, values: Array, weights: Floats) -> table_target.Target:
-        target = table_target.class_target(values, weights)
-        if target.loss.classes > table_target.MOST_CLASSES:
+    def _target(self, values: Array, weights: Floats) -> Target:
+        target = class_target(values, weights)
+        if target.loss.classes > MOST_CLASSES:
             raise ValueError(
                 f"y has {target.loss.classes:,} classes, and the limit is "
-                f"{table_target.MOST_CLASSES}; merge the rare ones, or if y is a quantity, pass "
+                f"{MOST_CLASSES}; merge the rare ones, or if y is a quantity, pass "
                 "it as numbers with task='regression'."
             )
         return target
 
 
-def revived(content: Any) -> Any:
-    """The estimator that a saved linear model stands for; any other content as it is."""
-    if not isinstance(content, LinearFit):
-        return content
-    kind = TableRegressor if content.classes is None else TableClassifier
-    return kind(**content.options)._adopt(content)
+def fit_linear(
+    X: Any,
+    y: Any,
+    *,
+    task: str = "auto",
+    l1_ratio: Any = 0.9,
+    cv: Any = 5,
+    rule: str = "min",
+    categorical: Any = None,
+    special: Any = None,
+    min_rows: int | None = None,
+    bootstrap: int = 0,
+    sample_weight: Any = None,
+    cv_groups: Any = None,
+    random_state: int = 0,
+) -> TableRegressor | TableClassifier:
+    """Fit a cross-validated elastic net to a table as it is: text, gaps, dates and all.
+
+    Numbers are standardised, gaps filled and marked, rare levels pooled, and dates split into a
+    trend and cycles, all inside each fold. A group penalty keeps or drops a categorical column
+    whole. The cost is that of ``cv + 1`` paths of at most 61 penalties each.
+
+    The effects are shrunk towards zero, and each holds the other columns fixed. Of two columns
+    that say the same, either may be kept; `bootstrap` shows how firm the choice is.
+
+    Parameters
+    ----------
+    X, y
+        A pandas, polars or Arrow frame or a 2-D array, and one target for each row.
+    task
+        ``"regression"`` or ``"classification"``. ``"auto"`` takes as classes: text, booleans,
+        categories and two whole numbers. Counts, ratings and other numbers are amounts.
+    l1_ratio
+        The lasso's share of the penalty, from 0 to 1, or a list to choose from.
+    cv
+        A number of shuffled (for classes, stratified) folds, or any scikit-learn splitter.
+    rule
+        ``"min"`` takes the alpha with the least held-out loss, ``"1se"`` the largest within one
+        standard error of that.
+    categorical
+        Columns whose numbers, or dates in text, are only labels.
+    special
+        Values that are codes, not amounts, by column: ``{"months": [-7, -8]}``. Each gets its own
+        effect, like a gap. In the columns that it does not name, evident codes are found: a few
+        heavily repeated values set apart from the rest. ``False`` finds none.
+    min_rows
+        Levels with fewer rows are pooled. The default is 5, and less below 100 rows.
+    bootstrap
+        How many resamples to refit for the summary's ``selection_frequency``.
+    sample_weight
+        A weight for each row.
+    cv_groups
+        A label for each row; rows with the same label share a fold and are resampled together.
+        By default these are the rows of one customer, where an identifier repeats or rows are
+        copies. It is what scikit-learn's splitters, and the estimator's `fit`, call ``groups``.
+    random_state
+        Seeds the folds and the resamples.
+
+    Returns
+    -------
+    A fitted scikit-learn estimator that takes raw tables, with `summary`, `plot_path`, `plot_cv`
+    and `save`, and the attributes ``alpha_``, ``l1_ratio_``, ``dual_gap_``, ``alphas_``,
+    ``loss_path_``, ``selected_columns_``, ``n_nonzero_`` (how many columns it kept) and
+    ``special_`` (the codes, by column).
+
+    References
+    ----------
+    Yuan and Lin (2006), Model selection and estimation in regression with grouped variables.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, whyfit as wf
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"area": rng.uniform(30, 120, 300), "town": rng.choice(["A", "B"], 300)})
+    >>> y = 2 * X["area"] + 40 * (X["town"] == "B") + rng.normal(size=300)
+    >>> model = wf.fit_linear(X, y)
+    >>> model.selected_columns_
+    ['area', 'town']
+    >>> round(float(model.summary().set_index("column").loc["area", "effect"]), 1)
+    2.0
+    """
+    _checks.one_of("task", task, ("auto", "regression", "classification"))
+    classify = task == "classification"
+    if task == "auto":
+        values = read_target(y, len(y) if hasattr(y, "__len__") else 0)
+        classify = holds_classes(values, categorical=is_categorical(y))
+    model = (TableClassifier if classify else TableRegressor)(
+        l1_ratio=l1_ratio,
+        cv=cv,
+        rule=rule,
+        categorical=categorical,
+        special=special,
+        min_rows=min_rows,
+        bootstrap=bootstrap,
+        random_state=random_state,
+    )
+    return model.fit(X, y, sample_weight, cv_groups)
 
 
-def _finite(table: Table) -> Table:
-    infinite = (table.values > table_target.LARGEST) | (table.values < -table_target.LARGEST)
-    if infinite.any():
-        row, at = np.argwhere(infinite)[0]
-        raise ValueError(
-            f"Column {table.schema.names[at]!r} is infinite or too large to square at position "
-            f"{row} ({table.values[row, at]:g}); rescale it, or use NaN for missing."
-        )
-    return table
+def revived(fit: LinearFit) -> TableModel:
+    """The estimator that a saved linear model stands for."""
+    kind = TableRegressor if fit.classes is None else TableClassifier
+    return kind(**fit.options)._adopt(fit)

@@ -8,16 +8,15 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats
 from whyfit._checks import listing
-from whyfit._kernels.logistic.loss import Loss
+from whyfit._solver.family import Datafit, GaussianLoss, log_loss
 from whyfit._table import read_vector
 
 MOST_CLASSES = 100
 LARGEST = 1e150
-_MOST_NUMBERED_CLASSES, _ROWS_PER_NUMBERED_CLASS = 10, 5
 
 
 class Target(NamedTuple):
-    loss: Loss
+    loss: Datafit
     classes: Array | None
     mean: float = 0.0  # what was taken out of a numeric target
     spread: float = 1.0
@@ -47,21 +46,10 @@ def name_of(y: Any) -> str:
     return str(getattr(_column(y), "name", None) or "y")
 
 
-def holds_classes(y: Any) -> bool:
-    """Text, booleans, categories, two whole numbers, or a few well-filled codes from 0 or 1 up."""
-    values = read_target(y, len(y) if hasattr(y, "__len__") else 0)
-    if values.dtype.kind not in "iufmM" or str(getattr(_column(y), "dtype", "")) == "category":
-        return True
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) == 2:
-        return values.dtype.kind != "f" or bool((distinct == distinct.round()).all())
-    return bool(
-        values.dtype.kind in "iu"
-        and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES
-        and distinct[0] in (0, 1)
-        and distinct[-1] - distinct[0] == len(distinct) - 1
-        and counts.min() >= _ROWS_PER_NUMBERED_CLASS
-    )
+def is_categorical(y: Any) -> bool:
+    """Whether its container declares that it holds categories."""
+    dtype = str(getattr(_column(y), "dtype", getattr(y, "type", "")))
+    return dtype.lower().startswith(("categor", "dictionary"))
 
 
 def shares_of(weights: Floats | None, rows: int) -> Floats:
@@ -79,7 +67,7 @@ def class_target(values: Array, weights: Floats) -> Target:
         raise ValueError(
             f"y has only one class, {listing(weighted)}; a classifier needs at least two."
         )
-    return Target(Loss(len(classes), codes.astype(np.float64), weights), classes)
+    return Target(log_loss(codes.astype(np.float64), weights, len(classes)), classes)
 
 
 def numeric_target(values: Array, weights: Floats) -> Target:
@@ -99,4 +87,4 @@ def numeric_target(values: Array, weights: Floats) -> Target:
     spread = float(np.sqrt(weights @ (values - mean) ** 2))
     if spread == 0:
         raise ValueError(f"y has only one value, {mean:g}; there is nothing to fit.")
-    return Target(Loss(0, (values - mean) / spread, weights), None, mean, spread)
+    return Target(GaussianLoss((values - mean) / spread, weights), None, mean, spread)

@@ -1,4 +1,8 @@
-"""Samplers that fill unknown columns from real rows which resemble the known ones."""
+"""Samplers that fill unknown columns from donors: real rows which resemble the known ones.
+
+Donors only resemble the explained row, so their mean prediction is biased. A local linear
+regression over them is much less so, and its distance from their mean goes into the error.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,13 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.conditioning import BINS, grow_leaves, squared_distances
+from whyfit._estimates import Embedding, by_appearance, std_of
+from whyfit._masking.conditional.kernels import BINS, grow_leaves, squared_distances
 from whyfit._parallel import on_threads, spans
-from whyfit._removal.association import centred_ranks, indicators
-from whyfit._removal.spread import std_of
 from whyfit._settings import rows_per_batch
 from whyfit._table import Column, Schema
 
+_MOST_LEVELS = 16
+_NEARBY_POWER = 0.7  # of the number of rows: how many count as near
 _MAX_NEIGHBORS = 50
 _MAX_TARGETS = 16
 _TARGET_LEVELS = 8
@@ -26,9 +31,9 @@ _LEVEL = 0.05  # the chance, at most, of splitting a node whose columns are inde
 class Neighbors:
     """The nearest rows in standardised distance, and every row that ties with the last of them."""
 
-    def __init__(self, schema: Schema, reference: Floats) -> None:
+    def __init__(self, schema: Schema, reference: Floats, count: int | None = None) -> None:
         self.by_column = np.array(reference.T, order="C")
-        self.count = min(_MAX_NEIGHBORS, math.ceil(math.sqrt(len(reference))))
+        self.count = count or min(_MAX_NEIGHBORS, math.ceil(math.sqrt(len(reference))))
         self.scale = np.zeros(len(schema))
         for at, column in enumerate(schema.columns):
             cells = reference[np.isfinite(reference[:, at]), at]
@@ -37,14 +42,16 @@ class Neighbors:
 
     def donors(self, rows: Floats, coalitions: Bools) -> Iterator[Ints]:
         """For each coalition and then each row, the positions of its donors, ascending."""
-        rows = np.array(rows, order="C")
-        for columns, row in product(map(np.flatnonzero, coalitions), rows):
-            distances = squared_distances(self.by_column, row, self.scale, columns)
-            reach = np.partition(distances, self.count - 1)[self.count - 1]
-            yield np.flatnonzero(distances <= reach * (1 + 1e-9))
+        return (self.nearest(row, known) for known, row in product(coalitions, rows))
+
+    def nearest(self, row: Floats, known: Bools, count: int | None = None) -> Ints:
+        last = (count or self.count) - 1
+        distances = squared_distances(self.by_column, row.copy(), self.scale, np.flatnonzero(known))
+        reach = np.partition(distances, last)[last]
+        return np.flatnonzero(distances <= reach * (1 + 1e-9))
 
 
-class Leaves:
+class TreeLeaves:
     """The rows in the same leaf of a tree that predicts the unknown columns from the known.
 
     A node is split only on a significant dependence, so unrelated columns narrow nothing.
@@ -53,10 +60,10 @@ class Leaves:
     def __init__(self, schema: Schema, reference: Floats) -> None:
         self.is_level = np.array([column.is_categorical for column in schema.columns])
         self.leaf = min(max(5, len(reference) // 40), 20)
-        pairs = list(zip(schema.columns, reference.T, strict=True))
-        self.marks = [_marks(column, cells) for column, cells in pairs]
+        self.marks = list(map(_marks, schema.columns, reference.T))
         self.codes = self._encode(reference)
-        parts = [_targets(column, cells) for column, cells in pairs]
+        blocks = Embedding(schema, reference, "rank", levels=_TARGET_LEVELS, fewest=2).blocks
+        parts = [_targets(block) for block in blocks]
         self.owner = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
         self.targets = np.hstack(parts)
         self.explained = np.array([self._explained(codes) for codes in self.codes])
@@ -110,11 +117,41 @@ def _marks(column: Column, cells: Floats) -> Floats:
     return np.unique(seen[np.arange(1, BINS) * len(seen) // BINS])
 
 
-def _targets(column: Column, cells: Floats) -> Floats:
+def _targets(parts: Floats) -> Floats:
     """What the tree is to predict of a column, centred and with a total variance of 1."""
-    if column.is_categorical:
-        parts = indicators(column, cells, _TARGET_LEVELS)
-    else:
-        parts = np.column_stack([centred_ranks(cells) / len(cells), np.isnan(cells)])
     parts = parts[:, np.ptp(parts, axis=0) > 0]
     return np.asarray((parts - parts.mean(axis=0)) / np.sqrt(parts.var(axis=0).sum()))
+
+
+class LocalRegression:
+    """Local linear regression on the reference rows, which must be in random order."""
+
+    def __init__(self, schema: Schema, reference: Floats, clusters: Ints) -> None:
+        self.rows = reference
+        self.clusters = by_appearance(clusters)  # so that any run of labels is a fair sample
+        self.neighbors = Neighbors(schema, reference, math.ceil(len(reference) ** _NEARBY_POWER))
+        self.embedding = Embedding(schema, reference, "normal", levels=_MOST_LEVELS)
+        self._points = self.embedding.points
+
+    def weights(self, row: Floats, known: Bools, donors: Ints) -> Floats:
+        """The weight of each donor in the regression's answer at an embedded row.
+
+        Unlike the donors' mean, it follows the trend from their centre to the row. The ridge
+        expects the known columns together to explain about half of the variance.
+        """
+        features = known[self.embedding.owner]
+        offsets = self._points.take(donors, axis=0)[:, features] - row[features]
+        centre = offsets.sum(axis=0) / len(donors)
+        offsets -= centre
+        spread = np.einsum("ij,ij->j", offsets, offsets)
+        varies = spread > 1e-12
+        if not varies.all():
+            offsets, centre, spread = offsets[:, varies], centre[varies], spread[varies]
+        ridge = (spread + centre**2) * len(spread) / len(donors)
+        if len(spread) <= len(donors):
+            gram = offsets.T @ offsets
+            gram.flat[:: len(gram) + 1] += ridge
+            return np.asarray(1 / len(donors) - offsets @ np.linalg.solve(gram, centre))
+        scaled = offsets / ridge  # the same, solved in the smaller dimension
+        trend = np.linalg.solve(scaled @ offsets.T + np.eye(len(donors)), scaled @ centre)
+        return np.asarray(1 / len(donors) - trend)

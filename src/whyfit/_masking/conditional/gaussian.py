@@ -1,18 +1,19 @@
 """Samplers that take the columns, or their normal scores, to be jointly Gaussian."""
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, listing
-from whyfit._kernels.quantiles import ladder_of, to_cells
-from whyfit._removal.spread import std_of
+from whyfit._estimates import std_of
+from whyfit._masking.conditional.kernels import guide_table, to_cells
 from whyfit._table import Schema
 
 _LEAST_SHRINKAGE = 1e-4
+_FALSE_ALARMS = 0.1  # of a misfit; they cost only wider errors
 
 
 def unfit_columns(schema: Schema, reference: Floats) -> list[str]:
@@ -23,19 +24,39 @@ def unfit_columns(schema: Schema, reference: Floats) -> list[str]:
     ]
 
 
+class ConditionalNormal(NamedTuple):
+    """The regression of the unknown columns' scores on the given ones."""
+
+    given: Bools
+    unknown: Ints
+    precision: Floats  # of the given columns
+    slopes: Floats  # [given, unknown]
+
+    def residuals(self, scores: Floats) -> Floats:
+        """``[unknown, rows]``"""
+        return np.asarray(scores.T[self.unknown] - self.slopes.T @ scores.T[self.given])
+
+    def leverage(self, own: Floats) -> Floats:
+        """Weights for a row's scores, that give its leverage on the regression at `own`."""
+        weights = np.zeros(len(self.given))
+        weights[self.given] = self.precision @ own
+        return weights
+
+
 class Gaussian:
     """Draws come in antithetic pairs, and the same ones serve every row and coalition."""
 
     name = "gaussian"
 
-    def __init__(self, schema: Schema, reference: Floats, notes: Notes) -> None:
+    def __init__(self, schema: Schema, reference: Floats, notes: Notes, size: int = 0) -> None:
+        """`size` is how many independent rows there are, if not all."""
         if unfit := unfit_columns(schema, reference):
             raise ValueError(
                 f"sampler={self.name!r} needs finite numbers, but the background has categories, "
                 f"gaps or infinities in {listing(unfit)}. Use sampler='tree' or 'neighbors'."
             )
         self.step = np.array([column.step for column in schema.columns])
-        self.varies = np.ptp(reference, axis=0) > 0
+        self.size, self.varies = size or len(reference), np.ptp(reference, axis=0) > 0
         self._learn_margins(reference)
         self.correlation = _correlation(self.to_scores(reference), self.varies, notes)
 
@@ -60,25 +81,49 @@ class Gaussian:
         half = half @ np.linalg.cholesky(self.correlation).T
         return np.stack([half, -half], axis=1).reshape(draws, -1)
 
-    def fill(self, rows: Floats, coalitions: Bools, noise: Floats) -> Iterator[Floats]:
-        """Completions for each coalition of known columns, and within it for each row.
+    def law(self, given: Bools, known: Bools) -> ConditionalNormal:
+        """`given` are the known columns that carry information: a gap says nothing of the rest."""
+        unknown, across = np.flatnonzero(~known), self.correlation[given]
+        precision = np.linalg.inv(across[:, given])
+        return ConditionalNormal(given, unknown, precision, precision @ across[:, unknown])
 
-        A known cell that is missing says nothing of the rest.
+    def filled(self, row: Floats, own: Floats, law: ConditionalNormal, residuals: Floats) -> Floats:
+        """The row completed once for each residual. `own` are its scores in the given columns."""
+        filled = np.empty((len(row), residuals.shape[1]))
+        filled[:] = row[:, None]
+        filled[law.unknown] = self.from_scores(residuals + (own @ law.slopes)[:, None], law.unknown)
+        return filled.T
+
+    def score_errors(self, scores: Floats) -> Floats:
+        """The standard errors of rows' scores, beyond what the mean and spread account for."""
+        return np.zeros(scores.shape)
+
+    def fits(self, rows: Floats) -> bool:
+        """Whether the rows give no sign of a departure from the fitted law.
+
+        Under that law, what the other columns leave unexplained of a column is normal, and neither
+        its mean nor its size depends on them.
         """
-        scores, telling = self.to_scores(rows), np.isfinite(rows) & self.varies
-        for known in coalitions:
-            pattern, unknown = None, np.flatnonzero(~known)
-            for row, own, given in zip(rows, scores, telling & known, strict=True):
-                if pattern != given.tobytes():
-                    pattern, across = given.tobytes(), self.correlation[given]
-                    slopes = np.linalg.solve(across[:, given], across[:, unknown])
-                    residual = noise.T[unknown] - slopes.T @ noise.T[given]
-                filled = np.empty((len(row), len(noise)))
-                filled[:] = row[:, None]
-                filled[unknown] = self.from_scores(
-                    residual + (own[given] @ slopes)[:, None], unknown
-                )
-                yield filled.T
+        scores = self.to_scores(rows)[:, self.varies]
+        count, width = scores.shape
+        if not width:
+            return True
+        precision = np.linalg.inv(self.correlation[np.ix_(self.varies, self.varies)])
+        left = _standardised(scores @ precision)
+        expected = _standardised(scores - scores @ precision / precision.diagonal())
+        shapes = [
+            (both**3).mean(axis=0) / math.sqrt(6) for both in (left, _standardised(scores))
+        ] + [
+            (np.abs(both).mean(axis=0) - math.sqrt(2 / math.pi)) / math.sqrt(1 - 3 / math.pi)
+            for both in (left, _standardised(scores))
+        ]
+        for own in (left, _standardised(np.abs(left))):
+            for bend in (np.positive, np.abs):
+                ties = own.T @ _standardised(bend(scores)) / count
+                np.fill_diagonal(ties, (own * _standardised(bend(expected))).mean(axis=0))
+                shapes.append(ties.ravel())
+        departures = np.abs(np.concatenate(shapes)) * math.sqrt(count)
+        return bool(departures.max() < -special.ndtri(_FALSE_ALARMS / (2 * len(departures))))
 
 
 class Copula(Gaussian):
@@ -88,7 +133,7 @@ class Copula(Gaussian):
 
     def _learn_margins(self, reference: Floats) -> None:
         self.ordered = np.sort(np.array(reference.T, order="C"), axis=1)
-        self.ladder = ladder_of(len(reference))
+        self.table = guide_table(len(reference))
 
     def to_scores(self, rows: Floats) -> Floats:
         ranks = [
@@ -98,8 +143,19 @@ class Copula(Gaussian):
         return np.asarray(special.ndtri(np.transpose(ranks) / (2 * self.ordered.shape[1] + 2)))
 
     def from_scores(self, scores: Floats, columns: Ints) -> Floats:
-        to_cells(scores, columns, self.ordered, self.ladder)
+        to_cells(scores, columns, self.ordered, self.table)
         return scores
+
+    def score_errors(self, scores: Floats) -> Floats:
+        """A score comes from a rank, which is less sure than one from a mean and a spread."""
+        of_rank = special.ndtr(scores) * special.ndtr(-scores) * 2 * math.pi * np.exp(scores**2)
+        return np.asarray(np.sqrt((of_rank - 1 - scores**2 / 2) / self.size))
+
+
+def _standardised(columns: Floats) -> Floats:
+    """Zero for a column that varies only by rounding."""
+    spread = columns.std(axis=0)
+    return np.asarray((columns - columns.mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf))
 
 
 def _correlation(scores: Floats, varies: Bools, notes: Notes) -> Floats:

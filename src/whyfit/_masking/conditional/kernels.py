@@ -1,10 +1,14 @@
-"""Finding the reference rows that resemble a row on its known columns."""
+"""Compiled loops of the conditional samplers: distances, a regression tree, and quantiles."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.compiling import kernel
+from whyfit._compiling import kernel
 
+_SLOTS_PER_RANK = 4
 BINS = 64  # codes run below it, and a missing cell has the code BINS
 # Twice the mean squared gap between two standardised numbers, so that levels are matched first.
 _MISMATCH = 4.0
@@ -12,7 +16,10 @@ _MISMATCH = 4.0
 
 @kernel
 def squared_distances(by_column: Floats, row: Floats, scale: Floats, known: Ints) -> Floats:
-    """From `row` to each reference row. A column with a scale of 0 either matches or does not."""
+    """From `row`, ``[d]``, to each reference row of `by_column`, ``[d, n]``, on the known columns.
+
+    A gap counts in units of ``1 / scale``. A column with a scale of 0 either matches or does not.
+    """
     total = np.zeros(by_column.shape[1])
     for column in known:
         own, cells, factor = row[column], by_column[column], scale[column]
@@ -40,7 +47,11 @@ def _goes_left(code: int, cut: int, missing_left: bool, is_level: bool) -> bool:
 def _best_split(
     codes: Ints, is_level: Bools, known: Ints, centred: Floats, members: Ints, leaf: int, bar: float
 ) -> tuple[int, int, bool]:
-    """The split that explains most, of those where some target's chi-square passes `bar`."""
+    """The split that explains most, of those where some target's chi-square passes `bar`.
+
+    `centred`, ``[members, targets]``, sums to zero, so the left side's sums fix the gain. Returns
+    the column, or -1 for no split, the cut, and whether missing cells go left.
+    """
     count, width = centred.shape
     variance = np.full(width, 1e-12)
     for at in range(count):
@@ -48,6 +59,7 @@ def _best_split(
             variance[target] += centred[at, target] ** 2 / count
     best, chosen = 0.0, (-1, 0, False)
     for column in known:
+        # A histogram of the targets over the column's codes.
         sums, sizes = np.zeros((BINS + 1, width)), np.zeros(BINS + 1)
         for at in range(count):
             code = codes[column, members[at]]
@@ -57,7 +69,7 @@ def _best_split(
         level = is_level[column]
         for cut in range(BINS + 1 if level else BINS):
             empty = sizes[cut] == 0
-            if cut > 0 and not level:
+            if cut > 0 and not level:  # a number sends all lower bins left too
                 sizes[cut] += sizes[cut - 1]
                 for target in range(width):
                     sums[cut, target] += sums[cut - 1, target]
@@ -89,7 +101,7 @@ def _centred(targets: Floats, members: Ints) -> Floats:
 
 
 @kernel
-def _part(order: Ints, codes: Ints, cut: int, missing_left: bool, is_level: bool) -> int:
+def _partition(order: Ints, codes: Ints, cut: int, missing_left: bool, is_level: bool) -> int:
     """Move those who go left to the front, keeping their order, and count them."""
     right, lefts, rights = np.empty(len(order), np.int64), 0, 0
     for at in range(len(order)):
@@ -117,7 +129,8 @@ def grow_leaves(
     """Grow a tree that predicts `targets` from the `known` columns, wherever a query goes.
 
     `codes` and `queries` are ``[columns, rows]``. Query ``q`` shares its leaf with the reference
-    rows ``order[bounds[q, 0]:bounds[q, 1]]``, which ascend.
+    rows ``order[bounds[q, 0]:bounds[q, 1]]``, which ascend. No tree is stored: a node is a
+    range of `order` and a range of the queries, and a split partitions both in place.
     """
     order, asking = np.arange(codes.shape[1]), np.arange(queries.shape[1])
     bounds = np.zeros((len(asking), 2), np.int64)
@@ -135,8 +148,46 @@ def grow_leaves(
                 bounds[query, 0], bounds[query, 1] = start, stop
             continue
         level = is_level[column]
-        middle = start + _part(members, codes[column], cut, missing_left, level)
-        between = first + _part(asking[first:last], queries[column], cut, missing_left, level)
+        middle = start + _partition(members, codes[column], cut, missing_left, level)
+        between = first + _partition(asking[first:last], queries[column], cut, missing_left, level)
         pending.append((start, middle, first, between))
         pending.append((middle, stop, between, last))
     return order, bounds
+
+
+class GuideTable(NamedTuple):
+    """The scores that part `count` equally likely ranks, and an even grid that points into them.
+
+    A look-up in it is several times quicker than the normal distribution function.
+    """
+
+    tops: Floats  # [count]: where each rank ends
+    guide: Ints  # for each slot of the grid, the rank at its start
+    start: float
+    density: float  # slots per unit of score
+
+
+def guide_table(count: int) -> GuideTable:
+    tops, slots = special.ndtri(np.arange(1, count + 1) / count), _SLOTS_PER_RANK * count
+    start = float(special.ndtri(0.25 / count))
+    density = slots / (-2 * start)
+    guide = np.searchsorted(tops, start + np.arange(slots) / density).astype(np.int32)
+    return GuideTable(tops, guide, start, density)
+
+
+@kernel
+def to_cells(scores: Floats, columns: Ints, ordered: Floats, table: GuideTable) -> None:
+    """Overwrite finite ``scores[i]`` with the cells of those ranks in ``ordered[columns[i]]``.
+
+    `scores` is ``[columns, draws]``. The guide gives a rank that is never too high, and seldom more
+    than one too low.
+    """
+    tops, guide, start, density = table
+    for at in range(len(columns)):
+        for draw in range(scores.shape[1]):
+            score = scores[at, draw]
+            rank = guide[int(min(max((score - start) * density, 0.0), len(guide) - 1.0))]
+            rank += score >= tops[rank]  # often enough, and with no branch to mispredict
+            while score >= tops[rank]:
+                rank += 1
+            scores[at, draw] = ordered[columns[at], rank]

@@ -14,9 +14,8 @@ from scipy import special
 
 from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes
-from whyfit._model import functions
-from whyfit._model.adapter import Adapter
-from whyfit._model.units import ask
+from whyfit._predictor.adapter import Adapter, ask
+from whyfit._predictor.adapters import functions
 
 # From a network's outputs to the number explained, and that number's gradient in the outputs.
 Head = Callable[[Floats], tuple[Floats, Floats]]
@@ -29,15 +28,15 @@ def is_module(model: Any) -> bool:
     return any(kind.__module__ == "torch.nn.modules.module" for kind in type(model).__mro__)
 
 
-def adapt(model: Any, sample: Any, units: Any, notes: Notes) -> Adapter:
+def adapt(model: Any, sample: Any, probe: Callable[[], Any], units: Any, notes: Notes) -> Adapter:
     """Like a function, except that several outputs are class logits if `units` is a class's."""
     forward = partial(_outputs, model)
     answer = ask(model, forward, sample)
-    adapter = functions.adapt(forward, sample, None, notes)
+    adapter = functions.adapt(forward, sample, probe, None, notes)
     if adapter.classes:
         return replace(adapter, model=model, default_units="probability")
     if answer.ndim == 1 or units not in ("probability", "log_odds", "raw"):
-        return replace(functions.adapt(forward, sample, units, notes), model=model)
+        return replace(functions.adapt(forward, sample, probe, units, notes), model=model)
     if ((answer >= 0) & (answer <= 1)).all() and len(np.unique(answer)) > 8:
         notes.warn(
             f"units={units!r} says that the module returns a logit for each class, but its outputs "

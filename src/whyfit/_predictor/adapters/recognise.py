@@ -6,9 +6,25 @@ from typing import Any
 import numpy as np
 
 from whyfit._checks import Notes
-from whyfit._model import boosters, columns, estimators, functions, networks
-from whyfit._model.adapter import Adapter
-from whyfit._model.wrappers import booster_library, first_step, is_a, is_stock, is_unaltered, unwrap
+from whyfit._predictor import columns
+from whyfit._predictor.adapter import Adapter
+from whyfit._predictor.adapters import (
+    boosters,
+    functions,
+    pytorch,
+    scikit_learn,
+    statsmodels_results,
+)
+from whyfit._predictor.adapters.links import Probe
+from whyfit._predictor.wrappers import (
+    booster_library,
+    first_step,
+    is_a,
+    is_statsmodels,
+    is_stock,
+    is_unaltered,
+    unwrap,
+)
 
 _OF_CLASSIFIERS = ("classes_", "predict_proba")
 _CACHED_NUMBERS, _FEWEST_ROWS_PER_CALL = 2**19, 4096
@@ -22,20 +38,23 @@ _READ_ONLY_STEPS = (
 )
 
 
-def adapt(model: Any, sample: Any, units: Any, notes: Notes) -> Adapter:
-    """Recognise a model, and try it on a few rows."""
+def adapt(model: Any, sample: Any, units: Any, notes: Notes, probe: Probe | None = None) -> Adapter:
+    """Recognise a model, and try it on a few rows. What it declares is checked on the probe's."""
+    probe = probe or (lambda: sample)
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}; pass a fitted instance of it.")
-    if networks.is_module(model):
-        return networks.adapt(model, sample, units, notes)
+    if pytorch.is_module(model):
+        return pytorch.adapt(model, sample, probe, units, notes)
+    if is_statsmodels(model):
+        return statsmodels_results.adapt(model, sample, probe, units, notes)
     if hasattr(model, "predict"):
         if booster_library(unwrap(model).final):
-            return boosters.adapt(model, sample)
+            return boosters.adapt(model, sample, probe)
         if is_a(model, "BaseEstimator") or any(hasattr(model, name) for name in _OF_CLASSIFIERS):
-            return _batched_for_cache(estimators.adapt(model, sample), sample)
-        return replace(functions.adapt(model.predict, sample, units, notes), model=model)
+            return _batched_for_cache(scikit_learn.adapt(model, sample, probe, units), sample)
+        return replace(functions.adapt(model.predict, sample, probe, units, notes), model=model)
     if callable(model):
-        return functions.adapt(model, sample, units, notes)
+        return functions.adapt(model, sample, probe, units, notes)
     raise TypeError(
         "model must have a predict method or be a function of a table; "
         f"got {type(model).__name__}. The model comes first: Predictor(model, data)."
@@ -43,7 +62,11 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes) -> Adapter:
 
 
 def _batched_for_cache(adapter: Adapter, sample: Any) -> Adapter:
-    """A network on arrays costs little to call, and is quickest while its layers stay in cache."""
+    """A network on arrays costs little to call, and is quickest while its layers stay in cache.
+
+    On one thread, small batches save 20 to 45% of ALE on 100,000 rows, and 35% of the Shapley
+    values of a network with two layers of 256 units.
+    """
     steps, last = unwrap(adapter.model)
     if not (is_a(last, "BaseMultilayerPerceptron") and isinstance(sample, np.ndarray)):
         return adapter

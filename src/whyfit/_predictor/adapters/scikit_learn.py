@@ -5,28 +5,36 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from whyfit._arrays import Array, Floats
-from whyfit._model.adapter import Adapter, Output, Units
-from whyfit._model.units import as_numbers, ask, require_one_per_row
-from whyfit._model.wrappers import Chain, final_step, is_a, is_unaltered, unwrap
+from whyfit._predictor.adapter import (
+    Adapter,
+    Output,
+    Units,
+    as_numbers,
+    ask,
+    require_one_per_row,
+    width_of,
+)
+from whyfit._predictor.adapters import links, regressors
+from whyfit._predictor.adapters.functions import both_classes
+from whyfit._predictor.wrappers import final_step, is_a, is_unaltered
 
 _BOOSTERS = ("GradientBoostingClassifier", "HistGradientBoostingClassifier")
 
 
-def adapt(model: Any, sample: Any) -> Adapter:
+def adapt(model: Any, sample: Any, probe: links.Probe, units: Any) -> Adapter:
     answer = require_one_per_row(np.asarray(ask(model, model.predict, sample)), sample)
-    chain = unwrap(model)
-    last = chain.final
+    last = final_step(model)
     if answer.ndim == 2 and answer.shape[1] > 1 and hasattr(last, "classes_"):
-        return several_targets(model, last, answer.shape[1])
+        return several_targets(model, last, answer.shape[1], model.predict)
     if hasattr(last, "classes_"):
-        return _classifier(model, last, sample)
+        return _classifier(model, last, sample, probe)
     if hasattr(model, "predict_proba"):  # mixtures, and classifiers that do not name their classes
-        count = np.shape(ask(model, model.predict_proba, sample))[-1]
-        classes = tuple(range(count))
-        return Adapter(model, "probability", model.predict, model.predict_proba, classes=classes)
+        shares, count = model.predict_proba, width_of(model, model.predict_proba, sample)
+        if count == 1:  # the second class's alone
+            shares, count = partial(both_classes, shares, False), 2
+        return Adapter(model, "probability", model.predict, shares, classes=tuple(range(count)))
     if is_a(last, "ClusterMixin") and len(getattr(last, "cluster_centers_", ())) > 1:
         clusters = tuple(range(len(last.cluster_centers_)))
         return Adapter(model, "prediction", model.predict, classes=clusters)
@@ -35,25 +43,11 @@ def adapt(model: Any, sample: Any) -> Adapter:
     if is_a(last, "OutlierMixin") and hasattr(model, "decision_function"):
         return Adapter(model, "raw", model.predict, raw=model.decision_function)
     as_numbers(answer)
-    return _regressor(model, chain, sample, answer.shape[1] if answer.ndim == 2 else 1)
+    outputs = answer.shape[1] if answer.ndim == 2 else 1
+    return regressors.adapt(model, model.predict, outputs, sample, probe, units)
 
 
-def plain_regressor(model: Any, predict: Output, outputs: int) -> Adapter:
-    return Adapter(model, "prediction", predict, raw=predict, link="identity", outputs=outputs)
-
-
-def _regressor(model: Any, chain: Chain, sample: Any, outputs: int) -> Adapter:
-    last = chain.final
-    loss = getattr(last, "_base_loss", None) or getattr(last, "_loss", None)
-    score = getattr(last, "_linear_predictor", None) or getattr(last, "_raw_predict", None)
-    if score is not None and is_a(getattr(loss, "link", None), "LogLink"):
-        adapter = Adapter(model, "raw", model.predict, raw=chain.then(score), link="exp")
-        if follows_link(adapter, sample):
-            return adapter
-    return plain_regressor(model, model.predict, outputs)
-
-
-def _classifier(model: Any, last: Any, sample: Any) -> Adapter:
+def _classifier(model: Any, last: Any, sample: Any, probe: links.Probe) -> Adapter:
     classes = tuple(np.asarray(last.classes_).tolist())
     probability = getattr(model, "predict_proba", None)
     raw = getattr(model, "decision_function", None)
@@ -63,13 +57,13 @@ def _classifier(model: Any, last: Any, sample: Any) -> Adapter:
     plain = Adapter(model, fallback, model.predict, probability, raw, classes=classes)
     if probability is None or raw is None or not _scores_add_up(last):
         return plain
-    scale = 2.0 if getattr(last, "loss", None) == "exponential" else 1.0
-    linked = replace(plain, default_units="raw", link="softmax")
-    if len(classes) == 2:
+    found = None
+    if len(classes) == 2 and (scale := _sigmoid_scale(last)) is not None:
         linked = replace(plain, default_units="log_odds", link="sigmoid", scale=scale)
-    if (is_a(last, *_BOOSTERS) and is_unaltered(model)) or follows_link(linked, sample):
-        return linked
-    return replace(plain, default_units="raw") if is_unaltered(model) else plain
+        found = links.confirmed(linked, sample, probe)
+    elif len(classes) > 2 and not _is_one_against_rest(last):
+        found = links.confirmed(replace(plain, default_units="raw", link="softmax"), sample, probe)
+    return found or (replace(plain, default_units="raw") if is_unaltered(model) else plain)
 
 
 def _scores_add_up(last: Any) -> bool:
@@ -79,25 +73,26 @@ def _scores_add_up(last: Any) -> bool:
     return bool(logistic) or is_a(last, "LinearClassifierMixin", *_BOOSTERS)
 
 
-def follows_link(adapter: Adapter, sample: Any) -> bool:
-    """Whether the model's answers on a few rows are the adapter's link of its raw scores."""
-    answer = adapter.probability or adapter.predict
-    assert answer is not None and adapter.raw is not None
-    theirs = as_numbers(ask(adapter.model, answer, sample))
-    raw = as_numbers(ask(adapter.model, adapter.raw, sample)).reshape(len(theirs), -1)
-    if adapter.link == "softmax":
-        ours = special.softmax(raw, axis=1)
-    elif adapter.link == "sigmoid":
-        ours = special.expit(adapter.scale * np.hstack([-raw, raw]))
-    elif adapter.link == "logistic":
-        ours = special.expit(adapter.scale * raw)
-    else:
-        ours = np.exp(raw) if adapter.link == "exp" else raw
-    theirs = theirs.reshape(len(theirs), -1)
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-4, atol=1e-6)
+def _sigmoid_scale(last: Any) -> float | None:
+    """The log-odds for a score of 1, by the declared loss; None if that is not logistic."""
+    if is_a(last, "OneVsRestClassifier"):
+        return _sigmoid_scale(final_step(last.estimators_[0]))
+    loss = getattr(last, "loss", None)
+    if loss == "modified_huber":
+        return None
+    return (
+        2.0 if loss == "exponential" or getattr(last, "multi_class", "") == "multinomial" else 1.0
+    )
 
 
-def several_targets(model: Any, last: Any, targets: int) -> Adapter:
+def _is_one_against_rest(last: Any) -> bool:
+    """Such probabilities are sigmoids, rescaled: a softmax only where the model is very sure."""
+    if is_a(last, "OneVsRestClassifier", "BaseSGDClassifier"):
+        return True
+    return getattr(last, "multi_class", "") == "ovr" or getattr(last, "solver", "") == "liblinear"
+
+
+def several_targets(model: Any, last: Any, targets: int, predict: Output) -> Adapter:
     """A classifier of several targets. A label is a target's position if every target has two
     classes, and stands for the second; otherwise it is a pair of a position and a class."""
     listed = isinstance(last.classes_, list) and np.ndim(last.classes_[0]) == 1
@@ -111,7 +106,7 @@ def several_targets(model: Any, last: Any, targets: int) -> Adapter:
     return Adapter(
         model,
         default,
-        partial(_is_predicted, model, pairs),
+        partial(_is_predicted, predict, pairs),
         probability,
         raw,
         outputs=len(pairs),
@@ -119,8 +114,8 @@ def several_targets(model: Any, last: Any, targets: int) -> Adapter:
     )
 
 
-def _is_predicted(model: Any, pairs: tuple[tuple[int, Any], ...], rows: Any) -> Array:
-    answer = np.asarray(model.predict(rows))
+def _is_predicted(predict: Output, pairs: tuple[tuple[int, Any], ...], rows: Any) -> Array:
+    answer = np.asarray(predict(rows))
     return np.column_stack([answer[:, target] == label for target, label in pairs])
 
 

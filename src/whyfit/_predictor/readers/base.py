@@ -1,17 +1,87 @@
-"""What a tree reader returns, and the pieces that readers share."""
+"""What the readers share: how a library codes its inputs, and the trees as it stores them."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._kernels.trees.ensemble import LEAF, LinkedNodes, Trees, assemble
-from whyfit._model.readers.coding import Coding
-from whyfit._model.structure import Unreadable
+from whyfit._predictor.structure import Unreadable, one_copy_per_score
+from whyfit._table import Column, Schema
+from whyfit._trees.ensemble import LEAF, LinkedNodes, Trees, assemble
+
+Lookup = Callable[[Any], float]
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Coding:
+    """What a library does to its input before the first tree sees it, in this order."""
+
+    absent: float = 0.0  # what an entry that a sparse matrix lacks stands for
+    labels: Mapping[int, Lookup] = field(default_factory=dict)  # columns that it codes by label
+    single: bool = False  # whether it rounds to float32
+    finish: Callable[[Floats], None] | None = None  # anything else, done in place
+
+    def coder(self, schema: Schema) -> Callable[[Floats], Floats]:
+        """A function from a matrix under `schema` to the inputs, which it leaves unchanged."""
+        recoders = {}
+        for at, column in enumerate(schema.columns):
+            if at in self.labels or column.kind == "category":
+                recoders[at] = _recoder(column, self.labels.get(at, _as_number))
+            elif column.is_temporal:
+                raise Unreadable(f"it takes the {column.kind}s of {column.name!r} as numbers")
+
+        def code(values: Floats) -> Floats:
+            with np.errstate(over="ignore"):
+                inputs = values.astype(np.float32 if self.single else np.float64, order="C")
+                inputs = inputs.astype(np.float64, copy=False)
+                for at, recode in recoders.items():
+                    cells = recode(values[:, at])
+                    rounded = self.single and at not in self.labels
+                    inputs[:, at] = cells.astype(np.float32) if rounded else cells
+            if self.finish is not None:
+                self.finish(inputs)
+            return inputs
+
+        return code
+
+
+def by_position(labels: Iterable[Any]) -> Lookup:
+    """Code a label by its place among `labels`, and any other as missing."""
+    places = {label: float(place) for place, label in enumerate(labels)}
+    return lambda label: places.get(label, math.nan)
+
+
+def has_category_dtype(column: Column) -> bool:
+    kind = type(column.dtype).__name__
+    return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+
+
+def _as_number(label: Any) -> float:
+    try:
+        return float(label)
+    except (TypeError, ValueError):  # the model refuses such a cell, or never looks at it
+        return math.nan
+
+
+def _recoder(column: Column, lookup: Lookup) -> Callable[[Floats], Floats]:
+    if column.is_categorical:
+        # scikit-learn's encoders take None for a label like any other, unlike NaN.
+        gap = lookup(None) if column.gap == "none" else math.nan
+        codes = np.array([*map(lookup, column.levels), gap])
+        return lambda cells: codes[column.codes(cells)]
+
+    def recode(cells: Floats) -> Floats:
+        distinct, places = np.unique(cells, return_inverse=True)
+        found = [cell if math.isnan(cell) else lookup(column.value(cell)) for cell in distinct]
+        return np.asarray(np.array(found)[places])
+
+    return recode
+
+
+class ParsedTrees(NamedTuple):
     """All of a model's trees, over the columns that its library receives."""
 
     nodes: LinkedNodes  # `value` is [nodes], or [nodes, scores] if each leaf has every score
@@ -25,27 +95,18 @@ class Reading(NamedTuple):
         """Trees whose scores are ``scores @ mix``."""
         nodes, base = self.nodes, self.base @ mix
         if self.score is None:
-            return _one_copy_per_score(nodes, [nodes.value.dot(weights) for weights in mix.T], base)
+            first = np.zeros(len(nodes.roots), np.int32)
+            return one_copy_per_score(
+                [
+                    assemble(nodes._replace(value=nodes.value.dot(weights)), first, [own])
+                    for weights, own in zip(mix.T, base, strict=True)
+                ]
+            )
         # Each of the library's scores feeds at most one of ours.
         weight, score = mix.sum(axis=1)[self.score], np.abs(mix).argmax(axis=1)[self.score]
         kept = weight != 0
         trees = assemble(nodes._replace(roots=nodes.roots[kept]), score[kept], base)
         return trees._replace(value=trees.value * np.repeat(weight[kept], np.diff(trees.starts)))
-
-
-def _one_copy_per_score(nodes: LinkedNodes, values: list[Floats], base: Floats) -> Trees:
-    parts = [
-        assemble(nodes._replace(value=value), np.full(len(nodes.roots), score), base)
-        for score, value in enumerate(values)
-    ]
-    if len(parts) == 1:
-        return parts[0]
-    size = parts[0].starts[-1]
-    per_node = ("score", "feature", "threshold", "missing_left", "bitset", "value", "cover")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in per_node}
-    shifts = size * np.arange(len(parts), dtype=np.int32)[:, None]
-    starts = np.append(parts[0].starts[:-1] + shifts, size * len(parts)).astype(np.int32)
-    return parts[0]._replace(starts=starts, right=(parts[0].right + shifts).ravel(), **joined)
 
 
 def first_nodes(sizes: Sequence[int] | Ints) -> tuple[Ints, Ints]:

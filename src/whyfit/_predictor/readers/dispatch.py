@@ -9,23 +9,23 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes
-from whyfit._kernels.links import Link
-from whyfit._model import recognise
-from whyfit._model.adapter import ROWS_TRIED, Adapter, Units
-from whyfit._model.readers import (
+from whyfit._predictor.adapter import ROWS_TRIED, Adapter, Units
+from whyfit._predictor.adapters import recognise
+from whyfit._predictor.readers import (
     catboost_trees,
     lightgbm_trees,
     linear,
     scikit_trees,
     xgboost_trees,
 )
-from whyfit._model.readers.feed import Feed
-from whyfit._model.readers.reading import Reading
-from whyfit._model.structure import LinearModel, TreeModel, Unreadable, tightened
-from whyfit._model.wrappers import Chain, booster_library, is_a, unwrap
+from whyfit._predictor.readers.base import ParsedTrees
+from whyfit._predictor.readers.pipeline import EstimatorInputs
+from whyfit._predictor.structure import Structure, Unreadable, tightened
+from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_statsmodels, unwrap
 from whyfit._table import Schema
+from whyfit._trees.links import Link
 
-_TREE_READERS: dict[str | None, Callable[[Any, Schema], Reading]] = {
+_TREE_READERS: dict[str | None, Callable[[Any, Schema], ParsedTrees]] = {
     "xgboost": xgboost_trees.read,
     "lightgbm": lightgbm_trees.read,
     "catboost": catboost_trees.read,
@@ -34,34 +34,35 @@ _TREE_READERS: dict[str | None, Callable[[Any, Schema], Reading]] = {
 
 def read_trees(
     adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
-) -> TreeModel:
+) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
     with _known_format():
         reader = _TREE_READERS.get(booster_library(chain.final))
         if reader is None and not scikit_trees.recognises(chain.final):
             raise Unreadable("it is not a tree model", expected=True)
-        feed = Feed(chain, schema, data)
-        reading = (reader or scikit_trees.read)(chain.final, feed.seen)
-        link, mix = _link(adapter, units, position, len(reading.base), reading.sums)
-        trees, inputs = feed.inputs_of(reading.combined(mix), reading.coding)
-    return tightened(TreeModel(trees, inputs, link, reading.precision))
+        received = EstimatorInputs(chain, schema, data)
+        parsed = (reader or scikit_trees.read)(chain.final, received.seen)
+        link, mix = _link(adapter, units, position, len(parsed.base), parsed.sums)
+        trees, inputs = received.inputs_of(parsed.combined(mix), parsed.coding)
+    return tightened(Structure.of_trees(trees, inputs, link, parsed.precision))
 
 
 def read_linear(
     adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
-) -> LinearModel:
+) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
+    if is_statsmodels(chain.final) and adapter.raw is None:  # its parameters mean something else
+        raise Unreadable("it is not a linear model", expected=True)
     with _known_format():
-        terms = linear.read(chain.final)
+        own = chain.final._linear_terms() if hasattr(chain.final, "_linear_terms") else None
+        terms = linear.Terms(*own[2:]) if own else linear.read(chain.final)
         link, mix = _link(adapter, units, position, len(terms.intercept), "raw")
-        feed = Feed(chain, schema, data)
-        if hasattr(chain.final, "_linear_form"):
-            inputs = feed.encoded(*chain.final._linear_form()[:2])
-        else:
-            inputs = feed.inputs(terms.coding)
+        received = EstimatorInputs(chain, schema, data)
+        inputs = received.encoded(*own[:2]) if own else received.inputs(terms.coding)
     if len(terms.weights) != len(inputs.owner):
         raise Unreadable("it does not have one coefficient for each input", expected=True)
-    return LinearModel(terms.weights @ mix, terms.intercept @ mix, inputs, link, terms.precision)
+    weights, intercept = terms.weights @ mix, terms.intercept @ mix
+    return Structure.of_terms(weights, intercept, inputs, link, terms.precision)
 
 
 def _source(
@@ -69,6 +70,9 @@ def _source(
 ) -> tuple[Chain, Adapter, int]:
     """The estimator that answers for a label, where a model keeps one for each."""
     chain = unwrap(adapter.model)
+    while units == "raw" and is_a(chain.final, "TransformedTargetRegressor"):
+        inner = unwrap(chain.final.regressor_)
+        chain = Chain(chain.steps + inner.steps, inner.final)
     if not is_a(chain.final, "_MultiOutputEstimator", "OneVsRestClassifier"):
         return chain, adapter, position
     members = chain.final.estimators_
@@ -78,11 +82,12 @@ def _source(
     elif len(adapter.classes) == 2:
         member = members[0]
     else:
-        member, position = members[position], int(hasattr(members[position], "classes_"))
+        member = members[position]
+        position = int(len(getattr(member, "classes_", ())) > 0)  # CatBoost's regressors have []
     sample = chain.transform(schema.decode(data[:ROWS_TRIED]))
     own = recognise.adapt(member, sample, None, Notes())
     rescaled = len(adapter.classes) > 2  # so that the probabilities sum to 1
-    if (units == "raw" and own.link == "exp") or (units != "raw" and rescaled):
+    if units != "raw" and rescaled:
         raise Unreadable(f"its parts do not add up in {units} units", expected=True)
     inner = unwrap(member)
     return Chain(chain.steps + inner.steps, inner.final), own, position

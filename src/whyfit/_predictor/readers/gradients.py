@@ -9,12 +9,12 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats
-from whyfit._model import networks
-from whyfit._model.bound import BoundModel
-from whyfit._model.readers.coding import Coding
-from whyfit._model.readers.feed import Feed
-from whyfit._model.structure import Inputs, Unreadable, require_agreement
-from whyfit._model.wrappers import is_a, unwrap
+from whyfit._predictor.adapters import pytorch
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.readers.base import Coding
+from whyfit._predictor.readers.pipeline import EstimatorInputs
+from whyfit._predictor.structure import Inputs, Unreadable, require_agreement
+from whyfit._predictor.wrappers import is_a, unwrap
 
 _Map = Callable[[Floats], Floats]
 # Each activation, and its derivative in terms of its own output.
@@ -44,25 +44,25 @@ class Network:
 def read_network(model: BoundModel) -> Network:
     """Raises `Unreadable` if the model has no gradients."""
     adapter = model.adapter
-    if networks.is_module(adapter.model):
+    if pytorch.is_module(adapter.model):
         inputs = Inputs(
-            lambda values: networks.as_matrix(model.schema.decode(values)),
+            lambda values: pytorch.as_matrix(model.schema.decode(values)),
             np.arange(len(model.schema)),
         )
-        evaluate = partial(networks.value_and_gradient, adapter.model, _module_head(model))
+        evaluate = partial(pytorch.value_and_gradient, adapter.model, _module_head(model))
         width = sum(max(tensor.shape, default=1) for tensor in adapter.model.parameters())
-        return Network(inputs, evaluate, width, networks.precision(adapter.model))
+        return Network(inputs, evaluate, width, pytorch.precision(adapter.model))
     chain = unwrap(adapter.model)
     mlp = chain.final
     if not is_a(mlp, "MLPClassifier", "MLPRegressor"):
         raise Unreadable("it is neither a PyTorch module nor one of scikit-learn's MLPs")
-    inputs = Feed(chain, model.schema, model.data).inputs(Coding())
+    inputs = EstimatorInputs(chain, model.schema, model.data).inputs(Coding())
     evaluate = partial(_backpropagate, mlp, _mlp_head(model, mlp.out_activation_))
     width = sum(len(bias) for bias in mlp.intercepts_)
     return Network(inputs, evaluate, width, float(np.finfo(mlp.coefs_[0].dtype).eps))
 
 
-def _module_head(model: BoundModel) -> networks.Head:
+def _module_head(model: BoundModel) -> pytorch.Head:
     adapter = model.adapter
     if not adapter.classes:
         return partial(_plain, model.position)
@@ -71,7 +71,7 @@ def _module_head(model: BoundModel) -> networks.Head:
     return partial(_of_logits, model.position, model.units)
 
 
-def _mlp_head(model: BoundModel, activation: str) -> networks.Head:
+def _mlp_head(model: BoundModel, activation: str) -> pytorch.Head:
     position, units = model.position, model.units
     if activation in ("identity", "exp"):
         return partial(_exponential if activation == "exp" and units != "raw" else _plain, position)
@@ -129,7 +129,7 @@ def _of_probabilities(position: int, units: str, shares: Floats) -> tuple[Floats
         return np.log(own / rest), seed / own[:, None] - (1 - seed) / rest[:, None]
 
 
-def _backpropagate(mlp: Any, head: networks.Head, inputs: Floats) -> tuple[Floats, Floats]:
+def _backpropagate(mlp: Any, head: pytorch.Head, inputs: Floats) -> tuple[Floats, Floats]:
     activate, derivative = _ACTIVATIONS[mlp.activation]
     layers = [inputs]
     for weights, bias in zip(mlp.coefs_[:-1], mlp.intercepts_, strict=False):

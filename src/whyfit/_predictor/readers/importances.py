@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._model.bound import BoundModel
-from whyfit._model.readers import lightgbm_trees, xgboost_trees
-from whyfit._model.readers.coding import Coding
-from whyfit._model.readers.feed import Feed
-from whyfit._model.structure import LinearModel, Unreadable
-from whyfit._model.wrappers import booster_library, is_a, unwrap
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.readers import lightgbm_trees, xgboost_trees
+from whyfit._predictor.readers.base import Coding
+from whyfit._predictor.readers.pipeline import EstimatorInputs
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Structure, Unreadable
+from whyfit._predictor.wrappers import booster_library, is_a, unwrap
 from whyfit._table import Schema
 
 _ROWS_CHECKED = 1000
@@ -40,8 +41,8 @@ def read_gains(model: BoundModel) -> Gains | None:
     found = _by_input(chain.final)
     if found is None:
         return None
-    feed = Feed(chain, model.schema, model.data)
-    inputs = feed.inputs(_any_coding(feed.seen))
+    received = EstimatorInputs(chain, model.schema, model.data)
+    inputs = received.inputs(_any_coding(received.seen))
     if len(inputs.owner) != len(found.by_column):
         raise Unreadable("it does not have one importance for each column that it receives")
     model.verify_mixing(inputs, model.data[:_ROWS_CHECKED])
@@ -49,20 +50,18 @@ def read_gains(model: BoundModel) -> Gains | None:
     return Gains(by_column.astype(np.float64), found.words)
 
 
-def read_terms(model: BoundModel) -> tuple[BoundModel, LinearModel]:
+def read_terms(model: BoundModel) -> tuple[BoundModel, Structure]:
     """Checked linear terms, with the model in the units in which they add up."""
-    reason = Unreadable("it is neither a tree model nor a linear one", expected=True)
+    reason, rows = "it is neither a tree model nor a linear one", model.data[:_ROWS_CHECKED]
     for units in dict.fromkeys((model.units, model.adapter.default_units, "raw")):
         if units in model.adapter.available_units:
             view = model.in_units(units)
+            route = choose_route(view, rows, only="linear", additive=True, quiet=True)
             try:
-                linear = view.read_linear()
-                if linear.link.is_identity:
-                    view.verify(linear, model.data[:_ROWS_CHECKED])
-                    return view, linear
+                return view, route.require()
             except Unreadable as failure:
-                reason = reason if failure.expected else failure
-    raise reason
+                reason = reason if failure.expected else str(failure)
+    raise Unreadable(reason)
 
 
 def _any_coding(seen: Schema) -> Coding:
@@ -99,7 +98,7 @@ def _by_input(model: Any) -> Gains | None:
 
 def _xgboost(model: Any) -> Gains | None:
     booster = xgboost_trees.booster_of(model)
-    if '"name":"gblinear"' in booster.save_config():
+    if xgboost_trees.is_linear(booster):
         return None
     best = booster.attr("best_iteration")
     if booster is not model and best is not None:  # a wrapper stops at the best round

@@ -1,4 +1,8 @@
-"""Which raw column each output of a Pipeline's steps comes from, by the steps' own records."""
+"""Following columns through a Pipeline's steps, by the steps' own records.
+
+`Lineage` goes forwards, to the raw column that each output comes from. `columns_read` goes
+backwards, to the columns that can reach the model's answer at all.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Ints
-from whyfit._model.columns import positions_of, trained_names
-from whyfit._model.structure import Unreadable
-from whyfit._model.wrappers import is_a, is_passthrough, is_stock
+from whyfit._predictor.columns import positions_of, trained_names
+from whyfit._predictor.structure import Unreadable
+from whyfit._predictor.wrappers import first_step, is_a, is_passthrough, is_stock
 
 UNKNOWN = -1
 # The raw column of each output, or one number for all outputs, however many there are.
@@ -24,6 +28,21 @@ _ONE_TO_ONE = (
     "Binarizer",
     "OrdinalEncoder",
 )
+Positions = Ints | None  # None stands for all of them, however many there are
+
+# Estimators that only hand their table on, and the attribute that holds those who get it.
+_MEMBERS = {
+    "BaseSearchCV": "best_estimator_",
+    "FrozenEstimator": "estimator",
+    "BaseThresholdClassifier": "estimator_",
+    "TransformedTargetRegressor": "regressor_",
+    "CalibratedClassifierCV": "calibrated_classifiers_",
+    "_CalibratedClassifier": "estimator",
+    "_BaseVoting": "estimators_",
+    "_BaseStacking": "estimators_",
+    "_MultiOutputEstimator": "estimators_",
+    "OneVsRestClassifier": "estimators_",
+}
 
 
 class Lineage:
@@ -124,3 +143,68 @@ def _sources(step: Any, width: int) -> Ints:
 
 def _flagged(imputer: Any) -> list[int]:
     return list(imputer.indicator_.features_) if imputer.add_indicator else []
+
+
+def columns_read(model: Any, names: tuple[str, ...]) -> Ints:
+    """The table's columns, but for those that selectors and ColumnTransformers provably drop."""
+    read = _needed(model, None)
+    if read is None:
+        return np.arange(len(names))
+    owners = raw_owners(first_step(model), names)[read]
+    return np.unique(owners[owners != UNKNOWN])
+
+
+def _needed(step: Any, wanted: Positions) -> Positions:
+    """The inputs of a step on which its `wanted` outputs may depend."""
+    if is_passthrough(step) or is_a(step, "BaseSampler", library="imblearn"):
+        return wanted
+    if not (is_stock(step) or type(step).__module__ == "imblearn.pipeline"):
+        return None
+    if is_a(step, "Pipeline"):
+        for _, part in reversed(step.steps):
+            wanted = _needed(part, wanted)
+        return wanted
+    if is_a(step, "FeatureUnion"):
+        return _union(_needed(part, None) for _, part in step.transformer_list if part != "drop")
+    if is_a(step, "ColumnTransformer"):
+        return _by_columns(step, wanted)
+    for name, attribute in _MEMBERS.items():
+        if is_a(step, name) and not getattr(step, "passthrough", False):
+            members = getattr(step, attribute)
+            each = members if isinstance(members, list) else [members]
+            return _union(_needed(member, None) for member in each)
+    return _inputs_behind(step, wanted)
+
+
+def _by_columns(step: Any, wanted: Positions) -> Positions:
+    parts = []
+    for name, part, _ in step.transformers_:
+        span = step.output_indices_[name]
+        outputs = np.arange(span.start, span.stop)
+        own = outputs if wanted is None else np.intersect1d(outputs, wanted)
+        if len(own):
+            given = np.asarray(step._transformer_to_input_indices[name], np.intp)
+            needed = _needed(part, own - span.start)
+            parts.append(given if needed is None else given[needed])
+    return _union(parts)
+
+
+def _inputs_behind(step: Any, wanted: Positions) -> Positions:
+    if not (is_a(step, "TransformerMixin") and hasattr(step, "n_features_in_")):
+        return None
+    try:
+        owners = np.asarray(Lineage().through([step], np.arange(step.n_features_in_)))
+    except Unreadable:  # the step mixes columns
+        return None
+    if owners.ndim == 0 or (owners == UNKNOWN).any():
+        return None
+    return np.unique(owners if wanted is None else owners[wanted])
+
+
+def _union(parts: Iterable[Positions]) -> Positions:
+    found: Ints = np.empty(0, np.intp)
+    for part in parts:
+        if part is None:
+            return None
+        found = np.union1d(found, part)
+    return found

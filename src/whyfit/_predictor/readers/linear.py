@@ -1,16 +1,15 @@
 """The weights of a linear model, over the columns that it receives."""
 
-import json
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._model.readers import xgboost_trees
-from whyfit._model.readers.coding import Coding
-from whyfit._model.structure import Unreadable, double_precision, single_precision
-from whyfit._model.wrappers import booster_library, is_a
+from whyfit._predictor.readers import ubjson, xgboost_trees
+from whyfit._predictor.readers.base import Coding
+from whyfit._predictor.structure import Unreadable, double_precision, single_precision
+from whyfit._predictor.wrappers import booster_library, is_a, is_statsmodels
 
 
 class Terms(NamedTuple):
@@ -25,6 +24,12 @@ def read(model: Any) -> Terms:
         return Terms(*model._linear_form()[2:])
     if booster_library(model) == "xgboost":
         return _xgboost(model)
+    if is_statsmodels(model):
+        return _statsmodels(model)
+    if hasattr(model, "X_model_spec_"):
+        raise Unreadable("its formula makes terms of its own from the columns", expected=True)
+    if set(getattr(model, "term_names_", ())) - set(getattr(model, "feature_names_", ())):
+        raise Unreadable("it makes terms of its own from a category's levels", expected=True)
     pairwise = is_a(model, "BaseSVC") and len(model.classes_) > 2
     if pairwise or not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         raise Unreadable("it is not a linear model", expected=True)
@@ -39,13 +44,25 @@ def read(model: Any) -> Terms:
     return Terms(weights, intercept, precision=precision)
 
 
+def _statsmodels(result: Any) -> Terms:
+    """Its constant is a column like any other."""
+    model = result.model
+    if hasattr(model, "formula"):
+        raise Unreadable("its formula makes terms of its own from the columns", expected=True)
+    weights = np.asarray(getattr(result, "fe_params", result.params), np.float64)
+    if weights.ndim == 2:  # the first class's score is zero
+        weights = np.column_stack([np.zeros(len(weights)), weights])
+    else:  # a dispersion may follow the coefficients
+        weights = weights[: len(weights) - getattr(model, "k_extra", 0), None]
+    return Terms(weights, np.zeros(weights.shape[1]), precision=double_precision(len(weights)))
+
+
 def _xgboost(model: Any) -> Terms:
-    booster = xgboost_trees.booster_of(model)
-    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "gblinear":
+    if not xgboost_trees.is_linear(model):
         raise Unreadable("it is not a linear model", expected=True)
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    learner = xgboost_trees.learner_of(model)
     base = xgboost_trees.base_margin(learner)
-    stored = np.array(learner["gradient_booster"]["model"]["weights"], np.float32)
+    stored = ubjson.array(xgboost_trees.fitted_part(learner)["weights"])
     weights = stored.astype(np.float64).reshape(-1, len(base))
     coding = Coding(single=True, finish=partial(_skip_missing, xgboost_trees.missing_marker(model)))
     # The bias and the base score can cancel, which the size of their sum does not show.

@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.trees.ensemble import LEAF, Trees
-from whyfit._model.adapter import ROWS_TRIED
-from whyfit._model.columns import trained_names
-from whyfit._model.readers import probing
-from whyfit._model.readers.coding import Coding
-from whyfit._model.readers.lineage import Lineage, raw_owners
-from whyfit._model.structure import Inputs, Unreadable
-from whyfit._model.units import ask
-from whyfit._model.wrappers import Chain, first_step
+from whyfit._predictor.adapter import ROWS_TRIED, ask
+from whyfit._predictor.columns import trained_names
+from whyfit._predictor.readers import probing
+from whyfit._predictor.readers.base import Coding
+from whyfit._predictor.readers.lineage import Lineage, raw_owners
+from whyfit._predictor.structure import Inputs, Unreadable
+from whyfit._predictor.wrappers import Chain, first_step
 from whyfit._table import Column, Schema, read_table
+from whyfit._trees.ensemble import LEAF, Trees
 
 _NARROW_FLOATS = {"float32": "f4", "float": "f4", "float16": "f2", "halffloat": "f2"}
 
 
-class Feed:
+class EstimatorInputs:
     """`seen` describes the columns that the final estimator receives."""
 
     def __init__(self, chain: Chain, schema: Schema, data: Floats) -> None:
@@ -98,7 +97,7 @@ class Feed:
                     return code(np.asarray(output, np.float64))
                 except (TypeError, ValueError):  # pandas' NA
                     pass
-            table = read_table(output)  # afresh, since each batch has its own levels
+            table = read_table(output, shown=False)  # afresh, as each batch has its own levels
             return coding.coder(table.schema)(table.values)
 
         return of

@@ -6,10 +6,11 @@ Real rows cannot tell: the model and what was read from it agree on them whateve
 import numpy as np
 
 from whyfit._arrays import Floats, Ints, differs
-from whyfit._model.structure import Inputs, Unreadable
 from whyfit._parallel import spans
+from whyfit._predictor.structure import Inputs, Unreadable
 
 _PAIRS = 2_048
+_ROWS_SCATTERED, _ROWS_MIXED = 256, 128
 _NUMBERS_PER_BATCH = 2**21  # fixed, since the batches decide which rows are tried
 
 
@@ -40,6 +41,35 @@ def require_separate(inputs: Inputs, values: Floats, data: Floats) -> None:
         expected = np.where(kept[:, inputs.owner], inputs.of(own), inputs.of(other))
         if differs(inputs.of(np.where(kept, own, other)), expected).any():
             raise _mixes(inputs)
+
+
+def require_owners_shown(inputs: Inputs, data: Floats) -> None:
+    """Raise `Unreadable` if an input of unknown code is constant, which hides whose it is.
+
+    Against rows of `data` such an input gets no credit, but against training counts it does.
+    """
+    if inputs.tested is None:
+        return
+    cells, moved = varied(data, seed=0), np.zeros(len(inputs.owner), bool)
+    first = inputs.of(cells[:1])
+    for batch in _batches(len(cells), inputs):
+        moved |= differs(inputs.of(cells[batch]), first).any(axis=0)
+    if not moved.all():
+        raise Unreadable(
+            f"the rows vary too little to show which columns its Pipeline's {inputs.tested} reads"
+        )
+
+
+def scattered(data: Floats) -> Floats:
+    """Real rows from all over the table. The first rows of a sorted table are all alike."""
+    count = min(_ROWS_SCATTERED, len(data))
+    return data[np.random.default_rng(0).choice(len(data), count, replace=False)]
+
+
+def mixtures(data: Floats) -> Floats:
+    """Rows whose cells each come from another real row, as the methods make them."""
+    picks = np.random.default_rng(0).integers(len(data), size=(_ROWS_MIXED, data.shape[1]))
+    return np.take_along_axis(data, picks, axis=0)
 
 
 def varied(data: Floats, seed: int) -> Floats:

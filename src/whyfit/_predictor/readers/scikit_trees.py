@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._kernels.trees.ensemble import LEAF, LinkedNodes
-from whyfit._model.estimators import expected_depth
-from whyfit._model.readers.coding import Coding, Lookup, by_position
-from whyfit._model.readers.reading import Reading, first_nodes
-from whyfit._model.structure import Unreadable
-from whyfit._model.wrappers import is_a
 from whyfit._parallel import spans
+from whyfit._predictor.adapters.scikit_learn import expected_depth
+from whyfit._predictor.readers.base import Coding, Lookup, ParsedTrees, by_position, first_nodes
+from whyfit._predictor.structure import Unreadable
+from whyfit._predictor.wrappers import is_a
 from whyfit._settings import rows_per_batch
 from whyfit._table import Schema
+from whyfit._trees.ensemble import LEAF, LinkedNodes
 
 _FIELDS = {
     "feature": np.int32,
@@ -36,7 +35,7 @@ def recognises(model: Any) -> bool:
     return is_a(model, "BaseDecisionTree", "ForestClassifier", "ForestRegressor", *boosters)
 
 
-def read(model: Any, schema: Schema) -> Reading:
+def read(model: Any, schema: Schema) -> ParsedTrees:
     if is_a(model, "BaseHistGradientBoosting"):
         return _histogram_booster(model)
     if is_a(model, "BaseGradientBoosting"):
@@ -54,7 +53,7 @@ def read(model: Any, schema: Schema) -> Reading:
     value = np.concatenate([_leaf_values(member, model) for member in members]) / len(members)
     sums: Any = "probability" if hasattr(model, "classes_") else "raw"
     coding = Coding(labels=labels, single=True)
-    return Reading(nodes._replace(value=value), None, np.zeros(value.shape[1]), coding, sums)
+    return ParsedTrees(nodes._replace(value=value), None, np.zeros(value.shape[1]), coding, sums)
 
 
 def _leaf_values(member: Any, model: Any) -> Array:
@@ -87,7 +86,8 @@ def _joined(members: Sequence[Any], name: str) -> Array:
 def _nodes(members: Sequence[Any], model: Any) -> LinkedNodes:
     """The members' nodes, without their values."""
     roots, offset = first_nodes([member.tree_.node_count for member in members])
-    # Tree by tree, since the fields are interleaved and a forest does not fit in the cache.
+    # Tree by tree, since the fields are interleaved and a forest does not fit in the cache. Field
+    # by field costs 19 ms more for 100 full trees on 5,000 rows, a tenth of a partial dependence.
     fields: dict[str, Array] = {
         name: np.empty(len(offset), dtype) for name, dtype in _FIELDS.items()
     }
@@ -140,16 +140,16 @@ def _over_all_columns(nodes: LinkedNodes, model: Any) -> LinkedNodes:
     return nodes._replace(feature=feature)
 
 
-def _isolation_forest(model: Any, nodes: LinkedNodes) -> Reading:
+def _isolation_forest(model: Any, nodes: LinkedNodes) -> ParsedTrees:
     members = model.estimators_
     if model._max_features != model.n_features_in_:
         nodes = _over_all_columns(nodes, model)
     depth = np.concatenate([member.tree_.compute_node_depths() for member in members]) - 1
     value = (depth + expected_depth(_joined(members, "n_node_samples"))) / len(members)
-    return Reading(nodes._replace(value=value[:, None]), None, np.zeros(1), Coding(single=True))
+    return ParsedTrees(nodes._replace(value=value[:, None]), None, np.zeros(1), Coding(single=True))
 
 
-def _booster(model: Any) -> Reading:
+def _booster(model: Any) -> ParsedTrees:
     start = model.init_
     constant = is_a(start, "DummyRegressor", "DummyClassifier") and start.strategy != "stratified"
     if not (constant or isinstance(start, str)):
@@ -159,14 +159,14 @@ def _booster(model: Any) -> Reading:
     value = model.learning_rate * _joined(members, "value")[:, 0, 0]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
     nodes = _nodes(members, model)._replace(value=value)
-    return Reading(nodes, np.tile(np.arange(scores), rounds), base, Coding(single=True))
+    return ParsedTrees(nodes, np.tile(np.arange(scores), rounds), base, Coding(single=True))
 
 
-def _histogram_booster(model: Any) -> Reading:
+def _histogram_booster(model: Any) -> ParsedTrees:
     members = [tree for stage in model._predictors for tree in stage]
     sizes = [len(tree.nodes) for tree in members]
     roots, offset = first_nodes(sizes)
-    # NumPy joins record arrays slowly, checking each one's fields.
+    # NumPy joins record arrays slowly, checking each one's fields: 13% of one row's tree-path call.
     table = np.frombuffer(
         b"".join(tree.nodes.tobytes() for tree in members), members[0].nodes.dtype
     )
@@ -191,4 +191,4 @@ def _histogram_booster(model: Any) -> Reading:
     )
     base: Floats = model._baseline_prediction.ravel()
     score = np.tile(np.arange(len(base)), len(model._predictors))
-    return Reading(nodes, score, base, Coding(labels=labels))
+    return ParsedTrees(nodes, score, base, Coding(labels=labels))

@@ -8,25 +8,33 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._kernels.trees.ensemble import LEAF, LinkedNodes
-from whyfit._model.adapter import Response
-from whyfit._model.readers import ubjson
-from whyfit._model.readers.coding import Coding, Lookup, by_position, has_category_dtype
-from whyfit._model.readers.reading import CategorySets, Reading, category_sets, first_nodes, runs
-from whyfit._model.structure import Unreadable, single_precision
+from whyfit._predictor.adapter import Response
+from whyfit._predictor.readers import ubjson
+from whyfit._predictor.readers.base import (
+    CategorySets,
+    Coding,
+    Lookup,
+    ParsedTrees,
+    by_position,
+    category_sets,
+    first_nodes,
+    has_category_dtype,
+    runs,
+)
+from whyfit._predictor.structure import Unreadable, single_precision
 from whyfit._table import Column, Schema
+from whyfit._trees.ensemble import LEAF, LinkedNodes
 
-_LINKS: dict[str, Response | None] = {
-    "binary:logistic": "sigmoid",
-    "reg:logistic": "sigmoid",
-    "binary:hinge": None,
-    "multi:softprob": "softmax",
-    "multi:softmax": "softmax",
-    "count:poisson": "exp",
-    "reg:gamma": "exp",
-    "reg:tweedie": "exp",
-    "survival:cox": "exp",
-    "survival:aft": "exp",
+LOG1P = "reg:squaredlog1perror"
+_LINKS: dict[str, Response] = {
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), "sigmoid"),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
+    **dict.fromkeys(("survival:cox", "survival:aft"), "exp"),
+    **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror"), "identity"),
+    **dict.fromkeys(("reg:pseudohubererror", "reg:absoluteerror", "reg:normal"), "identity"),
+    **dict.fromkeys(("reg:quantileerror", "reg:expectileerror", "binary:logitraw"), "identity"),
+    **dict.fromkeys(("rank:ndcg", "rank:pairwise", "rank:map"), "identity"),
 }
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -35,16 +43,42 @@ def booster_of(model: Any) -> Any:
     return model.get_booster() if hasattr(model, "get_booster") else model
 
 
-def link_of(objective: str) -> Response | None:
-    return _LINKS.get(objective, "identity")
+def config_of(model: Any) -> Any:
+    """The learner's settings, which are quick to get however many trees there are."""
+    return json.loads(booster_of(model).save_config())["learner"]
 
 
-def read(model: Any, schema: Schema) -> Reading:
-    learner = ubjson.parse(bytes(booster_of(model).save_raw("ubj")))["learner"]
+def is_linear(model: Any) -> bool:
+    return bool(config_of(model)["gradient_booster"]["name"] == "gblinear")
+
+
+def learner_of(model: Any) -> Any:
+    """Everything that the model would save, as `ubjson.parse` gives it."""
+    return ubjson.parse(bytes(booster_of(model).save_raw("ubj")))["learner"]
+
+
+def fitted_part(learner: dict[str, Any]) -> Any:
+    """The trees and their labels, or the weights. Older releases nest DART's one level deeper."""
     outer = learner["gradient_booster"]
+    return outer.get("gbtree", outer)["model"]
+
+
+def label_bytes(entry: dict[str, Any]) -> list[bytes]:
+    """The stored labels of a column of text."""
+    text = ubjson.array(entry["utf8_bytes" if "utf8_bytes" in entry else "values"]).tobytes()
+    return [text[start:end] for start, end in pairwise(ubjson.array(entry["offsets"]).tolist())]
+
+
+def link_of(objective: str) -> Response | None:
+    """None for any other objective, so that a new one is never taken to have no link."""
+    return _LINKS.get(objective)
+
+
+def read(model: Any, schema: Schema) -> ParsedTrees:
+    learner = learner_of(model)
+    outer, stored = learner["gradient_booster"], fitted_part(learner)
     if outer["name"] == "gblinear":
         raise Unreadable("it is not a tree model", expected=True)
-    stored = outer.get("gbtree", outer)["model"]
     trees = stored["trees"]
     # A wrapper stops at the best round, while a native booster uses them all.
     if booster_of(model) is not model and "best_iteration" in learner["attributes"]:
@@ -63,7 +97,9 @@ def read(model: Any, schema: Schema) -> Reading:
     coding = Coding(np.nan, _labels(stored, schema), single=True, finish=finish)
     terms = len(trees) if nodes.value.ndim == 2 else int(np.bincount(score).max())
     precision = single_precision(terms if weights is None else 3 * terms)
-    return Reading(nodes, None if nodes.value.ndim == 2 else score, base, coding, "raw", precision)
+    return ParsedTrees(
+        nodes, None if nodes.value.ndim == 2 else score, base, coding, "raw", precision
+    )
 
 
 def missing_marker(model: Any) -> float:
@@ -77,6 +113,8 @@ def base_margin(learner: dict[str, Any]) -> Floats:
     scores = max(int(shape["num_class"]), int(shape.get("num_target", 1)))
     base: Array = np.broadcast_to(np.array(json.loads(shape["base_score"]), np.float32), scores)
     link = link_of(learner["objective"]["name"])
+    if learner["objective"]["name"] == LOG1P:
+        base = np.log1p(base)
     if link == "sigmoid":  # in float32, as XGBoost has it, which matters near 1
         base = -np.log(1 / np.clip(base, np.float32(1e-6), np.float32(1 - 1e-6)) - 1)
     return np.asarray(np.log(base) if link == "exp" else base, np.float64)
@@ -141,15 +179,13 @@ def _labels(stored: dict[str, Any], schema: Schema) -> dict[int, Lookup]:
 def _trained_labels(entry: dict[str, Any], column: Column) -> list[Any]:
     if "offsets" not in entry:
         return list(ubjson.array(entry["values"]).tolist())
-    text = ubjson.array(entry["utf8_bytes" if "utf8_bytes" in entry else "values"]).tobytes()
-    offsets = ubjson.array(entry["offsets"]).tolist()
-    pieces = [text[start:end] for start, end in pairwise(offsets)]
-    labels = [piece.decode(errors="replace") for piece in pieces]
+    pieces = label_bytes(entry)
+    text, labels = b"".join(pieces), [piece.decode(errors="replace") for piece in pieces]
     if text.isascii() or set(column.levels) <= set(labels):
         return labels
     # Release 3.2 cuts the bytes by each label's length in letters. The pieces are no labels, but
     # the same labels in the same order are cut alike.
-    alike = np.diff(offsets).tolist() == [len(level) for level in column.levels]
+    alike = list(map(len, pieces)) == list(map(len, column.levels))
     if alike and "".join(column.levels).encode().startswith(text) and len({*pieces}) == len(pieces):
         return list(column.levels)
     raise Unreadable(f"the labels that it has stored for {column.name!r} are not the column's")

@@ -1,6 +1,5 @@
 """A fresh copy of a model, with the same settings, fitted to other rows or another target."""
 
-import copy
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -9,17 +8,22 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import sklearn
-from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes, listing
-from whyfit._model import recognise
-from whyfit._model.adapter import ROWS_TRIED
-from whyfit._model.bound import BoundModel
-from whyfit._model.units import model_name
-from whyfit._model.wrappers import booster_library, is_a
 from whyfit._parallel import on_threads, serial_blas, track
+from whyfit._predictor.adapter import ROWS_TRIED, model_name
+from whyfit._predictor.adapters import recognise
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.refitting.clone import (
+    changed_setting,
+    fitted_parts,
+    fresh_copy,
+    keep_threshold,
+    parts_of,
+)
+from whyfit._predictor.wrappers import booster_library, is_a
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,11 +45,17 @@ def require_refittable(
     cure = "Give the Predictor a scikit-learn estimator or Pipeline, or a booster's wrapper"
     if not (hasattr(original, "fit") and hasattr(original, "get_params")):
         reason = "it has no fit and get_params methods"
-    elif any(
-        is_a(part, "FrozenEstimator") and hasattr(part, "predict") for part in _parts(original)
-    ):
-        reason, cure = "it is frozen, so fitting would leave it as it is", "Unfreeze it"
-    elif model.adapter.outputs > 1:
+    elif any(map(_is_frozen, parts_of(original))):
+        reason = "it is frozen or prefit, or a part of it is, so fitting would leave that as it is"
+        cure = "Unfreeze it"
+    elif booster_library(original) == "catboost" and "params" not in original.get_metadata():
+        reason, cure = "it is a sum of models, with no parameters", "Refit one of its members"
+    elif model.adapter.family == "ranking":
+        reason, cure = "it ranks within queries, which X and y do not give", "Refit it yourself"
+    elif name := next(filter(None, map(changed_setting, fitted_parts(original))), None):
+        reason = f"its parameter {name} was changed after or during fitting"
+        cure = "Set it back, or fit the model again"
+    elif model.adapter.outputs > 1 and not model.adapter.classes:
         reason, cure = "it has several outputs and y has one", "Fit a model to that output alone"
     else:
         return
@@ -55,12 +65,20 @@ def require_refittable(
     )
 
 
+def _is_frozen(part: Any) -> bool:
+    if is_a(part, "FrozenEstimator"):
+        return hasattr(part, "predict")
+    cv = getattr(part, "cv", None)
+    return getattr(part, "prefit", False) is True or (isinstance(cv, str) and cv == "prefit")
+
+
 def refit(
     model: BoundModel,
     values: Floats,
     y: Array,
     *,
     sample_weight: Floats | None = None,
+    clusters: Ints | None = None,
     seed: int = 0,
 ) -> BoundModel:
     """A clone fitted to the rows `values`, in the same units and for the same label.
@@ -71,18 +89,27 @@ def refit(
     require_refittable(model)
     original = model.adapter.model
     try:
-        fresh = _fresh_copy(original, seed)
-        weights = {} if sample_weight is None else {_weight_keyword(fresh): sample_weight}
-        fresh.fit(model.schema.decode(values), y.copy(), **weights)
+        fresh = fresh_copy(original, seed)
+        options: dict[str, Array] = {}
+        if sample_weight is not None:
+            options[_weight_keyword(fresh)] = sample_weight
+        if clusters is not None and _takes_groups(fresh):
+            options["groups"] = clusters
+        fresh.fit(model.schema.decode(values), y.copy(), **options)
+        keep_threshold(original, fresh)
     except MemoryError:
         raise
     except Exception as error:
+        searches = any(is_a(part, "BaseSearchCV") for part in parts_of(original))
         raise FitFailed(
             f"Refitting the model ({model_name(original)}) on {len(values):,} rows raised "
             f"{type(error).__name__}: {error}\nA clone of it must fit with fit(X, y) alone."
+            + " If the search needs groups, pass cv_groups=, or use its best_estimator_."
+            * searches
         ) from error
     notes = Notes()
-    adapter = recognise.adapt(fresh, model.schema.decode(values[:ROWS_TRIED]), None, notes)
+    stated = "probability" if model.adapter.classes else None  # a binomial GLM has classes only so
+    adapter = recognise.adapt(fresh, model.schema.decode(values[:ROWS_TRIED]), stated, notes)
     if adapter.classes != model.adapter.classes:
         raise ValueError(
             f"The refitted model has the classes {listing(adapter.classes)}, but the model has "
@@ -103,7 +130,7 @@ def on_refit_threads(
             return task(item)
 
     with _ONE_CALLER, serial_blas(), _own_warnings() as caught:
-        if any(map(_has_global_state, _parts(model.adapter.model))):
+        if any(map(_has_global_state, parts_of(model.adapter.model))):
             results = [task(item) for item in track(list(items), description)]
         else:
             results = on_threads(alone, items, description)
@@ -132,12 +159,6 @@ def _own_warnings() -> Iterator[list[str]]:
             _collector.reset(token)
 
 
-def _parts(model: Any) -> list[Any]:
-    """The model and every estimator inside it."""
-    inside = model.get_params(deep=True).values()
-    return [model, *(p for p in inside if hasattr(p, "get_params") and not isinstance(p, type))]
-
-
 def _has_global_state(part: Any) -> bool:
     """libsvm and liblinear share one random generator per process, and CatBoost one log."""
     return (
@@ -147,49 +168,16 @@ def _has_global_state(part: Any) -> bool:
     )
 
 
-def _fresh_copy(original: Any, seed: int) -> Any:
-    fresh = _cloned(original)
-    fitted = _parts(original)
-    for part, source in zip(_parts(fresh), fitted, strict=True):
-        if part is not source:  # a frozen transformer is shared, not cloned
-            part.set_params(**_changes(part, source, seed))
-    return fresh
-
-
-def _cloned(model: Any) -> Any:
-    """CatBoost's constructor copies some arguments, which scikit-learn's `clone` refuses."""
-    if booster_library(model) == "catboost":
-        return type(model)(**copy.deepcopy(model.get_params()))
-    if is_a(model, "Pipeline") and any(booster_library(p) == "catboost" for p in _parts(model)):
-        fresh = copy.copy(model)
-        fresh.steps = [(name, _cloned(step)) for name, step in model.steps]
-        return fresh
-    return clone(model, safe=False)
-
-
-def _changes(part: Any, source: Any, seed: int) -> dict[str, Any]:
-    library, given = booster_library(part), part.get_params(deep=False)
-    if library == "catboost":
-        quiet = {"verbose", "silent", "logging_level", "verbose_eval"}.isdisjoint(given)
-        return {"allow_writing_files": False} | ({"verbose": False} if quiet else {})
-    changes: dict[str, Any] = {}
-    if given.get("random_state", seed) is None:
-        changes["random_state"] = seed
-    if library or given.get("n_jobs") not in (None, 1):
-        changes["n_jobs"] = 1
-    if library == "lightgbm" and {"verbose", "verbosity"}.isdisjoint(given):
-        changes["verbose"] = -1
-    # There is no validation set to stop on, so the clone gets the rounds that were chosen.
-    if library == "xgboost" and given.get("early_stopping_rounds"):
-        changes |= {"early_stopping_rounds": None, "n_estimators": source.best_iteration + 1}
-    if library == "lightgbm" and (getattr(source, "best_iteration_", 0) or 0) > 0:
-        changes |= {name: 0 for name in given if name.startswith("early_stopping")}
-        changes["n_estimators"] = source.best_iteration_
-    return changes
+def _takes_groups(model: Any) -> bool:
+    """Whether ``fit`` chooses settings by folds that can keep a cluster's rows together."""
+    by_group = is_a(getattr(model, "cv", None), "GroupsConsumerMixin")
+    return by_group or is_a(model, "TableModel", library="whyfit")
 
 
 def _weight_keyword(model: Any) -> str:
     if is_a(model, "Pipeline") and not sklearn.get_config()["enable_metadata_routing"]:
         name, last = model.steps[-1]
         return f"{name}__{_weight_keyword(last)}"
+    if is_a(model, "BaseSearchCV", "TransformedTargetRegressor"):  # they pass it on as it is
+        return _weight_keyword(model.estimator if hasattr(model, "estimator") else model.regressor)
     return "sample_weight"

@@ -1,9 +1,15 @@
-"""Interventional values where paths are short, at a cost of rows plus background.
+"""Interventional TreeSHAP where paths are short, at a cost of rows plus background rows.
 
-At a leaf, all that matters of a row is which of the path's players it fails. The background is
-tallied once by that mask, and each mask among the explained rows is valued once against the tally.
-The two leaves of a split share the work, through a key: bit 0 says that the row goes left at the
+At a leaf, all that matters of a row is which of the path's players it fails: its *mask*. A path of
+k players has at most ``2**k`` masks, however many rows there are. So the background is counted once
+into a histogram of masks, and each distinct mask among the explained rows is valued once against
+it, with `plan.leaf_weights`.
+
+The two leaves of a split share the work, through a *key*: bit 0 says that the row goes left at the
 split, and bit ``slot + 1`` that it has failed that slot's player further up.
+
+Values flow from keys to patterns to rows. The invariant is that `by_pattern` holds what each slot
+of the current path has gathered so far; it is handed to the player when the slot leaves the path.
 """
 
 from typing import NamedTuple
@@ -11,8 +17,22 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._kernels.trees.bare import entry, inner, step, variable
-from whyfit._kernels.trees.lanes import (
+from whyfit._shapley.tree_shap.plan import (
+    LEFT,
+    MOST_COUNTED,
+    NONE,
+    Patterns,
+    Plan,
+    decide,
+    leaf_weights,
+    number_distinct,
+    padded,
+    pair_cell,
+    patterns_for,
+    spread,
+)
+from whyfit._trees.no_refcount import entry, inner, step, variable
+from whyfit._trees.simd import (
     QUAD,
     aligned,
     count_bits,
@@ -22,17 +42,6 @@ from whyfit._kernels.trees.lanes import (
     repeat_quad,
     store,
 )
-from whyfit._kernels.trees.patterns import (
-    Patterns,
-    decide,
-    number_distinct,
-    padded,
-    pair_cell,
-    patterns_for,
-    spread,
-)
-from whyfit._kernels.trees.splits import LEFT, MOST_COUNTED, NONE, Plan
-from whyfit._kernels.trees.weights import leaf_weights
 
 LONGEST = 60  # a key has to fit in a word
 
@@ -40,7 +49,7 @@ _TYPICAL_ROWS = 2048
 _BITS_OF = np.array([[mask >> bit & 1 for bit in range(QUAD)] for mask in range(2**QUAD)], float)
 
 
-class Tally(NamedTuple):
+class Histogram(NamedTuple):
     """For each split of some trees that has a leaf, the background's keys and their counts."""
 
     bounds: Ints  # [splits + 1]
@@ -54,7 +63,7 @@ class _Keys(NamedTuple):
     number: Ints  # [patterns]
 
 
-class _Sums(NamedTuple):
+class _SlotSums(NamedTuple):
     """An entry is a slot, or a pair of slots, in one fold. They are stored four to a vector."""
 
     by_key: Floats  # [entry // 4, key, entry % 4]
@@ -76,6 +85,7 @@ def _number_keys(splits: Array, at: int, seen: Patterns, count: int, keys: _Keys
     failure = 0 if split.parent == NONE else 2 << splits[split.parent].slot
     for row in range(count):
         key = above[row]
+        # Keep the failures above, add the parent's if the row went the other way, set bit 0.
         here[row] = key & ~1 | (failure if key & 1 == side else 0) | word[row] >> shift & 1
     if split.left != NONE and split.right != NONE:
         return 0
@@ -85,7 +95,7 @@ def _number_keys(splits: Array, at: int, seen: Patterns, count: int, keys: _Keys
 
 
 @entry
-def _tally_trees(
+def _count_trees(
     plan: Plan,
     trees: Ints,
     columns: Floats,
@@ -93,8 +103,9 @@ def _tally_trees(
     seen: Patterns,
     keys: _Keys,
     repeats: Floats,
-    tally: Tally,
+    histogram: Histogram,
 ) -> None:
+    """Fill the histogram from `columns` ``[inputs, rows]``; `fold` is ``[rows]``."""
     rows, done = columns.shape[1], 0
     for tree in trees:
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
@@ -102,18 +113,19 @@ def _tally_trees(
         count = number_distinct(
             seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
         )
+        # `repeats` is [folds, patterns]. It is zero again after each tree.
         for row in range(rows):
             repeats[fold[row], seen.number[row]] += 1.0
         for at in range(len(splits)):
-            first, found = tally.bounds[done], _number_keys(splits, at, seen, count, keys)
-            counts = tally.counts[first:]
+            first, found = histogram.bounds[done], _number_keys(splits, at, seen, count, keys)
+            counts = histogram.counts[first:]
             for key in range(found):
-                tally.keys[first + key] = keys.distinct[0, key]
+                histogram.keys[first + key] = keys.distinct[0, key]
             for part in range(len(repeats) if found else 0):
                 for pattern in range(count):
                     counts[keys.number[pattern], part] += repeats[part, pattern]
             done += 1
-            tally.bounds[done] = first + found
+            histogram.bounds[done] = first + found
         for row in range(rows):
             repeats[fold[row], seen.number[row]] = 0.0
 
@@ -163,13 +175,15 @@ def _value_leaf(
     weights: Floats,
     quads: int,
     paired: bool,
-    sums: _Sums,
+    sums: _SlotSums,
 ) -> None:
     """Add to `by_key` what one leaf gives each of the keys `own`, against the keys `others`."""
+    # A key becomes this leaf's mask by adding the failure at the split itself.
     for at in range(len(others)):
         sums.failed[at] = others[at] >> 1 | (1 << slot if others[at] & 1 == side else 0)
     for key in range(len(own)):
         failed, found = own[key] >> 1 | (1 << slot if own[key] & 1 == side else 0), 0
+        # Only a background mask that shares no failure with ours can reach the leaf.
         for at in range(len(others)):
             sums.compatible[np.uint64(found)] = at
             found += sums.failed[at] & failed == 0
@@ -181,6 +195,7 @@ def _value_leaf(
                 else:
                     _value_folds(failed, other, value, counts[at], key, weights, sums.by_key)
             continue
+        # Slots that the background fails gain. Those that the row fails all lose the same.
         weight = weights[count_bits(failed)]
         for quad in range(quads):
             gained, lost = repeat_quad(0.0), 0.0
@@ -196,7 +211,9 @@ def _value_leaf(
 
 
 @step
-def _close_slots(first: int, last: int, count: int, width: int, paired: bool, sums: _Sums) -> None:
+def _close_slots(
+    first: int, last: int, count: int, width: int, paired: bool, sums: _SlotSums
+) -> None:
     """Hand what slots have gathered to their players, who have now left the path."""
     for slot in range(first, last):
         for other in range(slot if paired else 1):
@@ -216,15 +233,16 @@ def _close_slots(first: int, last: int, count: int, width: int, paired: bool, su
 def _add_trees(
     plan: Plan,
     trees: Ints,
-    tally: Tally,
+    histogram: Histogram,
     weights: Floats,
     columns: Floats,
     paired: bool,
     seen: Patterns,
     keys: _Keys,
-    sums: _Sums,
+    sums: _SlotSums,
     totals: Floats,
 ) -> None:
+    """Add the values of `columns` ``[inputs, rows]`` to `totals` ``[cells * folds, rows]``."""
     rows, done = columns.shape[1], 0
     for tree in trees:
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
@@ -232,26 +250,29 @@ def _add_trees(
         count = number_distinct(
             seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
         )
-        slots, width = variable(0), tally.counts.shape[1]
+        slots, width = variable(0), histogram.counts.shape[1]
         for at in range(len(splits)):
-            split, first, last = splits[at], tally.bounds[done], tally.bounds[done + 1]
+            split, first, last = splits[at], histogram.bounds[done], histogram.bounds[done + 1]
+            # Preorder may have jumped up the tree: close the slots that are off this split's path.
             _close_slots(split.slots - (split.previous == 0), slots, count, width, paired, sums)
             slots, sums.player[split.slot], done = variable(split.slots), split.player, done + 1
             found = _number_keys(splits, at, seen, count, keys)
             if found == 0:
                 continue
+            # Value the split's leaves once for each distinct key.
             quads = ((slots * (slots - 1) // 2 if paired else slots) * width + QUAD - 1) // QUAD
             for quad in range(quads):
                 for key in range(found):
                     store(sums.by_key, (quad, key, 0), repeat_quad(0.0))
             own = keys.distinct[0][:found]
-            others, counts = tally.keys[first:last], tally.counts[first:last]
+            others, counts = histogram.keys[first:last], histogram.counts[first:last]
             for side in range(2):
                 if (split.left if side == LEFT else split.right) == NONE:
                     value = split.left_value if side == LEFT else split.right_value
                     _value_leaf(
                         split.slot, side, value, own, others, counts, weights, quads, paired, sums
                     )
+            # Each pattern takes what its key got.
             for quad in range(quads):
                 for pattern in range(count):
                     more = load_quad(sums.by_key, (quad, keys.number[pattern], 0))
@@ -274,8 +295,8 @@ def cost(plan: Plan, background: int, folds: int) -> Floats:
     return np.where(plan.longest <= LONGEST, cycles, np.inf)
 
 
-def tally_size(plan: Plan, background: int) -> Floats:
-    """The most keys that each tree's tally can have."""
+def histogram_size(plan: Plan, background: int) -> Floats:
+    """The most keys that each tree's histogram can have."""
     return np.asarray(
         (plan.leaves * np.minimum(background, 2 * _masks_per_leaf(background))).sum(1)
     )
@@ -291,32 +312,36 @@ def _scratch(plan: Plan, trees: Ints, rows: int) -> tuple[Patterns, _Keys]:
     return patterns_for(int(np.diff(plan.starts)[trees].max()), rows), keys
 
 
-def tally_background(plan: Plan, trees: Ints, columns: Floats, fold: Ints) -> Tally:
-    """Tally the background ``[inputs, rows]`` for some trees, by each row's `fold`."""
+def count_background(plan: Plan, trees: Ints, columns: Floats, fold: Ints) -> Histogram:
+    """Count the background ``[inputs, rows]`` for some trees, by each row's `fold`."""
     rows, folds = columns.shape[1], int(fold.max()) + 1
-    room = int(tally_size(plan, rows)[trees].sum())
+    room = int(histogram_size(plan, rows)[trees].sum())
     bounds = np.zeros(np.diff(plan.starts)[trees].sum() + 1, np.int64)
     width = 1 if folds == 1 else -(-folds // QUAD) * QUAD
-    tally = Tally(bounds, np.empty(room, np.int64), np.zeros((room, width)))
+    histogram = Histogram(bounds, np.empty(room, np.int64), np.zeros((room, width)))
     repeats = np.zeros((folds, rows))
-    _tally_trees(plan, trees, columns, fold, *_scratch(plan, trees, rows), repeats, tally)
-    return Tally(bounds, tally.keys[: bounds[-1]].copy(), tally.counts[: bounds[-1]].copy())
+    _count_trees(plan, trees, columns, fold, *_scratch(plan, trees, rows), repeats, histogram)
+    return Histogram(
+        bounds, histogram.keys[: bounds[-1]].copy(), histogram.counts[: bounds[-1]].copy()
+    )
 
 
-class Workspace(NamedTuple):
+class MaskWorkspace(NamedTuple):
     """What `add` needs for totals of one shape. It leaves them ready to be used again."""
 
     weights: Floats
     seen: Patterns
     keys: _Keys
-    sums: _Sums
+    sums: _SlotSums
 
 
-def workspace_for(plan: Plan, trees: Ints, tally: Tally, paired: bool, totals: Floats) -> Workspace:
+def workspace_for(
+    plan: Plan, trees: Ints, histogram: Histogram, paired: bool, totals: Floats
+) -> MaskWorkspace:
     cells, folds, rows = totals.shape
-    longest, most_keys = int(plan.longest[trees].max()), np.diff(tally.bounds).max()
-    entries = (longest * (longest - 1) // 2 if paired else longest) * tally.counts.shape[1]
-    sums = _Sums(
+    longest, most_keys = int(plan.longest[trees].max()), np.diff(histogram.bounds).max()
+    entries = (longest * (longest - 1) // 2 if paired else longest) * histogram.counts.shape[1]
+    sums = _SlotSums(
         by_key=aligned(-(-entries // QUAD), min(rows, 2 << longest), QUAD),
         by_pattern=aligned(-(-entries // QUAD), rows, QUAD),
         failed=np.empty(most_keys, np.int64),
@@ -326,18 +351,18 @@ def workspace_for(plan: Plan, trees: Ints, tally: Tally, paired: bool, totals: F
         used=np.zeros(cells * folds, np.bool_),
         folds=folds,
     )
-    return Workspace(leaf_weights(longest, paired), *_scratch(plan, trees, rows), sums)
+    return MaskWorkspace(leaf_weights(longest, paired), *_scratch(plan, trees, rows), sums)
 
 
 def add(
     plan: Plan,
     trees: Ints,
-    tally: Tally,
+    histogram: Histogram,
     columns: Floats,
     paired: bool,
     totals: Floats,
-    workspace: Workspace,
+    workspace: MaskWorkspace,
 ) -> None:
     """Add some trees' values, summed over each fold, to `totals` ``[cells, folds, rows]``."""
     (weights, seen, keys, sums), flat = workspace, totals.reshape(-1, totals.shape[2])
-    _add_trees(plan, trees, tally, weights, columns, paired, seen, keys, sums, flat)
+    _add_trees(plan, trees, histogram, weights, columns, paired, seen, keys, sums, flat)

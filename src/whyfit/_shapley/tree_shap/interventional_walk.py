@@ -1,8 +1,14 @@
-"""Interventional values for trees of any depth, at a cost of rows times background.
+"""Interventional TreeSHAP for trees of any depth, at a cost of rows times background rows.
 
 A row and a background row go down a tree together, and take both branches only where they part ways
-on a player that is still undecided. Thousands of such pairs travel as one list, which each split
-sorts without branching. Rows and background rows are both called members here.
+on a player that is still undecided. A leaf is weighted by how many players each of the two failed
+on the way (`plan.leaf_weights`). On the way back up, the player on which they parted gains the
+weighted leaves of the row's branch, and loses those of the background row's.
+
+Thousands of such pairs travel as one list, which each split sorts without branching. Rows and
+background rows are both called members here. The invariant is that ``pairs[depth, side]`` lists
+exactly the pairs of which some mixture takes that branch, and that when a subtree is finished
+``sums[pair]`` holds its weighted leaves for each of them.
 """
 
 from typing import NamedTuple
@@ -10,12 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._kernels.trees.bare import entry, inner, step, variable
-from whyfit._kernels.trees.lanes import copy_chosen, count_bits, load_two, store
-from whyfit._kernels.trees.patterns import decide, pair_cell
-from whyfit._kernels.trees.splits import LEFT, NONE, RIGHT, Plan
-from whyfit._kernels.trees.weights import leaf_weights
 from whyfit._parallel import spans
+from whyfit._shapley.tree_shap.plan import LEFT, NONE, RIGHT, Plan, decide, leaf_weights, pair_cell
+from whyfit._trees.no_refcount import entry, inner, step, variable
+from whyfit._trees.simd import copy_chosen, count_bits, load_two, store
 
 # A pair is ``background << _ROW_BITS | row``; as a member, a background row comes after the rows.
 _ROW_BITS = 6
@@ -28,7 +32,7 @@ _PARTED = _LEAVING = 2
 _GOES_LEFT, _GOES_RIGHT = 1, 1 << 8
 
 
-class _Path(NamedTuple):
+class _PairStack(NamedTuple):
     """The state of a block of pairs, by depth."""
 
     way: Ints  # [depth, member]: the way that it goes, or 0 if it failed the player further up
@@ -45,6 +49,7 @@ class _Path(NamedTuple):
 
 @inner
 def _mark_ways(word: Ints, shift: int, before: Ints, wanted: int, way: Ints) -> None:
+    """Each member's way at a split, or 0 unless its way at the player's last one was `wanted`."""
     for member in range(len(way)):
         own = _GOES_LEFT if word[member] >> shift & 1 else _GOES_RIGHT
         way[member] = own if before[member] == wanted else 0
@@ -52,6 +57,11 @@ def _mark_ways(word: Ints, shift: int, before: Ints, wanted: int, way: Ints) -> 
 
 @step
 def _sort_pairs(arriving: Ints, way: Ints, pairs: Ints, sizes: Ints) -> None:
+    """List the pairs that go left, right and both ways, eight at a time.
+
+    A pair goes wherever either member does. One that has failed the player has no say, so once a
+    player is decided the pair follows the member that it was taken from.
+    """
     left, right, parted = pairs[LEFT], pairs[RIGHT], pairs[_PARTED]
     lefts = rights = boths = 0
     for at in range(0, len(arriving), 8):
@@ -74,6 +84,7 @@ def _sort_pairs(arriving: Ints, way: Ints, pairs: Ints, sizes: Ints) -> None:
 def _reach_leaf(
     pairs: Ints, value: float, failures: Ints, weights: Floats, paired: bool, sums: Floats
 ) -> None:
+    """Start each pair's `sums` with the leaf's value times its `leaf_weights`."""
     for at in range(len(pairs)):
         pair = pairs[at]
         q, p = failures[pair & _ROW_MASK], failures[_ROWS + (pair >> _ROW_BITS)]
@@ -97,7 +108,7 @@ def _credit_player(
 
 
 @inner
-def _credit_pairs(splits: Array, at: int, path: _Path, totals: Floats, fold: Ints) -> None:
+def _credit_pairs(splits: Array, at: int, path: _PairStack, totals: Floats, fold: Ints) -> None:
     """Like `_credit_player`, for its pairs with each player on which the two parted further up."""
     split = splits[at]
     depth, sums, gains = split.depth, path.sums, path.gains
@@ -127,16 +138,23 @@ def _add_block(
     bits: Ints,
     weights: Floats,
     paired: bool,
-    path: _Path,
+    path: _PairStack,
     totals: Floats,
     fold: Ints,
 ) -> None:
+    """Walk one tree with one block of pairs.
+
+    `bits` is ``[words, members]``, `totals` ``[cells, folds * _ROWS]``, and `fold` gives each
+    background row's offset in the latter.
+    """
+    # Each split is visited three times: to go left, to go right, and to leave.
     at, phase = variable(0), variable(LEFT)
     while at != NONE:
         split = splits[at]
         depth = split.depth
         way, pairs, sizes = path.way[depth], path.pairs[depth], path.sizes[depth]
         if phase == LEFT:
+            # First visit: send the pairs that arrived to their branches.
             path.latest[split.slot], path.player[split.slot] = depth, split.player
             before = path.way[split.previous]
             _mark_ways(bits[at >> 6], at & 63, before, _GOES_LEFT << 8 * split.previous_side, way)
@@ -151,12 +169,14 @@ def _add_block(
             path.latest[split.slot] = split.previous
             at, phase = split.parent, split.side + 1
             continue
+        # The right subtree will overwrite the sums of the pairs that took both branches.
         for position in range(len(parted) if phase == RIGHT else 0):
             pair = parted[position]
             store(lefts, (position, 0), load_two(path.sums, (pair, 0)))
             if paired:
                 lefts[position, 2] = path.sums[pair, 2]
         if sizes[phase] > 0:
+            # Enter the branch. A member that goes the other way fails one more player.
             above, failures = path.failures[depth - 1], path.failures[depth]
             path.taken[depth] = _GOES_LEFT << 8 * phase
             other_way = np.uint16(_GOES_RIGHT >> 8 * phase)
@@ -179,7 +199,7 @@ def _add_trees(
     weights: Floats,
     paired: bool,
     bits: Ints,
-    path: _Path,
+    path: _PairStack,
     totals: Floats,
     fold: Ints,
 ) -> None:
@@ -228,9 +248,9 @@ def add(
         totals[:, :, own] += sums.reshape(cells, folds, _ROWS)[:, :, :count]
 
 
-def _path_for(levels: int, background: int, weights: int) -> _Path:
+def _path_for(levels: int, background: int, weights: int) -> _PairStack:
     pairs = _ROWS * background
-    return _Path(
+    return _PairStack(
         way=np.full((levels, _ROWS + background), _GOES_LEFT, np.uint16),
         failures=np.zeros((levels, _ROWS + background), np.uint16),
         pairs=np.zeros((levels, 3, pairs + 32), np.uint16),

@@ -1,4 +1,4 @@
-"""Tree-path Shapley values and interactions, by Gauss-Legendre quadrature on vectors of rows.
+"""Path-dependent TreeSHAP, by Gauss-Legendre quadrature on vectors of rows.
 
 Let every player be known with probability t. A Shapley value is the integral over t of the expected
 score's slope in that player's own probability, and an interaction that of a mixed second
@@ -13,6 +13,11 @@ is (goes left - share) if the row met the player's earlier splits, else 0. The s
     surprise * integral of tau'(t) * P(arriving here) * (mean of left subtree - mean of right)
 
 to its player. Only probabilities and means appear, so nothing cancels, however deep the tree.
+
+One depth-first walk does it all. On the way down it multiplies out the probability of arriving, and
+on the way up it combines the subtrees' means and credits the player. The invariant is that, at a
+split of depth k, entries 1 to k of the `_RowStack` describe the path to it. Below, "node" always
+means a quadrature node, that is, a value of t. The cost is splits x nodes for each pattern.
 """
 
 import functools
@@ -22,9 +27,21 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._kernels.trees.bare import entry, inner, step, variable
-from whyfit._kernels.trees.ensemble import LEAF, LinkedNodes, Trees, assemble
-from whyfit._kernels.trees.lanes import (
+from whyfit._shapley.tree_shap.plan import (
+    LEFT,
+    NONE,
+    Patterns,
+    Plan,
+    decide,
+    number_distinct,
+    padded,
+    pair_cell,
+    patterns_for,
+    spread,
+)
+from whyfit._trees.ensemble import LEAF, LinkedNodes, Trees, assemble
+from whyfit._trees.no_refcount import entry, inner, step, variable
+from whyfit._trees.simd import (
     WIDE,
     aligned,
     load_wide,
@@ -33,23 +50,13 @@ from whyfit._kernels.trees.lanes import (
     store,
     where_set,
 )
-from whyfit._kernels.trees.patterns import (
-    Patterns,
-    decide,
-    number_distinct,
-    padded,
-    pair_cell,
-    patterns_for,
-    spread,
-)
-from whyfit._kernels.trees.splits import LEFT, NONE, Plan
 
 # Rows go down a tree in blocks that keep a few of its levels in the CPU's cache.
 _VECTORS_PER_LEVEL = 96
 _LEAVING = 2
 
 
-class _Path(NamedTuple):
+class _RowStack(NamedTuple):
     """The state of a block of rows, by depth."""
 
     arrival: Floats  # [depth, node, row]: the probability of getting to the split
@@ -58,11 +65,11 @@ class _Path(NamedTuple):
     tau: Floats  # [depth, node]
     slope: Floats  # [depth, node]: tau' times the node's weight
     gain: Floats  # [depth, node]: the slope of log(arrival) in the split's player, if met
-    terms: Floats  # [node, lane]
+    terms: Floats  # [node, lane]: the integrand of the split being left, for its pairs
     latest: Ints  # [slot]: the depth of its last split
     player: Ints  # [slot]
     out: Floats  # [cells, patterns]
-    used: Bools  # [cells]
+    used: Bools  # [cells]: which of `out` this tree has touched
     players: int  # their cells come before those of any pairs
 
 
@@ -102,13 +109,22 @@ def gate_empty_splits(trees: Trees) -> Trees:
 
 @step
 def _descend(
-    splits: Array, at: int, side: int, bits: Ints, start: int, rows: int, nodes: int, path: _Path
+    splits: Array,
+    at: int,
+    side: int,
+    bits: Ints,
+    start: int,
+    rows: int,
+    nodes: int,
+    path: _RowStack,
 ) -> None:
+    """Step from split `at` to its child on `side`: fill in `met`, and the child's `arrival`."""
     split = splits[at]
     depth, previous = split.depth, split.previous
     share = split.share if side == LEFT else 1 - split.share
     for row in range(0, rows, WIDE):
         was = load_wide(path.met, (previous, row))
+        # 1 where the row met the player's earlier splits and goes this way too.
         now = where_set(bits, (at >> 6, start + row), at & 63, was, 0.0)
         if side != LEFT:
             now = was - now
@@ -121,8 +137,13 @@ def _descend(
 
 
 @inner
-def _add_pairs(splits: Array, at: int, start: int, row: int, t: Floats, path: _Path) -> None:
-    """Share the split's `terms` with each other player above it."""
+def _add_pairs(splits: Array, at: int, start: int, row: int, t: Floats, path: _RowStack) -> None:
+    """Share the split's `terms` with each other player above it.
+
+    That player enters the term only as a factor of `arrival`, so the mixed derivative is the term
+    times the slope of the factor's logarithm. The slope is its `gain` if the row met its splits,
+    and otherwise ``gain[0]``, which is the same for every player.
+    """
     split = splits[at]
     if_unmet = repeat_wide(0.0)
     for q in range(len(t)):
@@ -141,8 +162,16 @@ def _add_pairs(splits: Array, at: int, start: int, row: int, t: Floats, path: _P
 
 @step
 def _leave(
-    splits: Array, at: int, bits: Ints, start: int, rows: int, t: Floats, paired: bool, path: _Path
+    splits: Array,
+    at: int,
+    bits: Ints,
+    start: int,
+    rows: int,
+    t: Floats,
+    paired: bool,
+    path: _RowStack,
 ) -> None:
+    """With both subtrees finished, store the split's own `mean` and credit its player."""
     split = splits[at]
     depth, previous, share, player = split.depth, split.previous, split.share, split.player
     left_leaf, right_leaf = split.left == NONE, split.right == NONE
@@ -153,14 +182,15 @@ def _leave(
         went_left = where_set(bits, (at >> 6, start + row), at & 63, was, 0.0)
         surprise = multiply_add(was, -share, went_left)
         total = repeat_wide(0.0)
+        # Two leaves differ by the same amount at every node, so that comes out of the integral.
         if left_leaf and right_leaf and not paired:
-            rise = left_value - right_value
-            middle, swing = right_value + share * rise, surprise * rise
+            difference = left_value - right_value
+            middle, swing = right_value + share * difference, surprise * difference
             for q in range(len(t)):
                 store(path.mean, (own, q, row), multiply_add(swing, path.tau[depth, q], middle))
                 here = load_wide(path.arrival, (depth, q, row))
                 total = multiply_add(here, path.slope[depth, q], total)
-            total = total * rise
+            total = total * difference
         else:
             for q in range(len(t)):
                 left, right = repeat_wide(left_value), repeat_wide(right_value)
@@ -174,6 +204,7 @@ def _leave(
                 total = multiply_add(term, path.slope[depth, q], total)
                 if paired:
                     store(path.terms, (q, 0), term * surprise * path.slope[depth, q])
+        # `total` is now the integral of slope * arrival * (left mean - right mean).
         so_far = load_wide(path.out, (player, start + row))
         store(path.out, (player, start + row), multiply_add(surprise, total, so_far))
         path.used[player] = True
@@ -183,16 +214,19 @@ def _leave(
 
 @inner
 def _add_block(
-    splits: Array, bits: Ints, start: int, rows: int, rule: Floats, paired: bool, path: _Path
+    splits: Array, bits: Ints, start: int, rows: int, rule: Floats, paired: bool, path: _RowStack
 ) -> None:
+    """Walk one tree with `rows` patterns from `start`. `rule` is ``[2, nodes]``: t and weight."""
     t, weight = rule[0], rule[1]
     for q in range(len(t)):
         path.gain[0, q] = -1 / (1 - t[q])
+    # Each split is visited three times: to go left, to go right, and to leave.
     at, phase = variable(0), variable(LEFT)
     while at != NONE:
         split = splits[at]
         depth, reach = split.depth, split.reach
         if phase == LEFT:
+            # First visit: tau and its slope depend on the split alone, so all rows share them.
             path.latest[split.slot], path.player[split.slot] = depth, split.player
             for q in range(len(t)):
                 inverse = 1 / (reach * (1 - t[q]) + t[q])
@@ -207,6 +241,7 @@ def _add_block(
             phase += 1
         else:
             _descend(splits, at, phase, bits, start, rows, len(t), path)
+            # The player's factor in `arrival` is now reach * (1 - t) + t, if the row met it.
             if paired:
                 reach *= split.share if phase == LEFT else 1 - split.share
                 for q in range(len(t)):
@@ -222,9 +257,10 @@ def _add_trees(
     columns: Floats,
     paired: bool,
     seen: Patterns,
-    path: _Path,
+    path: _RowStack,
     totals: Floats,
 ) -> None:
+    """Add the values of `columns` ``[inputs, rows]`` to `totals` ``[cells, rows]``."""
     rows, block = columns.shape[1], path.met.shape[1]
     for at in range(len(trees)):
         tree = trees[at]
@@ -233,6 +269,7 @@ def _add_trees(
         count = number_distinct(
             seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
         )
+        # Each tree takes just the nodes that its longest path needs.
         rule = rules[at, :, : (plan.longest[tree] + 1) // 2]
         for start in range(0, count, block):
             size = block if start + block < count else count - start
@@ -242,6 +279,7 @@ def _add_trees(
 
 @functools.cache
 def _gauss_legendre(nodes: int) -> Floats:
+    """``[2, nodes]``: the nodes and weights on [0, 1]."""
     roots, weights = special.roots_legendre(nodes)
     return np.array([(roots + 1) / 2, weights / 2])
 
@@ -262,7 +300,7 @@ def add(
         rules[counts == count, :, :count] = _gauss_legendre(count)
     cells, _, rows = totals.shape
     block = WIDE * min(max(1, _VECTORS_PER_LEVEL // nodes), -(-rows // WIDE))
-    path = _Path(
+    path = _RowStack(
         arrival=aligned(levels, nodes, block),
         mean=aligned(2 * levels, nodes, block),
         met=aligned(levels, block),

@@ -10,15 +10,60 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.least_squares.factor import FAST, append, inner, remove, solve, subtract
-from whyfit._kernels.least_squares.penalty import ROUNDING, Penalty
+from whyfit._compiling import kernel
+from whyfit._solver.least_squares.cholesky import FAST, append, inner, remove, solve, subtract
+from whyfit._solver.optimality import ROUNDING, least_squares_gap
+from whyfit._solver.penalty import Penalty, PenaltyArrays
 
 # Places in `ActiveSet.state`: columns in the factor, the alpha whose squared penalty it holds,
 # and the extra solves that this alpha's being out of date has cost.
 SIZE, FACTORED_AT, EXTRA_SOLVES = 0, 1, 2
 _STALLED_ROUNDS = 4
 _DEPENDENT = 1e-7
+
+
+class Gram(NamedTuple):
+    """The loss ``total / 2 - moment @ b + b @ gram @ b / 2``: means of XᵀX, Xᵀy and y²."""
+
+    gram: Floats
+    moment: Floats
+    total: float
+
+
+class Stopping(NamedTuple):
+    """The duality gap to reach, as a share of the objective at zero, and the rounds allowed.
+
+    Only sweeps stop at the gap. The exact solver goes on until the KKT conditions hold to
+    the relative error `precision`, which costs it almost nothing more.
+    """
+
+    tol: float = 1e-7
+    max_iter: int = 1000
+    precision: float = 1e-9
+
+    def gap(self, total: float) -> float:
+        """The gap to reach when y has this mean square. Rounding sets a floor."""
+        return max(self.tol, 1e-13) * total / 2
+
+    @classmethod
+    def at(cls, tol: float, max_iter: int) -> "Stopping":
+        return cls(tol, max_iter, 1e-2 * min(tol, 1e-4))
+
+
+class Solutions(NamedTuple):
+    """``coefs[alpha, column]``, with the duality gap and the rounds taken at each alpha."""
+
+    coefs: Floats
+    gaps: Floats
+    rounds: Ints
+
+    @classmethod
+    def empty(cls, count: int, width: int) -> "Solutions":
+        return cls(np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64))
+
+    def after(self, count: int) -> "Solutions":
+        """A view without the first `count` alphas."""
+        return Solutions(self.coefs[count:], self.gaps[count:], self.rounds[count:])
 
 
 class ActiveSet(NamedTuple):
@@ -107,7 +152,7 @@ def _extend(gram: Floats, l2: Floats, alpha: float, active: ActiveSet, scratch: 
 
 @inner()
 def _newton(
-    alpha: float, penalty: Penalty, active: ActiveSet, work: Floats, most_steps: int
+    alpha: float, penalty: PenaltyArrays, active: ActiveSet, work: Floats, most_steps: int
 ) -> None:
     """Minimise over the active coefficients, keeping their signs. Those that reach zero leave."""
     coef, factor, order, state = active
@@ -121,7 +166,7 @@ def _newton(
         for i in range(size):
             step[i] = slope[i]
         solve(factor, size, step)
-        length, blocking = 1.0, -1
+        length, blocking = 1.0, -1  # the step stops where a first coefficient would change sign
         for i in range(size):
             j = order[i]
             signed = penalty.positive or alpha * penalty.l1[j] > 0
@@ -149,7 +194,7 @@ def _newton(
 
 @inner()
 def _admit(
-    gram: Floats, alpha: float, penalty: Penalty, coef: Floats, work: Floats, most: int
+    gram: Floats, alpha: float, penalty: PenaltyArrays, coef: Floats, work: Floats, most: int
 ) -> int:
     """Coordinate steps on the zero coefficients that gain most. Returns how many moved."""
     gradient, slack, curvature = work[0], work[1], work[4]
@@ -175,7 +220,7 @@ def descend(
     moment: Floats,
     y_norm: float,
     alpha: float,
-    penalty: Penalty,
+    penalty: PenaltyArrays,
     precision: float,
     max_rounds: int,
     active: ActiveSet,
@@ -184,8 +229,10 @@ def descend(
 ) -> int:
     """Move `active` to the solution at `alpha`, and return the number of rounds.
 
-    It ends when every optimality condition holds to `precision` times the column's penalty, or to
-    rounding. ``work[5, p]`` and `support` are scratch space; the gradient is left in ``work[0]``.
+    It ends when every KKT condition holds to `precision` times the column's penalty, or to
+    rounding. No round raises the objective, and each column in the factor has a non-zero
+    coefficient. `gram` is ``[p, p]``; ``work[5, p]`` and ``support[p]`` are scratch space.
+    Minus the gradient of the loss is left in ``work[0]``.
     """
     coef, gradient, slack, curvature = active.coef, work[0], work[1], work[4]
     for j in range(len(coef)):
@@ -199,6 +246,7 @@ def descend(
             complete = _extend(gram, penalty.l2, alpha, active, work[2])
             _newton(alpha, penalty, active, work, most_steps)
             _refresh(gram, moment, coef, gradient, support)
+        # The KKT conditions of the support, with the slack that rounding calls for.
         size, noise, objective, settled = int(active.state[SIZE]), y_norm, 0.0, True
         for j in range(len(coef)):
             noise += np.sqrt(curvature[j]) * abs(coef[j])
@@ -209,6 +257,7 @@ def descend(
                 cost = (l1 if coef[j] > 0 else -l1) + l2 * coef[j]
                 settled &= abs(gradient[j] - cost) <= slack[j]
                 objective += coef[j] * (cost - (l2 * coef[j] + moment[j] + gradient[j]) / 2)
+        # Those of the other columns: the worst violators enter.
         admitted = _admit(gram, alpha, penalty, coef, work, 10 + size // 2)
         stalled = 0 if objective < lowest else stalled + 1
         lowest = min(lowest, objective)
@@ -217,3 +266,33 @@ def descend(
         if stalled == _STALLED_ROUNDS - 2:
             active.state[SIZE] = 0  # in case rounding errors in the factor are to blame
     return max_rounds
+
+
+def follow(
+    loss: Gram, alphas: Floats, penalty: Penalty, stopping: Stopping, active: ActiveSet
+) -> Solutions:
+    """Solve at each alpha in turn, moving `active` along."""
+    gram = np.ascontiguousarray(loss.gram, np.float64)
+    moment = np.array(loss.moment, np.float64)
+    width, y_norm = len(moment), float(np.sqrt(loss.total))
+    path, norms = Solutions.empty(len(alphas), width), np.sqrt(gram.diagonal())
+    work, support = np.empty((5, width)), np.empty(width, np.int64)
+    coef, gradient = active.coef, work[0]
+    limits = float(stopping.precision), int(stopping.max_iter)
+    for k, alpha in enumerate(map(float, alphas)):
+        path.rounds[k] = descend(
+            gram, moment, y_norm, alpha, penalty.arrays, *limits, active, work, support
+        )
+        path.coefs[k] = coef
+        error = loss.total - float(coef @ (moment + gradient))
+        path.gaps[k] = least_squares_gap(coef, gradient, error, alpha, penalty, norms, y_norm)
+    return path
+
+
+def gram_path(
+    gram: Floats, moment: Floats, total: float, alphas: Floats, *, l1_ratio: float = 1.0
+) -> Solutions:
+    """The path for the loss ``total / 2 - moment @ b + b @ gram @ b / 2``; `alphas` descend."""
+    penalty = Penalty.of(np.ones(len(moment))).times(1.0, l1_ratio)
+    active = ActiveSet.starting_at(np.zeros(len(moment)))
+    return follow(Gram(gram, moment, total), alphas, penalty, Stopping(), active)

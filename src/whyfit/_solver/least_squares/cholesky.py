@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from whyfit._arrays import Floats
-from whyfit._kernels.compiling import F, kernel
+from whyfit._compiling import F, kernel
 
 FAST = {"reassoc", "contract"}
 

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from whyfit._arrays import Floats
-from whyfit._kernels.least_squares.moments import Moments, centre
-from whyfit._kernels.least_squares.ridge import thin_svd
+from whyfit._solver.design import Dense, Design
+from whyfit._solver.family import Datafit, GaussianLoss
+from whyfit._solver.least_squares.moments import Moments, centre
+from whyfit._solver.least_squares.ridge import thin_svd
 
 # Cross-products lose as many digits as their condition number has; past this a QR runs.
 _WORST_CONDITION = 1e4
@@ -60,9 +62,31 @@ class Condensed:
         _, values, right = thin_svd(self.root[:, varying] / norms[varying])
         steps = np.zeros((max(1, len(values)), len(norms)))
         steps[: len(values), varying] = values[:, None] * right * norms[varying]
-        steps *= np.sqrt(len(steps) / self.weight)
-        rows = (self.mean - origin) + np.vstack([steps, -steps])
-        return rows, np.full(len(rows), self.weight / len(rows))
+        return _mirrored(self.mean - origin, steps, self.weight)
+
+
+def condense(design: Design, loss: Datafit) -> tuple[Dense, Datafit]:
+    """A Gaussian problem as a few made-up rows with the same Gram matrix, and so the same loss.
+
+    The design must be centred on its rows, so that taking out their means cancels no digits.
+    """
+    weights, mean_y = loss.weights[:, None], float(loss.weights @ loss.targets)
+    y = loss.targets[:, None] - mean_y
+    gram = design.gram([np.arange(1 + len(design.centre))], np.sqrt(weights))
+    means, mixed = gram[0, 1:], design.correlate(weights * y)[1:]
+    scatter = np.block(
+        [[gram[1:, 1:] - np.outer(means, means), mixed], [mixed.T, y.T @ (weights * y)]]
+    )
+    variances, axes = np.linalg.eigh(scatter)
+    rows, shares = _mirrored(np.append(means, mean_y), (axes * np.sqrt(variances.clip(0))).T, 1.0)
+    return Dense.of(rows[:, :-1].copy()), GaussianLoss(rows[:, -1].copy(), shares)
+
+
+def _mirrored(mean: Floats, root: Floats, weight: float) -> tuple[Floats, Floats]:
+    """Pairs of rows on either side of `mean`, with the scatter ``root.T @ root``; their weights."""
+    steps = root * np.sqrt(len(root) / weight)
+    rows = mean + np.vstack([steps, -steps])
+    return rows, np.full(len(rows), weight / len(rows))
 
 
 def _cholesky_root(scatter: Floats) -> Floats | None:

@@ -6,14 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.least_squares.active_set import ActiveSet
-from whyfit._kernels.least_squares.design import Design
-from whyfit._kernels.least_squares.gram_path import follow
-from whyfit._kernels.least_squares.moments import Moments
-from whyfit._kernels.least_squares.penalty import Penalty
-from whyfit._kernels.least_squares.problem import Gram, Path, Stopping
-from whyfit._kernels.least_squares.sweeps import follow_by_sweeps
-from whyfit._kernels.least_squares.working_set import follow_on_working_sets
+from whyfit._solver.least_squares.active_set import ActiveSet, Gram, Solutions, Stopping, follow
+from whyfit._solver.least_squares.moments import Moments
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.least_squares.sweeps import follow_by_sweeps
+from whyfit._solver.least_squares.working_set import follow_on_working_sets
+from whyfit._solver.optimality import largest_alpha
+from whyfit._solver.penalty import Penalty
 
 _FEW_COLUMNS = 100
 _LARGEST_FACTOR = 4000
@@ -31,7 +30,7 @@ def gram_pays(X: Any, n_alphas: int) -> bool:
     return bool(p <= max(_FEW_COLUMNS, min(n, 600), min(n // 20, 3000)))
 
 
-class Problem:
+class LeastSquares:
     """Weighted least squares on some rows, held as moments or as the rows themselves."""
 
     x_mean: Floats
@@ -39,9 +38,9 @@ class Problem:
     moments: Floats
     totals: Floats
 
-    def __init__(self, source: Moments | Design, intercept: bool) -> None:
+    def __init__(self, source: Moments | CentredRows, intercept: bool) -> None:
         self.source, self.spread, self.weight = source, source.spread, source.weight
-        if isinstance(source, Design):
+        if isinstance(source, CentredRows):
             self.x_mean, self.y_mean = source.x_mean, source.y_mean
             self.moments, self.totals = source.correlate(source.y.T).T, (source.y**2).sum(axis=0)
             self.norms = source.norms
@@ -61,10 +60,10 @@ class Problem:
         *,
         intercept: bool = True,
         n_alphas: int = 1,
-    ) -> "Problem":
+    ) -> "LeastSquares":
         if gram_pays(X, n_alphas):
             return cls(Moments.of(X, y, weights, rows), intercept)
-        return cls(Design(X, y, weights, rows, intercept=intercept), intercept)
+        return cls(CentredRows(X, y, weights, rows, intercept=intercept), intercept)
 
     def intercepts(self, coefs: Floats, target: int = 0) -> Floats:
         return np.asarray(self.y_mean[target] - coefs @ self.x_mean)
@@ -78,11 +77,11 @@ class Problem:
             # Only the unpenalised columns can enter at an alpha beyond any possible pull.
             bound = np.sqrt(self.totals[target]) * (self.norms[penalised] / penalty.l1[penalised])
             coef = self.path(np.array([2 * bound.max()]), penalty, target=target).coefs[0]
-            if isinstance(self.source, Design):
+            if isinstance(self.source, CentredRows):
                 gradient = gradient - self.source.correlate(self.source.times(coef))
             else:
                 gradient = gradient - self.gram @ coef
-        return _largest_ratio(gradient, penalty)
+        return largest_alpha(penalty, gradient)
 
     def path(
         self,
@@ -91,12 +90,12 @@ class Problem:
         stopping: Stopping = _DEFAULT_STOPPING,
         start: Floats | None = None,
         target: int = 0,
-    ) -> Path:
+    ) -> Solutions:
         """The solutions at `alphas`, which descend."""
         moment, width = self.moments[:, target], len(self.norms)
         lead_in: Floats = np.empty(0)
         if start is None and width > _FEW_COLUMNS:
-            lead_in = _lead_in(_largest_ratio(moment, penalty), float(alphas[0]))
+            lead_in = _lead_in(largest_alpha(penalty, moment), float(alphas[0]))
         alphas = np.concatenate([lead_in, alphas])
         start = np.zeros(width) if start is None else np.where(self.norms > 0, start, 0.0)
         start = np.asarray(np.maximum(start, 0) if penalty.positive else start, np.float64)
@@ -109,8 +108,13 @@ class Problem:
 
 
 def _on_rows(
-    design: Design, y: Floats, alphas: Floats, penalty: Penalty, stopping: Stopping, start: Floats
-) -> Path:
+    design: CentredRows,
+    y: Floats,
+    alphas: Floats,
+    penalty: Penalty,
+    stopping: Stopping,
+    start: Floats,
+) -> Solutions:
     """Exact solves while the support is small, then sweeps, then exact solves if those stall."""
     small = min(max(600, 3 * len(y)), _LARGEST_FACTOR)
     if design.is_sparse:
@@ -121,18 +125,13 @@ def _on_rows(
         (follow_on_working_sets, _LARGEST_FACTOR),
         (follow_by_sweeps, 0),
     ]
-    path, done = Path.empty(len(alphas), len(start)), 0
+    path, done = Solutions.empty(len(alphas), len(start)), 0
     for route, support in routes:
         if done < len(alphas):
             last = path.coefs[done - 1] if done else start
             rest = path.after(done)
             done += route(design, y, alphas[done:], penalty, stopping, last, rest, support)
     return path
-
-
-def _largest_ratio(gradient: Floats, penalty: Penalty) -> float:
-    penalised = penalty.l1 > 0
-    return float((penalty.pull(gradient)[penalised] / penalty.l1[penalised]).max(initial=0.0))
 
 
 def _lead_in(largest: float, alpha: float) -> Floats:

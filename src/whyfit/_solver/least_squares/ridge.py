@@ -8,9 +8,10 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from whyfit._arrays import Floats
-from whyfit._kernels.least_squares.design import Design
-from whyfit._kernels.least_squares.elastic_net import Problem
-from whyfit._kernels.least_squares.moments import Moments
+from whyfit._solver.least_squares.elastic_net import LeastSquares
+from whyfit._solver.least_squares.moments import Moments
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.penalty import Penalty
 
 # The normal equations lose as many digits as their condition number has; past these limits an SVD
 # runs. Plain least squares is held to the stricter one, since it has exact values to meet.
@@ -40,7 +41,7 @@ def ridge(
 
 def ridge_factors(factors: Floats, spread: Floats, standardize: bool) -> Floats:
     """What multiplies each squared coefficient in the penalty."""
-    return factors * np.where(spread > 0, spread, 1.0) ** 2 if standardize else factors
+    return Penalty.of(factors, spread).l2 if standardize else factors
 
 
 def fit_ridge(
@@ -60,13 +61,13 @@ def fit_ridge(
     n, p = X.shape
     is_sparse = sparse.issparse(X)
     if p <= _LARGEST_SPARSE_GRAM if is_sparse else (p <= n and not svd):
-        problem = Problem(Moments.of(X, y, weights), intercept)
+        problem = LeastSquares(Moments.of(X, y, weights), intercept)
         penalty = alpha / problem.weight * ridge_factors(factors, problem.spread, standardize)
         worst = _WORST_CONDITION if is_sparse or penalty.any() else _WORST_UNPENALISED_CONDITION
         solution = solve_normal_equations(problem.gram, penalty, problem.moments, worst)
         if solution is not None:
             return RidgeFit(solution.T, problem.y_mean - problem.x_mean @ solution, "cholesky")
-    design = Design(X, y, weights, intercept=intercept)
+    design = CentredRows(X, y, weights, intercept=intercept)
     penalty = alpha / design.weight * ridge_factors(factors, design.spread, standardize)
     if is_sparse:
         return by_lsqr(design, penalty, tol, max_iter)
@@ -91,7 +92,7 @@ def solve_normal_equations(
     return np.asarray(scale * lapack.dpotrs(factor, scale * right)[0])
 
 
-def _by_rows(design: Design, penalty: Floats) -> Floats | None:
+def _by_rows(design: CentredRows, penalty: Floats) -> Floats | None:
     """The dual form, which has one equation for each row."""
     if not penalty.all():
         return None
@@ -126,7 +127,7 @@ def least_squares(columns: Floats, norms: Floats, y: Floats) -> Floats:
     return solution
 
 
-def _by_svd(design: Design, penalty: Floats) -> Floats:
+def _by_svd(design: CentredRows, penalty: Floats) -> Floats:
     X, y, usable = design.matrix, design.y, design.norms > 0
     solution = np.zeros((X.shape[1], y.shape[1]))
     free, held = usable & (penalty == 0), usable & (penalty > 0)
@@ -148,7 +149,7 @@ def _by_svd(design: Design, penalty: Floats) -> Floats:
 
 
 def by_lsqr(
-    design: Design, penalty: Floats, tol: float = 1e-10, max_iter: int | None = None
+    design: CentredRows, penalty: Floats, tol: float = 1e-10, max_iter: int | None = None
 ) -> RidgeFit:
     n, p = design.matrix.shape
     root, lengths = np.sqrt(penalty), np.sqrt(design.norms**2 + penalty)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.least_squares.moments import centre, refuse_overflow, shifted_sparse
+from whyfit._solver.least_squares.moments import centre, refuse_overflow, shifted_sparse
 
 
-class Design:
+class CentredRows:
     """A float64 copy of some rows of X and y, whose weights are scaled to sum to 1.
 
     A sparse X stays sparse: the matrix meant is ``matrix - outer(root, offset)``.

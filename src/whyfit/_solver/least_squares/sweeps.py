@@ -1,20 +1,27 @@
-"""Coordinate descent on the residuals, for supports too large for a Cholesky factor."""
+"""Coordinate descent on the residuals, for supports too large for a Cholesky factor.
+
+A sweep sets each coefficient to its soft-thresholded optimum with the others fixed, and keeps the
+residual equal to ``y - X @ coef`` (Friedman, Hastie and Tibshirani, 2010). For several targets
+that share their columns, a column's coefficients shrink together as one vector.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._kernels.compiling import kernel
-from whyfit._kernels.least_squares.design import Design
-from whyfit._kernels.least_squares.factor import dot, inner, subtract
-from whyfit._kernels.least_squares.penalty import Penalty, duality_gap
-from whyfit._kernels.least_squares.problem import Path, Stopping
+from whyfit._compiling import kernel
+from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.cholesky import dot, inner, subtract
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.optimality import least_squares_gap
+from whyfit._solver.penalty import Penalty, PenaltyArrays
 
 _SWEEPS_PER_ROUND = 10
 # After this many rounds at one alpha, a factor does better if the support is small enough.
 _PATIENCE = 30
 _MOST_UNPENALISED = 1000
+_ANDERSON = 6  # sweeps of several targets between extrapolations
 
 
 class Columns(NamedTuple):
@@ -28,7 +35,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, taken: Any, offset: Floats, squares: Floats) -> "Columns":
-        """From `Design.columns`."""
+        """From `CentredRows.columns`."""
         if isinstance(taken, np.ndarray):
             starts = (np.arange(len(taken) + 1) * taken.shape[1]).astype("u8")
             return cls(taken.ravel(), np.empty(0, "u4"), starts, offset, squares)
@@ -71,7 +78,7 @@ def _correlate(columns: Columns, residual: Floats, gradient: Floats) -> None:
 
 @kernel(_nrt=False, fastmath={"contract"})
 def _sweep(
-    columns: Columns, alpha: float, penalty: Penalty, coef: Floats, residual: Floats
+    columns: Columns, alpha: float, penalty: PenaltyArrays, coef: Floats, residual: Floats
 ) -> tuple[float, float]:
     """One pass over the columns.
 
@@ -96,15 +103,15 @@ def _sweep(
     return cost + (dot(residual, residual) - shift * shift) / 2, worst
 
 
-class _Descent:
+class _CoordinateDescent:
     """The columns in order of their length, which lets the processor predict each loop's end."""
 
-    def __init__(self, design: Design, y: Floats, penalty: Penalty) -> None:
+    def __init__(self, design: CentredRows, y: Floats, penalty: Penalty) -> None:
         usable = np.flatnonzero(design.norms > 0)
         lengths = np.diff(design.matrix.indptr)[usable] if design.is_sparse else usable
         self.order = usable[np.argsort(lengths, kind="stable")]
         self.design, self.y, self.norms = design, y, design.norms[self.order]
-        self.taken, self.penalty = design.columns(self.order), penalty.on(self.order)
+        self.taken, self.penalty = design.columns(self.order), penalty.take(self.order)
         self.columns = Columns.of(self.taken, design.offset[self.order], self.norms**2)
 
     def settle(
@@ -117,7 +124,7 @@ class _Descent:
         count, offset, squares = len(members), self.columns.offset, self.columns.squares
         # A packed copy streams through the cache, which more than pays for making it.
         columns = Columns.of(self.taken[members], offset[members], squares[members])
-        penalty, state = self.penalty.on(members), np.concatenate([coef[members], self.y])
+        penalty, state = self.penalty.take(members).arrays, np.concatenate([coef[members], self.y])
         _subtract_fit(columns, state[:count], state[count:])
         best, lowest, run, sweeps = state.copy(), np.inf, 0, 0
         while sweeps < most * _SWEEPS_PER_ROUND:
@@ -137,7 +144,7 @@ class _Descent:
         _subtract_fit(columns, best[:count], residual)
         return residual, -(-sweeps // _SWEEPS_PER_ROUND)
 
-    def certify(self, alpha: float, coef: Floats, residual: Floats) -> tuple[float, Floats]:
+    def duality_gap(self, alpha: float, coef: Floats, residual: Floats) -> tuple[float, Floats]:
         """The duality gap and the gradient, after fitting the unpenalised columns exactly."""
         penalty, gradient = self.penalty, np.empty(len(coef))
         unpenalised = alpha * (penalty.l1 + penalty.l2) == 0
@@ -150,24 +157,26 @@ class _Descent:
                 residual -= block @ step
         _correlate(self.columns, residual, gradient)
         error, y_norm = float(residual @ residual), float(np.linalg.norm(self.y))
-        return duality_gap(coef, gradient, error, alpha, penalty, self.norms, y_norm), gradient
+        return least_squares_gap(
+            coef, gradient, error, alpha, penalty, self.norms, y_norm
+        ), gradient
 
 
 def follow_by_sweeps(
-    design: Design,
+    design: CentredRows,
     y: Floats,
     alphas: Floats,
     penalty: Penalty,
     stopping: Stopping,
     start: Floats,
-    path: Path,
+    path: Solutions,
     give_up_below: int,
 ) -> int:
     """Fill in `path`, until progress is slow on a support smaller than `give_up_below`.
 
     Returns how many alphas are done.
     """
-    descent, wanted = _Descent(design, y, penalty), stopping.gap(float(y @ y))
+    descent, wanted = _CoordinateDescent(design, y, penalty), stopping.gap(float(y @ y))
     coef, penalty = start[descent.order], descent.penalty
     gradient = design.correlate(y - design.times(start))[descent.order]
     last_coef, last_gradient = coef, gradient
@@ -185,11 +194,90 @@ def follow_by_sweeps(
                 return k
             near = penalty.pull(gradient) >= 0.96 * alpha * penalty.l1
             # The gap is about the penalty's value times the relative error of the gradient.
-            precision = tighten * wanted / max(penalty.value(alpha, coef), 1e3 * wanted, 1e-300)
+            precision = tighten * wanted / max(alpha * penalty.value(coef), 1e3 * wanted, 1e-300)
             most = min(stopping.max_iter - rounds, _PATIENCE)
             members = np.flatnonzero(near | (coef != 0))
             residual, taken = descent.settle(members, alpha, coef, precision, most)
-            gap, gradient = descent.certify(alpha, coef, residual)
+            gap, gradient = descent.duality_gap(alpha, coef, residual)
             rounds, tighten = rounds + taken, tighten / 2
         path.coefs[k, descent.order], path.gaps[k], path.rounds[k] = coef, gap, rounds
     return len(alphas)
+
+
+@kernel(_nrt=False)
+def _sweep_targets(
+    columns: Columns,
+    alpha: float,
+    penalty: PenaltyArrays,
+    coef: Floats,
+    residuals: Floats,
+    row: Floats,
+) -> None:
+    """Shrink each column's coefficients, ``coef[:, j]``, as one vector. Nothing is centred."""
+    for j in range(coef.shape[1]):
+        length = 0.0
+        for t in range(len(row)):
+            row[t] = column_dot(columns, j, residuals[t]) + columns.squares[j] * coef[t, j]
+            length += row[t] * row[t]
+        length, l1, shrink = np.sqrt(length), alpha * penalty.l1[j], 0.0
+        if length > l1:
+            shrink = (1 - l1 / length) / (columns.squares[j] + alpha * penalty.l2[j])
+        for t in range(len(row)):
+            if shrink * row[t] != coef[t, j]:
+                subtract_column(columns, j, shrink * row[t] - coef[t, j], residuals[t])
+                coef[t, j] = shrink * row[t]
+
+
+def _anderson_weights(iterates: Floats) -> Floats:
+    """Weights on ``iterates[1:]`` that extrapolate to the limit of a linear recurrence."""
+    steps = np.diff(iterates, axis=0)
+    products = steps @ steps.T
+    scale = products.trace()
+    if not scale > 0:
+        return np.full(len(steps), 1 / len(steps))
+    weights = np.linalg.solve(products / scale + 1e-14 * np.eye(len(steps)), np.ones(len(steps)))
+    return np.asarray(weights / weights.sum())
+
+
+def _gap(
+    design: CentredRows, alpha: float, penalty: Penalty, coef: Floats, residuals: Floats
+) -> float:
+    """The gap if each gradient pointed along its coefficients, plus what the angle costs."""
+    gradient = design.correlate(residuals)
+    sizes, pulls = np.linalg.norm(coef, axis=0), np.linalg.norm(gradient, axis=0)
+    error, y_norm = float(np.sum(residuals**2)), float(np.linalg.norm(design.y))
+    aligned = least_squares_gap(sizes, pulls, error, alpha, penalty, design.norms, y_norm)
+    return aligned + max(float(sizes @ pulls - np.sum(coef * gradient)), 0.0)
+
+
+def multi_task_path(
+    design: CentredRows, alphas: Floats, penalty: Penalty, stopping: Stopping, start: Floats
+) -> Solutions:
+    """``coefs[alpha, target, column]`` by block coordinate descent, with no intercept."""
+    columns = Columns.of(design.columns(np.arange(start.shape[1])), design.offset, design.norms**2)
+    coef = np.array(start, order="C")
+    path = Solutions.empty(len(alphas), coef.size)
+    wanted, row = stopping.gap(float(np.sum(design.y**2))), np.empty(len(coef))
+    iterates = np.empty((_ANDERSON + 1, coef.size))
+
+    def residuals_of(candidate: Floats) -> Floats:
+        return np.ascontiguousarray((design.y - design.times(candidate.T)).T)
+
+    def objective(alpha: float, candidate: Floats) -> float:
+        cost = alpha * penalty.value(np.linalg.norm(candidate, axis=0))
+        return float(np.sum(residuals_of(candidate) ** 2)) / 2 + cost
+
+    for k, alpha in enumerate(map(float, alphas)):
+        while True:
+            residuals, iterates[0] = residuals_of(coef), coef.ravel()
+            for sweep in range(_ANDERSON):
+                _sweep_targets(columns, alpha, penalty.arrays, coef, residuals, row)
+                iterates[sweep + 1] = coef.ravel()
+            path.rounds[k] += 1
+            path.gaps[k] = _gap(design, alpha, penalty, coef, residuals_of(coef))
+            if path.gaps[k] <= wanted or path.rounds[k] == stopping.max_iter:
+                break
+            ahead = (_anderson_weights(iterates) @ iterates[1:]).reshape(coef.shape)
+            coef = ahead if objective(alpha, ahead) < objective(alpha, coef) else coef
+        path.coefs[k] = coef.ravel()
+    return path._replace(coefs=path.coefs.reshape(len(alphas), *coef.shape))

@@ -1,24 +1,21 @@
-"""The elastic-net path on many columns: exact solves on a few, checked against all the rest."""
+"""Least squares on a working set, whose Gram matrix and Cholesky factor are kept up to date."""
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._kernels.least_squares.active_set import ActiveSet
-from whyfit._kernels.least_squares.design import Design
-from whyfit._kernels.least_squares.gram_path import follow
-from whyfit._kernels.least_squares.penalty import Penalty, duality_gap
-from whyfit._kernels.least_squares.problem import Gram, Path, Stopping
+from whyfit._solver.least_squares.active_set import ActiveSet, Gram, Solutions, Stopping, follow
+from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.optimality import least_squares_gap
+from whyfit._solver.penalty import Penalty
+from whyfit._solver.working_set import WorkingSetLoop
 
-# Alphas within this ratio share a working set, and one matrix product checks them all.
-_BATCH_RATIO = 0.65
-_BATCH_SIZE = 16
 _CANDIDATES = 150
 
 
-class _WorkingSet:
+class _WorkingGram:
     """Some columns, their Gram matrix and the solver's state on them."""
 
-    def __init__(self, design: Design, start: Floats) -> None:
+    def __init__(self, design: CentredRows, start: Floats) -> None:
         self.design = design
         self.members: Ints = np.empty(0, np.int64)
         self.gram: Floats = np.empty((0, 0))
@@ -53,60 +50,66 @@ class _WorkingSet:
         return y - fitted
 
 
-def _strongest(scores: Floats, count: int) -> Ints:
-    return np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+class _LeastSquaresLoop(WorkingSetLoop):
+    batch_size, batch_ratio = 16, 0.65
+
+    def __init__(
+        self,
+        design: CentredRows,
+        y: Floats,
+        penalty: Penalty,
+        stopping: Stopping,
+        start: Floats,
+        path: Solutions,
+        largest_support: int,
+    ) -> None:
+        self.design, self.y, self.penalty, self.stopping = design, y, penalty, stopping
+        self.left, self.largest_support = path, largest_support
+        self.working = _WorkingGram(design, start)
+        self.moment, self.total = design.correlate(y), float(y @ y)
+        self._start_at(design.correlate(y - design.times(start)) if start.any() else self.moment)
+
+    def _solve_on_set(
+        self, ratios: Floats, missed: Ints, alphas: Floats
+    ) -> tuple[Ints, list[Floats]] | None:
+        working = self.working
+        if len(support := working.support) > self.largest_support:
+            return None
+        ratios[support], count = -np.inf, _CANDIDATES + len(support) // 2
+        likely = np.argpartition(-ratios, min(count, len(ratios) - 1))[:count]
+        working.become(np.unique(np.concatenate((support, likely, missed))))
+        loss = Gram(working.gram, self.moment[working.members], self.total)
+        penalty = self.penalty.take(working.members)
+        self.batch = follow(loss, alphas, penalty, self.stopping, working.active)
+        self.residuals = working.residuals(self.y, self.batch.coefs)
+        return working.members, list(self.design.correlate(self.residuals))
+
+    def _accept(self, k: int, alpha: float, descent: Floats, violated: bool) -> bool:
+        (coefs, gaps, rounds), most = self.left, self.stopping.max_iter
+        coefs[0], coefs[0, self.working.members] = 0, self.batch.coefs[k]
+        rounds[0] = min(rounds[0] + self.batch.rounds[k], most)
+        error, lengths = float(self.residuals[k] @ self.residuals[k]), self.design.norms
+        gaps[0] = least_squares_gap(
+            coefs[0], descent, error, alpha, self.penalty, lengths, self.total**0.5
+        )
+        if violated and gaps[0] > 1e-14 * self.total and rounds[0] < most:
+            return False
+        self.left = self.left.after(1)
+        return True
 
 
 def follow_on_working_sets(
-    design: Design,
+    design: CentredRows,
     y: Floats,
     alphas: Floats,
     penalty: Penalty,
     stopping: Stopping,
     start: Floats,
-    path: Path,
+    path: Solutions,
     largest_support: int,
 ) -> int:
     """Fill in `path` until the support passes `largest_support`. Returns the alphas done."""
     if np.count_nonzero(start) > largest_support:
         return 0
-    working = _WorkingSet(design, start)
-    moment, total = design.correlate(y), float(y @ y)
-    gradient = design.correlate(y - design.times(start)) if start.any() else moment
-    trend, done, missed = np.zeros(len(start)), 0, None
-    inverse = 1 / np.maximum(penalty.l1, 1e-150)
-    while done < len(alphas) and len(support := working.support) <= largest_support:
-        ahead = alphas[done : done + _BATCH_SIZE]
-        batch = ahead[ahead >= _BATCH_RATIO * ahead[0]]
-        # Between changes of the support the gradient is linear in alpha, so it can be foreseen.
-        foreseen = gradient + trend * (batch[-1] - alphas[max(done - 1, 0)])
-        scores = np.maximum(penalty.pull(gradient), penalty.pull(foreseen)) * inverse
-        scores[support] = -np.inf
-        wanted = np.union1d(support, _strongest(scores, _CANDIDATES + len(support) // 2))
-        working.become(wanted if missed is None else np.union1d(wanted, missed))
-        members = working.members
-        loss = Gram(working.gram, moment[members], total)
-        part = follow(loss, batch, penalty.on(members), stopping, working.active)
-        residuals = working.residuals(y, part.coefs)
-        gradients = design.correlate(residuals)
-        excess = penalty.pull(gradients) * inverse - batch[:, None] * (1 + stopping.precision)
-        excess[:, members] = 0
-        first, failed = done, excess.max(axis=1) > 0
-        for k, alpha in enumerate(map(float, batch)):
-            path.rounds[done] = min(path.rounds[done] + part.rounds[k], stopping.max_iter)
-            coef, error = path.coefs[done], float(residuals[k] @ residuals[k])
-            coef[:], coef[members] = 0, part.coefs[k]
-            gap = duality_gap(coef, gradients[k], error, alpha, penalty, design.norms, total**0.5)
-            if failed[k] and gap > 1e-14 * total and path.rounds[done] < stopping.max_iter:
-                break
-            if done and alpha < alphas[done - 1]:
-                trend = (gradients[k] - gradient) / (alpha - alphas[done - 1])
-            gradient, path.gaps[done] = gradients[k], gap
-            done += 1
-        missed = None
-        if done < first + len(batch):
-            worst = excess.max(axis=0)
-            missed = _strongest(worst, min(int((worst > 0).sum()), _CANDIDATES + len(support)))
-            # While no alpha is accepted the set only grows, so the search must end.
-            missed = np.union1d(missed, members) if done == first else missed
-    return done
+    loop = _LeastSquaresLoop(design, y, penalty, stopping, start, path, largest_support)
+    return loop.follow_on_sets(penalty, alphas, stopping.precision)

@@ -1,6 +1,6 @@
-"""A random sample of a table that arrives in parts."""
+"""A table that arrives in parts: joined, or sampled at random."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,17 +19,17 @@ def sample_parts(parts: Iterable[Any], size: int, seed: int) -> Sample:
     kept, keys, rows, count = None, np.empty(0), 0, 0
     for part in parts:
         rows, count = rows + len(part), count + 1
-        joined = part if kept is None else _joined(kept, part)
+        both = part if kept is None else joined([kept, part])
         keys = np.concatenate([keys, rng.random(len(part))])
         lowest = np.sort(np.argpartition(keys, min(size, len(keys)) - 1)[:size])
-        kept, keys = joined.iloc[lowest], keys[lowest]
+        kept, keys = both.iloc[lowest], keys[lowest]
     return Sample(kept, rows, count)
 
 
-def _joined(first: Any, second: Any) -> Any:
-    shared = {
-        name: pd.CategoricalDtype(dtype.categories.union(second[name].cat.categories, sort=False))
-        for name, dtype in first.dtypes.items()
-        if dtype == "category" and second[name].dtype == "category" and dtype != second[name].dtype
-    }
-    return pd.concat([first.astype(shared), second.astype(shared)])
+def joined(frames: Sequence[Any]) -> Any:
+    shared = {}
+    for name, dtype in frames[0].dtypes.items():
+        if dtype == "category" and any(frame[name].dtype != dtype for frame in frames):
+            levels = (v for frame in frames for v in frame[name].astype("category").cat.categories)
+            shared[name] = pd.CategoricalDtype(list(dict.fromkeys(levels)), dtype.ordered)
+    return pd.concat([frame.astype(shared) for frame in frames])

@@ -1,114 +1,68 @@
-"""Rows that hold the sums of other rows, found while a file streams past."""
+"""Rows that hold the sums of other rows. They are refused, because they could also be records."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from whyfit._arrays import Bools, Floats
-from whyfit._checks import Notes, counted
+from whyfit._checks import Notes
 
-_STEMS = ("tota", "sum", "gesamt", "ergebnis", "计")
-_WORD = r"((grand|sub)[ -]?)?(totals?|sum|summe|(gesamt)?ergebnis|gesamt|totale|totaal|[合总小]计)"
-_LABEL = re.compile(rf"{_WORD}\b.*|.*\b{_WORD}:?", re.IGNORECASE)
-_ROUNDING = 1e-3  # a saved sum is of the numbers before they were rounded for display
-_FEWEST_UNLABELLED = 5  # numbers that a column must add, for its sum to be no accident
+TOTAL = r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|(gesamt)?ergebnis|[合总小]计)"
+_LABEL = re.compile(rf"(?i)\s*({TOTAL}\b.*|.*\b{TOTAL}:?)\s*")
+_STEMS = ("tota", "sum", "gesamt", "ergebnis", "计")  # a quick test before the pattern
 _MOST_LABELLED = 10_000  # past this, "total" is an ordinary level
 
 
-def labelled(columns: Iterable[Any], rows: int) -> Bools:
-    """The rows with a cell such as "Total" or "North total" in one of these columns of text."""
-    named = np.zeros(rows, bool)
-    for cells in columns:
-        texts = cells if isinstance(cells, tuple) else cells.dropna().unique().tolist()
-        together = "\n".join(texts).lower()
-        if any(stem in together for stem in _STEMS):
-            labels = [text for text in set(texts) if _LABEL.fullmatch(text.strip())]
-            named |= pd.Series(cells).isin(labels).to_numpy()
-    return named
+def refusing_totals(parts: Iterable[tuple[Any, list[Any]]], notes: Notes) -> Iterator[Any]:
+    """The frames. Each comes with all the file's columns of text, where a label may stand."""
+    numbers: list[int] = []
+    rows: list[Floats] = []  # those labelled like "North total"
+    sums: list[Floats] = []  # of the other rows, above each of those
+    amounts, total, largest = None, np.zeros(1), np.zeros(1)
+    for frame, columns in parts:
+        named = np.zeros(len(frame), bool)
+        for cells in columns:
+            texts = cells if isinstance(cells, tuple) else list(map(str, cells.unique()))
+            if any(map("\n".join(texts).lower().__contains__, _STEMS)):
+                named |= pd.Index(cells).isin(list(filter(_LABEL.fullmatch, set(texts))))
+        amounts = amounts or [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
+        values = frame[amounts].to_numpy(float, na_value=np.nan)
+        plain = np.where(np.isfinite(values) & ~named[:, None], values, 0.0)
+        running = total + plain.cumsum(axis=0)
+        at = np.flatnonzero(named)[: _MOST_LABELLED - len(numbers)]
+        numbers.extend(frame.index[at])
+        rows.extend(values[at])
+        sums.extend(running[at])
+        total, largest = running[-1], np.maximum(largest, np.abs(plain[:-1]).max(0, initial=0))
+        yield frame
+    others = total + np.nansum(rows, axis=0) - np.nan_to_num(values[-1])
+    if _add_up(values[-1], np.where(np.abs(others) > 2 * largest, others, 0.0)):
+        cure = "Delete it, or move it up if it is a record."
+        raise ValueError(f"row {frame.index[-1]} holds the sums of the rows above it. {cure}")
+    if numbers and (found := _totals(np.array(rows), np.array([0 * total, *sums, total]))).any():
+        cure = "Delete every such row, or reword its label if it is a record."
+        raise ValueError(f"row {numbers[found.argmax()]} holds the sums of other rows. {cure}")
+    if 0 < len(numbers) < min(frame.index[-1] / 4, _MOST_LABELLED):
+        notes.add(f"Kept rows named like a total, first row {numbers[0]}: they hold no sums.")
 
 
-class Tally:
-    """Keeps the labelled rows, the last row, and the sums of the runs of rows between them."""
-
-    def __init__(self) -> None:
-        self._amounts: list[str] | None = None
-        self._numbers: list[int] = []
-        self._labelled: list[Floats] = []
-        self._runs: list[Floats] = []
-        self._terms: Any = 0
-        self._rows = 0
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def add(self, frame: Any, named: Bools) -> None:
-        if self._amounts is None:
-            self._amounts = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
-            self._runs.append(np.zeros(len(self._amounts)))
-        values = frame[self._amounts].to_numpy(float, na_value=np.nan)
-        self._last = int(frame.index[-1]), values[-1].copy(), bool(named[-1])
-        self._rows += len(frame)
-        at = np.flatnonzero(named)[: _MOST_LABELLED - len(self._numbers)]
-        self._numbers += frame.index[at].tolist()
-        self._labelled += list(values[at])
-        values = np.where(np.isnan(values), 0.0, values)
-        values[at] = 0.0
-        self._terms += np.count_nonzero(values, axis=0)
-        first, *others = (run.sum(axis=0) for run in np.split(values, at))
-        self._runs[-1:] = [self._runs[-1] + first, *others]
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def totals(self, notes: Notes) -> list[int]:
-        """The numbers of the rows to leave out."""
-        numbers = np.array(self._numbers, int)
-        rows = np.reshape(self._labelled, (len(numbers), len(self._runs[0])))
-        found = np.zeros(len(numbers), bool)
-        if 0 < len(numbers) < _MOST_LABELLED:
-            found = _labelled_totals(rows, self._runs)
-        if found.any():
-            notes.add(
-                f"Left out {counted(int(found.sum()), 'row')} of totals or subtotals, "
-                f"first row {numbers[found][0]}."
-            )
-        if len(kept := numbers[~found]) and len(numbers) < min(self._rows / 4, _MOST_LABELLED):
-            notes.add(
-                f"Kept {counted(len(kept), 'row')} named like a total, first row {kept[0]}: the "
-                "numbers are not the sums of other rows. Delete any that is not a record."
-            )
-        number, last, named = self._last
-        others = sum(self._runs) + np.nansum(rows[~found], axis=0) - np.nan_to_num(last)
-        others[self._terms <= _FEWEST_UNLABELLED] = 0.0
-        if named or not _adds_up(last, others, 1e-6):
-            return list(numbers[found])
-        notes.add(f"Left out row {number}, a totals row: it holds the sums of its columns.")
-        return [*numbers[found], number]
-
-
-def _adds_up(row: Floats, sums: Floats, tolerance: float = _ROUNDING) -> bool:
-    """Whether the row holds most of the sums that it has a cell for."""
-    telling = ~np.isnan(row) & (sums != 0)
-    equal = np.abs(row / np.where(telling, sums, 1.0) - 1) <= tolerance
-    return bool(2 * (equal & telling).sum() > telling.sum())
-
-
-def _labelled_totals(rows: Floats, runs: Sequence[Floats]) -> Bools:
-    """Which labelled rows add up the rows above them, or below them, or the whole table."""
-    plain = np.sum(runs, axis=0)
-    whole = np.array([_adds_up(row, plain) for row in rows])
-    found = _closing(rows, runs, whole)
-    found = _closing(rows[::-1], runs[::-1], found[::-1])[::-1]
-    everything = plain + np.nansum(rows[~found], axis=0)
-    found |= np.array([_adds_up(row, everything - np.nan_to_num(row)) for row in rows])
+def _totals(rows: Floats, sums: Floats) -> Bools:
+    """Which rows add up the run of rows above them, the run below, or the whole table."""
+    runs, filled = np.diff(sums, axis=0), np.nan_to_num(rows)
+    joined = runs[:-1] + filled + runs[1:]  # two runs around a record such as "Total Wine"
+    whole = _add_up(rows, sums[-1]) | _add_up(rows, sums[-1] + filled.sum(axis=0) - filled)
+    found = whole | _add_up(rows, runs[:-1]) | _add_up(rows, runs[1:])
+    found[1:] |= _add_up(rows[1:], joined[:-1])
+    found[:-1] |= _add_up(rows[:-1], joined[1:])
     # Where "total" is an ordinary level, a few of its rows add up by chance.
     return found if 2 * found.sum() >= len(found) else whole
 
 
-def _closing(rows: Floats, runs: Sequence[Floats], known: Bools) -> Bools:
-    """Add the rows that sum the run before them, which may hold a record such as "Total Wine"."""
-    found, since = known.copy(), np.zeros(rows.shape[1])
-    for at, (row, run) in enumerate(zip(rows, runs, strict=False)):
-        since = since + run
-        found[at] |= _adds_up(row, run) or _adds_up(row, since)
-        since = np.zeros(len(row)) if found[at] else since + np.nan_to_num(row)
-    return found
+def _add_up(rows: Floats, sums: Floats) -> Bools:
+    """Whether each row holds most of the sums that it has a cell for, allowing for rounding."""
+    telling = ~np.isnan(rows) & (sums != 0)
+    equal = telling & np.isclose(rows, sums, rtol=1e-3, atol=0)
+    return np.asarray(2 * equal.sum(axis=-1) > telling.sum(axis=-1))

@@ -1,42 +1,77 @@
 """Frames to CSV, JSON or Parquet, a part at a time."""
 
+import io
 import json
 import math
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, TextIO
+import operator
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, BinaryIO, TextIO
 
 import pandas as pd
 
+from whyfit._checks import Notes
 from whyfit._table.files.grid import extra
 
 FORMATS = ("csv", "tsv", "json", "parquet")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+# A signed number, and an identifier such as "+44 20 7946-0958" or "@ann", can call nothing.
+_SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+_SIGNED_NAME = re.compile(r"[-+@]\w[\w.@ -]*|-")
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: Any, harmless: re.Pattern[str] = _SIGNED_NUMBER) -> Any:
     """Text that a spreadsheet would run as a formula, marked as text."""
-    risky = isinstance(cell, str) and (
-        cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1] in ("\t", "\r")
-    )
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not harmless.fullmatch(cell)
     return "'" + cell if risky else cell
 
 
-def write_text(parts: Iterable[Any], stream: TextIO, form: str) -> None:
+def write_bytes(
+    parts: Iterable[Any], stream: BinaryIO, form: str, ids: Collection[str], notes: Notes
+) -> None:
+    if form == "parquet":
+        _write_parquet(parts, stream)
+        return
+    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
+        write_text(parts, text, form, ids, notes)
+
+
+def write_text(
+    parts: Iterable[Any], stream: TextIO, form: str, ids: Collection[str], notes: Notes
+) -> None:
+    """`ids` names the columns of identifiers, which are changed only if they could run."""
     if form == "json":
         _write_json(parts, stream)
-    else:
-        write_delimited(parts, stream, "\t" if form == "tsv" else ",")
+        return
+    for name in write_delimited(parts, stream, "\t" if form == "tsv" else ",", ids):
+        notes.add(
+            f"Cells of {name!r} that a spreadsheet would run as formulas got a leading apostrophe. "
+            "JSON and Parquet output hold them unchanged."
+        )
 
 
-def write_delimited(parts: Iterable[Any], stream: TextIO, sep: str = ",") -> None:
-    for at, frame in enumerate(parts):
+def write_delimited(
+    parts: Iterable[Any], stream: TextIO, sep: str = ",", ids: Collection[str] = ()
+) -> list[str]:
+    """Returns those of `ids` in which a cell had to be marked as text."""
+    marked, names = set(), None
+    for frame in parts:
+        header = [_inert(name) for name in frame] if names is None else False
+        names = list(frame) if names is None else names
+        if list(frame) != names:
+            raise ValueError("The file's parts gave different columns; use --format json.")
         frame = frame.copy(deep=False)
         for name in frame:
             if not pd.api.types.is_numeric_dtype(frame[name]):
-                frame[name] = frame[name].astype(object).map(_inert)
-        header = [_inert(name) for name in frame] if at == 0 else False
+                harmless = _SIGNED_NAME if name in ids else _SIGNED_NUMBER
+                # Not Series.map, which would turn whole numbers beside a gap into floats.
+                given = frame[name].tolist()
+                cells = [_inert(cell, harmless) for cell in given]
+                frame[name] = pd.Series(cells, frame.index, object)
+                if name in ids and any(map(operator.is_not, cells, given)):
+                    marked.add(name)
         frame.to_csv(stream, sep=sep, index=False, header=header, lineterminator="\n")
+    return sorted(marked)
 
 
 def _json_cell(cell: Any) -> Any:
@@ -56,18 +91,27 @@ def _write_json(parts: Iterable[Any], stream: TextIO) -> None:
     stream.write("\n]\n")
 
 
-def write_parquet(parts: Iterable[Any], path: Path) -> None:
+def _for_all_parts(arrow: Any, kind: Any) -> Any:
+    """A type that holds later parts too, which have their own levels, digits and gaps."""
+    if arrow.types.is_dictionary(kind):
+        return kind.value_type
+    if arrow.types.is_decimal128(kind):
+        return arrow.decimal128(38, kind.scale)
+    return arrow.string() if arrow.types.is_null(kind) else kind
+
+
+def _write_parquet(parts: Iterable[Any], stream: BinaryIO) -> None:
     arrow, parquet = extra("pyarrow", "parquet"), extra("pyarrow.parquet", "parquet")
     writer = None
     try:
         for frame in parts:
-            # Each part has its own levels, so they are written as plain values.
-            levels = frame.select_dtypes("category")
-            frame = frame.astype(dict.fromkeys(levels, "string"))
             table = arrow.Table.from_pandas(frame, preserve_index=False)
             # Measured values seldom repeat, and trying a dictionary on them is most of the work.
             repeating = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
-            writer = writer or parquet.ParquetWriter(path, table.schema, use_dictionary=repeating)
+            if writer is None:
+                fields = [one.with_type(_for_all_parts(arrow, one.type)) for one in table.schema]
+                schema = arrow.schema(fields, table.schema.metadata)
+                writer = parquet.ParquetWriter(stream, schema, use_dictionary=repeating)
             writer.write_table(table.cast(writer.schema))
     finally:
         if writer is not None:

@@ -1,1 +1,0 @@
-"""Methods that share one prediction among the features."""

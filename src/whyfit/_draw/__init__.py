@@ -1,1 +1,0 @@
-"""Marks on matplotlib axes, from arrays and labels."""

@@ -1,0 +1,59 @@
+"""What it takes to estimate anything from rows, once for every method.
+
+Rows may have weights, and may come in clusters that are not independent, such as the rows of one
+customer. Errors count the clusters that were seen, so scaling all weights changes nothing.
+
+In reading order:
+
+- `clusters`: whose rows are whose, from ``cv_groups`` or from the table itself.
+- `spread`: the standard error of a mean, widened so that 1.96 of them cover 95%.
+- `folds`: folds and hold-outs that keep each cluster whole.
+- `embedding`: rows of mixed types as numbers, to regress on or to measure distances between.
+"""
+
+from whyfit._estimates.clusters import (
+    among,
+    by_appearance,
+    clusters_of,
+    labels_of,
+    numbered,
+    one_each,
+    read_clusters,
+    repeats_in,
+)
+from whyfit._estimates.embedding import Embedding, standardised
+from whyfit._estimates.folds import Split, deal, halves, hold_out, random_places, rarity, splits_by
+from whyfit._estimates.spread import (
+    RunningMean,
+    standard_error,
+    std_of,
+    unit_of,
+    widening,
+    wilson_interval,
+)
+
+__all__ = [
+    "Embedding",
+    "RunningMean",
+    "Split",
+    "among",
+    "by_appearance",
+    "clusters_of",
+    "deal",
+    "halves",
+    "hold_out",
+    "labels_of",
+    "numbered",
+    "one_each",
+    "random_places",
+    "rarity",
+    "read_clusters",
+    "repeats_in",
+    "splits_by",
+    "standard_error",
+    "standardised",
+    "std_of",
+    "unit_of",
+    "widening",
+    "wilson_interval",
+]

@@ -1,0 +1,79 @@
+"""Clusters: rows that are not independent, such as those of one customer.
+
+They are held as a label from 0 up for each row. The user gives them as ``cv_groups``, or they are
+found in the table. Where a function takes None for them, every row stands alone.
+"""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from whyfit._arrays import Ints
+from whyfit._checks import Notes
+from whyfit._table import Table, read_table, read_vector
+from whyfit._table.repeats import Repeats, find_repeats
+
+
+def read_clusters(table: Table, cv_groups: Any, notes: Notes, effect: str) -> Ints | None:
+    """Those that the user gave, or else those found. `effect` ends the note that says which."""
+    if cv_groups is None:
+        repeats = find_repeats(table)
+        if repeats is None:
+            return None
+        notes.add(f"{repeats.words} {effect}. To group rows otherwise, pass cv_groups=.")
+        return repeats.groups
+    clusters = by_appearance(numbered(cv_groups, len(table), "cv_groups"))
+    count = int(clusters.max()) + 1
+    if count == len(table):
+        return None
+    if count == 1:
+        raise ValueError("cv_groups gives every row the same label; it needs at least 2 groups.")
+    notes.add(f"Rows with the same cv_groups label ({count:,} groups) {effect}.")
+    return clusters
+
+
+def numbered(labels: Any, rows: int, what: str) -> Ints:
+    """The user's labels, of any type, as numbers from 0 up in their sorted order."""
+    vector = read_vector(labels, rows, what)
+    try:
+        return np.unique(vector, return_inverse=True)[1]
+    except TypeError:  # numbers beside text have no order
+        known: dict[Any, int] = {}
+        return np.array([known.setdefault(label, len(known)) for label in vector.tolist()])
+
+
+def repeats_in(X: Any, table: Table) -> Repeats | None:
+    """`table` has the model's columns of `X`. The identifier is often among the others."""
+    if len(getattr(X, "columns", ())) > len(table.schema):
+        # Columns that the model does not take may hold anything, such as lists.
+        with contextlib.suppress(TypeError, ValueError):
+            return find_repeats(read_table(X, what="X")) or find_repeats(table)
+    return find_repeats(table)
+
+
+def labels_of(repeats: Repeats | None, rows: int) -> Ints:
+    """Each row's cluster. A row that repeats no other has its own."""
+    return np.arange(rows) if repeats is None else repeats.groups
+
+
+def clusters_of(table: Table) -> Ints:
+    """Each row's cluster, as far as the table shows it."""
+    return labels_of(find_repeats(table), len(table))
+
+
+def among(clusters: Ints | None, rows: Ints) -> Ints | None:
+    """The labels of some rows, from 0 up again."""
+    return None if clusters is None else np.unique(clusters[rows], return_inverse=True)[1]
+
+
+def by_appearance(clusters: Ints) -> Ints:
+    """The same clusters, numbered in the order of their first rows."""
+    _, first, own = np.unique(clusters, return_index=True, return_inverse=True)
+    return np.asarray(first.argsort().argsort()[own])
+
+
+def one_each(clusters: Ints, seed: int = 0) -> Ints:
+    """The position of one random row of each cluster, ascending."""
+    order = np.random.default_rng([seed, 7]).permutation(len(clusters))
+    return np.sort(order[np.unique(clusters[order], return_index=True)[1]])

@@ -1,0 +1,146 @@
+"""Standard errors, widened so that 1.96 of them cover 95% even where few terms carry them.
+
+A variance from few terms is itself unsure, which Student's t allows for. Heavy tails make it less
+sure still, so its degrees of freedom are found from the terms' kurtosis. Everything is computed in
+a unit near the terms' size, so that numbers too large or small to square are served too.
+"""
+
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from whyfit._arrays import Array, Floats, Ints
+from whyfit._confidence import Z_95
+
+
+def unit_of(values: float | Floats, axis: int | None = None) -> Floats:
+    """A power of two near the largest size. Dividing by it is exact, and keeps squares in range."""
+    return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
+
+
+def std_of(values: Floats, ddof: int = 0) -> Floats:
+    """The standard deviation along the first axis, for numbers of any size."""
+    unit = unit_of(values, axis=0)
+    return np.asarray(unit * (values / unit).std(axis=0, ddof=ddof))
+
+
+def standard_error(
+    terms: Floats,
+    clusters: Ints | None = None,
+    *,
+    weights: Floats | None = None,
+    sizes: Array | None = None,
+    fraction: float = 0.0,
+    widen: Literal["skew", "tails", "none"] = "skew",
+) -> Floats:
+    """The standard error of the mean of `terms` along the first axis; NaN from a single draw.
+
+    For any other smooth statistic, pass its influence function as the terms.
+
+    Parameters
+    ----------
+    clusters
+        A label for each of the terms, which must then be a vector. A cluster counts as one draw.
+    weights
+        Each term's weight in the mean. A term of no weight was not seen.
+    sizes
+        Instead of those two: each term is itself the mean of so many independent draws.
+    fraction
+        The share of a finite population that was drawn, without replacement.
+    widen
+        ``"tails"`` allows for few terms and heavy tails, and ``"skew"`` for skew as well.
+    """
+    if weights is not None:  # the delta method, for a ratio of two sums
+        seen = weights > 0
+        terms, weights = terms[seen], weights[seen] / weights[seen].mean()
+        terms = ((terms - np.average(terms, axis=0, weights=weights)).T * weights).T
+        clusters = None if clusters is None else clusters[seen]
+    if clusters is not None:
+        totals = np.bincount(clusters, terms - terms.mean())[np.bincount(clusters) > 0]
+        terms = totals * (len(totals) / len(terms))
+    count = len(terms)
+    if count < 2:
+        return np.full(terms.shape[1:], np.nan)
+    shares = None if sizes is None else (sizes / sizes.sum()).reshape(-1, *[1] * (terms.ndim - 1))
+    deviations = terms - _mean(terms, shares)
+    unit = unit_of(deviations, axis=0)
+    spread, freedom, for_skew = moments_of(deviations / unit, shares)
+    variance = spread / (count - 1) * (1 - fraction)
+    if widen != "none":
+        variance = variance * widening(freedom) * (for_skew if widen == "skew" else 1)
+    return np.asarray(unit * np.sqrt(variance))
+
+
+class RunningMean:
+    """A mean and its standard error, from terms that come in blocks and are too many to keep.
+
+    `unit` is near the terms' size, and `fraction` is as in `standard_error`. Blocks are merged by
+    their means and their squares about those, so a large common part costs no digits.
+    """
+
+    def __init__(self, unit: float | Floats, fraction: float = 0.0) -> None:
+        self._unit, self._fraction = unit, fraction
+        self.mean: Floats = np.zeros(())
+        self._squares: Floats = np.zeros(())
+        self._terms, self._draws = 0, 0.0
+
+    def add(self, terms: Floats, size: float = 1.0) -> None:
+        """Take in ``[k, ...]``. Each of the `k` terms is the mean of `size` draws."""
+        # About the first term, so that the mean of equal terms is exactly that term.
+        own, draws = terms[0], size * len(terms)
+        if len(terms) > 1:
+            deviations = terms - own
+            offset = deviations.mean(axis=0)
+            own = own + offset
+            if self._fraction < 1:
+                deviations -= offset
+                deviations /= self._unit
+                within = np.einsum("i...,i...->...", deviations, deviations)
+                self._squares = self._squares + size * within
+        self._terms, self._draws = self._terms + len(terms), self._draws + draws
+        step, share = own - self.mean, draws / self._draws
+        self.mean = self.mean + step * share
+        if self._fraction < 1 and share < 1:
+            self._squares = self._squares + (step / self._unit) ** 2 * (draws * (1 - share))
+
+    @property
+    def std_error(self) -> Floats:
+        """Widened to Student's t; 0 if the whole population was drawn."""
+        if self._fraction == 1:
+            return np.zeros(self.mean.shape)
+        variance = self._squares / (self._terms - 1) / self._draws * (1 - self._fraction)
+        return np.asarray(self._unit * np.sqrt(variance * widening(self._terms - 1)))
+
+
+def widening(freedom: float | Floats) -> Floats:
+    """The factor by which a variance with these degrees of freedom must grow: Student's t."""
+    ratio = special.stdtrit(np.maximum(freedom, 1), 0.975) / special.ndtri(0.975)
+    return np.asarray(ratio**2)
+
+
+def moments_of(centred: Floats, shares: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+    """Of terms near 1 in size: the mean square, its degrees of freedom, and a factor for skew.
+
+    The degrees are those of the chi-square that varies as much: for normal terms, their number
+    less one. A skewed sum that comes out low also shows too little variance. To the order that an
+    Edgeworth expansion gives, a 95% interval must then grow by the square of the sum's skewness.
+    """
+    count, squares = len(centred), centred * centred
+    spread = _mean(squares, shares)
+    scale = np.where(spread > 0, spread, 1)
+    skew_squared = _mean(squares * centred, shares) ** 2 / scale**3 / count
+    kurtosis = _mean(np.square(squares, out=squares), shares) / scale**2
+    freedom = 2 * count / (np.maximum(kurtosis, 3) - (count - 3) / (count - 1))
+    return spread, freedom, (1 + skew_squared) ** 2
+
+
+def _mean(terms: Floats, shares: Floats | None) -> Floats:
+    return np.asarray(terms.mean(axis=0) if shares is None else (terms * shares).sum(axis=0))
+
+
+def wilson_interval(wins: Array, counts: Array, z: float = Z_95) -> tuple[Floats, Floats]:
+    """The ends of Wilson's interval for a chance of winning, `z` standard errors wide each way."""
+    reach = z * np.sqrt(wins * (counts - wins) / np.maximum(counts, 1) + z**2 / 4)
+    middle, size = wins + z**2 / 2, counts + z**2
+    return (middle - reach) / size, (middle + reach) / size

@@ -1,0 +1,145 @@
+"""What LOCO and PIMP share: the rows that a model is refitted on, and their folds."""
+
+import numbers
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyfit._arrays import Array, Floats, Ints
+from whyfit._checks import counted, whole_number
+from whyfit._estimates import Split, among, deal, read_clusters, splits_by
+from whyfit._estimates.folds import class_counts
+from whyfit._losses.losses import class_positions
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.refitting.refit import refit, require_refittable
+from whyfit._predictor.refitting.reproduction import require_reproduced
+from whyfit._predictor.wrappers import is_a
+from whyfit._table import Schema, Table, read_vector, read_weights, warn_if_reordered
+
+
+class Training(NamedTuple):
+    """The user's rows with all that goes with them, read once."""
+
+    model: BoundModel
+    table: Table
+    y: Array
+    weights: Floats | None
+    clusters: Ints | None
+    seed: int
+
+    @classmethod
+    def read(
+        cls,
+        p: Predictor,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        cv_groups: Any,
+        seed: int,
+        effect: str,
+    ) -> "Training":
+        """`effect` says what the clusters are used for, to end their note."""
+        model, table = bind(p).read(X)
+        require_refittable(model)
+        target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
+        warn_if_reordered(
+            table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
+        )
+        clusters = read_clusters(table, cv_groups, model.notes, effect)
+        return cls(model, table, target, weights, clusters, seed)
+
+    def require_reproduced(self) -> None:
+        model, table, y, weights, clusters, seed = self
+        require_reproduced(model, table.values, y, weights, seed, clusters=clusters)
+
+    def weights_of(self, rows: Ints) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def refit(self, values: Floats, rows: Ints, targets: Ints) -> BoundModel:
+        """A copy fitted to `values` in place of `rows`, with y and weights from `targets`."""
+        y, weights, own = self.y[targets], self.weights_of(targets), among(self.clusters, rows)
+        return refit(self.model, values, y, sample_weight=weights, clusters=own, seed=self.seed)
+
+
+def random_folds(data: Training, folds: int) -> list[Split]:
+    """Stratified for a classifier, and refused where some fold's refit would lack a class."""
+    rows, names, classes = len(data.y), data.model.adapter.classes, None
+    if rows < 2 * folds:
+        raise ValueError(f"{folds} folds need at least {2 * folds} rows; X has {rows}.")
+    labels = np.arange(rows) if data.clusters is None else data.clusters
+    if (count := int(labels.max()) + 1) < folds:
+        raise ValueError(f"{folds} folds need at least {folds} groups of rows; X has {count}.")
+    if names:
+        classes = class_positions(data.model, data.y)
+        counts = class_counts(labels, classes, len(names))
+        if counts.min() < 2:
+            few = counted(int(counts.min()), "row" if data.clusters is None else "group")
+            raise ValueError(
+                f"y has {few} of class {names[counts.argmin()]!r}; refitting needs at least 2 of "
+                "each."
+            )
+    return splits_by(deal(labels, folds, data.seed, classes))
+
+
+def read_splits(data: Training, cv: Any) -> list[Split]:
+    """A number of folds, a scikit-learn splitter, or pairs of row positions."""
+    if isinstance(cv, numbers.Number):
+        return random_folds(data, whole_number("cv", cv, 2))
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise TypeError(
+            f"cv must be a number of folds, a splitter or (train, test) pairs; got {cv!r}."
+        )
+    model, table, y, _, clusters, _ = data
+    pairs = _pairs_of(cv, table, y, clusters) if hasattr(cv, "split") else cv
+    rows = np.arange(len(y))
+    try:
+        splits = [Split(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"cv must give (train, test) pairs of row positions: {error}") from error
+    tested = np.concatenate([np.empty(0, np.intp), *(split.test for split in splits)])
+    leaks = any(np.isin(split.test, split.train).any() for split in splits)
+    if leaks or len(tested) < 2 or len(np.unique(tested)) < len(tested):
+        raise ValueError(
+            "cv must test at least 2 rows, each of them once, and never one that it trains on; "
+            "use folds, such as KFold or TimeSeriesSplit."
+        )
+    if clusters is not None and any(
+        np.isin(clusters[split.test], clusters[split.train]).any() for split in splits
+    ):
+        model.notes.warn(
+            "cv trains and tests on rows of the same group, so a feature that only tells groups "
+            "apart looks useful. A number of folds, or GroupKFold, keeps each group together."
+        )
+    return splits
+
+
+def _pairs_of(splitter: Any, table: Table, y: Array, clusters: Ints | None) -> list[Any]:
+    by_group = clusters is not None and is_a(splitter, "GroupsConsumerMixin")
+    try:
+        return list(splitter.split(table.decode(), y, *[clusters] * by_group))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"cv ({type(splitter).__name__}) cannot split the rows: {error}\nIf it needs groups of "
+            "rows, pass cv=splitter.split(X, y, row_groups), or give them as cv_groups=; groups= "
+            "is for columns."
+        ) from error
+
+
+@contextmanager
+def explaining_new_levels(schema: Schema, train: Floats, test: Floats) -> Iterator[None]:
+    """If the refitted model fails on the test rows, name a column whose rare level may be why."""
+    try:
+        yield
+    except ValueError as error:
+        for column, tested, trained in zip(schema.columns, test.T, train.T, strict=True):
+            new = np.setdiff1d(np.nan_to_num(tested, nan=-1), np.nan_to_num(trained, nan=-1))
+            if column.is_categorical and len(new) and error.__cause__ is not None:
+                raise ValueError(
+                    f"{error}\nThe held-out rows have a level of {column.name!r} that the rows of "
+                    "the refit lack. If that is the cause, let the encoder accept new levels "
+                    "(handle_unknown=), or drop the rows with rare levels."
+                ) from error
+        raise

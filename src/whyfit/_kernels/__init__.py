@@ -1,1 +1,0 @@
-"""Compiled loops and linear algebra on plain arrays."""

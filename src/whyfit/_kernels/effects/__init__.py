@@ -1,1 +1,0 @@
-"""Partial dependence of trees, without evaluating the mixed rows one by one."""

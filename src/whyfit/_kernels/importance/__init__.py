@@ -1,1 +1,0 @@
-"""Kernels for importance: the scores of rows with one player's inputs swapped."""

@@ -1,1 +1,0 @@
-"""Searches of a tree ensemble for the cheapest change to a row."""

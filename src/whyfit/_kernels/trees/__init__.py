@@ -1,1 +1,0 @@
-"""The common tree format, and the kernels that work on it."""

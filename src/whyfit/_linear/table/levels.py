@@ -1,0 +1,121 @@
+"""Which levels a fitted model holds, and what it says of the levels that it does not."""
+
+import re
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from whyfit import _checks
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._linear.table.reading import spells_dates
+from whyfit._linear.table.record import LinearFit
+from whyfit._table import Column, Table
+from whyfit._table.files.cells import MARKS
+from whyfit._table.privacy import common_levels, personal_texts
+from whyfit._table.repeats import names_thing
+
+_FEWEST_CUSTOMERS, _MOST_ROWS_EACH = 15, 50  # few or large groups are places, not people
+_MANY_ROWS, _UNLIKELY = 20, 0.01
+_FULL_NAME, _LEVELS_READ = re.compile(r"([^\W\d_]|[-'.])+(,? ([^\W\d_]|[-'.])+){1,3}"), 1000
+
+
+def people_of(groups: Ints | None) -> Ints | None:
+    """The groups, if there are enough of them to be customers."""
+    return groups if groups is not None and groups.max() + 1 >= _FEWEST_CUSTOMERS else None
+
+
+def personal_levels(table: Table, people: Ints | None, exempt: list[int]) -> dict[int, Ints]:
+    """By column, the levels that are one customer's own, such as an e-mail address."""
+    personal: dict[int, Ints] = {}
+    for at, column in enumerate(table.schema.columns):
+        if column.kind == "category" and at not in exempt:
+            own = personal_texts(column) & (not spells_dates(column))
+            if column.common is not None and _lists_full_names(column):
+                own |= ~column.common
+            if people is not None:
+                own |= _of_one_group(column, table.values[:, at], people)
+            personal[at] = np.flatnonzero(own)
+    return personal
+
+
+def _lists_full_names(column: Column) -> bool:
+    """Whether most levels read like "Ann Lee" or "LEE, ANN", whatever the column is called."""
+    texts = [str(level) for level in column.levels[:_LEVELS_READ]]
+    named = sum(bool(_FULL_NAME.fullmatch(text)) and _has_capitals(text) for text in texts)
+    return 4 * named > 3 * len(texts) and not names_thing(column.name)
+
+
+def _has_capitals(text: str) -> bool:
+    return text[0].isupper() and text.split()[-1][0].isupper()
+
+
+def _of_one_group(column: Column, cells: Floats, groups: Ints) -> Bools:
+    codes, holder = column.codes(cells), np.zeros(len(column.levels) + 1, int)
+    holder[codes] = groups
+    shared = np.bincount(codes, holder[codes] != groups, len(holder)) > 0
+    return ((np.bincount(codes, minlength=len(holder)) <= _MOST_ROWS_EACH) & ~shared)[:-1]
+
+
+def withhold_levels(table: Table, fit: LinearFit) -> tuple[Table, LinearFit]:
+    """Both without the levels that have no indicator. Their cells become one past the last."""
+    columns, factors = list(table.schema.columns), list(fit.encoding.factors)
+    own = {factor.position: at for at, factor in enumerate(factors)}
+    values, used = table.values.copy(), fit.columns_kept()
+    for at, column in enumerate(columns):
+        if column.kind != "category":
+            continue
+        codes, common = column.codes(values[:, at]), common_levels(column, values[:, at])
+        if at in own:
+            kept = np.isin(np.arange(1, 1 + len(common)), factors[own[at]].codes)
+        else:  # a constant is nobody's secret
+            kept = common & (2 * np.bincount(codes, None, len(common) + 1)[:-1] > len(codes))
+        # Nor is "NA", or "M" beside "m", and a file is read properly only if the model knows them.
+        harmless = set(map(_plain, (*compress(column.levels, kept & common), *MARKS)))
+        kept |= np.array([_plain(level) in harmless for level in column.levels], bool)
+        lookup = np.append(np.where(kept, kept.cumsum() - 1, kept.sum()), np.nan)
+        if at in own:
+            marks = factors[own[at]].codes
+            renumbered = np.where(marks > 0, kept.cumsum()[marks.clip(1) - 1], marks)
+            factors[own[at]] = replace(factors[own[at]], codes=renumbered)
+        if at not in used:
+            column = _unnamed(column, kept & ~common)
+        trimmed = replace(column, common=common & kept).trimmed(np.flatnonzero(kept))[0]
+        columns[at], values[:, at] = trimmed, lookup[codes]
+    schema = replace(table.schema, columns=tuple(columns))
+    encoding = replace(fit.encoding, factors=tuple(factors))
+    return Table(values, schema), replace(fit, schema=schema, encoding=encoding)
+
+
+def _unnamed(column: Column, hidden: Bools) -> Column:
+    """The model has no need of a text that could point at someone, if its column has no effect."""
+    if not hidden.any():
+        return column
+    levels = list(column.levels)
+    for number, at in enumerate(np.flatnonzero(hidden), 1):
+        levels[at] = f"(withheld {number})"
+    return replace(column, levels=tuple(levels), dtype=None)
+
+
+def warn_of_unseen_levels(known: Column, given: Column, cells: Floats, withheld: float) -> None:
+    """`withheld` is the share of the training rows whose levels the model does not hold.
+
+    It cannot tell those levels from new ones. So if there were any, it speaks only of a known
+    level that is spelled another way, and of rows in which no level at all is known.
+    """
+    unseen = given.levels[len(known.levels) :]
+    # A run of rare levels has few rows each; a column that was coded anew has many.
+    all_new = not (cells < len(known.levels)).any() and len(cells) >= _MANY_ROWS * len(unseen)
+    if withheld and not (all_new and len(unseen) > 1 and withheld ** len(unseen) < _UNLIKELY):
+        spellings = {_plain(level) for level in known.levels}
+        unseen = tuple(level for level in unseen if _plain(level) in spellings)
+    if unseen:
+        _checks.warn(
+            f"Column {known.name!r} has levels that the model has no effect for: "
+            f"{_checks.listing(unseen, 5)}.{known.level_hint(unseen[0])} "
+            "They get the effect of rare levels, or else the average one."
+        )
+
+
+def _plain(level: object) -> str:
+    return "".join(str(level).casefold().removesuffix(".0").replace("_", " ").split())

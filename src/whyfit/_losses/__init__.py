@@ -1,0 +1,12 @@
+"""Losses: how far a model's outputs are from the targets, and how sure that figure is.
+
+A loss is scored together with its influence function, which is each row's part in its sampling
+error. So one standard error serves means, the AUC and the concordance alike. See DeLong, DeLong
+and Clarke-Pearson (1988), "Comparing the areas under two or more correlated receiver operating
+characteristic curves", Biometrics 44(3).
+
+In reading order:
+
+- `losses`: which loss suits a model, which outputs it judges, and its formula.
+- `concordance`: Harrell's index for censored times.
+"""

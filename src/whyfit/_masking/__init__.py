@@ -1,0 +1,18 @@
+"""Removing features from a model: which are removed together, and what stands in for them.
+
+A model needs every column, so an explanation "removes" one by filling it from other rows and
+averaging the predictions. See Covert, Lundberg and Lee (2021), "Explaining by removing: a unified
+framework for model explanation", JMLR 22(209).
+
+In reading order:
+
+- `background`: the rows that stand in, their weights, and the error of using a sample of them.
+- `players`: the columns, or groups of columns, that are removed together.
+- `association`: how strongly columns go together, for finding such groups.
+- `game`: what a coalition of known players is worth.
+- `interventional`: the game that fills the others from any background row; `mixing` is its kernel.
+- `conditional`: the games that fill them to suit the known ones.
+- `bins`: each column's own distribution, from which LIME and anchors draw.
+- `typical`: the background's usual cells, which reasons quote.
+- `batching`: how many mixed rows a model is sent at once.
+"""

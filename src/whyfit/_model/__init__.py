@@ -1,1 +1,0 @@
-"""The one place that calls or inspects a model."""

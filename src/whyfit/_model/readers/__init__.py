@@ -1,1 +1,0 @@
-"""One reader per library, from a fitted model to trees or linear terms."""

@@ -1,0 +1,21 @@
+"""The user's model: how it is called, in which units, and what can be read of its structure.
+
+Every method starts with ``bind(p)`` and then sees the model as a function from a matrix to one
+number per row. If the model is a sum of trees or of linear terms, `choose_route` also gives the
+method that sum, once it has reproduced the model's own answers. In reading order:
+
+- ``predictor``: the public `Predictor`.
+- ``bound``: the model as a method sees it, and the cache that calls share.
+- ``adapter``: a model's outputs, and one number per row in given units.
+- ``structure``: a model as a sum of parts with a link.
+- ``routing``: the choice between that structure and calls of the model.
+- ``decisions``: the class that a classifier decides on.
+- ``wrappers`` and ``columns``: the estimator inside a Pipeline or search, and its column names.
+
+The subpackages hold what is known of each library:
+
+- ``adapters``: how its models are called, and which link they declare.
+- ``readers``: how their trees, weights and gradients are read.
+- ``refitting``: how a copy is fitted to other rows.
+- ``model_files``: how a saved model is opened, for the command line.
+"""

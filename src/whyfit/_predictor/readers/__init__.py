@@ -1,0 +1,14 @@
+"""Reading a model's `Structure` from its library's own records.
+
+A reader gives trees or weights over the inputs that the final estimator receives. Each input is
+traced back through a Pipeline's steps to one raw column, so that results are in the user's columns.
+Whatever cannot be read exactly raises `Unreadable` with the reason. In reading order:
+
+- ``dispatch``: picks the reader, and puts its result in the predictor's units.
+- ``base``: what a tree reader returns, and how a library codes its inputs.
+- ``lightgbm_trees``, ``xgboost_trees`` (with ``ubjson``), ``catboost_trees`` (with ``city_hash``),
+  ``scikit_trees`` and ``linear``: the readers.
+- ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
+  ``probing`` through unknown code.
+- ``importances``, ``gradients`` and ``catboost_shap``: other things that a model gives of itself.
+"""

@@ -1,0 +1,192 @@
+"""The estimator inside Pipelines and other wrappers, the steps before it, and its threshold."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from whyfit._predictor.adapter import Adapter, Cutoff, Output
+
+_BOOSTER_LIBRARIES = ("xgboost", "lightgbm", "catboost")
+_KNOWN_CODE = ("sklearn", "whyfit", "glum", "statsmodels", *_BOOSTER_LIBRARIES)
+_ANSWERING = {"predict", "predict_proba", "decision_function", "_decision_function"}
+# Wrappers whose scores and probabilities are those of one inner estimator, by its attribute.
+_INNER = (
+    ("BaseSearchCV", "best_estimator_"),
+    ("FrozenEstimator", "estimator"),
+    ("BaseThresholdClassifier", "estimator_"),
+    ("FixedThresholdClassifier", "estimator"),  # over a fitted model it needs no fit of its own
+    ("SelfTrainingClassifier", "estimator_"),
+    ("RANSACRegressor", "estimator_"),
+)
+
+
+class Chain(NamedTuple):
+    """A model as the transformers that a table goes through, and the estimator at the end."""
+
+    steps: tuple[Any, ...]
+    final: Any
+
+    def transform(self, rows: Any) -> Any:
+        for step in self.steps:
+            rows = step.transform(rows)
+        return rows
+
+    def then(self, output: Output) -> Output:
+        """One of the final estimator's outputs, as a function of the raw table."""
+        return partial(self._answer, output) if self.steps else output
+
+    def _answer(self, output: Output, rows: Any) -> Any:
+        return output(self.transform(rows))
+
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def is_a(model: Any, *names: str, library: str = "sklearn") -> bool:
+    """``isinstance`` by class name, so that no module is imported for the sake of asking."""
+    return any(kind.__name__ in names and _package(kind) == library for kind in type(model).__mro__)
+
+
+def is_stock(model: Any) -> bool:
+    """Whether the class is a known library's own, and not a subclass that may behave otherwise."""
+    return _package(type(model)) in ("sklearn", "whyfit", *_BOOSTER_LIBRARIES)
+
+
+def is_statsmodels(model: Any) -> bool:
+    """Whether this is what a statsmodels model's ``fit`` returns."""
+    return is_a(model, "ResultsWrapper", "Results", library="statsmodels")
+
+
+def is_unaltered(model: Any) -> bool:
+    return all(is_stock(layer) and not _predicts(vars(layer)) for layer in _layers(model))
+
+
+def overrides_predictions(model: Any) -> bool:
+    """Whether code other than a known library's has a say in the model's answers."""
+    for layer in _layers(model):
+        own = [vars(kind) for kind in type(layer).__mro__ if _package(kind) not in _KNOWN_CODE]
+        if any(map(_predicts, [getattr(layer, "__dict__", {}), *own])):
+            return True
+    return False
+
+
+def _predicts(members: Any) -> bool:
+    return not _ANSWERING.isdisjoint(members)
+
+
+def booster_library(model: Any) -> str | None:
+    packages = map(_package, type(model).__mro__)
+    return next((name for name in packages if name in _BOOSTER_LIBRARIES), None)
+
+
+def unwrap(model: Any) -> Chain:
+    inner = _inner(model)
+    if inner is None:
+        return Chain((), model)
+    steps, final = unwrap(inner)
+    return Chain((*_acting(model), *steps) if is_a(model, "Pipeline") else steps, final)
+
+
+def _acting(pipeline: Any) -> list[Any]:
+    """The steps before the last. imbalanced-learn's samplers act only while fitting."""
+    before = (step for _, step in pipeline.steps[:-1])
+    return [step for step in before if not (is_passthrough(step) or hasattr(step, "fit_resample"))]
+
+
+def _inner(model: Any) -> Any:
+    if is_a(model, "Pipeline") and model.steps:
+        last = model.steps[-1][1]
+        return "passthrough" if last is None else last
+    held = (name for kind, name in _INNER if is_a(model, kind) and hasattr(model, name))
+    return next((getattr(model, name) for name in held), None)
+
+
+def _layers(model: Any) -> Iterator[Any]:
+    """The model, each wrapper within it, and the estimator at the end."""
+    while model is not None:
+        yield model
+        model = _inner(model)
+
+
+def threshold_layer(model: Any) -> Any:
+    """The outermost threshold classifier, whose decision is the model's; None if there is none."""
+    return next((layer for layer in _layers(model) if is_a(layer, "BaseThresholdClassifier")), None)
+
+
+def members_of(model: Any) -> list[Any]:
+    """The fitted estimators that one of scikit-learn's ensembles combines, other than its trees."""
+    if not is_a(model, "MetaEstimatorMixin", "TransformedTargetRegressor"):
+        return []
+    if is_a(model, "BaseForest", "BaseGradientBoosting"):
+        return []
+    if is_a(model, "CalibratedClassifierCV"):
+        return [pair.estimator for pair in getattr(model, "calibrated_classifiers_", ())]
+    if hasattr(model, "estimators_"):
+        last = [model.final_estimator_] if hasattr(model, "final_estimator_") else []
+        return [*model.estimators_, *last]
+    return [getattr(model, name) for name in ("estimator_", "regressor_") if hasattr(model, name)]
+
+
+def is_passthrough(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def final_step(model: Any) -> Any:
+    """The estimator that makes the prediction, inside Pipelines, searches and the like."""
+    return unwrap(model).final
+
+
+def _owner(model: Any) -> Any:
+    """The model whose method this is, such as ``model.predict_proba``; else the model itself."""
+    while isinstance(model, partial) and not model.args:
+        model = model.func
+    name = getattr(model, "__name__", "")
+    answers = "predict" in name or name in ("decision_function", "score_samples")
+    return getattr(model, "__self__", model) if answers else model
+
+
+def first_step(model: Any) -> Any:
+    """The transformer or estimator that receives the raw table."""
+    model = _owner(model)
+    if is_a(model, "Pipeline") and (acting := _acting(model)):
+        return first_step(acting[0])
+    # These two know the columns' names, and hand an array to the estimator inside.
+    inner = None if is_a(model, "RANSACRegressor", "SelfTrainingClassifier") else _inner(model)
+    return model if inner is None else first_step(inner)
+
+
+def declared_cutoff(adapter: Adapter) -> Cutoff | None:
+    """Not yet checked against the model's decisions."""
+    if len(adapter.classes) != 2:
+        return None
+    cutoff = set_threshold(adapter.model) or adapter.cutoff
+    if cutoff is None:
+        by_sign = adapter.probability is None or is_a(final_step(adapter.model), "BaseSVC")
+        cutoff = Cutoff("raw", 0.0) if by_sign else Cutoff("probability", 0.5)
+    return cutoff if cutoff.units in adapter.available_units else None
+
+
+def set_threshold(model: Any) -> Cutoff | None:
+    """A threshold that was tuned or set. It can be changed without fitting again."""
+    layer, last = threshold_layer(model), final_step(model)
+    if layer is not None:
+        return _of_wrapper(layer)
+    if is_a(last, "StackingClassifier"):
+        return set_threshold(last.final_estimator_)
+    if booster_library(last) == "catboost":
+        stored = last.get_metadata().get("binclass_probability_threshold")
+        return None if stored is None else Cutoff("probability", float(stored))
+    return None
+
+
+def _of_wrapper(wrapper: Any) -> Cutoff:
+    by_share = wrapper.response_method != "decision_function" and hasattr(wrapper, "predict_proba")
+    if is_a(wrapper, "TunedThresholdClassifierCV"):
+        value, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    else:
+        value, positive = wrapper.threshold, wrapper.pos_label
+    value = (0.5 if by_share else 0.0) if isinstance(value, str) else float(value)
+    if positive is not None and positive == wrapper.classes_[0]:
+        value = 1 - value if by_share else -value
+    return Cutoff("probability" if by_share else "raw", value)

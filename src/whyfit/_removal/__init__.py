@@ -1,1 +1,0 @@
-"""What "feature unknown" means: players, backgrounds, samplers, games and losses."""

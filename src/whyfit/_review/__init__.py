@@ -1,1 +1,0 @@
-"""Reasons and the audit, which combine other methods."""

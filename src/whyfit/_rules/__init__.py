@@ -1,1 +1,0 @@
-"""Methods that answer with readable rules."""

@@ -1,0 +1,21 @@
+"""Shapley values (SHAP): each feature's fair share of one prediction.
+
+The features are the players of a game, in which a coalition is worth the expected prediction when
+only its features are known. A player's Shapley value is what it adds on joining, averaged over all
+orders of joining (Shapley, 1953, A value for n-person games; Lundberg and Lee, 2017, A unified
+approach to interpreting model predictions).
+
+Start with ``shapley``, which has the two public functions and chooses the route. Every route takes
+the `Request` of ``request`` and returns its `ShapleyValues`. Two routes read the model's structure:
+
+- ``linear_shap``: LinearSHAP, a closed form.
+- ``tree_shap/``: TreeSHAP, path-dependent and interventional.
+
+The others ask any model for the worth of coalitions, through ``games``:
+
+- ``exact``: all coalitions.
+- ``sampled``: some of them, with standard errors. Its estimators are ``kernel_shap`` (KernelSHAP,
+  which ``gaussian_process`` refines) and ``permutation`` (PermutationSHAP).
+
+``partitioned`` maps all this over a Dask DataFrame. ``result`` and ``plot`` show interactions.
+"""

@@ -1,0 +1,21 @@
+"""TreeSHAP: exact Shapley values and interactions of a sum of trees, in polynomial time.
+
+Shapley values add over trees and over leaves, and a leaf involves only the few players on its path.
+Two games can be played, which differ in what a split does when its player is unknown:
+
+- path-dependent TreeSHAP follows both branches, in the proportions that training saw (the covers);
+- interventional TreeSHAP follows a background row, and averages over the background.
+
+Lundberg et al. (2020), From local explanations to global understanding with explainable AI for
+trees, define both. The kernels here reach the same values by other algorithms.
+
+In reading order:
+
+- ``explain``: the entry point. It chooses a kernel for each tree, runs them on threads, and checks
+  that the values add up to the model's own predictions.
+- ``plan``: what all kernels share: the splits labelled by player, and rows as patterns of bits.
+- ``path_dependent``: that game's kernel, by Gauss-Legendre quadrature.
+- ``interventional_masks``: the kernel for short paths, linear in rows plus background rows.
+- ``interventional_walk``: the kernel for deep trees, linear in rows times background rows.
+- ``training_counts``: the command's use of path-dependent values, when it has no reference rows.
+"""
