@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST ?= -n auto --dist loadfile
 
-.PHONY: demo test lint benchmarks clean
+.PHONY: demo test lint docs benchmarks clean
 
 demo: $(VENV)/.with-
 	$(BIN)/whyfit demo -o report.html
@@ -16,7 +16,7 @@ ifdef COVERAGE
 	COVERAGE_CORE=sysmon $(BIN)/coverage run -m pytest $(PYTEST)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
-	$(BIN)/coverage report --include="*/_kernels/*" --format=total
+	$(BIN)/coverage report --include="$$(grep -rl --include='*.py' '^@kernel' src | paste -sd, -)" --format=total
 else
 	$(BIN)/python -m pytest $(PYTEST)
 endif
@@ -26,6 +26,9 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.with-docs
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
 # The newest peers need Python 3.12 or later. See docs/benchmarks.md.
 benchmarks: $(VENV)/.with-benchmarks
