@@ -26,15 +26,19 @@ def bars(
     axis: str,
     std_error: Floats | None = None,
     signed: bool = False,
+    factors: bool = False,
     title: str = "",
     ax: Any = None,
 ) -> Any:
-    """One bar per label, from the top down. `signed` colours them by direction."""
+    """One bar per label, from the top down.
+
+    `signed` colours them by direction. With `factors` the values are logarithms, shown as factors.
+    """
     ax = style.axes(ax, height=style.height_for(len(labels)))
     colours = [style.UP if value > 0 else style.DOWN for value in values] if signed else style.MAIN
     ax.barh(np.arange(len(values)), values, height=0.65, color=colours)
     ax.axvline(0, color=style.MUTED, linewidth=0.8)
     style.name_axes(ax, x=axis + error_bars(ax, values, std_error), title=title)
     style.name_rows(ax, labels)
-    style.number_ticks(ax.xaxis)
+    style.effect_ticks(ax.xaxis, factors)
     return ax

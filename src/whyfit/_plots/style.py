@@ -1,5 +1,6 @@
 """The one visual style. Colours are from Okabe and Ito's set, safe for colour-blind readers."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
@@ -7,7 +8,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.ticker import Formatter, MaxNLocator
+from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator
 
 UP = "#D55E00"  # raises the prediction
 DOWN = "#0072B2"  # lowers it
@@ -128,6 +129,41 @@ def number_ticks(axis: Any, *, whole: bool = False) -> None:
     if axis.get_scale() == "linear" and axis.isDefault_majloc:
         axis.set_major_locator(_RoomyLocator("auto", steps=[1, 2, 2.5, 5, 10], integer=whole))
     axis.set_major_formatter(_Numbers())
+
+
+def exp_ticks(axis: Any, *, factors: bool) -> None:
+    """Mark an axis of logarithms with what they stand for: amounts, or factors such as ×2."""
+    axis.set_major_locator(_ExpLocator())
+    axis.set_major_formatter(_Exponentials("×" if factors else ""))
+
+
+def effect_ticks(axis: Any, factors: bool) -> None:
+    """An axis of effects: plain numbers, or under a log link the factors that they are."""
+    exp_ticks(axis, factors=True) if factors else number_ticks(axis)
+
+
+class _ExpLocator(Locator):
+    """The logarithms of round numbers."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = (math.exp(min(max(x, -700), 700)) for x in sorted(axis.get_view_interval()))
+        room = min(8, max(3, axis.get_tick_space() * 3 // 4))
+        if high < 5 * low:
+            ticks = MaxNLocator(room, steps=[1, 2, 5, 10]).tick_values(low, high)
+        else:
+            decades = math.log10(high) - math.log10(low)
+            subs = (1.0, 2.0, 5.0) if 3 * decades <= room else (1.0,)
+            ticks = LogLocator(subs=subs, numticks=room + 2).tick_values(low, high)
+        return [math.log(tick) for tick in ticks if low <= tick <= high]
+
+
+class _Exponentials(Formatter):
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.prefix + tick_texts([math.exp(min(x, 700))])[0]
 
 
 class _RoomyLocator(MaxNLocator):

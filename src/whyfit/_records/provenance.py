@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from whyfit._checks import counted
-from whyfit._records.record import (
-    Texts,
-    record,
-)
+from whyfit._records.record import Texts, record
 from whyfit._version import __version__
 
 _UNIT_WORDS = {
@@ -69,6 +66,21 @@ class Provenance:
         if isinstance(self.label, str):
             return f"{words} of {self.label!r}"
         return f"{words} of label {self.label}"
+
+    @property
+    def in_factors(self) -> bool:
+        """Whether the units are a logarithm, so that an effect multiplies the prediction."""
+        return self.link == "log"
+
+    @property
+    def amount(self) -> str:
+        """What plots and sentences speak of: under a log link the prediction, else `quantity`."""
+        return self.quantity.removeprefix("log of the ") if self.in_factors else self.quantity
+
+    @property
+    def effect_on(self) -> str:
+        """An effect in words, such as ``effect on the log-odds of 'bad'``."""
+        return f"{'factor' if self.in_factors else 'effect'} on the {self.amount}"
 
     def __str__(self) -> str:
         algorithm = "all coalitions" if self.algorithm == "exact" else self.algorithm

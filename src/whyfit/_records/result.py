@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -123,6 +124,12 @@ class Result(ABC):
 
 def _text(cell: Any) -> str:
     return show_number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
+
+
+def show_factor(log: float) -> str:
+    """The factor that an effect on a logarithm is, with the digits that tell it from 1."""
+    digits = 2 - math.floor(math.log10(abs(log))) if 0 < abs(log) < 0.1 else 3
+    return show_number(math.exp(min(log, 700)), min(digits - (log < 0 and digits > 3), 12))
 
 
 def row_positions(rows: Any, count: int) -> Ints:
