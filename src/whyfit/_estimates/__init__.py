@@ -6,7 +6,8 @@ customer. Errors count the clusters that were seen, so scaling all weights chang
 In reading order:
 
 - `clusters`: whose rows are whose, from ``cv_groups`` or from the table itself.
-- `spread`: the standard error of a mean, widened so that 1.96 of them cover 95%.
+- `spread`: the standard error of a mean, widened to cover 95%, and the interval of a share.
+- `ranks`: weighted quantiles.
 - `folds`: folds and hold-outs that keep each cluster whole.
 - `embedding`: rows of mixed types as numbers, to regress on or to measure distances between.
 """
@@ -22,9 +23,21 @@ from whyfit._estimates.clusters import (
     repeats_in,
 )
 from whyfit._estimates.embedding import Embedding, standardised
-from whyfit._estimates.folds import Split, deal, halves, hold_out, random_places, rarity, splits_by
+from whyfit._estimates.folds import (
+    Split,
+    deal,
+    halves,
+    hold_out,
+    hold_out_latest,
+    random_places,
+    rarity,
+    splits_by,
+)
+from whyfit._estimates.ranks import median, quantiles
 from whyfit._estimates.spread import (
     RunningMean,
+    Share,
+    share_of,
     standard_error,
     std_of,
     unit_of,
@@ -35,6 +48,7 @@ from whyfit._estimates.spread import (
 __all__ = [
     "Embedding",
     "RunningMean",
+    "Share",
     "Split",
     "among",
     "by_appearance",
@@ -42,13 +56,17 @@ __all__ = [
     "deal",
     "halves",
     "hold_out",
+    "hold_out_latest",
     "labels_of",
+    "median",
     "numbered",
     "one_each",
+    "quantiles",
     "random_places",
     "rarity",
     "read_clusters",
     "repeats_in",
+    "share_of",
     "splits_by",
     "standard_error",
     "standardised",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Bools, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._estimates.clusters import by_appearance
 
 Seed = int | Sequence[int] | np.random.Generator
@@ -70,6 +70,30 @@ def hold_out(clusters: Ints, every: int, seed: Seed, classes: Ints | None = None
     if classes is not None:
         aside &= ~np.isin(clusters, clusters[~np.isin(classes, classes[~aside])])
     return np.asarray(aside)
+
+
+def hold_out_latest(times: Floats, clusters: Ints, every: int, seed: Seed = 0) -> Bools:
+    """The latest rows, about one in `every`, with the other rows of their clusters.
+
+    Clusters are ordered by their last time and then their first, so no row that is left to fit on
+    comes after the end of a cluster that is held out. Those that tie stay together, unless that
+    would halve or double the hold-out. A row with no time counts as early.
+    """
+    times = np.where(np.isnan(times), -np.inf, times)
+    if times.min() == times.max():
+        raise ValueError("Every row has the same time, so none is the latest. Use another column.")
+    place = random_places(by_appearance(clusters), seed)
+    if not place.any():
+        raise ValueError("Every row is in the same group; a hold-out needs at least 2 groups.")
+    ends = np.full((2, place.max() + 1), np.inf)
+    np.minimum.at(ends[0], place, times)
+    np.minimum.at(ends[1], place, -times)
+    order = np.lexsort((-ends[0], ends[1]))  # the latest first
+    taken = np.bincount(place)[order].cumsum()[:-1]  # by a cut after each cluster
+    miss = np.abs(np.log2(taken * every / len(times)))
+    clean = (ends[:, order[1:]] != ends[:, order[:-1]]).any(axis=0) & (miss < 1)
+    cut = np.where(clean, miss, np.inf).argmin() if clean.any() else miss.argmin()
+    return np.isin(place, order[: cut + 1])
 
 
 def halves(clusters: Ints, seed: Seed) -> tuple[Ints, Ints]:

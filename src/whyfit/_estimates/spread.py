@@ -5,12 +5,12 @@ sure still, so its degrees of freedom are found from the terms' kurtosis. Everyt
 a unit near the terms' size, so that numbers too large or small to square are served too.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._confidence import Z_95
 
 
@@ -19,10 +19,19 @@ def unit_of(values: float | Floats, axis: int | None = None) -> Floats:
     return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
 
 
-def std_of(values: Floats, ddof: int = 0) -> Floats:
-    """The standard deviation along the first axis, for numbers of any size."""
+def std_of(values: Floats, ddof: int = 0, weights: Floats | None = None) -> Floats:
+    """The standard deviation along the first axis, for numbers of any size.
+
+    With `weights`, `ddof` is taken from the number of rows that have any.
+    """
+    if weights is None:
+        unit = unit_of(values, axis=0)
+        return np.asarray(unit * (values / unit).std(axis=0, ddof=ddof))
+    values, weights = values[weights > 0], weights[weights > 0]
     unit = unit_of(values, axis=0)
-    return np.asarray(unit * (values / unit).std(axis=0, ddof=ddof))
+    scaled = values / unit - values[0] / unit  # so that a constant has no spread at all
+    variance = np.average((scaled - np.average(scaled, 0, weights)) ** 2, 0, weights)
+    return np.asarray(unit * np.sqrt(variance * len(values) / (len(values) - ddof)))
 
 
 def standard_error(
@@ -85,13 +94,19 @@ class RunningMean:
         self._squares: Floats = np.zeros(())
         self._terms, self._draws = 0, 0.0
 
-    def add(self, terms: Floats, size: float = 1.0) -> None:
-        """Take in ``[k, ...]``. Each of the `k` terms is the mean of `size` draws."""
-        # About the first term, so that the mean of equal terms is exactly that term.
-        own, draws = terms[0], size * len(terms)
+    def add(self, terms: Floats, size: float = 1.0, weights: Floats | None = None) -> None:
+        """Take in ``[k, ...]``. Each of the `k` terms is the mean of `size` draws.
+
+        `weights` are for the rows of a whole population. A sample is drawn by weight instead.
+        """
+        assert weights is None or self._fraction == 1
+        draws = size * (len(terms) if weights is None else float(weights.sum()))
+        if not draws:
+            return
+        own = terms[0]  # about the first term, so that the mean of equal terms is exactly that term
         if len(terms) > 1:
             deviations = terms - own
-            offset = deviations.mean(axis=0)
+            offset = np.average(deviations, axis=0, weights=weights)
             own = own + offset
             if self._fraction < 1:
                 deviations -= offset
@@ -144,3 +159,47 @@ def wilson_interval(wins: Array, counts: Array, z: float = Z_95) -> tuple[Floats
     reach = z * np.sqrt(wins * (counts - wins) / np.maximum(counts, 1) + z**2 / 4)
     middle, size = wins + z**2 / 2, counts + z**2
     return (middle - reach) / size, (middle + reach) / size
+
+
+class Share(NamedTuple):
+    value: float
+    low: float
+    high: float
+    size: float  # how many independent rows of equal weight would be as sure
+
+
+def share_of(
+    hits: Bools, weights: Floats | None = None, clusters: Ints | None = None, z: float = Z_95
+) -> Share:
+    """The weighted share of `hits`, with Wilson's interval on the effective number of rows.
+
+    With no row of any weight, the share is NaN.
+    """
+    weights = np.ones(len(hits)) if weights is None else weights
+    seen = weights > 0
+    if not seen.any():
+        return Share(np.nan, 0.0, 1.0, 0.0)
+    value = float(np.average(hits, weights=weights))
+    labels = np.flatnonzero(seen) if clusters is None else clusters[seen]
+    shares, even = weights[seen] / weights.sum(), np.full(len(labels), 1 / len(labels))
+    # Rare hits may all fall on light rows by luck, so the weights cost at least Kish's factor.
+    size = min(
+        _effective_rows(hits[seen], shares, labels),
+        _effective_rows(hits[seen], even, labels) * float(even @ even / (shares @ shares)),
+    )
+    low, high = wilson_interval(np.array(value * size), np.array(size), z)
+    return Share(value, max(float(low), 0.0), min(float(high), 1.0), size)
+
+
+def _effective_rows(hits: Bools, shares: Floats, clusters: Ints) -> float:
+    """The binomial variance over the clustered one, less for Student's t (Korn and Graubard)."""
+    totals, value = np.bincount(clusters, shares), shares @ hits
+    count, alike = np.count_nonzero(totals), float(1 / (totals @ totals))
+    if count == 1 or hits.all() or not hits.any():  # nothing shows that a cluster's rows differ
+        return alike
+    parts = np.bincount(clusters, shares * (hits - value))[totals > 0]
+    variance = parts @ parts
+    if count < len(hits) and variance > 0:
+        freedom = min(alike - 1, float(moments_of(parts / unit_of(parts))[1]))
+        variance *= widening(freedom) * count / (count - 1)
+    return float(1 / max(variance / (value * (shares @ ~hits)), shares @ shares))

@@ -11,8 +11,14 @@ from whyfit._estimates import (
     deal,
     halves,
     hold_out,
+    hold_out_latest,
+    median,
     numbered,
+    quantiles,
+    share_of,
     standard_error,
+    standardised,
+    std_of,
     wilson_interval,
 )
 from whyfit._table import read_table
@@ -98,3 +104,59 @@ def test_a_new_value_is_ranked_in_proportion_between_its_neighbours():
     table = read_table(np.array([[0.0], [10.0]]))
     embedding = Embedding(table.schema, table.values, "rank", levels=1)
     assert embedding.of(np.array([[0.0], [1], [10]]))[:, 0] == pytest.approx([-0.25, -0.2, 0.25])
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 1e-200])
+def test_whole_weights_give_the_quantiles_of_repeated_rows_at_any_scale(scale):
+    rng, levels = np.random.default_rng(2), np.arange(17) / 16
+    for _ in range(100):
+        values, copies = rng.normal(size=9).round(1), np.append(1, rng.integers(4, size=8))
+        repeated = values.repeat(copies)
+        wanted = np.quantile(repeated, levels, method="inverted_cdf")
+        assert np.array_equal(quantiles(values, levels, scale * copies), wanted)
+        assert np.array_equal(quantiles(np.append(repeated, np.nan), levels), wanted)
+        assert median(values, scale * copies) == median(repeated) == np.median(repeated)
+
+
+def test_whole_weights_give_the_moments_and_ranks_of_repeated_rows():
+    copies = np.arange(60) % 4
+    rows, weights = np.arange(60).repeat(copies), 0.1 * copies
+    assert std_of(TERMS, weights=weights) == pytest.approx(TERMS[rows].std(axis=0))
+    assert standardised(TERMS, weights)[rows] == pytest.approx(stats.zscore(TERMS[rows]))
+    running = RunningMean(1.0, fraction=1)
+    for block in np.split(np.arange(60), [1, 20, 22]):
+        running.add(TERMS[block], weights=weights[block])
+    assert running.mean == pytest.approx(TERMS[rows].mean(axis=0))
+    table = read_table(pd.DataFrame({"x": TERMS[:, 0], "k": list("aabc") * 15}))
+    weighted = Embedding(table.schema, table.values, "rank", levels=2, weights=weights)
+    repeated = Embedding(table.schema, table.values[rows], "rank", levels=2)
+    assert weighted.points == pytest.approx(repeated.of(table.values))
+
+
+@pytest.mark.parametrize("wins", [0, 3, 20])
+def test_the_share_of_plain_rows_has_wilsons_interval(wins):
+    found = share_of(np.arange(20) < wins, np.full(20, 7.0), z=stats.norm.ppf(0.975))
+    wanted = stats.binomtest(wins, 20).proportion_ci(method="wilson")
+    assert found == pytest.approx((wins / 20, *wanted, 20))
+
+
+@pytest.mark.parametrize("chance", [0.05, 0.5])
+def test_the_interval_of_a_share_covers_with_weights_and_clusters(chance):
+    rng, clusters, hits = np.random.default_rng(3), np.arange(400) // 10, []
+    for _ in range(600):
+        won = rng.random(400) < rng.beta(2 * chance, 2 * (1 - chance), 40)[clusters]
+        found = share_of(won, rng.exponential(size=40)[clusters], clusters)
+        hits.append(found.low <= chance <= found.high)
+    assert 0.93 <= np.mean(hits) <= 0.99
+
+
+def test_the_latest_rows_are_held_out_with_their_ties_and_clusters():
+    months, alone = np.arange(120.0) % 12, np.arange(120)
+    assert np.array_equal(hold_out_latest(months, alone, 4), months >= 9)
+    assert np.array_equal(hold_out_latest(months, alone, 7), months >= 10)
+    clusters = np.append(alone[:-1] // 2, 0)  # the first customer comes back on the last day
+    aside = hold_out_latest(1.0 * alone, clusters, 5)
+    assert np.flatnonzero(aside).tolist() == [0, 1, *range(98, 120)]
+    assert hold_out_latest(months, alone // 12, 5).sum() == 24  # all span the same year
+    with pytest.raises(ValueError, match="same time"):
+        hold_out_latest(np.ones(120), alone, 5)
