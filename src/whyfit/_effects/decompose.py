@@ -14,10 +14,9 @@ from whyfit._effects.components import (
     random_groups,
 )
 from whyfit._effects.decomposition import Decomposition, variance_shares
-from whyfit._effects.ice import checked_structure
+from whyfit._effects.ice import checked_structure, provenance_over
 from whyfit._estimates import unit_of
 from whyfit._masking.background import Background, read_background
-from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 
 _CALLS = 5_000_000
@@ -77,7 +76,8 @@ def decompose(
 
     most = reference.affordable(_MOST_READ_ROWS, random_state, Notes())
     components = Components(model, checked_structure(model, rows, most.rows), terms)
-    limit = _default_rows(components, len(rows))
+    called = max(_FEWEST_ROWS, min(_MOST_CALLED_ROWS, _CALLS // (len(rows) * components.sweeps)))
+    limit = _MOST_READ_ROWS if components.is_direct else called
     reference = reference.affordable(limit, random_state, model.notes)
     components.require_affordable(len(rows), len(reference))
 
@@ -89,32 +89,17 @@ def decompose(
     else:
         values = components.at(rows, reference.rows).T
         std_error, share_error = np.zeros(values.shape), np.zeros(len(terms) + 1)
-    provenance = provenance_of(
-        model,
-        components.route,
-        exact=not reference.is_sampled,
-        removal="interventional",
-        background_size=len(reference),
-        seed=random_state,
-    )
-    names = terms.names(model.schema)
     return Decomposition(
-        names,
+        terms.names(model.schema),
         values,
         std_error,
         intercept,
         prediction,
-        provenance,
+        provenance_over(reference, model, components.route, random_state),
         len(columns),
         share_error,
         table.select([]),  # only the rows' labels are shown
     )
-
-
-def _default_rows(components: Components, rows: int) -> int:
-    if components.is_direct:
-        return _MOST_READ_ROWS
-    return max(_FEWEST_ROWS, min(_MOST_CALLED_ROWS, _CALLS // (rows * components.sweeps)))
 
 
 def _sampled(

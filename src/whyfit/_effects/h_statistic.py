@@ -15,11 +15,10 @@ from whyfit._effects.components import (
     chosen_columns,
     random_groups,
 )
-from whyfit._effects.ice import checked_structure
+from whyfit._effects.ice import checked_structure, provenance_over
 from whyfit._estimates import unit_of
 from whyfit._masking.background import Background, read_background
 from whyfit._parallel import spans
-from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
 from whyfit._table import Schema
@@ -103,14 +102,7 @@ def h_statistic(
 
     joint, total = measure_on(slice(None))
     errors = _std_errors(measure_on, rows, joint, total, random_state)
-    provenance = provenance_of(
-        model,
-        components.route,
-        exact=not rows.is_sampled,
-        removal="interventional",
-        background_size=len(rows),
-        seed=random_state,
-    )
+    provenance = provenance_over(rows, model, components.route, random_state)
     subject = "the pair" if pairwise else "the feature with all others"
     h, size = np.sqrt(_ratio(joint, total)), unit * np.sqrt(joint)
     names = terms.names(model.schema)[len(terms.columns) :]

@@ -10,11 +10,19 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._effects.tree_ice import NOT_SWEPT, swept_scores
+from whyfit._masking.background import Background
 from whyfit._masking.batching import is_given_arrays, rows_per_request
 from whyfit._parallel import spans, track
-from whyfit._predictor.bound import BoundModel, only_reads, per_output, without_copies
+from whyfit._predictor.bound import (
+    BoundModel,
+    only_reads,
+    per_output,
+    provenance_of,
+    without_copies,
+)
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Kind, Structure
+from whyfit._records.provenance import Provenance
 from whyfit._settings import rows_per_batch
 
 # Blocks do not depend on the settings, so neither does the order in which they are summed.
@@ -35,7 +43,7 @@ def _checked_on_data(model: BoundModel) -> set[Kind]:
 
 def checked_structure(model: BoundModel, *matrices: Floats) -> Structure | None:
     """Trees or linear terms that reproduce the model on these rows, if there are any."""
-    # Curves are asked for feature after feature, and the check costs more than the sweep.
+    # Curves are asked for feature after feature, and checking again would double each call.
     passed, fresh = _checked_on_data(model), [rows for rows in matrices if rows is not model.data]
     checked = (fresh or [model.data[:_ROWS_RECHECKED]]) if passed else matrices
     structure = choose_route(model, *checked).structure
@@ -44,8 +52,13 @@ def checked_structure(model: BoundModel, *matrices: Floats) -> Structure | None:
     return structure
 
 
-def route_name(structure: Structure | None) -> str:
-    return "model calls" if structure is None else structure.kind
+def provenance_over(
+    rows: Background, model: BoundModel, structure: Structure | None, seed: int
+) -> Provenance:
+    """For an average over `rows`, of the structure's answers or else the model's own."""
+    route = "model calls" if structure is None else structure.kind
+    more = {"removal": "interventional", "background_size": len(rows), "seed": seed}
+    return provenance_of(model, route, exact=not rows.is_sampled, **more)
 
 
 def probes(rows: Floats, columns: Sequence[int], axes: Sequence[Floats]) -> Floats:

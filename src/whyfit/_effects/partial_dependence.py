@@ -8,11 +8,10 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, one_of, seed
 from whyfit._effects.grid import count_rows, nearest_point, one_or_two, per_feature, read_grid, rug
-from whyfit._effects.ice import checked_structure, probes, route_name, sweep
+from whyfit._effects.ice import checked_structure, probes, provenance_over, sweep
 from whyfit._effects.result import Effect
 from whyfit._estimates import unit_of
 from whyfit._masking.background import Background, read_background
-from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
@@ -96,21 +95,13 @@ def partial_dependence(
     described = tuple(model.schema.columns[at] for at in columns)
     cells = [population[:, at] for at in columns]
     nearest = list(map(nearest_point, described, axes, cells))
-    provenance = provenance_of(
-        model,
-        route_name(structure),
-        exact=not rows.is_sampled,
-        removal="interventional",
-        background_size=len(rows),
-        seed=random_state,
-    )
     return Effect(
         values,
         std_error,
         count_rows(nearest, shape),
         individual,
         "centred partial dependence" if centered else "partial dependence",
-        provenance,
+        provenance_over(rows, model, structure, random_state),
         described,
         tuple(axes),
         tuple(map(rug, cells)),

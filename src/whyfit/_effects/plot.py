@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted
 from whyfit._confidence import Z_95
+from whyfit._masking.background import sample_rows
 from whyfit._plots import style
 from whyfit._plots.bars import error_bars
 
@@ -106,14 +107,6 @@ class GridAxis(NamedTuple):
         ax.plot(marks, 0 * marks, marker=TICKUP, transform=where, scaley=False, **look)
 
 
-class EffectLine(NamedTuple):
-    """An effect at each point of a grid, with the rows' own curves if they are to be drawn."""
-
-    values: Floats
-    std_error: Floats
-    curves: Floats | None
-
-
 def _trace(
     ax: Any, axis: GridAxis, values: Floats, std_error: Floats, colour: Any, label: str = ""
 ) -> None:
@@ -138,40 +131,36 @@ def _finish(ax: Any, axis: GridAxis, quantity: str, title: str, has_bands: bool)
     style.name_axes(ax, x=axis.name + bands, y=quantity, title=title)
 
 
-def effect(axis: GridAxis, line: EffectLine, *, quantity: str, title: str, ax: Any = None) -> Any:
+def effect(
+    axis: GridAxis,
+    values: Floats,
+    std_error: Floats,
+    curves: Floats | None,
+    *,
+    quantity: str,
+    title: str,
+    ax: Any = None,
+) -> Any:
+    """A curve over a number, or a dot for each level, with the rows' own `curves` behind."""
     faint: dict[str, Any] = {"color": style.MUTED, "lw": 0.6}
-    if line.curves is not None:
-        chosen = np.random.default_rng(0).permutation(len(line.curves))[:_CURVES_DRAWN]
-        line = line._replace(curves=line.curves[chosen])
-        faint["alpha"] = min(0.7, 0.08 + 8 / len(chosen))
-        title += f" (grey: {counted(len(chosen), 'row')})"
-    draw = _curve if axis.labels is None else _levels
-    return draw(axis, line, faint, quantity, title, ax)
-
-
-def _curve(
-    axis: GridAxis, line: EffectLine, faint: dict[str, Any], quantity: str, title: str, ax: Any
-) -> Any:
-    ax = style.axes(ax, grid="y")
-    if line.curves is not None:
-        x, end = axis.places, axis.present
-        ax.plot(x[:end], line.curves[:, :end].T, marker="_" if end == 1 else "", **faint)
-        if end < len(x):
-            ax.plot(np.full(len(line.curves), x[end]), line.curves[:, end], "_", ms=12, **faint)
-    _trace(ax, axis, line.values, line.std_error, style.MAIN)
-    _finish(ax, axis, quantity, title, bool(line.std_error.any()))
-    return ax
-
-
-def _levels(
-    axis: GridAxis, line: EffectLine, faint: dict[str, Any], quantity: str, title: str, ax: Any
-) -> Any:
-    assert axis.labels is not None and axis.counts is not None
+    if curves is not None:
+        curves = sample_rows(curves, _CURVES_DRAWN, 0)
+        faint["alpha"] = min(0.7, 0.08 + 8 / len(curves))
+        title += f" (grey: {counted(len(curves), 'row')})"
+    if axis.labels is None or axis.counts is None:
+        ax, x, end = style.axes(ax, grid="y"), axis.places, axis.present
+        if curves is not None:
+            ax.plot(x[:end], curves[:, :end].T, marker="_" if end == 1 else "", **faint)
+            if end < len(x):
+                ax.plot(np.full(len(curves), x[end]), curves[:, end], "_", ms=12, **faint)
+        _trace(ax, axis, values, std_error, style.MAIN)
+        _finish(ax, axis, quantity, title, bool(std_error.any()))
+        return ax
     ax = style.axes(ax, height=style.height_for(len(axis.labels)))
-    if line.curves is not None:
-        ax.plot(line.curves.T, axis.points, marker="|", **faint)
-    quantity += error_bars(ax, line.values, line.std_error)
-    ax.plot(line.values, axis.points, "o", color=style.MAIN, ms=6, zorder=3)
+    if curves is not None:
+        ax.plot(curves.T, axis.points, marker="|", **faint)
+    quantity += error_bars(ax, values, std_error)
+    ax.plot(values, axis.points, "o", color=style.MAIN, ms=6, zorder=3)
     style.name_rows(ax, [""] * len(axis.labels))
     counts = (counted(int(count), "row") for count in axis.counts)
     texts = style.distinct(axis.labels, 28)

@@ -88,23 +88,21 @@ class Effect(Result):
 
         kept = [self._points_drawn(axis) for axis in range(len(self._columns))]
         axes = [self._drawn_axis(axis, at) for axis, at in enumerate(kept)]
-        values, errors = self.values[np.ix_(*kept)], self.std_error[np.ix_(*kept)]
         title = self.measure[0].upper() + self.measure[1:]
         quantity = self.provenance.quantity
         if self.measure != "partial dependence":
             quantity = f"change in {quantity}"
         if len(axes) == 2:
-            return self._plot_pair(kind, axes, quantity=quantity, title=title, ax=ax)
+            return self._plot_pair(kind, axes, kept, quantity=quantity, title=title, ax=ax)
         kinds = ("average",) if self.individual is None else ("average", "ice", "centered")
         chosen = one_of("kind", "average" if kind is None else kind, kinds)
-        curves = None
+        values, errors, curves = self.values[kept[0]], self.std_error[kept[0]], None
         if self.individual is not None and chosen != "average":
             curves = self.individual[:, kept[0]]
         if curves is not None and chosen == "centered":
             curves, values, errors = curves - curves[:, :1], values - values[0], 0 * errors
             quantity = f"change in {self.provenance.quantity}"
-        line = plot.EffectLine(values, errors, curves)
-        return plot.effect(axes[0], line, quantity=quantity, title=title, ax=ax)
+        return plot.effect(axes[0], values, errors, curves, quantity=quantity, title=title, ax=ax)
 
     def _trimmed(self) -> dict[str, Any]:
         columns, points, rugs = [], [], []
@@ -115,13 +113,14 @@ class Effect(Result):
             rugs.append(recode(rug))
         return {"_columns": tuple(columns), "_points": tuple(points), "_rugs": tuple(rugs)}
 
-    def _plot_pair(self, kind: str | None, axes: list["GridAxis"], **words_and_ax: Any) -> Any:
+    def _plot_pair(
+        self, kind: str | None, axes: list["GridAxis"], kept: list[Ints], **words_and_ax: Any
+    ) -> Any:
         from whyfit._effects import plot
 
         # A number runs along the bottom, and a category is told by rows or by lines.
         order = (1, 0) if axes[0].labels is not None and axes[1].labels is None else (0, 1)
         across, down = (axes[axis] for axis in order)
-        kept = [self._points_drawn(axis) for axis in (0, 1)]
         arrays: tuple[Array, ...] = (self.values, self.std_error, self._support())
         values, errors, counts = (array[np.ix_(*kept)].transpose(order) for array in arrays)
         suits_lines = across.labels is None and 0 < len(down.labels or ()) <= _LINES_DRAWN

@@ -20,7 +20,9 @@ from whyfit._settings import current, rows_per_batch
 from whyfit._trees.ensemble import LEAF, Trees
 
 _ROWS_PER_TASK = 128
-_TREE_GROUPS = 4  # fixed, so that sums are taken in one order whatever the threads
+# The walk is 40% of a call for one row of a forest, so threads share the trees too. The groups are
+# fixed, so that sums are taken in one order whatever the threads.
+_TREE_GROUPS = 4
 
 
 class ExactEffects(NamedTuple):
@@ -76,7 +78,7 @@ def of_trees(model: Structure, bins: Bins, proximity: Proximity) -> ExactEffects
         np.divide(by_width, 1 - share, out=effects[rows].swapaxes(0, 1), where=varies)
         mean[rows] = model.trees.base[0] + means.reshape(widths, -1)[CHOSEN]
 
-    # Rows share the work of dividing a node, so for a few of them the threads part the trees.
+    # Rows share the work of dividing a node, so a few of them stay together.
     at_once = n if n <= _ROWS_PER_TASK else min(_ROWS_PER_TASK, -(-n // current().threads))
     on_threads(explain, spans(n, at_once), "LIME")
     return ExactEffects(effects, mean, None)

@@ -14,7 +14,7 @@ from whyfit._results.examples import Examples
 from whyfit._table import Table, read_table, show_number
 
 _LIMIT = 4.0  # standard deviations, so that one wild cell does not flatten its column
-_LEVELS_AS_FLAGS = 32
+_LEVELS_AS_FLAGS = 32  # flags join the matrix product, which halves a call with six categories
 _CELLS_AT_ONCE = 2**19  # fixed, so that no setting changes the rounding
 _MISMATCH = 2.0  # the mean squared gap between two standardised numbers
 _MOST_ROWS = 500

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -11,8 +12,12 @@ from scipy import special
 from whyfit._arrays import Floats, Ints
 from whyfit._parallel import spans, track
 from whyfit._results.conditions import Condition
+from whyfit._solver.design import design_of
+from whyfit._solver.family import log_loss
 from whyfit._solver.least_squares.active_set import gram_path
 from whyfit._solver.least_squares.ridge import ridge
+from whyfit._solver.path import Solver
+from whyfit._solver.penalty import Penalty
 from whyfit._surrogates.terms import Rule, Slope
 from whyfit._surrogates.tree import Grower, frequent_levels
 from whyfit._table import Column
@@ -26,7 +31,18 @@ _COST_OF_CONDITION = 0.1
 _MOST_CANDIDATES = 1000
 _ROWS_PER_BLOCK = 2048
 _SHORTLIST_FACTOR = 4
-_LOGISTIC_PENALTY, _NEWTON_STEPS = 0.1, 100
+_LOGISTIC_PENALTY, _TOLERANCE, _NEWTON_STEPS = 0.1, 1e-10, 100
+
+
+def choose(
+    kind: str, grower: Grower, target: Floats, most: int, gaps: tuple[int, ...], seed: int
+) -> list[Term]:
+    """At most `most` rules, or if `kind` is ``"linear"``, slopes and levels."""
+    pick = partial(select, matrix=grower.matrix, target=target, most=most, scaled=kind == "linear")
+    if kind == "linear":
+        return pick(candidate_slopes(grower))
+    rules = pick(candidate_rules(grower, target, gaps, seed))
+    return pick(shortened(rules, grower.matrix, target))  # which can leave two rules alike
 
 
 def candidate_rules(grower: Grower, target: Floats, gaps: tuple[int, ...], seed: int) -> list[Term]:
@@ -177,27 +193,11 @@ def weigh(columns: Floats, target: Floats, logistic: bool) -> tuple[Floats, floa
 
 
 def _logistic(columns: Floats, target: Floats) -> tuple[Floats, float]:
-    """Newton's method. The slight penalty keeps weights finite if a term separates the classes.
-
-    `_solver` gives the same weights, but its kernels take 7.5 s to compile, and this takes 4 ms on
-    3,000 rows.
-    """
-    rows = np.column_stack([np.ones(len(target)), columns])
-    penalty = np.append(0, np.full(columns.shape[1], _LOGISTIC_PENALTY))
-
-    def loss(weights: Floats) -> float:
-        score = rows @ weights
-        return float(np.sum(np.logaddexp(0, score) - target * score) + penalty @ weights**2 / 2)
-
-    weights = np.append(special.logit(target.mean()), np.zeros(columns.shape[1]))
-    for _ in range(_NEWTON_STEPS):
-        chance = special.expit(rows @ weights)
-        slope = rows.T @ (chance - target) + penalty * weights
-        step = np.linalg.solve((rows.T * (chance * (1 - chance))) @ rows + np.diag(penalty), slope)
-        if step @ slope < 1e-9:
-            break
-        before = loss(weights)
-        while loss(weights - step) > before:
-            step /= 2
-        weights = weights - step
-    return weights[1:], float(weights[0])
+    """The slight ridge penalty keeps weights finite if a term separates the classes."""
+    rows, width = columns.shape
+    matrix = design_of(np.ascontiguousarray(columns), np.arange(rows), np.zeros(width))
+    penalty = Penalty.of(np.ones(width)).after_intercepts(1, fitted=True)
+    loss = log_loss(target, np.full(rows, 1 / rows), 2)
+    solver = Solver(matrix, loss, penalty, _TOLERANCE, _NEWTON_STEPS)
+    coefs = solver.finish(_LOGISTIC_PENALTY / rows, 0.0).coefs[:, 0]
+    return coefs[1:], float(coefs[0])

@@ -1,11 +1,11 @@
 """A small, readable model of a predictor, or of the true target."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import (
     Notes,
     counted,
@@ -16,40 +16,22 @@ from whyfit._checks import (
     suggestion,
     whole_number,
 )
-from whyfit._estimates import among, random_places, standard_error
+from whyfit._estimates import among, random_places, read_clusters, standard_error
+from whyfit._masking.background import sample_positions
+from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._records.provenance import Provenance
 from whyfit._surrogates import rulefit
 from whyfit._surrogates.result import Surrogate, evaluate
 from whyfit._surrogates.rulefit import Term
-from whyfit._surrogates.terms import Node, Rule
+from whyfit._surrogates.terms import Rule
 from whyfit._surrogates.tree import Grower, fit_tree
-from whyfit._table import Schema, Table, holds_classes, read_table, read_vector, warn_if_reordered
-from whyfit._table.repeats import find_repeats
+from whyfit._table import Table, holds_classes, read_table, read_vector, warn_if_reordered
 
 _DEFAULT_TERMS = {"tree": 8, "rules": 10, "linear": 10}
 _MOST_TERMS = 200
 _FEWEST_ROWS, _MOST_ROWS = 12, 40_000
 _POOR_FIDELITY = 0.5
-
-
-class _Order(NamedTuple):
-    rows: Ints
-    held: int  # how many of the first are held out
-    clusters: Ints | None  # of those rows, if the rows of one customer repeat
-
-
-class _Task(NamedTuple):
-    """The rows in random order, and what is to be fitted."""
-
-    order: _Order
-    schema: Schema
-    matrix: Floats
-    target: Floats
-    units: str | None
-    label: Any
-    notes: Notes
-    link: str | None = None
 
 
 def surrogate(
@@ -102,130 +84,82 @@ def surrogate(
     most = _DEFAULT_TERMS[kind] if max_terms is None else whole_number("max_terms", max_terms)
     if most > _MOST_TERMS:
         raise ValueError(f"max_terms must be at most {_MOST_TERMS}; got {most:,}.")
-    chosen_seed = seed(random_state)
-    task = _of_model(p, label, chosen_seed) if y is None else _of_target(p, y, label, chosen_seed)
-    held = task.order.held
-    matrix, target = task.matrix[held:], task.target[held:]
-    gaps = tuple(np.flatnonzero(np.isnan(task.matrix).any(axis=0)).tolist())
-    link = "identity"
-    if kind != "tree" and task.units == "probability":
-        link = "clip" if y is None else "sigmoid"
-
-    grower = Grower(task.schema.columns, matrix, max(2, min(20, len(target) // 100)))
-    nodes = fit_tree(grower, target, most) if kind == "tree" else ()
-    terms = _terms(kind, nodes, grower, target, most, gaps, chosen_seed)
-    columns = rulefit.design(terms, grower.matrix)
-    if kind == "tree":
-        weights, intercept = np.array([node.value for node in nodes if node.is_leaf]), 0.0
-        order = np.arange(len(terms))
-    else:
-        weights, intercept = rulefit.weigh(columns, target, link == "sigmoid")
-        order = np.argsort(-np.abs(weights) * columns.std(axis=0), kind="stable")
-    terms, weights, columns = [terms[at] for at in order], weights[order], columns[:, order]
-
-    answers = evaluate(terms, weights, intercept, link, task.matrix[:held])
-    fidelity, std_error = _r_squared(task.target[:held], answers, task.order.clusters)
-    if y is None and fidelity < _POOR_FIDELITY:
-        task.notes.warn(
-            f"The surrogate has an R squared of only {fidelity:z.2f} on held-out rows, so it is a "
-            "poor account of the model. Raise max_terms, or try another kind."
-        )
-    provenance = Provenance(
-        algorithm="best-first tree" if kind == "tree" else "lasso selection",
-        units=task.units,
-        label=task.label,
-        evaluations=len(task.target) if y is None else 0,
-        seed=chosen_seed,
-        notes=tuple(task.notes),
-        link=task.link,
-    )
-    is_rule = np.array([isinstance(term, Rule) for term in terms], bool)
-    coverage = np.where(is_rule, columns.mean(axis=0), 1.0)
-    public = (kind, weights, coverage, intercept, fidelity, std_error, provenance)
-    return Surrogate(
-        *public,
-        tuple(terms),
-        columns.std(axis=0),
-        nodes,
-        link,
-        y is not None,
-        held,
-        task.schema,
-        gaps,
-    )
-
-
-def _terms(
-    kind: str,
-    nodes: tuple[Node, ...],
-    grower: Grower,
-    target: Floats,
-    most: int,
-    gaps: tuple[int, ...],
-    random_state: int,
-) -> list[Term]:
-    if kind == "tree":
-        return [Rule.of(node.path) for node in nodes if node.is_leaf]
-    select = partial(rulefit.select, matrix=grower.matrix, target=target, most=most)
-    if kind == "linear":
-        return select(rulefit.candidate_slopes(grower), scaled=True)
-    rules = select(rulefit.candidate_rules(grower, target, gaps, random_state), scaled=False)
-    # Shortening can leave two rules alike.
-    return select(rulefit.shortened(rules, grower.matrix, target), scaled=False)
-
-
-def _shuffled(table: Table, random_state: int, notes: Notes) -> _Order:
-    """A customer's rows stay on one side, or the fit would be tested on rows that it has seen."""
-    rows, generator = len(table), np.random.default_rng(random_state)
-    if rows < _FEWEST_ROWS:
-        raise ValueError(
-            f"A surrogate needs at least {_FEWEST_ROWS} rows, so that some can be held out; the "
-            f"data have {counted(rows, 'row')}."
-        )
-    if rows > _MOST_ROWS:
-        notes.add(f"A random sample of {_MOST_ROWS:,} of the {rows:,} rows was used.")
-    order = generator.permutation(rows)[:_MOST_ROWS]
-    if (repeats := find_repeats(table)) is None:
-        return _Order(order, len(order) // 4, None)
-    notes.add(f"{repeats.words} were held out together.")
-    clusters = among(random_places(repeats.groups, generator), order)
-    assert clusters is not None
-    held = clusters < max(2, (int(clusters.max()) + 1) // 4)
-    return _Order(np.append(order[held], order[~held]), int(held.sum()), clusters[held])
-
-
-def _of_model(p: Any, label: Any, random_state: int) -> _Task:
-    if not isinstance(p, Predictor):
+    random_state, model = seed(random_state), bind(p) if isinstance(p, Predictor) else None
+    if model is None and y is None:
         raise TypeError(
             f"Expected a whyfit.Predictor, or a table and its target y; got {type(p).__name__} "
             "alone. Wrap a model first, as in whyfit.Predictor(model, X_train), or pass y."
         )
-    refuse_options("without y, since the predictor has its own", label=label)
-    model = bind(p)
-    order = _shuffled(Table(model.data, model.schema), random_state, model.notes)
-    matrix, meaning = model.data[order.rows], (model.units, model.label)
-    return _Task(
-        order, model.schema, matrix, model.predict(matrix), *meaning, model.notes, model.link_name
-    )
-
-
-def _of_target(source: Any, y: Any, label: Any, random_state: int) -> _Task:
-    if isinstance(source, Predictor):
-        model = bind(source)
-        schema, matrix, index = model.schema, model.data, model.index
+    table = Table(model.data, model.schema, model.index) if model else read_table(p, what="X")
+    notes = model.notes if model else Notes()
+    rows, clusters = _sample(table, random_state, notes)
+    matrix, places = table.values[rows], random_places(clusters, random_state)
+    held = places < max(2, (places.max() + 1) // 4)
+    algorithm = "best-first tree" if kind == "tree" else "lasso selection"
+    if model and y is None:
+        refuse_options("without y, since the predictor has its own", label=label)
+        target = model.predict(matrix)
+        provenance = provenance_of(model, algorithm, exact=False, seed=random_state)
     else:
-        table = read_table(source, what="X")
-        schema, matrix, index = table.schema, table.values, table.index
-    notes, given = Notes(), read_vector(y, len(matrix))
-    warn_if_reordered(index, notes, y=y)
-    order = _shuffled(Table(matrix, schema), random_state, notes)
-    rows = order.rows
+        warn_if_reordered(table.index, notes, y=y)
+        target, label = _target(read_vector(y, len(table)), label, rows, held)
+        units = None if label is None else "probability"
+        provenance = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
+    gaps = tuple(np.flatnonzero(np.isnan(matrix).any(axis=0)).tolist())
+    link = "identity"
+    if kind != "tree" and provenance.units == "probability":
+        link = "clip" if y is None else "sigmoid"
+
+    fitted = target[~held]
+    grower = Grower(table.schema.columns, matrix[~held], max(2, min(20, len(fitted) // 100)))
+    if kind == "tree":
+        nodes, intercept = fit_tree(grower, fitted, most), 0.0
+        terms: list[Term] = [Rule.of(node.path) for node in nodes if node.is_leaf]
+        weights = np.array([node.value for node in nodes if node.is_leaf])
+    else:
+        nodes, terms = (), rulefit.choose(kind, grower, fitted, most, gaps, random_state)
+        columns = rulefit.design(terms, grower.matrix)
+        weights, intercept = rulefit.weigh(columns, fitted, link == "sigmoid")
+        order = np.argsort(-np.abs(weights) * columns.std(axis=0), kind="stable")
+        terms, weights = [terms[at] for at in order], weights[order]
+
+    answers = evaluate(terms, weights, intercept, link, matrix[held])
+    fidelity, std_error = _r_squared(target[held], answers, clusters[held])
+    if y is None and fidelity < _POOR_FIDELITY:
+        notes.warn(
+            f"The surrogate has an R squared of only {fidelity:z.2f} on held-out rows, so it is a "
+            "poor account of the model. Raise max_terms, or try another kind."
+        )
+    columns = rulefit.design(terms, grower.matrix)
+    coverage = np.where([isinstance(term, Rule) for term in terms], columns.mean(axis=0), 1.0)
+    provenance = replace(provenance, notes=tuple(notes))
+    public = (kind, weights, coverage, intercept, fidelity, std_error, provenance)
+    shown = (tuple(terms), columns.std(axis=0), nodes, link, y is not None, int(held.sum()))
+    return Surrogate(*public, *shown, table.schema, gaps)
+
+
+def _sample(table: Table, random_state: int, notes: Notes) -> tuple[Ints, Ints]:
+    """The rows to use, and their clusters: the fit must not be tested on a customer it has seen."""
+    if len(table) < _FEWEST_ROWS:
+        raise ValueError(
+            f"A surrogate needs at least {_FEWEST_ROWS} rows, so that some can be held out; the "
+            f"data have {counted(len(table), 'row')}."
+        )
+    if len(table) > _MOST_ROWS:
+        notes.add(f"A random sample of {_MOST_ROWS:,} of the {len(table):,} rows was used.")
+    rows = sample_positions(len(table), _MOST_ROWS, random_state)
+    clusters = among(read_clusters(table, None, notes, "were held out together"), rows)
+    return rows, np.arange(len(rows)) if clusters is None else clusters
+
+
+def _target(given: Array, label: Any, rows: Ints, held: Bools) -> tuple[Floats, Any]:
+    """The rows' amounts; or whether they have the label, and that label."""
     if label is None and not holds_classes(given) and len(np.unique(given)) > 1:
         if given.dtype.kind in "mM":
             raise TypeError("y holds times; convert them to numbers, such as days.")
         if not np.isfinite(given).all():
             raise ValueError("y has infinite values; drop those rows.")
-        return _Task(order, schema, matrix[rows], given[rows].astype(np.float64), None, None, notes)
+        return given[rows].astype(np.float64), None
     classes = sorted(set(given.tolist()), key=str)
     if label is None and len(classes) != 2:
         cure = f"say which to predict with label=, one of {listing(classes)}"
@@ -235,14 +169,14 @@ def _of_target(source: Any, y: Any, label: Any, random_state: int) -> _Task:
         raise ValueError(f"y has no label {label!r}. {suggestion(label, classes)}")
     label = classes[1 if label is None else classes.index(label)]
     target = (given[rows] == label).astype(np.float64)
-    if np.ptp(target[order.held :]) == 0:
+    if np.ptp(target[~held]) == 0:
         raise ValueError(
             f"y has too few rows with, or without, the label {label!r} to fit and test a model."
         )
-    return _Task(order, schema, matrix[rows], target, "probability", label, notes)
+    return target, label
 
 
-def _r_squared(target: Floats, answers: Floats, clusters: Ints | None) -> tuple[float, float]:
+def _r_squared(target: Floats, answers: Floats, clusters: Ints) -> tuple[float, float]:
     """With its standard error, by the delta method. A constant target is met or it is not."""
     if np.ptp(target) == 0:
         return float(np.allclose(answers, target, rtol=1e-12, atol=0)), 0.0

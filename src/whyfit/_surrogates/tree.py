@@ -65,7 +65,7 @@ class Grower:
         return np.searchsorted(edges, cells)
 
     def grow(self, target: Floats, rows: Ints, leaves: int, depth: float = math.inf) -> Branch:
-        """BestSplit whichever leaf gains most, until there are `leaves`."""
+        """Split whichever leaf gains most, until there are `leaves`."""
         root = Branch((), rows, self._best_split(target, rows) if leaves > 1 else None)
         ends = [root]
         while len(ends) < leaves:
