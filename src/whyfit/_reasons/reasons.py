@@ -9,6 +9,7 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, one_of, whole_number
 from whyfit._confidence import Z_95
 from whyfit._parallel import spans
+from whyfit._reasons.codes import Factors, pool_shared_codes
 from whyfit._reasons.result import Reasons
 from whyfit._reasons.sentences import SentenceWriter, TextArray, next_steps
 from whyfit._reasons.wording import Wording
@@ -25,6 +26,7 @@ class RankedReasons(NamedTuple):
 
     picks: Ints  # positions among the features; -1 where a row has no more
     effects: Floats
+    std_error: Floats
     sentences: TextArray
     codes: TextArray
     protected: Bools
@@ -42,8 +44,9 @@ def reasons(
     """Put each row's largest factors into sentences, with reason codes.
 
     The model is not called. Factors are ranked by their effects, and a row gets fewer than `top`
-    only if it has no more. The sentences describe the model, not causes. "Typical" is the median or
-    commonest value of the background; a text that few rows share is never quoted as such.
+    only if it has no more. Features that share a code are one factor, so a code never repeats. The
+    sentences describe the model, not causes. "Typical" is the median or commonest value of the
+    background; a text that few rows share is never quoted as such.
 
     Parameters
     ----------
@@ -56,14 +59,14 @@ def reasons(
         notice of an adverse decision needs.
     wording
         A mapping with any of the keys ``"labels"``, ``"units"``, ``"codes"`` and ``"levels"``
-        (each by column or group name) and ``"templates"``. Every word comes from the templates,
-        which docs/reasons.md lists.
+        (each by column or group name), ``"texts"`` (a fixed sentence for each code) and
+        ``"templates"``. Every other word comes from the templates, which docs/reasons.md lists.
     protected
         Columns to watch. One that is among a row's reasons stays there, is listed in the result's
         ``protected``, and gives a `ReliabilityWarning`.
     recourse
-        The row's `counterfactuals`, or a list with one such result (or None) for each row. They
-        become ``next_steps``.
+        The result of `recourse` for the same rows, or of `counterfactuals` for the one row. A list
+        may have None for a row. They become ``next_steps``.
 
     References
     ----------
@@ -97,7 +100,7 @@ def reasons(
         steps,
         _by_row(names, ranked.protected),
         ranked.effects,
-        _picked(why.std_error, ranked.picks),
+        ranked.std_error,
         replace(why.provenance, notes=tuple(notes)),
         rows.select([]),
     )
@@ -108,22 +111,19 @@ def rank_reasons(
 ) -> RankedReasons:
     """The reasons as arrays, which a long file is written from without a step for each row."""
     watched = _watched(why, protected)
-    picks = np.vstack(
-        [
-            _ranked(why, batch, top, direction, notes)
-            for batch in spans(len(why), rows_per_batch(6 * len(why.features)))
-        ]
-    )
-    effects, flagged = _picked(why.values, picks), np.isin(picks, watched)
-    for at in np.unique(picks[flagged]):
+    batches = spans(len(why), rows_per_batch(8 * len(why.features)))
+    parts = [_ranked(why, batch, top, direction, words, watched, notes) for batch in batches]
+    picks, effects, errors, held = map(np.vstack, zip(*parts, strict=True))
+    for at in np.unique(held[held >= 0]).astype(int):
         notes.warn(
             f"The protected {why.features[at]!r} is among the top reasons. Have those decisions "
             "reviewed before their reasons go out; whyfit.audit measures the reliance on it."
         )
-    return RankedReasons(picks, effects, *SentenceWriter(why, words).write(picks, effects), flagged)
+    sentences, codes = SentenceWriter(why, words).write(picks, effects, direction)
+    return RankedReasons(picks, effects, errors, sentences, codes, held >= 0)
 
 
-def _picked(cells: Floats, picks: Ints) -> Floats:
+def _picked(cells: Array, picks: Ints) -> Floats:
     return np.where(picks < 0, np.nan, np.take_along_axis(cells, picks, axis=1))
 
 
@@ -143,26 +143,39 @@ def _watched(why: Attribution, protected: Any) -> list[int]:
     ]
 
 
-def _ranked(why: Attribution, batch: slice, top: int, direction: str, notes: Notes) -> Ints:
-    """Each row's features, largest first; -1 where it has no more."""
-    values = why.values[batch]
-    sizes = np.abs(values) if direction == "both" else values if direction == "raises" else -values
-    total, errors = np.abs(values).sum(axis=1, keepdims=True), why.std_error[batch]
-    real = sizes > _ROUNDING * (total + np.abs(why.baseline[batch, None]))
-    if errors.any():
+def _ranked(
+    why: Attribution,
+    batch: slice,
+    top: int,
+    direction: str,
+    words: Wording,
+    watched: list[int],
+    notes: Notes,
+) -> tuple[Array, ...]:
+    """Each row's features, largest first and -1 where it has no more, then their `Factors`."""
+    values, errors = why.values[batch].copy(), why.std_error[batch].copy()
+    total, sampled = np.abs(values).sum(axis=1, keepdims=True), errors.any()
+    rounding = _ROUNDING * (total + np.abs(why.baseline[batch, None]))
+    noise = np.abs(values) <= rounding
+    if sampled:
         # An error larger than all of a row's effects together leaves not even a direction.
-        swamped = real & (errors > total)
+        swamped = ~noise & (errors > total)
         if swamped.any():
             notes.add(f"Factors within sampling noise were left out of the reasons. {_SHARPEN}")
-        real &= ~swamped
+        noise |= swamped
         if why.provenance.algorithm == "kernel":
-            real &= ~_stray_credit(values, errors)
-    sizes = np.where(real, sizes, 0.0)
+            noise |= _stray_credit(values, errors)
+    values[noise] = errors[noise] = 0.0
+    factors = Factors(values, errors, np.full(values.shape, -1))
+    factors.protected[:, watched] = watched
+    pool_shared_codes(factors, why, batch, words)
+    sizes = np.abs(values) if direction == "both" else values if direction == "raises" else -values
     order = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
-    kept = np.take_along_axis(sizes, order, axis=1)
-    if ((kept > 0) & (kept < Z_95 * np.take_along_axis(errors, order, axis=1))).any():
+    picks = np.where(np.take_along_axis(sizes, order, axis=1) > rounding, order, -1)
+    effects, errors, held = (_picked(cells, picks) for cells in factors)
+    if sampled and (np.abs(effects) < Z_95 * errors).any():
         notes.add(f"Some reasons are smaller than their margins of error. {_SHARPEN}")
-    return np.where(kept > 0, order, -1)
+    return picks, effects, errors, held
 
 
 def _stray_credit(values: Floats, errors: Floats) -> Bools:

@@ -11,12 +11,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import counted, one_of
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-    require,
-)
+from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result
 from whyfit._table import Table, make_frame
 
@@ -32,7 +27,8 @@ class Reasons(Result):
     ----------
     sentences, codes, features
         ``sentences[row]`` is a tuple with one entry per reason, and so are the others. A feature
-        that was given no code has its name as the code.
+        that was given no code has its name as the code. Of features that share a code, the one
+        with the largest effect is named.
     next_steps
         ``next_steps[row]`` has a sentence for each counterfactual that was passed.
     protected
@@ -88,8 +84,9 @@ class Reasons(Result):
             axis = f"% of rows where it is a reason for the {self.provenance.quantity}"
             return bars(names, shares, axis=axis, title=title, ax=ax)
         values, errors = self.values[0, : len(names)], self.std_error[0, : len(names)]
-        axis = f"Effect on the {self.provenance.quantity}"
-        return bars(names, values, axis=axis, std_error=errors, signed=True, title=title, ax=ax)
+        look: dict[str, Any] = {"factors": self.provenance.in_factors, "title": title, "ax": ax}
+        axis = self.provenance.effect_on
+        return bars(names, values, axis=axis, std_error=errors, signed=True, **look)
 
     def _heading(self) -> str:
         text = f"Reasons for {counted(len(self), 'row')}; units: {self.provenance.quantity}"

@@ -10,6 +10,7 @@ import numpy as np
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, counted
 from whyfit._reasons.wording import Wording
+from whyfit._records.result import show_factor
 from whyfit._results.attribution import Attribution
 from whyfit._results.examples import Change, Examples
 from whyfit._table import DAY, Column, Table, show_number
@@ -65,23 +66,44 @@ class SentenceWriter:
     why: Attribution
     words: Wording
 
-    def write(self, picks: Ints, effects: Floats) -> tuple[TextArray, TextArray]:
+    def write(self, picks: Ints, effects: Floats, direction: str) -> tuple[TextArray, TextArray]:
         """Sentences and codes in the shape of `picks`; the empty text where nothing was picked."""
-        words = self.words
         sentences, codes = (TextArray([""], np.zeros(picks.shape, np.intp)) for _ in range(2))
         for feature in np.flatnonzero(np.bincount(picks[picks >= 0])).tolist():
-            name, chosen = self.why.features[feature], np.flatnonzero(picks == feature)
+            own = self.words.codes(self.why.features[feature])
+            chosen = np.flatnonzero(picks == feature)
             raises = effects.ravel()[chosen] > 0
             for case, places in (("raises", chosen[raises]), ("lowers", chosen[~raises])):
                 rows = places // picks.shape[1]
                 cells = self.why._rows.values[np.ix_(rows, self.why._columns[feature])]
-                facts, which = self._facts(feature, cells)
-                written = [words.fill(case, fact=fact, outcome=words.outcome) for fact in facts]
-                sentences.put(places, written, which)
-                codes.put(places, [words.code(name, case) or name])
-                if (code := words.code(name, "missing")) is not None:
-                    codes.put(places[np.isnan(cells).all(axis=1)], [code])
+                code, empty = getattr(own, case), np.isnan(cells).all(axis=1)
+                empty &= own.missing is not None
+                sentences.put(places, *self._sentences(feature, case, cells, effects.take(places)))
+                # One text cannot be true both of a factor that raises and of one that lowers.
+                one_way = direction != "both" or own.raises != own.lowers
+                for some, given, fits in ((~empty, code, one_way), (empty, own.missing, True)):
+                    codes.put(places[some], [given or ""])
+                    if fits and (text := self.words.fixed_text(given or "")) is not None:
+                        sentences.put(places[some], [text])
         return sentences, codes
+
+    def _sentences(
+        self, feature: int, case: str, cells: Floats, effects: Floats
+    ) -> tuple[list[str], Ints]:
+        words, (facts, which) = self.words, self._facts(feature, cells)
+        if not words.in_factors:
+            return [words.fill(case, fact=fact, outcome=words.outcome) for fact in facts], which
+        sizes, size = np.unique(effects, return_inverse=True)
+        factors, factor = np.unique([show_factor(log) for log in sizes], return_inverse=True)
+        pairs, which = np.unique(which * len(factors) + factor[size], return_inverse=True)
+        return [
+            words.fill("multiplies", fact=facts[fact], outcome=words.outcome, factor=by)
+            for fact, by in zip(
+                pairs // len(factors),
+                map(words.numerals, factors[pairs % len(factors)].tolist()),
+                strict=True,
+            )
+        ], which
 
     def _facts(self, feature: int, cells: Floats) -> tuple[list[str], Ints]:
         """The facts that these rows' cells make, and which is each row's."""

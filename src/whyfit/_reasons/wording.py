@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from whyfit._checks import listing, suggestion
 from whyfit._records.provenance import Provenance
@@ -15,6 +15,7 @@ _CHANGED = ("label", "before", "after")
 TEMPLATES: dict[str, tuple[str, tuple[str, ...]]] = {
     "raises": ("{fact}. This raises {outcome}.", ("fact", "outcome")),
     "lowers": ("{fact}. This lowers {outcome}.", ("fact", "outcome")),
+    "multiplies": ("{fact}. This multiplies {outcome} by {factor}.", ("fact", "outcome", "factor")),
     "outcome": ("the model's score for class {class}", ("class",)),
     "above": ("The {label} is {value}, above the typical {typical}", _COMPARED),
     "below": ("The {label} is {value}, below the typical {typical}", _COMPARED),
@@ -45,8 +46,13 @@ TEMPLATES: dict[str, tuple[str, tuple[str, ...]]] = {
     "decimal": (".", ()),
     "thousands": (",", ()),
 }
-SECTIONS = ("labels", "units", "codes", "levels", "templates")
-_CODE_CASES = ("raises", "lowers", "missing")
+SECTIONS = ("labels", "units", "codes", "texts", "levels", "templates")
+
+
+class Codes(NamedTuple):
+    raises: str
+    lowers: str
+    missing: str | None = None
 
 
 class Wording:
@@ -66,6 +72,9 @@ class Wording:
         for name, unit in self._units.items():
             _check_placeholders(f"wording['units'][{name!r}]", unit, ("value",))
         self._codes = {name: _codes(name, code) for name, code in section("codes", names).items()}
+        known = [code for name in features for code in self.codes(name) if code is not None]
+        known += [code for codes in self._codes.values() for code in codes if code is not None]
+        self._texts = _texts("wording['texts']", section("texts", known))
         self._levels = {
             name: _texts(f"wording['levels'][{name!r}]", levels)
             for name, levels in section("levels", schema.names).items()
@@ -75,6 +84,9 @@ class Wording:
             _check_placeholders(f"The template {key!r}", text, TEMPLATES[key][1])
         texts = {key: text for key, (text, _) in TEMPLATES.items()}
         self._templates = texts | {"outcome": _english_outcome(made)} | own
+        # Wording that has its own sentences, perhaps in another language, keeps them.
+        has_own = "multiplies" not in own and not own.keys().isdisjoint({"raises", "lowers"})
+        self.in_factors = made.in_factors and not has_own
         self._numerals = self._numeral_table()
         self.outcome = self.fill("outcome", **{"class": made.label})
 
@@ -84,8 +96,11 @@ class Wording:
     def label(self, name: str) -> str:
         return self._labels.get(name, name)
 
-    def code(self, name: str, case: str) -> str | None:
-        return self._codes.get(name, {}).get(case)
+    def codes(self, name: str) -> Codes:
+        return self._codes.get(name) or Codes(name, name)
+
+    def fixed_text(self, code: str) -> str | None:
+        return self._texts.get(code)
 
     def names_level(self, column: Column, cell: float) -> bool:
         return column.name in self._levels and column.show(cell) in self._levels[column.name]
@@ -141,6 +156,8 @@ class Wording:
 def _english_outcome(made: Provenance) -> str:
     if made.link is not None:
         which = "" if made.label is None else " for {class}"
+        if made.in_factors:
+            return f"the model's prediction{which}"
         return f"the {made.link} of the model's prediction{which}"
     if made.label is None:
         return f"the model's {'prediction' if made.units in (None, 'prediction') else 'score'}"
@@ -170,13 +187,13 @@ def _texts(what: str, given: Any) -> dict[str, str]:
     return entries
 
 
-def _codes(name: str, given: Any) -> dict[str, str]:
+def _codes(name: str, given: Any) -> Codes:
     what = f"wording['codes'][{name!r}]"
     by_case = given if isinstance(given, Mapping) else {"raises": given, "lowers": given}
-    cases = _mapping(what, by_case, _CODE_CASES)
+    cases = _mapping(what, by_case, Codes._fields)
     if any(isinstance(code, bool) or not isinstance(code, str | int) for code in cases.values()):
         raise TypeError(f"{what} must be text or a whole number; got {given!r}.")
-    return {case: str(code) for case, code in cases.items()}
+    return Codes(name, name)._replace(**{case: str(code) for case, code in cases.items()})
 
 
 def _check_placeholders(what: str, text: str, allowed: Sequence[str]) -> None:

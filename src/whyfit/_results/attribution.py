@@ -11,16 +11,10 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import counted
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-    require_cells,
-    require_positions,
-)
-from whyfit._records.result import Result, beyond_rounding, cells_text, row_positions
+from whyfit._records.record import Key, Texts, record, require_cells, require_positions
+from whyfit._records.result import Result, beyond_rounding, cells_text, row_positions, show_factor
 from whyfit._results.importance import Importance
-from whyfit._table import DAY, Table, make_frame, show_number
+from whyfit._table import DAY, Table, make_frame, read_weights, show_number
 
 _YEAR = 365.2425 * DAY
 
@@ -83,14 +77,16 @@ class Attribution(LocalExplanation):
         """One row per explained row, and one column of values per feature."""
         return make_frame(dict(zip(self.features, self.values.T, strict=True)), self._rows.index)
 
-    def importance(self) -> Importance:
-        """Each feature's mean absolute value over the rows.
+    def importance(self, *, sample_weight: Any = None) -> Importance:
+        """Each feature's mean absolute value over the rows, which `sample_weight` may weight.
 
         Its standard error is the mean of the rows' own. That is an upper bound, reached when the
         rows err together, as they do on a shared sample of the background.
         """
         measure = f"mean size of the effect on the {self.provenance.quantity}"
-        sizes, errors = np.abs(self.values).mean(axis=0), self.std_error.mean(axis=0)
+        weights = read_weights(sample_weight, len(self))
+        sizes = np.average(np.abs(self.values), axis=0, weights=weights)
+        errors = np.average(self.std_error, axis=0, weights=weights)
         return Importance(self.features, sizes, errors, self.provenance, measure)
 
     def to_shap(self) -> Any:
@@ -141,7 +137,11 @@ class Attribution(LocalExplanation):
         if len(self) != 1:
             return f"Attribution of {counted(len(self), 'row')}; units: {quantity}"
         baseline, prediction = show_number(self.baseline[0]), show_number(self.prediction[0])
-        return f"Attribution of 1 row; {quantity} = {prediction}, from a baseline of {baseline}"
+        text = f"Attribution of 1 row; {quantity} = {prediction}, from a baseline of {baseline}"
+        if self.provenance.in_factors:
+            start, end = map(show_factor, (self.baseline[0], self.prediction[0]))
+            text += f"\nThe factors multiply the {self.provenance.amount} from {start} to {end}."
+        return text
 
     def _overview(self) -> Mapping[str, Any]:
         values = beyond_rounding(self.values, np.abs(self.values).max(axis=1, keepdims=True))
@@ -151,6 +151,8 @@ class Attribution(LocalExplanation):
         if len(self) == 1:
             overview["value"] = [cells_text(self._rows, 0, self._columns[at]) for at in order]
             overview["effect"] = values[0, order]
+            if self.provenance.in_factors:
+                overview["factor"] = [signed(value, True) for value in values[0, order]]
         else:
             overview["mean size"] = sizes[order]
             overview["lowest"] = values.min(axis=0)[order]
@@ -184,8 +186,10 @@ def top_effects(
     )
 
 
-def signed(number: float) -> str:
-    return ("+" if number > 0 else "") + show_number(number, 3)
+def signed(effect: float, as_factor: bool = False) -> str:
+    if as_factor:
+        return f"×{show_factor(effect)}"
+    return ("+" if effect > 0 else "") + show_number(effect, 3)
 
 
 class _Labelled(float):

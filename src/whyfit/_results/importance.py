@@ -9,12 +9,7 @@ import numpy as np
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of, whole_number
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-    require,
-)
+from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result, beyond_rounding, frozen
 from whyfit._table import make_frame
 

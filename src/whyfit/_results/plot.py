@@ -43,18 +43,20 @@ def plot_attribution(
 ) -> Any:
     default = "dependence" if feature is not None else "waterfall" if len(why) == 1 else "beeswarm"
     kind = one_of("kind", default if kind is None else kind, _KINDS)
-    axis = f"effect on the {why.provenance.quantity}"
+    axis, factors = why.provenance.effect_on, why.provenance.in_factors
     order = np.argsort(-np.abs(why.values).mean(axis=0), kind="stable")
     if kind == "dependence":
         refuse_options("to a dependence plot", max_features=max_features)
-        return _dependence(why, order, feature, color, axis, ax)
+        return _dependence(why, order, feature, color, ax)
     refuse_options(f"to a {kind} plot", feature=feature, color=color)
     most = _FEATURES_SHOWN if max_features is None else whole_number("max_features", max_features)
     if kind == "waterfall":
         return _waterfall(why, most, ax)
     if len(why) == 1 and kind == "bar":
         labels, values, errors = top_effects(why, 0, most)
-        return bars(labels, values, std_error=errors, axis=axis, signed=True, ax=ax)
+        return bars(
+            labels, values, std_error=errors, axis=axis, signed=True, factors=factors, ax=ax
+        )
     top = order[:most]
     part = f" (top {most} of {len(order):,})" if len(order) > most else ""
     if kind == "bar":
@@ -63,7 +65,7 @@ def plot_attribution(
         values, errors = overall.values[top], overall.std_error[top]
         return bars(names, values, std_error=errors, axis=overall.measure + part, ax=ax)
     cells = [_feature_cells(why, at) for at in top]
-    return beeswarm(cells, why.values[:, top], axis=axis + part, ax=ax)
+    return beeswarm(cells, why.values[:, top], axis=axis + part, factors=factors, ax=ax)
 
 
 def _waterfall(why: Attribution, most: int, ax: Any) -> Any:
@@ -75,7 +77,12 @@ def _waterfall(why: Attribution, most: int, ax: Any) -> Any:
     labels, steps, std_error = top_effects(why, 0, most)
     baseline, prediction = float(why.baseline[0]), float(why.prediction[0])
     labels = ["baseline", *labels, "this row"]
-    texts = [show_number(baseline, 3), *map(signed, steps), show_number(prediction, 3)]
+    made = why.provenance
+    first, last = (
+        show_number(np.exp(level) if made.in_factors else level, 3)
+        for level in (baseline, prediction)
+    )
+    texts = [first, *(signed(step, made.in_factors) for step in steps), last]
     ax = style.axes(ax, height=style.height_for(len(labels)))
     levels = baseline + np.concatenate([[0], np.cumsum(steps)])
     rows = np.arange(1, len(steps) + 1)
@@ -97,19 +104,19 @@ def _waterfall(why: Attribution, most: int, ax: Any) -> Any:
             fontsize=style.TEXT_SIZE,
             color=style.INK,
         )
-    style.name_axes(ax, x=why.provenance.quantity + error_bars(ax, ends, errors))
+    style.name_axes(ax, x=made.amount + error_bars(ax, ends, errors))
     low, high = (ends - Z_95 * errors).min(), rightmost.max()
     span = high - low or abs(high) or 1.0
     ax.set_xlim(low - 0.04 * span, high + 0.2 * span)
     style.name_rows(ax, labels)
     for label in ax.get_yticklabels()[:: len(labels) - 1]:
         label.set_fontweight("bold")
-    style.number_ticks(ax.xaxis)
+    style.exp_ticks(ax.xaxis, factors=False) if made.in_factors else style.number_ticks(ax.xaxis)
     return ax
 
 
 def _dependence(
-    why: Attribution, order: Ints, feature: str | None, color: str | None, axis: str, ax: Any
+    why: Attribution, order: Ints, feature: str | None, color: str | None, ax: Any
 ) -> Any:
     def single(option: str, name: str) -> int:
         if str(name) not in why.features:
@@ -127,7 +134,8 @@ def _dependence(
         why.values[:, at],
         why.std_error[:, at],
         color=None if color is None else _feature_cells(why, single("color", color)),
-        axis=axis,
+        axis=why.provenance.effect_on,
+        factors=why.provenance.in_factors,
         ax=ax,
     )
 

@@ -81,7 +81,9 @@ def _legend(ax: Any, keys: list[Line2D], title: str | None = None) -> None:
         )
 
 
-def beeswarm(features: Sequence[Cells], values: Floats, *, axis: str, ax: Any = None) -> Any:
+def beeswarm(
+    features: Sequence[Cells], values: Floats, *, axis: str, factors: bool = False, ax: Any = None
+) -> Any:
     """`values` is ``[rows, features]``. Levels are named in place."""
     ax = style.axes(ax, height=1.5 + 0.42 * len(features))
     keys: dict[str, Line2D] = {}
@@ -118,7 +120,7 @@ def beeswarm(features: Sequence[Cells], values: Floats, *, axis: str, ax: Any = 
     _legend(ax, list(keys.values()))
     style.name_axes(ax, x=axis)
     style.name_rows(ax, [feature.name for feature in features])
-    style.number_ticks(ax.xaxis)
+    style.effect_ticks(ax.xaxis, factors)
     return ax
 
 
@@ -158,6 +160,7 @@ def dependence(
     *,
     color: Cells | None,
     axis: str,
+    factors: bool = False,
     ax: Any = None,
 ) -> Any:
     """Each row's value against what it has in the feature. Missing gets its own place."""
@@ -173,13 +176,13 @@ def dependence(
             y[rows == row] += _spread(values[rows == row], float(np.ptp(values)))
         ax.axvline(0, color=style.MUTED, linewidth=0.8)
         style.name_rows(ax, labels)
-        style.number_ticks(ax.xaxis)
+        style.effect_ticks(ax.xaxis, factors)
         style.name_axes(ax, x=axis, y=feature.name)
     else:
         ax = style.axes(ax, grid="y")
         x, y = _place_missing(ax, cells, feature.are_dates), values
         ax.axhline(0, color=style.MUTED, linewidth=0.8)
-        style.number_ticks(ax.yaxis)
+        style.effect_ticks(ax.yaxis, factors)
         style.name_axes(ax, x=feature.name, y=axis)
     if errors.any():
         along = {"xerr" if feature.levels else "yerr": errors}

@@ -102,11 +102,12 @@ def test_a_boosters_own_counts_bring_no_typical_value_from_the_rows_at_hand():
 @pytest.mark.parametrize(
     "model", [PoissonRegressor(), xgboost.XGBRegressor(objective="count:poisson", n_estimators=3)]
 )
-def test_a_log_link_is_called_the_log_of_the_prediction(model):
+def test_a_log_link_gives_the_factor_on_the_prediction(model):
     X = pd.DataFrame({"x": np.linspace(0, 2, 50)})
     p = wf.Predictor(model.fit(X, np.exp(X["x"]).round()), X, units="raw")
     (sentence,) = wf.reasons(wf.shapley(p, X[-1:])).sentences[0]
-    assert sentence.endswith("This raises the log of the model's prediction.")
+    factor = model.predict(X[-1:])[0] / np.exp(np.log(model.predict(X)).mean())
+    assert sentence.endswith(f"This multiplies the model's prediction by {factor:.3g}.")
 
 
 def test_a_special_code_is_not_worded_as_a_low_amount_nor_counted_in_the_median():
