@@ -1,6 +1,7 @@
 """Integrated gradients: a network's slopes, summed along lines from the background to a row."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ def integrated_gradients(
     for batch in network.inputs.batches(len(table)):
         ends = list(zip(network.inputs.of(table.values[batch]), prediction[batch], strict=True))
         for end, answer in track(ends, "Integrated gradients"):
-            lines = _Lines(model, network, origins, end)
+            lines = partial(_integrate, model, network, origins, end)
             integrals.append(_refined(lines, reference, answer - starts, tol))
     values, errors, gaps, scales, steps = map(np.array, zip(*integrals, strict=True))
     columns = players_of(model.schema, None, model.data, model.notes)
@@ -136,41 +137,36 @@ def _gauss_rule(steps: int) -> tuple[Floats, Floats]:
     return places.ravel(), np.tile(weights / (2 * panels), panels)
 
 
-class _Lines(NamedTuple):
-    """The lines from each background row to one explained row, in the network's inputs."""
-
-    model: BoundModel
-    network: Network
-    origins: Floats
-    end: Floats
-
-    def integrate(self, steps: int) -> Floats:
-        """Each line's values, ``[lines, columns]``."""
-        (places, weights), size = _gauss_rule(steps), _batch_size(self.network)
-        shares = np.zeros((len(self.model.schema), len(self.origins)))
-        for lines in spans(len(self.origins), max(1, size // steps)):
-            origins = self.origins[lines, None]
-            changes = self.end - origins
-            for part in spans(steps, size):
-                points = origins + places[part, None] * changes
-                slopes = self.network.evaluate(points.reshape(-1, len(self.end)))[1]
-                by_input = weights[part] @ slopes.reshape(points.shape) * changes[:, 0]
-                np.add.at(shares[:, lines], self.network.inputs.owner, by_input.T)
-        self.model.sent.rows += steps * len(self.origins)
-        if not np.isfinite(shares).all():
-            raise ValueError(
-                "The network's gradient is not finite between a background row and an explained "
-                "row. Fill in missing values first, and if probabilities reach 0 or 1, explain "
-                "them in units='probability'."
-            )
-        return shares.T
+def _integrate(
+    model: BoundModel, network: Network, origins: Floats, end: Floats, steps: int
+) -> Floats:
+    """The values ``[lines, columns]`` of the lines to `end`, in the network's inputs."""
+    (places, weights), size = _gauss_rule(steps), _batch_size(network)
+    shares = np.zeros((len(model.schema), len(origins)))
+    for lines in spans(len(origins), max(1, size // steps)):
+        changes = end - origins[lines, None]
+        for part in spans(steps, size):
+            points = origins[lines, None] + places[part, None] * changes
+            slopes = network.evaluate(points.reshape(-1, len(end)))[1]
+            by_input = weights[part] @ slopes.reshape(points.shape) * changes[:, 0]
+            np.add.at(shares[:, lines], network.inputs.owner, by_input.T)
+    model.sent.rows += steps * len(origins)
+    if not np.isfinite(shares).all():
+        raise ValueError(
+            "The network's gradient is not finite between a background row and an explained "
+            "row. Fill in missing values first, and if probabilities reach 0 or 1, explain "
+            "them in units='probability'."
+        )
+    return shares.T
 
 
-def _refined(lines: _Lines, background: Background, changes: Floats, tol: float) -> _Integral:
+def _refined(
+    lines: Callable[[int], Floats], background: Background, changes: Floats, tol: float
+) -> _Integral:
     """Double the steps until the values settle and add up to the mean of the lines' `changes`."""
-    scale, values = np.abs(changes).mean(), background.mean(lines.integrate(_STEPS[0]))
+    scale, values = np.abs(changes).mean(), background.mean(lines(_STEPS[0]))
     for steps in _STEPS[1:]:
-        shares, previous = lines.integrate(steps), values
+        shares, previous = lines(steps), values
         values = background.mean(shares)
         gap, moved = values.sum() - background.mean(changes), np.abs(values - previous)
         # Values can be large where they cancel along a line that ends as high as it began.

@@ -1,6 +1,6 @@
 """The game in which unknown players take their cells from background rows, whatever the rest."""
 
-from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from whyfit._parallel import on_threads, spans
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.structure import Structure
 from whyfit._settings import rows_per_batch
-from whyfit._trees.mixed import mixed_predictions
+from whyfit._trees.mixed import mixed_scores
+
+_NUMBERS_PER_TASK = 2**21
 
 
 def interventional_game(
@@ -27,8 +29,7 @@ def interventional_game(
     """`structure` must have been verified; the game is then played on it and not on the model."""
     if structure is None:
         return _BlackBoxGame(model, players, background, seed)
-    kind = _TreeGame if structure.kind == "tree" else _LinearGame
-    return kind(model, players, background, seed, structure)
+    return _StructureGame(model, players, background, seed, structure)
 
 
 class _BlackBoxGame(Game):
@@ -79,13 +80,8 @@ class _BlackBoxGame(Game):
         return idle.T
 
     def values(self, rows: Floats, present: Bools) -> Floats:
-        by_column = present[:, :, self.of_column]
-        return self._mixed(rows, self.background, by_column, self.model.predict)
-
-    def _mixed(
-        self, rows: Floats, others: Floats, present: Bools, predict: Callable[[Floats], Floats]
-    ) -> Floats:
-        rows, present = np.require(rows, requirements=["C", "W"]), np.ascontiguousarray(present)
+        rows = np.require(rows, requirements=["C", "W"])
+        present, others = np.ascontiguousarray(present[:, :, self.of_column]), self.background
         design = self.panel if len(present) > 1 else np.zeros_like(self.panel)
         width, draws = rows.shape[1], self.draws
         per_call = rows_per_mixture(width)
@@ -95,13 +91,13 @@ class _BlackBoxGame(Game):
             for batch in spans(len(predictions), per_call):
                 mixed = np.empty((batch.stop - batch.start, width))
                 mix_rows(rows, others, present, design, block.start * draws + batch.start, mixed)
-                predictions[batch] = predict(mixed)
+                predictions[batch] = self.model.predict(mixed)
             worth[block] = self._by_panel(predictions.reshape(-1, draws))
         return np.ascontiguousarray(worth.reshape(len(rows), -1, len(self.sizes)).swapaxes(1, 2))
 
 
-class _LinearGame(_BlackBoxGame):
-    """Mixes each column's term of the score, which spares a Pipeline its encoding."""
+class _StructureGame(_BlackBoxGame):
+    """Adds up the model's own parts, on mixed rows that are never built."""
 
     def __init__(
         self,
@@ -109,62 +105,52 @@ class _LinearGame(_BlackBoxGame):
         players: Players,
         background: Background,
         seed: int,
-        linear: Structure,
+        structure: Structure,
     ) -> None:
         super().__init__(model, players, background, seed)
-        self.linear, self.scores = linear, linear.n_scores
-        self.terms = self._terms(self.background)
-        self.unused = ~np.isin(np.arange(len(self.of_column)), linear.columns_used())
+        self.structure, self.has_trees = structure, len(structure.trees.score) > 0
+        self.inputs, self.terms = self._parts(self.background)
+        self.unused = ~np.isin(np.arange(len(self.of_column)), structure.columns_used())
 
-    def _terms(self, rows: Floats) -> Floats:
-        terms = np.empty((len(rows), self.scores, rows.shape[1]))
-        for batch in self.linear.inputs.batches(len(rows)):
-            for score in range(self.scores):
-                terms[batch, score] = self.linear.terms(rows[batch], score)
-        return terms.reshape(len(rows), -1)
+    def _parts(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The trees' inputs, and the terms ``[rows, scores, columns]``. Either may be empty."""
+        parts, scores = self.structure, range(self.structure.n_scores)
+        inputs = parts.inputs.of(rows) if self.has_trees else rows[:, :0]
+        if not len(parts.weights):
+            return inputs, np.empty((len(rows), len(scores), 0))
+        return inputs, np.stack([parts.terms(rows, score) for score in scores], axis=1)
 
-    def _predict(self, terms: Floats) -> Floats:
-        scores = terms.reshape(len(terms), self.scores, -1).sum(axis=2)
-        return self.linear.link.apply(scores + self.linear.intercept)
-
-    def values(self, rows: Floats, present: Bools) -> Floats:
-        by_term = present[:, :, np.tile(self.of_column, self.scores)]
-        return self._mixed(self._terms(rows), self.terms, by_term, self._predict)
-
-
-class _TreeGame(_BlackBoxGame):
-    """Walks the trees in a compiled kernel, on mixed rows that are never built."""
-
-    def __init__(
-        self,
-        model: BoundModel,
-        players: Players,
-        background: Background,
-        seed: int,
-        trees: Structure,
-    ) -> None:
-        super().__init__(model, players, background, seed)
-        self.trees, self.inputs = trees, trees.inputs.of(self.background)
-        self.unused = ~np.isin(np.arange(len(self.of_column)), trees.columns_used())
+    def _scores(self, inputs: Floats, terms: Floats, others: Bools, known: Bools) -> Floats:
+        """``[rows, coalitions, background rows, scores]``, for the `known` columns of some rows."""
+        parts, scores = self.structure, self.structure.intercept
+        if terms.size:
+            own = scores + np.einsum("kd,rsd->rks", 1.0 * known, terms)
+            scores = own[:, :, None] + np.einsum("kd,msd->kms", 1.0 * ~known, self.terms[others])
+        if self.has_trees:
+            theirs, taken = self.inputs[others], known[:, parts.inputs.owner]
+            scores = scores + mixed_scores(parts.trees, inputs[0], theirs, taken)[None]
+        return scores
 
     def values(self, rows: Floats, present: Bools) -> Floats:
-        trees, link = self.trees.trees, self.trees.link
-        player = self.of_column[self.trees.inputs.owner]
         worth = np.empty((len(rows), len(self.sizes), present.shape[1]))
-        inputs = self.trees.inputs.of(rows)
+        (inputs, terms), shared = self._parts(rows), len(present) == 1
+        numbers = 4 * self.draws * self.structure.n_scores // len(present)  # for one coalition
 
-        def play(task: tuple[int, int]) -> None:
-            row, design = task
-            shared = len(present) == 1
-            others = self.inputs if shared else self.inputs[self.panel == design]
-            width = 4 * len(others) * len(trees.base) + len(player)
-            for block in spans(present.shape[1], rows_per_batch(width)):
-                known = np.ascontiguousarray(present[design, block][:, player])
-                predictions = mixed_predictions(trees, link, inputs[row], others, known)
+        def play(task: tuple[slice, int]) -> None:
+            some, design = task
+            others, width = shared | (self.panel == design), 2 * rows.shape[1] + inputs.shape[1]
+            for block in spans(
+                present.shape[1], rows_per_batch(len(terms[some]) * numbers + width)
+            ):
+                known = present[design, block][:, self.of_column]
+                scores = self._scores(inputs[some], terms[some], others, known)
+                predictions = self.structure.link.apply(scores)
                 if shared:
-                    worth[row, :, block] = self._by_panel(predictions).T
+                    worth[some, :, block] = self._by_panel(predictions).swapaxes(1, 2)
                 else:
-                    worth[row, design, block] = predictions.mean(axis=1)
+                    worth[some, design, block] = predictions.mean(axis=2)
 
-        on_threads(play, [(row, at) for row in range(len(rows)) for at in range(len(present))])
+        # Trees are walked row by row, while terms are so quick that rows must share a task.
+        at_once = 1 if self.has_trees else max(1, _NUMBERS_PER_TASK // (numbers * present.shape[1]))
+        on_threads(play, product(spans(len(rows), at_once), range(len(present))))
         return worth

@@ -42,30 +42,6 @@ def row_batches(rows: int, game: Game, coalitions: int, numbers: int) -> list[sl
     return spans(rows, max(1, min(quick, rows_per_batch(8 * numbers))))
 
 
-class _GameFactory:
-    """Makes the request's game with a given number of draws, where that is ours to choose."""
-
-    def __init__(self, request: Request, sampler: str | None) -> None:
-        self.request, self.conditioner = request, None
-        self.backgrounds: dict[int, Background] = {}  # by size
-        if request.removal == "conditional":
-            self.conditioner = Conditioner(request.model, request.background, sampler, request.seed)
-
-    def gains_from(self, draws: int) -> bool:
-        if self.conditioner is not None:
-            return self.conditioner.gains_from(draws)
-        return self.request.background.is_default and draws < len(self.request.background)
-
-    def with_draws(self, draws: int, rows: Floats) -> Game:
-        request, model = self.request, self.request.model
-        if self.conditioner is not None:
-            return self.conditioner.game(request.players, draws)
-        background = request.background.balanced(model.schema, draws, request.seed)
-        self.backgrounds[len(background)] = background
-        structure = choose_route(model, rows, background.rows).structure
-        return interventional_game(model, request.players, background, request.seed, structure)
-
-
 def _require_affordable(coalitions: int, draws: int) -> None:
     most = _MOST_PREDICTIONS_PER_ROW // coalitions
     if draws > most:
@@ -85,29 +61,41 @@ def play(
     tol: float | None = None,
 ) -> ShapleyValues:
     """Estimate every row, and again with four times the draws wherever `tol` is not yet reached."""
-    rows, games = request.table.values, _GameFactory(request, sampler)
-    prediction = request.model.predict(rows)
+    model, whole, rows, seed = request.model, request.background, request.table.values, request.seed
+    conditional = request.removal == "conditional"
+    conditioner = Conditioner(model, whole, sampler, seed) if conditional else None
+    backgrounds: dict[int, Background] = {}  # by size
+
+    def game_with(draws: int, rows: Floats) -> Game:
+        """With that many draws, where their number is ours to choose."""
+        if conditioner:
+            return conditioner.game(request.players, draws)
+        background = whole.balanced(model.schema, draws, seed)
+        backgrounds[len(background)] = background
+        structure = choose_route(model, rows, background.rows).structure
+        return interventional_game(model, request.players, background, seed, structure)
+
+    prediction = model.predict(rows)
     draws = max(_FEWEST_DRAWS, PREDICTIONS_PER_ROW // coalitions)
-    game = games.with_draws(draws, rows)
+    game = game_with(draws, rows)
     _require_affordable(coalitions, game.cost)
     values, error, exact = estimator(game, rows, prediction)
     baseline, fewest = np.full(len(rows), game.baseline), game.draws
-    while tol is not None and draws < _MOST_DRAWS and games.gains_from(draws):
+    useful = conditioner.useful_draws if conditioner else len(whole) * whole.is_default
+    while tol is not None and draws < min(useful, _MOST_DRAWS) and (error > tol).any():
         short = np.flatnonzero((error > tol).any(axis=1))
-        if not len(short):
-            break
         draws = min(4 * draws, _MOST_DRAWS)
-        game = games.with_draws(draws, rows[short])
+        game = game_with(draws, rows[short])
         values[short], error[short], settled = estimator(game, rows[short], prediction[short])
         baseline[short], exact = game.baseline, settled and len(short) == len(rows)
         fewest = game.draws if len(short) == len(rows) else fewest
-    size = game.draws if games.conditioner is None else games.conditioner.size
-    if games.conditioner is None:
-        smallest = games.backgrounds[fewest]
-        if smallest is not request.background:
-            smallest.note_thinning(request.model.notes)
+    size = conditioner.size if conditioner else game.draws
+    if not conditioner:
+        smallest = backgrounds[fewest]
+        if smallest is not whole:
+            smallest.note_thinning(model.notes)
         if not exact:
-            smallest.allow_for_rare_values(error, request.model, request.players)
+            smallest.allow_for_rare_values(error, model, request.players)
         if fewest < size:
-            request.model.notes.add(f"To reach tol, some rows got up to {size:,} background rows.")
+            model.notes.add(f"To reach tol, some rows got up to {size:,} background rows.")
     return ShapleyValues(values, None if exact else error, baseline, prediction, size)

@@ -9,11 +9,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import counted, one_of, whole_number
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-)
+from whyfit._records.record import Key, Texts, record
 from whyfit._records.result import beyond_rounding
 from whyfit._results.attribution import LocalExplanation
 from whyfit._table import Table, make_frame

@@ -12,7 +12,6 @@ from whyfit._masking.background import sample_rows
 from whyfit._masking.conditional import SAMPLERS
 from whyfit._masking.players import NOBODY, Players
 from whyfit._predictor.predictor import Predictor
-from whyfit._predictor.readers.lineage import columns_read
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Unreadable
 from whyfit._results.attribution import Attribution
@@ -316,7 +315,7 @@ def _columns_used(request: Request) -> Ints:
         rows = request.table.values, sample_rows(request.background.rows, _ROWS_CHECKED, 0)
         if (structure := choose_route(model, *rows).structure) is not None:
             return structure.columns_used()
-    return columns_read(model.adapter.model, model.schema.names)
+    return model.columns_read()
 
 
 def _note_tolerance(request: Request, error: Floats, tol: float) -> None:

@@ -6,6 +6,6 @@ on trees is written once. In reading order:
 - ``ensemble``: the format, and the rule that sends a row left or right.
 - ``links``: from the sums of the trees to the number that is explained.
 - ``walk``: the scores of rows.
-- ``mixed``: the predictions for many mixtures of two rows, in one pass over each tree.
+- ``mixed``: the scores of many mixtures of two rows, in one pass over each tree.
 - ``no_refcount`` and ``simd``: the decorators and vector operations that tree kernels share.
 """

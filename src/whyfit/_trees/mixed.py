@@ -1,4 +1,4 @@
-"""Predictions for mixtures of one row with background rows, without building the mixtures.
+"""Scores for mixtures of one row with background rows, without building the mixtures.
 
 All mixtures of two rows go down a tree together, except where the two part ways. There both
 branches are followed, and each coalition picks its own, a vector of coalitions at a time.
@@ -11,7 +11,6 @@ import numpy as np
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._parallel import on_threads, spans
 from whyfit._trees.ensemble import LEAF, Trees, goes_left
-from whyfit._trees.links import Link
 from whyfit._trees.no_refcount import entry, inner, variable
 from whyfit._trees.simd import WIDE, aligned, load_wide, repeat_wide, store, where_set
 
@@ -107,17 +106,17 @@ def _packed(present: Bools) -> Ints:
     return np.array(octets.view("<i8").T, np.int64, order="C")
 
 
-def mixed_predictions(
-    trees: Trees, link: Link, row_inputs: Floats, background_inputs: Floats, present: Bools
+def mixed_scores(
+    trees: Trees, row_inputs: Floats, background_inputs: Floats, present: Bools
 ) -> Floats:
-    """``[coalitions, m]``: the linked prediction with the `present` inputs taken from the row.
+    """``[coalitions, m, scores]``, with the `present` inputs taken from the row.
 
     `row_inputs` is ``[inputs]``, `background_inputs` ``[m, inputs]``, and `present`
     ``[coalitions, inputs]``.
     """
     row = np.require(row_inputs, np.float64, ["C", "W"])
     background = np.require(background_inputs, np.float64, ["C", "W"])
-    predictions = np.empty((len(present), len(background)))
+    scores = np.empty((len(present), len(background), len(trees.base)))
     # No path forks twice on one input.
     forks = min(len(row), int(np.diff(trees.starts).max(initial=0)) // 2) + 1
 
@@ -128,10 +127,11 @@ def mixed_predictions(
         common = np.tile(trees.base, (others.stop - others.start, 1))
         totals = aligned(*common.shape, known.shape[1])
         _add_mixtures(trees, row, background[others], known, scratch, totals, common)
-        scores = totals.transpose(2, 0, 1)[: coalitions.stop - coalitions.start] + common
-        predictions[coalitions, others] = link.apply(scores)
+        scores[coalitions, others] = (
+            totals.transpose(2, 0, 1)[: coalitions.stop - coalitions.start] + common
+        )
 
     blocks = [(span, _packed(present[span])) for span in spans(len(present), _COALITIONS)]
     others = spans(len(background), -(-_WALKS_PER_TASK // max(32, len(trees.score))))
     on_threads(predict, [(span, known, part) for span, known in blocks for part in others])
-    return predictions
+    return scores

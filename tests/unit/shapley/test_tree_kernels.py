@@ -23,8 +23,7 @@ from whyfit._shapley.tree_shap import (
 )
 from whyfit._shapley.tree_shap.plan import make_plan
 from whyfit._trees import walk
-from whyfit._trees.links import Link
-from whyfit._trees.mixed import mixed_predictions
+from whyfit._trees.mixed import mixed_scores
 
 seeds = st.integers(0, 2**32)
 
@@ -115,16 +114,15 @@ def test_the_walker_adds_up_the_leaves_that_rows_reach(seed):
 
 
 @given(seed=seeds)
-def test_mixed_predictions_are_those_of_the_mixed_rows(seed):
+def test_mixed_scores_are_those_of_the_mixed_rows(seed):
     rng = np.random.default_rng(seed)
     inputs, scores = rng.choice([1, 4, 70]), rng.choice([1, 3])
-    link = Link("sigmoid") if scores == 1 else Link("softmax", 1)
     trees = random_trees(rng, inputs, 4, rng.integers(0, 8), scores=scores)
     (row,), background = np.split(random_rows(rng, 4, inputs), [1])
     present = rng.random((rng.choice([1, 40, 1100]), inputs)) < 0.5
     mixtures = np.where(present[:, None], row, background).reshape(-1, inputs)
-    expected = link.apply(expected_scores(trees, mixtures)).reshape(len(present), -1)
-    assert_allclose(mixed_predictions(trees, link, row, background, present), expected, atol=1e-13)
+    expected = expected_scores(trees, mixtures).reshape(len(present), -1, scores)
+    assert_allclose(mixed_scores(trees, row, background, present), expected, atol=1e-13)
 
 
 def check_every_kernel():
@@ -132,6 +130,6 @@ def check_every_kernel():
     for seed in range(5):
         test_quadrature_solves_the_tree_path_game.hypothesis.inner_test(0.2, seed)
         test_the_walker_adds_up_the_leaves_that_rows_reach.hypothesis.inner_test(seed)
-        test_mixed_predictions_are_those_of_the_mixed_rows.hypothesis.inner_test(seed)
+        test_mixed_scores_are_those_of_the_mixed_rows.hypothesis.inner_test(seed)
         for route in (interventional_masks, interventional_walk):
             test_both_kernels_solve_the_interventional_game.hypothesis.inner_test(route, seed, True)

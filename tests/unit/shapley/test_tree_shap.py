@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import brute_force_shapley
+from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -111,12 +112,14 @@ def test_a_costly_default_background_is_sampled_and_says_so(data, forest, monkey
 @pytest.mark.parametrize("longest", [interventional_masks.LONGEST, 0], ids=["masks", "pair_walk"])
 def test_standard_errors_match_the_spread_of_samples(data, booster, explain, longest, monkeypatch):
     monkeypatch.setattr(interventional_masks, "LONGEST", longest)
-    X = data[0][np.argsort(data[1])]  # sorted, which folds taken in order would suffer from
+    X = data[0][np.argsort(data[1])][::4]  # sorted, which folds taken in order would suffer from
     p, rows = wf.Predictor(booster, X), data[0][:4]
-    truth = explain(p, rows).values
-    runs = [explain(p, rows, background=95, random_state=seed) for seed in range(40)]
-    actual = np.mean([(run.values - truth) ** 2 for run in runs])
-    assert np.mean([run.std_error**2 for run in runs]) == pytest.approx(actual, rel=0.25)
+    # The variance of a sample's mean is known exactly from each background row's own values.
+    one_by_one = [explain(p, rows, background=row[None]).values for row in X]
+    actual = np.var(one_by_one, axis=0, ddof=1).mean() / 95 * (1 - 95 / len(X))
+    runs = [explain(p, rows, background=95, random_state=seed) for seed in range(100)]
+    widened = (stats.t.ppf(0.975, 11 if longest else 31) / stats.norm.ppf(0.975)) ** 2
+    assert np.mean([run.std_error**2 for run in runs]) / widened == pytest.approx(actual, rel=0.1)
 
 
 def test_a_used_predictor_answers_like_a_new_one(data, booster):

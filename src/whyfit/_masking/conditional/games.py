@@ -76,13 +76,14 @@ class Conditioner:
             "earn credit for what it says of others, even if the model ignores it."
         )
 
-    def gains_from(self, draws: int) -> bool:
-        """Whether a game with more than that many draws would be a better one."""
+    @property
+    def useful_draws(self) -> int:
+        """Beyond this many, more draws make no better game."""
         if self.asked is not None:
-            return False
+            return 0
         if isinstance(self.sampler, Gaussian):
-            return draws < _DRAWS_PER_ROW * self.sampler.size
-        return self.may_thin and draws < self.size
+            return _DRAWS_PER_ROW * self.sampler.size
+        return self.size * self.may_thin
 
     def game(self, players: Players, draws: int) -> Game:
         if isinstance(self.sampler, Gaussian):
@@ -210,13 +211,8 @@ class GaussianGame(_ConditionalGame):
                     near = local.neighbors.nearest(rows[at], given)[:count]
                     drawn = np.hstack([residuals, law.residuals(self.real[near])])
                     weights = local.weights(placed[at], given, near)
-                    check = partial(
-                        _local_estimate,
-                        weights,
-                        local.clusters[near] % panels,
-                        panels,
-                        np.s_[count:],
-                    )
+                    panel = local.clusters[near] % panels
+                    check = partial(_local_estimate, weights, panel, panels, np.s_[count:])
                 leverage = law.leverage(own), math.sqrt(count / max(1, sampler.size - len(own) - 1))
                 shifts = (self.slips[:, given] * slips[at, given]) @ law.slopes
                 errors = partial(self._errors, *leverage, shifts, law.unknown, check)

@@ -15,7 +15,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes
-from whyfit._estimates import unit_of
+from whyfit._estimates import deal, unit_of
 from whyfit._masking.background import Background
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import BoundModel, per_predictor
@@ -270,10 +270,8 @@ def interventional_game(
     by_masks, by_walk = _kernel_costs(plan, size, seed is not None)
     short = np.flatnonzero((plan.heights > 0) & (by_masks <= by_walk))
     deep = np.flatnonzero((plan.heights > 0) & (by_masks > by_walk))
-    fold = np.zeros(size, np.int64)
-    if seed is not None:
-        folds = min(size, _MASK_FOLDS if len(short) else _WALK_FOLDS)
-        fold = np.random.default_rng(seed).permutation(size) % folds
+    folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
+    fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
     sizes, parts = np.bincount(fold), []
     columns = np.array(background.T, np.float64, order="C")
     if len(short):

@@ -23,7 +23,7 @@ from whyfit._shapley.tree_shap.plan import (
     NONE,
     Patterns,
     Plan,
-    decide,
+    find_patterns,
     leaf_weights,
     number_distinct,
     padded,
@@ -109,10 +109,7 @@ def _count_trees(
     rows, done = columns.shape[1], 0
     for tree in trees:
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
-        decide(splits, plan.words, columns, seen.of_row)
-        count = number_distinct(
-            seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
-        )
+        count = find_patterns(splits, plan.words, columns, seen)
         # `repeats` is [folds, patterns]. It is zero again after each tree.
         for row in range(rows):
             repeats[fold[row], seen.number[row]] += 1.0
@@ -243,13 +240,10 @@ def _add_trees(
     totals: Floats,
 ) -> None:
     """Add the values of `columns` ``[inputs, rows]`` to `totals` ``[cells * folds, rows]``."""
-    rows, done = columns.shape[1], 0
+    done = 0
     for tree in trees:
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
-        decide(splits, plan.words, columns, seen.of_row)
-        count = number_distinct(
-            seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
-        )
+        count = find_patterns(splits, plan.words, columns, seen)
         slots, width = variable(0), histogram.counts.shape[1]
         for at in range(len(splits)):
             split, first, last = splits[at], histogram.bounds[done], histogram.bounds[done + 1]

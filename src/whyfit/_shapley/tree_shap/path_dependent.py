@@ -32,8 +32,7 @@ from whyfit._shapley.tree_shap.plan import (
     NONE,
     Patterns,
     Plan,
-    decide,
-    number_distinct,
+    find_patterns,
     padded,
     pair_cell,
     patterns_for,
@@ -261,14 +260,11 @@ def _add_trees(
     totals: Floats,
 ) -> None:
     """Add the values of `columns` ``[inputs, rows]`` to `totals` ``[cells, rows]``."""
-    rows, block = columns.shape[1], path.met.shape[1]
+    block = path.met.shape[1]
     for at in range(len(trees)):
         tree = trees[at]
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
-        decide(splits, plan.words, columns, seen.of_row)
-        count = number_distinct(
-            seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct
-        )
+        count = find_patterns(splits, plan.words, columns, seen)
         # Each tree takes just the nodes that its longest path needs.
         rule = rules[at, :, : (plan.longest[tree] + 1) // 2]
         for start in range(0, count, block):

@@ -270,6 +270,14 @@ def number_distinct(
 
 
 @inner
+def find_patterns(splits: Array, words: Ints, columns: Floats, seen: Patterns) -> int:
+    """Fill `seen` for one tree and the rows ``[inputs, rows]``. Returns how many are distinct."""
+    decide(splits, words, columns, seen.of_row)
+    rows = columns.shape[1]
+    return number_distinct(seen.of_row, rows, len(splits), seen.table, seen.number, seen.distinct)
+
+
+@inner
 def pair_cell(one: int, other: int) -> int:
     """Where a pair of different players stands in the lower triangle, read row by row."""
     high, low = (one, other) if one > other else (other, one)
