@@ -6,10 +6,10 @@ sets come from the KKT conditions, and a duality gap certifies the answer.
 
 The problem, in reading order:
 
-- `family`: the Gaussian, binomial and multinomial losses.
+- `family`: the Gaussian, binomial, multinomial and Tweedie losses, with offsets.
 - `design`, `coded`: dense and sparse matrices, and categories held as a byte for each row. The
   kernels of the dense one, and of the families, are in `passes`.
-- `penalty`: the elastic net on blocks, with penalty factors and standardising.
+- `penalty`: the elastic net on blocks, with penalty factors, standardising and signs.
 - `optimality`: the KKT conditions and the duality gap.
 
 The method:

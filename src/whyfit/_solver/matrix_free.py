@@ -34,7 +34,7 @@ def accelerated(
     slope = slope_ahead = point.gradient.ravel()[members]
     stiffness, run = 1.0, 0
     for _ in range(_MOST_ROUNDS):
-        pulls = stiffness * spread_metric * ahead - slope_ahead
+        pulls = part.project(stiffness * spread_metric * ahead - slope_ahead)
         kept = (1 - part.l1 / (part.norms(pulls) + 1e-200)).clip(0)
         new = pulls * (kept / (stiffness * metric + part.l2)).repeat(part.sizes)
         move = new - ahead
@@ -71,7 +71,7 @@ def by_coordinates(
     for _ in range(_MOST_ROUNDS):
         # In a fixed order, columns that share a mean undo each other's steps.
         generator.shuffle(order)
-        state = coefs.ravel(), gradient.ravel(), penalty.l1, penalty.l2
+        state = coefs.ravel(), gradient.ravel(), penalty.l1, penalty.l2, penalty.directions
         gain = _sweep(*stored, loss.weights, diagonal, coupling, moved, order, *state)
         if gain <= tol:
             break
@@ -94,6 +94,7 @@ def _sweep(
     gradient: Floats,
     lasso: Floats,
     ridge: Floats,
+    signs: Floats,
 ) -> float:
     """Minimise the quadratic model in each coefficient in turn; return twice the total gain.
 
@@ -113,7 +114,7 @@ def _sweep(
             bend += share * cells[cell] * (1 - coupling * diagonal[k, i])
         pull = bend * coefs[at] - slope  # soft-thresholded next
         excess, new = abs(pull) - lasso[at], 0.0
-        if excess > 0 and bend + ridge[at] > 0:
+        if excess > 0 and bend + ridge[at] > 0 and signs[at] * pull >= 0:
             new = (excess if pull > 0 else -excess) / (bend + ridge[at])
         move, coefs[at] = new - coefs[at], new
         if move != 0:
@@ -191,22 +192,23 @@ def hessian_product(
     columns, back = np.unique(members // loss.width, return_inverse=True)
     inside = members % loss.width * len(columns) + back
     cells = _ScaledColumns(design, columns, loss.weights)
-    lengths, shares = cells.lengths[back], fitted.T.clip(1e-15).astype(np.float32, order="C")
-    spread = loss.variance(fitted).T.clip(1e-15).astype(np.float32, order="C")
+    variance = loss.variance(fitted)
+    top = float(variance.max()) + 1e-300  # taken out, since single precision has a short range
+    spread = (variance.T / top).clip(1e-15).astype(np.float32, order="C")
+    shares = fitted.T.clip(1e-15).astype(np.float32, order="C") if loss.width > 1 else spread
+    lengths, unit = cells.lengths[back], top if loss.width == 1 else 1.0
 
     def product(move: Floats) -> Floats:
         scaled = np.zeros((loss.width, len(columns)), np.float32)
         size = np.abs(move * lengths).max()
         scaled.ravel()[inside] = move * lengths / (size or 1.0)
         scores = cells.times(scaled)
-        if loss.width == 1:
-            scores *= spread
-        else:
+        if loss.width > 1:
             scores -= np.einsum("ki,ki->i", shares, scores)
-            scores *= shares
-        return np.asarray(cells.correlate(scores).ravel()[inside] * lengths * size)
+        scores *= shares
+        return np.asarray(cells.correlate(scores).ravel()[inside] * lengths * (size * unit))
 
-    return product, cells.squares(spread).ravel()[inside] * lengths**2
+    return product, cells.squares(spread).ravel()[inside] * lengths**2 * top
 
 
 def _coded_product(
@@ -216,7 +218,7 @@ def _coded_product(
     columns = np.union1d(0, members // loss.width)
     inside = np.searchsorted(columns, members // loss.width) * loss.width + members % loss.width
     narrow, weights = design.narrow(columns), loss.weights[:, None]
-    curvature = np.maximum(loss.curvature(fitted), 1e-15 * weights)
+    curvature = np.maximum(loss.curvature(fitted), 1e-15 * fitted.max().clip(0, 1) * weights)
     weighted = curvature if loss.width == 1 else weights * fitted
 
     def product(move: Floats) -> Floats:

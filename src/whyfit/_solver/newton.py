@@ -20,7 +20,7 @@ from whyfit._solver.penalty import Penalty
 _MOST_DENSE, _MOST_SPARSE = 1_200, 400
 _MOST_CROWDED, _COSTLY = 500, 2e9  # coefficients, and multiplications for their Hessian
 _NEARLY_WANTED = 0.75
-_SCORE_DRIFT = 3.0
+_SCORE_DRIFT, _LONG_STEP = 3.0, 10.0
 _CURVATURE_DRIFT = 0.2
 
 
@@ -65,7 +65,9 @@ class Newton:
             change = reached.value - point.value + penalty.change(point.coefs, coefs)
             if change <= 1e-13 * point.value - 1e-3 * length * step.gain:
                 return reached
-            length /= 2
+            # Where an exponential is nearly flat, the step can be too long by many powers of ten.
+            reach = float(np.abs(reached.scores - point.scores).max())
+            length /= max(2.0, (reach / _LONG_STEP) ** 0.5)
             coefs = point.coefs + length * (step.coefs - point.coefs)
         return None
 
@@ -103,9 +105,9 @@ class Newton:
         if ridge.any():
             matrix = matrix.copy()
             matrix.ravel()[:: len(matrix) + 1] += ridge
-        quadratic.minimise(matrix, slope + ridge * before, after, part.starts, part.l1, 1e-3 * tol)
+        quadratic.minimise(matrix, slope + ridge * before, after, part, 1e-3 * tol)
         coefs = point.coefs.copy()
-        coefs.ravel()[members] = after
+        coefs.ravel()[members] = after = part.project(after)
         return Step(coefs, -float(slope @ (after - before)) - part.change(before, after))
 
     def _is_stale(self, kept: _Kept, point: Iterate, fresh: bool) -> bool:

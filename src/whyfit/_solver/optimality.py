@@ -20,7 +20,7 @@ from whyfit._solver.passes import LEAN
 from whyfit._solver.penalty import Penalty, PenaltyArrays
 
 ROUNDING = 2e-15  # the relative error that rounding leaves in a gradient
-_ORTHOGONAL = 1e-11  # a gradient this small, per length of its column, counts as zero
+_ORTHOGONAL = 1e-11  # a gradient this small, per length of its column and of y, counts as zero
 _MOST_FREE = 4_000
 
 
@@ -112,38 +112,49 @@ class DualityGap(NamedTuple):
 def duality_gap(design: Design, loss: Datafit, penalty: Penalty, point: Iterate) -> DualityGap:
     """The duality gap of any family.
 
-    The dual also asks for errors that are orthogonal to every unpenalised column, the intercept's
+    The dual also asks for errors that do not pull on any unpenalised column, the intercept's
     included, so they are first moved to meet that. Failing that, zero is feasible.
     """
     objective = point.value + penalty.value(point.coefs)
-    free = penalty.members(penalty.free)
+    free, sizes = penalty.members(penalty.free), penalty.norms(point.coefs)
     if len(free) > _MOST_FREE:
         return DualityGap(objective, False)
-    move, lengths = _balancing_move(design, loss, point, free)
-    separated = bool((free >= loss.width).any()) and loss.is_separated(point.value, move)
-    errors = loss.moved(point.fitted, move) - loss.observed
-    gradient = design.correlate(loss.weights[:, None] * errors)
-    if (np.abs(gradient.ravel()[free]) > _ORTHOGONAL * lengths).any():
+    resting = (sizes == 0) & (penalty.pull(-point.gradient) < 0)  # against its sign's bound
+    moving = penalty.members(penalty.free & ~resting)
+    lengths = _lengths(design, loss, free, point.coefs.size)
+    move = _balancing_move(design, loss, point, moving, lengths[moving])
+    separated = bool((moving >= loss.width).any()) and loss.is_separated(point.value, move)
+    errors = loss.errors(point, move)
+    pulls = penalty.pull(-design.correlate(loss.weights[:, None] * errors)).clip(0)
+    unit = np.sqrt(loss.weights @ (loss.observed**2 + errors**2).sum(axis=1))
+    if (pulls > _ORTHOGONAL * unit * penalty.norms(lengths))[penalty.free].any():
         return DualityGap(objective, separated)
-    sizes = penalty.norms(point.coefs)
-    pulls = penalty.pull(-gradient) * (penalty.allowed & ~penalty.free)
+    pulls *= penalty.allowed & ~penalty.free
     shrink, conjugate, _, _ = _dual_point(
         sizes, pulls, 1.0, penalty.arrays, np.zeros(len(sizes)), 0.0
     )
-    best = max(0.0, loss.dual(shrink * errors), loss.dual(errors) - conjugate)
+    best = max(0.0, loss.dual(shrink * errors, point), loss.dual(errors, point) - conjugate)
     return DualityGap(max(0.0, objective - best), separated)
 
 
+def _lengths(design: Design, loss: Datafit, members: Ints, size: int) -> Floats:
+    """The length of the column of each coefficient at these flat positions, and 0 elsewhere."""
+    lengths = np.zeros(size)
+    if len(members):
+        columns, back = np.unique(members // loss.width, return_inverse=True)
+        squares = design.gram([columns], np.sqrt(loss.weights)[:, None]).diagonal()
+        lengths[members] = np.sqrt(squares)[back] + 1e-150
+    return lengths
+
+
 def _balancing_move(
-    design: Design, loss: Datafit, point: Iterate, free: Ints
-) -> tuple[Floats, Floats]:
-    """What a Newton step in the free coefficients does to the scores; their columns' lengths."""
+    design: Design, loss: Datafit, point: Iterate, free: Ints, lengths: Floats
+) -> Floats:
+    """What a Newton step in the free coefficients does to the scores."""
     if not len(free):
-        return np.zeros_like(point.scores), np.empty(0)
-    columns, back = np.unique(free // loss.width, return_inverse=True)
-    lengths = np.sqrt(design.gram([columns], np.sqrt(loss.weights)[:, None]).diagonal())[back]
+        return np.zeros_like(point.scores)
     matrix = hessian(design, loss, point.fitted, free) / np.outer(lengths, lengths)
     step = np.zeros_like(point.coefs)
     slope = point.gradient.ravel()[free] / lengths
     step.ravel()[free] = -np.linalg.lstsq(matrix, slope, rcond=1e-14)[0] / lengths
-    return design.scores(step), lengths
+    return design.scores(step)

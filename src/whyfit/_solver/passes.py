@@ -11,7 +11,9 @@ from numba.extending import intrinsic
 from whyfit._arrays import Floats, Ints
 from whyfit._compiling import kernel
 
-GAUSSIAN, BINOMIAL, MULTINOMIAL = 0, 1, 2
+GAUSSIAN, BINOMIAL, MULTINOMIAL, TWEEDIE = 0, 1, 2, 3
+# Exponents stop here, so that the loss of a wild trial step is huge, yet can still be squared.
+LARGEST_EXPONENT = 250.0
 
 # For kernels that allocate nothing: without reference counts and a C wrapper they compile sooner.
 LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
@@ -32,32 +34,58 @@ def _prefetch(_context: Any, address: Any) -> Any:
     return types.void(types.intp), emit
 
 
+@kernel(**LEAN, no_cpython_wrapper=True)
+def _growth(rate: float, score: float) -> tuple[float, float]:
+    """``exp(rate * score)``, and its integral from a score of zero, without cancellation."""
+    x = rate * score
+    if abs(x) < 0.03:
+        tail = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
+        integral = score * (1 + x * (1 / 2 + x * (1 / 6 + x * tail)))
+        return 1 + rate * integral, integral
+    x = x if x < LARGEST_EXPONENT else LARGEST_EXPONENT
+    value = math.exp(x if x > -LARGEST_EXPONENT else -LARGEST_EXPONENT)
+    return value, (value - 1) / rate
+
+
 @kernel(**LEAN)
 def row_losses(
     family: int,
+    power: float,
     targets: Floats,
     weights: Floats,
+    offsets: Floats,
     scores: Floats,
     fitted: Floats,
     slopes: Floats,
     first: int,
     last: int,
 ) -> float:
-    """The weighted loss of rows `first` to `last`. Fills in their means and its derivatives.
+    """The weighted loss of rows `first` to `last`. Fills in `fitted` and the loss's derivatives.
 
-    `targets` and `weights` are ``[rows]``; `scores`, `fitted` and `slopes` are ``[rows, scores]``.
-    No exponent is ever positive, so nothing overflows.
+    The first five arguments are `Datafit.arrays`. `targets` and `weights` are ``[rows]``, and the
+    other arrays ``[rows, scores]``.
     """
     total = 0.0
     for i in range(first, last):
+        score = scores[i, 0] + offsets[i, 0]
         if family == GAUSSIAN:
-            fitted[i, 0] = scores[i, 0]
-            slope = scores[i, 0] - targets[i]
+            fitted[i, 0] = score
+            slope = score - targets[i]
             slopes[i, 0] = weights[i] * slope
             total += 0.5 * weights[i] * slope * slope
-        elif family == BINOMIAL:
+        elif family == TWEEDIE:
+            up, loss = _growth(2 - power, score)
+            if targets[i] > 0:
+                down, less = _growth(1 - power, score)
+                up, down, loss = targets[i] * up, targets[i] * down, targets[i] * (loss - less)
+            else:
+                down, loss = 0.0, up / (2 - power)
+            fitted[i, 0] = (2 - power) * up + (power - 1) * down
+            slopes[i, 0] = weights[i] * (up - down)
+            total += weights[i] * loss
+        elif family == BINOMIAL:  # no exponent is positive, here or below, so nothing overflows
             sign = 1.0 - 2.0 * targets[i]
-            against = sign * scores[i, 0]
+            against = sign * score
             odds = math.exp(-abs(against))
             wrong = (1.0 if against > 0 else odds) / (1.0 + odds)
             fitted[i, 0] = targets[i] + sign * wrong
@@ -66,18 +94,20 @@ def row_losses(
         else:
             top, own = 0, int(targets[i])
             for k in range(scores.shape[1]):
-                top = k if scores[i, k] > scores[i, top] else top
+                fitted[i, k] = scores[i, k] + offsets[i, k]
+                top = k if fitted[i, k] > fitted[i, top] else top
+            highest, behind = fitted[i, top], fitted[i, top] - fitted[i, own]
             # Sums that leave out the largest term stay accurate when a row is almost certain.
             rest = 0.0
             for k in range(scores.shape[1]):
-                fitted[i, k] = math.exp(scores[i, k] - scores[i, top])
+                fitted[i, k] = math.exp(fitted[i, k] - highest)
                 rest += fitted[i, k] if k != top else 0.0
             for k in range(scores.shape[1]):
                 fitted[i, k] /= 1.0 + rest
                 slopes[i, k] = weights[i] * fitted[i, k]
             missed = rest / (1.0 + rest) if own == top else 1.0 - fitted[i, own]
             slopes[i, own] = -weights[i] * missed
-            total += weights[i] * (math.log1p(rest) + (scores[i, top] - scores[i, own]))
+            total += weights[i] * (math.log1p(rest) + behind)
     return total
 
 
@@ -88,9 +118,7 @@ def dense_pass(
     centre: Floats,
     coefs: Floats,
     intercept: Floats,
-    family: int,
-    targets: Floats,
-    weights: Floats,
+    loss: tuple[int, float, Floats, Floats, Floats],
     scores: Floats,
     fitted: Floats,
     slopes: Floats,
@@ -98,7 +126,7 @@ def dense_pass(
 ) -> float:
     """The loss, and its gradient ``[scores, columns]``, reading each row from memory once.
 
-    The rows are ``matrix[rows] - centre``, `coefs` is ``[scores, columns]``, and the arrays by row
+    The rows are ``matrix[rows] - centre``, `coefs` is ``[scores, columns]``, and the next four
     are as in `row_losses`. `gradient` must start at zero. Four rows go together, which shares the
     loads of the coefficients and the gradient.
     """
@@ -128,7 +156,7 @@ def dense_pass(
                 start = np.intp(matrix.ctypes.data) + rows[i + 8] * len(centre) * 8
                 for offset in range(0, len(centre) * 8, 64):
                     _prefetch(start + offset)
-            total += row_losses(family, targets, weights, scores, fitted, slopes, i, i + 1)
+            total += row_losses(*loss, scores, fitted, slopes, i, i + 1)
         # The gradient, while the rows are still in the cache.
         for k in range(len(intercept)):
             s0 = slopes[i0, k]

@@ -48,7 +48,6 @@ class Solver(WorkingSetLoop):
     def __init__(
         self, design: Design, loss: Datafit, penalty: Penalty, tol: float, max_steps: int
     ) -> None:
-        assert not penalty.positive, "only the kernels of least squares keep signs"
         self.design, self.loss, self.penalty = design, loss, penalty
         self.tol, self.max_steps = tol, max_steps
         self.unfinished = 0  # how many alphas ran out of steps
@@ -57,7 +56,8 @@ class Solver(WorkingSetLoop):
         coefs = np.zeros((1 + len(design.centre), loss.width))
         coefs[0] = loss.best_constant() * penalty.allowed[: loss.width]
         self._point = design.evaluate(loss, coefs)
-        self._null = self._point.value
+        # A target that the intercept fits exactly leaves only rounding to measure against.
+        self._null = max(self._point.value, 1e-14 * float(np.abs(loss.observed).mean()), 1e-150)
         self._is_new = True
         self._history: _History = []
         self._found: list[Floats] = []
@@ -71,7 +71,8 @@ class Solver(WorkingSetLoop):
 
     def _fit_free_columns(self) -> None:
         """Before anything else, so that a path starts from exact zeros in the other columns."""
-        if self._is_new and self.penalty.free[self.loss.width :].any():
+        guessed = self.loss.classes and self.loss.offsets is not None  # the intercepts, so far
+        if self._is_new and (guessed or self.penalty.free[self.loss.width :].any()):
             only_free = replace(self.penalty, allowed=self.penalty.free)
             coefs, _ = self._whole.run(only_free, self._point, 1e-14 * self._null, 50)
             self.restart(coefs)
@@ -79,7 +80,10 @@ class Solver(WorkingSetLoop):
 
     def restart(self, coefs: Floats) -> None:
         coefs = coefs * self.penalty.allowed.repeat(self.penalty.sizes).reshape(coefs.shape)
-        self._point, self._history = self.design.evaluate(self.loss, coefs), []
+        self._point, self._history = (
+            self.design.evaluate(self.loss, self.penalty.project(coefs)),
+            [],
+        )
         self._is_new = False
         self._start_at(-self._point.gradient)
 
@@ -104,7 +108,7 @@ class Solver(WorkingSetLoop):
         aim = min(goal, 1e-13 * self._null) if small else goal
         proof = duality_gap(self.design, self.loss, penalty, point)
         while proof.gap > aim and newton.steps < self.max_steps:
-            step = newton.propose(penalty, point, aim**2 / self._null, fresh or small)
+            step = newton.propose(penalty, point, aim * (aim / self._null), fresh or small)
             reached = newton.advance(penalty, point, step)
             if reached is None or (fresh and step.gain <= 1e-28 * self._null):
                 break
@@ -214,4 +218,4 @@ def _guess(history: _History, penalty: Penalty, alpha: float) -> Floats:
     ahead = np.log(alpha / newer) / np.log(newer / older) if newer != older else 0.0
     guess = last + np.clip(ahead, 0, 1) * (last - before)
     kept = (penalty.sums(guess * last) > 0) | penalty.free
-    return np.asarray(guess * kept.repeat(penalty.sizes).reshape(guess.shape))
+    return penalty.project(guess * kept.repeat(penalty.sizes).reshape(guess.shape))

@@ -1,6 +1,6 @@
 """The elastic net (Zou and Hastie, 2005), on blocks of coefficients (Yuan and Lin, 2006)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,15 +22,15 @@ class Penalty:
     """The sum over blocks of ``l1 * norm + l2 * norm**2 / 2``. Each array has one entry a block.
 
     Blocks are runs of the flattened coefficients. With blocks of one this is the plain elastic
-    net; a longer block is kept or dropped whole. A block that is not `allowed` stays at zero,
-    and with `positive` no coefficient goes below zero.
+    net; a longer block is kept or dropped whole. A block that is not `allowed` stays at zero.
+    A block of one may have a sign of 1 or -1, and then never takes the other; 0 leaves it open.
     """
 
     l1: Floats
     l2: Floats
     sizes: Ints
     allowed: Bools
-    positive: bool = False
+    signs: Floats | None = None
 
     @classmethod
     def of(cls, factors: Floats, spread: Floats | None = None, positive: bool = False) -> "Penalty":
@@ -43,29 +43,41 @@ class Penalty:
         if spread is not None:
             scale = np.where(spread > 0, spread, 1.0)
             l1, l2 = factors * scale, factors * scale**2
-        return cls(l1, l2, np.ones(len(l1), np.intp), np.ones(len(l1), bool), bool(positive))
+        signs = np.ones(len(l1)) if positive else None
+        return cls(l1, l2, np.ones(len(l1), np.intp), np.ones(len(l1), bool), signs)
 
     def after_intercepts(self, width: int, fitted: bool) -> "Penalty":
         """With `width` unpenalised blocks in front, for coefficients ``[1 + columns, scores]``."""
-        return replace(
-            self,
+        return Penalty(
             l1=np.concatenate((np.zeros(width), self.l1)),
             l2=np.concatenate((np.zeros(width), self.l2)),
             sizes=np.concatenate((np.ones(width, np.intp), self.sizes)),
             allowed=np.concatenate((np.full(width, fitted), self.allowed)),
+            signs=None if self.signs is None else np.concatenate((np.zeros(width), self.signs)),
         )
 
     def times(self, alpha: float, l1_ratio: float) -> "Penalty":
         l1, l2 = alpha * l1_ratio * self.l1, alpha * (1 - l1_ratio) * self.l2
-        return Penalty(l1, l2, self.sizes, self.allowed, self.positive)
+        return Penalty(l1, l2, self.sizes, self.allowed, self.signs)
 
     def take(self, blocks: Bools | Ints) -> "Penalty":
         sizes, allowed = self.sizes[blocks], self.allowed[blocks]
-        return Penalty(self.l1[blocks], self.l2[blocks], sizes, allowed, self.positive)
+        signs = None if self.signs is None else self.signs[blocks]
+        return Penalty(self.l1[blocks], self.l2[blocks], sizes, allowed, signs)
+
+    @property
+    def positive(self) -> bool:
+        """For the kernels of least squares, which keep every coefficient positive or none."""
+        return self.signs is not None
 
     @cached_property
     def arrays(self) -> PenaltyArrays:
         return PenaltyArrays(self.l1, self.l2, self.positive)
+
+    @cached_property
+    def directions(self) -> Floats:
+        """`signs`, with zeros for None."""
+        return np.zeros(len(self.l1)) if self.signs is None else self.signs
 
     @cached_property
     def starts(self) -> Ints:
@@ -74,7 +86,7 @@ class Penalty:
 
     @cached_property
     def free(self) -> Bools:
-        """The blocks that move without penalty."""
+        """The blocks that move without penalty, as far as their signs let them."""
         return np.asarray(self.allowed & (self.l1 == 0) & (self.l2 == 0))
 
     def members(self, blocks: Bools) -> Ints:
@@ -92,7 +104,15 @@ class Penalty:
 
     def pull(self, descent: Floats) -> Floats:
         """How hard minus the gradient pulls each block from zero, in a direction it may take."""
-        return descent.ravel() if self.positive else self.norms(descent)
+        if self.signs is None:
+            return self.norms(descent)
+        return np.where(self.signs, self.signs * self.sums(descent), self.norms(descent))
+
+    def project(self, coefs: Floats) -> Floats:
+        """With zero for each coefficient that has the wrong sign."""
+        if self.signs is None:
+            return coefs
+        return np.where(self.signs.repeat(self.sizes).reshape(coefs.shape) * coefs < 0, 0.0, coefs)
 
     def value(self, coefs: Floats) -> float:
         norms = self.norms(coefs)

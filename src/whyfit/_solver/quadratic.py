@@ -5,16 +5,19 @@ job, however ill-conditioned it is. Every loop of a kernel delays a first fit, s
 
 Throughout, `matrix` is ``[m, m]``, and `gradient` is the quadratic's at `coefs`, both ``[m]``.
 `active` lists the coefficients of the blocks that are not zero, `owners` gives the block of each,
-and `upper` is the Cholesky factor of their Hessian.
+and `upper` is the Cholesky factor of their Hessian. Block ``b`` spans
+``starts[b]:starts[b + 1]`` and costs ``limits[b]`` times its norm. It is `kinked` if that cost or
+a sign can stop it at zero.
 """
 
 import math
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._compiling import kernel
 from whyfit._solver.passes import LEAN
+from whyfit._solver.penalty import Penalty
 
 _DAMPING = 1e-11  # of the diagonal; a flat direction then runs until a coefficient reaches zero
 _ROUNDS = 60
@@ -23,27 +26,26 @@ _LEAN = {**LEAN, "fastmath": {"contract"}}
 _INNER = {**_LEAN, "no_cpython_wrapper": True}
 
 
-def minimise(
-    matrix: Floats, gradient: Floats, coefs: Floats, starts: Ints, limits: Floats, tol: float
-) -> None:
+def minimise(matrix: Floats, gradient: Floats, coefs: Floats, penalty: Penalty, tol: float) -> None:
     """Move `coefs` to the minimum, in place, and keep the quadratic's `gradient` up to date.
 
-    Block ``b`` spans ``starts[b]:starts[b + 1]`` and costs ``limits[b]`` times its norm. The work
-    ends when no block alone can gain `tol`.
+    Of the penalty, only the l1 part and the signs count. The work ends when no block alone can
+    gain `tol`.
     """
-    sizes = starts[1:] - starts[:-1]
+    starts, sizes, limits, signs = penalty.starts, penalty.sizes, penalty.l1, penalty.directions
+    kinked = (limits > 0) | (signs != 0)
     work = np.empty((6, len(coefs)))
     for done in range(_ROUNDS):
         # A factorisation costs about as much as this many sweeps.
         sweeps = 3 + int(np.count_nonzero(coefs)) // 40
-        if _descend(matrix, gradient, coefs, starts, limits, work[0], work[1], sweeps, tol):
+        if _descend(matrix, gradient, coefs, starts, limits, signs, work[0], work[1], sweeps, tol):
             return
         squares = np.add.reduceat(coefs * coefs, starts[:-1])
-        active = ((squares > 0) | (limits == 0)).repeat(sizes).nonzero()[0]
+        active = ((squares > 0) | ~kinked).repeat(sizes).nonzero()[0]
         owners = np.arange(len(sizes)).repeat(sizes)[active]
         upper = np.empty((len(active), len(active)))
         _factorise(matrix, coefs, active, owners, limits, squares, upper)
-        _newton_steps(matrix, upper, gradient, coefs, active, owners, limits, work)
+        _newton_steps(matrix, upper, gradient, coefs, active, owners, limits, kinked, work)
         if done >= 8:  # rounding is all that moves by now
             tol *= 10
 
@@ -83,6 +85,7 @@ def _descend(
     coefs: Floats,
     starts: Ints,
     limits: Floats,
+    signs: Floats,
     bounds: Floats,
     pulls: Floats,
     sweeps: int,
@@ -102,6 +105,8 @@ def _descend(
             first, last = starts[block], starts[block + 1]
             for i in range(first, last):
                 pulls[i] = bounds[i] * coefs[i] - gradient[i]
+            if signs[block] * pulls[first] < 0:
+                pulls[first] = 0.0
             _shrink(pulls, bounds, first, last, limits[block])
             for i in range(first, last):
                 move = pulls[i] - coefs[i]
@@ -191,6 +196,7 @@ def _newton_steps(
     active: Ints,
     owners: Ints,
     limits: Floats,
+    kinked: Bools,
     work: Floats,
 ) -> None:
     """Step, dropping each block that reaches zero, until a step goes its whole way."""
@@ -205,13 +211,13 @@ def _newton_steps(
         for i in range(len(active)):
             at, square, limit = active[i], squares[owners[i]], limits[owners[i]]
             pull = limit * coefs[at] / math.sqrt(square + 1e-300)
-            step[i] = -gradient[at] - pull if (square > 0) | (limit == 0) else 0.0
+            step[i] = -gradient[at] - pull if (square > 0) | (not kinked[owners[i]]) else 0.0
         _solve(upper, step)
         for i in range(len(active)):
             inward[owners[i]] -= coefs[active[i]] * step[i]
         cut, blocking = 1.0, -1  # the step is cut where a first block reaches zero
         for block in range(len(limits)):
-            if (limits[block] > 0) & (inward[block] * cut > squares[block]):
+            if kinked[block] & (inward[block] * cut > squares[block]):
                 cut, blocking = squares[block] / inward[block], block
         for i in range(len(active)):
             at, block = active[i], owners[i]

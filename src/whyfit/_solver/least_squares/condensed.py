@@ -70,8 +70,8 @@ def condense(design: Design, loss: Datafit) -> tuple[Dense, Datafit]:
 
     The design must be centred on its rows, so that taking out their means cancels no digits.
     """
-    weights, mean_y = loss.weights[:, None], float(loss.weights @ loss.targets)
-    y = loss.targets[:, None] - mean_y
+    weights, [mean_y] = loss.weights[:, None], loss.best_constant()
+    y = loss.observed - loss.shifts - mean_y
     gram = design.gram([np.arange(1 + len(design.centre))], np.sqrt(weights))
     means, mixed = gram[0, 1:], design.correlate(weights * y)[1:]
     scatter = np.block(
