@@ -6,7 +6,7 @@ In reading order:
 - `shuffling`: the shuffles, among all rows, between clusters, or in conditional subgroups.
 - `swapping`: the model's outputs for shuffled rows; `tree_swaps` is its kernel for trees.
 - `loss_increase`: the increase and its standard error.
-- `refits`: the rows and folds of the next two, which fit the model again.
+- `refits`: the folds of the next two, which fit the model again.
 - `loco`: the increase in loss when the model is refitted without a column (Lei et al., 2018).
 - `pimp`: p-values from refits on a shuffled target (Altmann et al., 2010).
 - `sobol`: each column's share of the prediction's variance (Saltelli et al., 2010).

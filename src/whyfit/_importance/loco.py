@@ -1,7 +1,7 @@
 """Leave one covariate out: how far the loss rises when the model is refitted without a feature."""
 
 import numbers
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from whyfit._checks import listing, one_of, seed
 from whyfit._confidence import Z_95
 from whyfit._estimates import Split, among
 from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
-from whyfit._importance.refits import Training, explaining_new_levels, read_splits
+from whyfit._importance.refits import explaining_new_levels, read_splits
 from whyfit._losses.losses import Outputs, read_loss
+from whyfit._losses.observed import Observed, read_observed
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor
-from whyfit._predictor.refitting.refit import FitFailed, on_refit_threads
+from whyfit._predictor.refitting.refit import FitFailed, on_refit_threads, require_refittable
 from whyfit._results.importance import Importance
 from whyfit._table import show_number, typical_row
 
@@ -69,8 +70,9 @@ def loco(
     one_of("compare", compare, COMPARISONS)
     chosen_seed = seed(random_state)
     effect = "share a fold and " * isinstance(cv, numbers.Number) + "count as one in the errors"
-    data = Training.read(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     model = data.model
+    require_refittable(model)
     judged = read_loss(model, loss, data.y, data.weights)
     players = players_of(model.schema, groups, model.data, model.notes)
     splits = read_splits(data, cv)
@@ -78,10 +80,10 @@ def loco(
     tasks = [(columns, split) for columns in ((), *players.columns) for split in splits]
     answers = on_refit_threads(model, lambda task: _held_out(data, judged.outputs, *task), tasks)
     tested = np.concatenate([split.test for split in splits])
-    outputs = np.concatenate([answer.outputs for answer in answers])
+    outputs = np.concatenate([own for own, _ in answers])
     full, *reduced = outputs.reshape(len(players) + 1, len(tested), -1)
     model.sent.rows += len(outputs)
-    shuffled = {at // len(splits) - 1 for at, answer in enumerate(answers) if answer.shuffled}
+    shuffled = {at // len(splits) - 1 for at, (_, was) in enumerate(answers) if was}
     if shuffled:
         names = listing(players.names[at] for at in sorted(shuffled))
         model.notes.add(
@@ -128,13 +130,11 @@ def _with_luck_of_fits(
     return np.where(moved, np.hypot(std_error * np.sqrt(1 + noise), floor), 0.0)
 
 
-class _HeldOut(NamedTuple):
-    outputs: Floats
-    shuffled: bool
-
-
-def _held_out(data: Training, wanted: Outputs, columns: tuple[int, ...], split: Split) -> _HeldOut:
-    """The outputs for the test rows of a model that learned nothing from `columns`."""
+def _held_out(
+    data: Observed, wanted: Outputs, columns: tuple[int, ...], split: Split
+) -> tuple[Floats, bool]:
+    """The outputs for the test rows of a model that learned nothing from `columns`, and whether
+    those had to be shuffled."""
     at, (train, test) = list(columns), (data.table.values[rows] for rows in split)
 
     def outputs() -> Floats:
@@ -145,11 +145,11 @@ def _held_out(data: Training, wanted: Outputs, columns: tuple[int, ...], split: 
     trained = train[:, at]
     train[:, at] = test[:, at] = typical_row(data.model.schema.select(at), trained)
     try:
-        return _HeldOut(outputs(), False)
+        return outputs(), False
     except FitFailed:
         if not columns:
             raise
     # Some models, such as quadratic discriminants, refuse a constant column.
     shuffled = np.random.default_rng(data.seed).permutation(trained)
     train[:, at], test[:, at] = shuffled, shuffled[np.arange(len(test)) % len(train)]
-    return _HeldOut(outputs(), True)
+    return outputs(), True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import standard_error, unit_of, widening
+from whyfit._estimates import deal, standard_error, unit_of, widening
 from whyfit._estimates.spread import moments_of
 from whyfit._losses.losses import Loss
 
@@ -38,9 +38,8 @@ class LossIncrease:
                 f"compare='ratio' divides by the model's own loss, which is {self.before.value:g} "
                 "on these rows; use compare='difference'."
             )
-        draw = np.arange(len(unchanged)) if clusters is None else clusters
-        self.draws = int(draw.max()) + 1
-        self._group = np.random.default_rng(seed).permutation(self.draws)[draw] % _JACKKNIFE_GROUPS
+        self.draws = len(unchanged) if clusters is None else int(clusters.max()) + 1
+        self._group = deal(self.draws if clusters is None else clusters, _JACKKNIFE_GROUPS, seed)
         self._can_resample = with_errors and self.before.influence is None and self._is_an_average()
 
     @property

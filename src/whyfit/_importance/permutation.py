@@ -7,18 +7,18 @@ import numpy as np
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import one_of, seed, whole_number
 from whyfit._confidence import Z_95
-from whyfit._estimates import read_clusters
 from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
 from whyfit._importance.shuffling import Subgroups, shuffles
 from whyfit._importance.swapping import Swap, Swapper, swapper_for
 from whyfit._losses.losses import Loss, read_loss
+from whyfit._losses.observed import read_observed
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import provenance_of
-from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.predictor import Predictor
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
-from whyfit._table import fingerprints, read_vector, show_number, warn_if_reordered
+from whyfit._table import fingerprints, show_number
 
 _SHARE_BEYOND_CHANCE = 0.5
 _FEWEST_CONDITIONAL_ROWS = 40
@@ -86,8 +86,9 @@ def permutation_importance(
     one_of("compare", compare, COMPARISONS)
     conditional = one_of("removal", removal, ("interventional", "conditional")) == "conditional"
     repeats, chosen_seed = whole_number("n_repeats", n_repeats), seed(random_state)
-    model, table = bind(p).read(X)
-    clusters = read_clusters(table, cv_groups, model.notes, "count as one in the errors")
+    effect = "count as one in the errors"
+    data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    model, table, clusters = data.model, data.table, data.clusters
     draws = len(table) if clusters is None else clusters.max() + 1
     fewest = _FEWEST_CONDITIONAL_ROWS if conditional else 2
     if draws < fewest:
@@ -99,10 +100,7 @@ def permutation_importance(
             f"n_repeats={repeats:,} times {len(table):,} rows is past the limit of "
             f"{_MOST_DONORS:,}; lower n_repeats, or pass a sample of the rows."
         )
-    judged = read_loss(model, loss, read_vector(y, len(table)), sample_weight)
-    warn_if_reordered(
-        table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
-    )
+    judged = read_loss(model, loss, data.y, data.weights)
     players = players_of(model.schema, groups, model.data, model.notes)
     if are_reference_rows(table.values, model.data):
         model.notes.warn(

@@ -13,13 +13,14 @@ from whyfit._checks import one_of, refuse_options, seed, whole_number
 from whyfit._estimates import Split, among
 from whyfit._importance.model_importance import own_importance
 from whyfit._importance.permutation import permuted_losses
-from whyfit._importance.refits import Training, explaining_new_levels, random_folds
+from whyfit._importance.refits import explaining_new_levels, random_folds
 from whyfit._importance.shuffling import exchanged
 from whyfit._losses.losses import read_loss
+from whyfit._losses.observed import Observed, read_observed
 from whyfit._masking.players import Players, players_of
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor
-from whyfit._predictor.refitting.refit import on_refit_threads
+from whyfit._predictor.refitting.refit import on_refit_threads, require_refittable
 from whyfit._results.importance import Importance
 
 _CORRECTIONS = {
@@ -95,8 +96,9 @@ def pimp(
     one_of("correction", correction, _CORRECTIONS)
     count, chosen_seed = whole_number("n_refits", n_refits), seed(random_state)
     effect = "were kept together in every shuffle"
-    data = Training.read(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     model = data.model
+    require_refittable(model)
     players = players_of(model.schema, groups, model.data, model.notes)
     read_loss(model, loss, data.y)  # a fault in the loss or the target shows before any refit
     split = random_folds(data, _FOLDS)[0]
@@ -125,7 +127,7 @@ def pimp(
 
 
 def _importance_in_fit(
-    data: Training, players: Players, split: Split, loss: Any, number: int
+    data: Observed, players: Players, split: Split, loss: Any, number: int
 ) -> Importance:
     """Fit 0 has the true target. All else is the same, so that the fits are comparable.
 
@@ -148,7 +150,7 @@ def _importance_in_fit(
     return Importance(players.names, found.values, found.std_error, provenance, measure)
 
 
-def _shuffled(data: Training, rows: Ints, rng: np.random.Generator) -> Ints:
+def _shuffled(data: Observed, rows: Ints, rng: np.random.Generator) -> Ints:
     """The rows whose targets these rows take."""
     clusters = among(data.clusters, rows)
     if clusters is None or not len(rows):

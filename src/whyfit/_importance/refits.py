@@ -1,70 +1,23 @@
-"""What LOCO and PIMP share: the rows that a model is refitted on, and their folds."""
+"""What LOCO and PIMP share: the folds that a model is refitted on."""
 
 import numbers
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, whole_number
-from whyfit._estimates import Split, among, deal, read_clusters, splits_by
+from whyfit._estimates import Split, deal, splits_by
 from whyfit._estimates.folds import class_counts
 from whyfit._losses.losses import class_positions
-from whyfit._predictor.bound import BoundModel
-from whyfit._predictor.predictor import Predictor, bind
-from whyfit._predictor.refitting.refit import refit, require_refittable
-from whyfit._predictor.refitting.reproduction import require_reproduced
+from whyfit._losses.observed import Observed
 from whyfit._predictor.wrappers import is_a
-from whyfit._table import Schema, Table, read_vector, read_weights, warn_if_reordered
+from whyfit._table import Schema, Table
 
 
-class Training(NamedTuple):
-    """The user's rows with all that goes with them, read once."""
-
-    model: BoundModel
-    table: Table
-    y: Array
-    weights: Floats | None
-    clusters: Ints | None
-    seed: int
-
-    @classmethod
-    def read(
-        cls,
-        p: Predictor,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        cv_groups: Any,
-        seed: int,
-        effect: str,
-    ) -> "Training":
-        """`effect` says what the clusters are used for, to end their note."""
-        model, table = bind(p).read(X)
-        require_refittable(model)
-        target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
-        warn_if_reordered(
-            table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
-        )
-        clusters = read_clusters(table, cv_groups, model.notes, effect)
-        return cls(model, table, target, weights, clusters, seed)
-
-    def require_reproduced(self) -> None:
-        model, table, y, weights, clusters, seed = self
-        require_reproduced(model, table.values, y, weights, seed, clusters=clusters)
-
-    def weights_of(self, rows: Ints) -> Floats | None:
-        return None if self.weights is None else self.weights[rows]
-
-    def refit(self, values: Floats, rows: Ints, targets: Ints) -> BoundModel:
-        """A copy fitted to `values` in place of `rows`, with y and weights from `targets`."""
-        y, weights, own = self.y[targets], self.weights_of(targets), among(self.clusters, rows)
-        return refit(self.model, values, y, sample_weight=weights, clusters=own, seed=self.seed)
-
-
-def random_folds(data: Training, folds: int) -> list[Split]:
+def random_folds(data: Observed, folds: int) -> list[Split]:
     """Stratified for a classifier, and refused where some fold's refit would lack a class."""
     rows, names, classes = len(data.y), data.model.adapter.classes, None
     if rows < 2 * folds:
@@ -84,7 +37,7 @@ def random_folds(data: Training, folds: int) -> list[Split]:
     return splits_by(deal(labels, folds, data.seed, classes))
 
 
-def read_splits(data: Training, cv: Any) -> list[Split]:
+def read_splits(data: Observed, cv: Any) -> list[Split]:
     """A number of folds, a scikit-learn splitter, or pairs of row positions."""
     if isinstance(cv, numbers.Number):
         return random_folds(data, whole_number("cv", cv, 2))

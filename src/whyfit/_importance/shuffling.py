@@ -38,7 +38,7 @@ def shuffles(strata: Ints, repeats: int, seed: int, clusters: Ints | None = None
 
 def _between_clusters(strata: Ints, clusters: Ints, rng: np.random.Generator) -> Ints:
     """Each cluster's rows stand together in the circle, which turns far enough to part them."""
-    place = rng.permutation(clusters.max() + 1)[clusters]
+    place = random_places(clusters, rng)
     order = np.lexsort((rng.permutation(len(strata)), place, strata))
     starts, stratum, sizes = np.unique(
         strata[order], return_index=True, return_inverse=True, return_counts=True

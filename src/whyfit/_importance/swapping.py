@@ -1,7 +1,8 @@
 """A model's outputs when one player at a time takes its values from other rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from whyfit._importance.tree_swaps import score_changes, with_exact_sums
 from whyfit._losses.losses import Outputs
 from whyfit._masking.batching import rows_per_request
 from whyfit._parallel import spans
-from whyfit._predictor.adapter import Cutoff
 from whyfit._predictor.bound import BoundModel, without_copies
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
@@ -25,7 +25,6 @@ _ROWS_CHECKED = 1000
 _CELLS_WORTH_READING, _INPUTS_PER_CELL = 2**18, 32
 # A forest's votes are meant to be shares such as 0, 1/2 and 1, where losses jump.
 _VOTE_DECIMALS = 11
-_EVEN = Cutoff("probability", 0.5)
 
 
 class Swap(NamedTuple):
@@ -101,68 +100,29 @@ class _Queue:
         self._waiting, self._filled = [], 0
 
 
-class TreeSwapper:
-    """Walks again only the paths that a swap changes. The outputs are those of the black box."""
+class StructureSwapper:
+    """Works on the model's trees and linear terms. The outputs are those of the black box."""
 
-    words = " by tree paths"
-    players_at_once = 512  # many, since they share each row's own walk
-
-    def __init__(self, outputs: Outputs, parts: list[tuple[Structure, list[Link]]]) -> None:
-        self.outputs, self._links = outputs, [links for _, links in parts]
-        self._parts = [replace(part, trees=with_exact_sums(part.trees)) for part, _ in parts]
-
-    def unchanged(self, rows: Floats) -> Floats:
-        return _linked(self.outputs, self._links, [part.scores(rows) for part in self._parts])
-
-    def swapped(self, rows: Floats, own: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
-        repeats = len(swaps[0].donors)
-        answers = np.empty((len(swaps), repeats, *own.shape))
-        player = np.full(rows.shape[1], -1)
-        for at, swap in enumerate(swaps):
-            player[list(swap.columns)] = at
-        inputs = max(rows.shape[1], *(len(part.inputs.owner) for part in self._parts))
-        sums = sum(len(part.trees.base) for part in self._parts)
-        numbers = (repeats + 1) * (4 * inputs + 4 * sums * len(swaps))
-        for span in spans(len(rows), rows_per_batch(numbers)):
-            # An input depends on one column alone, so one table holds every player's stand-ins.
-            tables = np.repeat(rows[None, span], repeats + 1, axis=0)
-            for columns, donors in swaps:
-                for column in columns:
-                    tables[1:, :, column] = source[donors[:, span], column]
-            scores = [self._swapped_scores(part, tables, player) for part in self._parts]
-            answers[:, :, span] = np.moveaxis(_linked(self.outputs, self._links, scores), 0, 2)
-        return answers
-
-    @staticmethod
-    def _swapped_scores(part: Structure, tables: Floats, player: Ints) -> Floats:
-        inputs = part.inputs.of(tables.reshape(-1, tables.shape[2])).reshape(*tables.shape[:2], -1)
-        owner = player[part.inputs.owner]
-        scores = score_changes(part.trees, owner, player.max() + 1, np.moveaxis(inputs, 0, 2))
-        scores += walk.scores(part.trees, inputs[0])[:, None, None]
-        return scores
-
-
-class LinearSwapper:
-    """Swaps a linear model's terms, so a Pipeline encodes the rows once for all players."""
-
-    words = " by linear terms"
-    players_at_once = 512
+    players_at_once = 512  # many, since they share each row's own walk and encoding
 
     def __init__(self, outputs: Outputs, parts: list[tuple[Structure, list[Link]]]) -> None:
         self.outputs, self._links = outputs, [links for _, links in parts]
-        self._parts = [_TermSwaps(part, len(outputs.model.schema)) for part, _ in parts]
+        self._parts = [_swaps_of(part, len(outputs.model.schema)) for part, _ in parts]
+        self.words = " by tree paths" if len(parts[0][0].trees.score) else " by linear terms"
+        self._scores = sum(part.n_scores for part, _ in parts)
 
     def unchanged(self, rows: Floats) -> Floats:
-        return _linked(self.outputs, self._links, [part.scores(rows) for part in self._parts])
+        scores = [reduce(np.add, (kind.scores(rows) for kind in part)) for part in self._parts]
+        return _linked(self.outputs, self._links, scores)
 
     def swapped(self, rows: Floats, own: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
         answers = np.empty((len(swaps), len(swaps[0].donors), *own.shape))
-        numbers = 6 * answers[0].size * max(1, len(self.outputs.model.adapter.labels))
-        for some in spans(len(swaps), rows_per_batch(numbers // own.shape[1])):
-            found = [part.swapped(rows, source, swaps[some]) for part in self._parts]
-            answers[some] = _linked(self.outputs, self._links, [scores for scores, _ in found])
-            # A player that changes nothing must not get the rounding of another order of sums.
-            answers[some][list(set.intersection(*(set(idle) for _, idle in found)))] = own
+        for some in spans(len(swaps), rows_per_batch(4 * answers[0, ..., 0].size * self._scores)):
+            scores = [
+                reduce(np.add, (kind.swapped(rows, source, swaps[some]) for kind in part))
+                for part in self._parts
+            ]
+            answers[some] = _linked(self.outputs, self._links, scores)
         return answers
 
 
@@ -179,7 +139,7 @@ def _linked(wanted: Outputs, links_of_parts: list[list[Link]], scores: list[Floa
     return np.asarray(decided, np.float64)
 
 
-Swapper = BlackBoxSwapper | TreeSwapper | LinearSwapper
+Swapper = BlackBoxSwapper | StructureSwapper
 
 
 def swapper_for(outputs: Outputs, rows: Floats) -> Swapper:
@@ -190,19 +150,18 @@ def swapper_for(outputs: Outputs, rows: Floats) -> Swapper:
         if model.adapter.probability is None:
             return BlackBoxSwapper(outputs)
         classes = model.adapter.classes
-        if outputs.kind == "decision" and len(classes) == 2 and model.cutoff() != _EVEN:
+        rule = model.threshold()
+        is_even = rule[:2] == ("probability", 0.5) if rule else len(classes) != 2
+        if outputs.kind == "decision" and (model.given_threshold or not is_even):
             return BlackBoxSwapper(outputs)  # a check on rows could miss a threshold near one half
         labels = classes[1:] if outputs.kind == "decision" and len(classes) == 2 else classes
         views = [model.in_units("probability", label) for label in labels]
     picks = np.random.default_rng(0).integers(len(rows), size=(count, rows.shape[1]))
     mixed = np.take_along_axis(rows, picks, axis=0)
-    swapper: Swapper
-    if trees := _parts_of(views, lambda view: _trees(view, rows, mixed)):
-        swapper = TreeSwapper(outputs, trees)
-    elif terms := _parts_of(views, lambda view: _terms_if_quicker(view, rows, mixed)):
-        swapper = LinearSwapper(outputs, terms)
-    else:
+    parts = _parts_of(views, rows, mixed)
+    if not parts:
         return BlackBoxSwapper(outputs)
+    swapper = StructureSwapper(outputs, parts)
     if outputs.kind == "decision" and any(
         (swapper.unchanged(checked) != outputs.of(checked)).any() for checked in (rows, mixed)
     ):
@@ -211,12 +170,12 @@ def swapper_for(outputs: Outputs, rows: Floats) -> Swapper:
 
 
 def _parts_of(
-    views: list[BoundModel], read: Callable[[BoundModel], Structure | None]
+    views: list[BoundModel], rows: Floats, mixed: Floats
 ) -> list[tuple[Structure, list[Link]]]:
     """The views' structures, each with the links that it serves; none if one cannot be read."""
     parts = []
     for view in views:
-        part = read(view)
+        part = _trees(view, rows, mixed) or _terms_if_quicker(view, rows, mixed)
         if part is None:
             return []
         if part.link.name == "softmax" and len(views) > 1:
@@ -240,6 +199,43 @@ def _terms_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> Structu
     return choose_route(model, rows, mixed, only="linear").structure
 
 
+def _swaps_of(part: Structure, columns: int) -> "list[_TreeSwaps | _TermSwaps]":
+    """The kinds of swaps whose scores add up to the structure's."""
+    if not len(part.trees.score):
+        return [_TermSwaps(replace(part, intercept=part.intercept + part.trees.base), columns)]
+    whole = with_exact_sums(part.trees._replace(base=part.trees.base + part.intercept))
+    trees = _TreeSwaps(Structure.of_trees(whole, part.inputs, part.link))
+    part = replace(part, intercept=np.zeros(part.n_scores))
+    return [trees, _TermSwaps(part, columns)] if len(part.weights) else [trees]
+
+
+class _TreeSwaps:
+    """Walks again only the paths that a swap changes."""
+
+    def __init__(self, part: Structure) -> None:
+        self._part, self.scores = part, part.scores
+
+    def swapped(self, rows: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
+        """``[swaps, repeats, n, scores]``."""
+        part, repeats, width = self._part, len(swaps[0].donors), rows.shape[1]
+        scores = np.empty((len(rows), len(swaps), repeats, part.n_scores))
+        player = np.full(width, -1)
+        for at, swap in enumerate(swaps):
+            player[list(swap.columns)] = at
+        owner = player[part.inputs.owner]
+        numbers = 4 * (repeats + 1) * (max(width, len(owner)) + part.n_scores * len(swaps))
+        for span in spans(len(rows), rows_per_batch(numbers)):
+            # An input depends on one column alone, so one table holds every player's stand-ins.
+            tables = np.repeat(rows[None, span], repeats + 1, axis=0)
+            for columns, donors in swaps:
+                for column in columns:
+                    tables[1:, :, column] = source[donors[:, span], column]
+            inputs = part.inputs.of(tables.reshape(-1, width)).reshape(*tables.shape[:2], -1)
+            scores[span] = score_changes(part.trees, owner, len(swaps), np.moveaxis(inputs, 0, 2))
+            scores[span] += walk.scores(part.trees, inputs[0])[:, None, None]
+        return np.moveaxis(scores, 0, 2)
+
+
 class _TermSwaps:
     """No term is ever subtracted, so rows that a swap makes equal stay tied, as the AUC needs."""
 
@@ -257,17 +253,20 @@ class _TermSwaps:
         sums = [_total(self._terms(rows[some])) for some in batches]
         return np.asarray(np.concatenate(sums) + self._linear.intercept)
 
-    def swapped(
-        self, rows: Floats, source: Floats, swaps: Sequence[Swap]
-    ) -> tuple[Floats, list[int]]:
-        """The scores ``[swaps, repeats, n, scores]``, and the swaps that change no term."""
+    def swapped(self, rows: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
+        """``[swaps, repeats, n, scores]``."""
         players = [list(columns) for columns, _ in swaps]
-        own, rest = self._own_and_rest(rows, players)
+        own, rest = self._own_and_rest(rows, [*players, []])
         offered = own if source is rows else self._own_and_rest(source, players)[0]
-        taken = np.stack([terms[donors] for terms, (_, donors) in zip(offered, swaps, strict=True)])
-        idle = np.flatnonzero((taken == own[:, None]).all(axis=(1, 2, 3))).tolist()
-        taken += rest[:, None]
-        return taken, idle
+        taken = np.stack(
+            [terms[donors] for terms, (_, donors) in zip(offered, swaps, strict=False)]
+        )
+        idle = (taken == own[:-1, None]).all(axis=(1, 2, 3))
+        taken += rest[:-1, None]
+        taken[idle] = rest[
+            -1
+        ]  # the unchanged scores, without the rounding of another order of sums
+        return taken
 
     def _terms(self, rows: Floats) -> Floats:
         """``[columns, n, scores]``."""
@@ -279,14 +278,14 @@ class _TermSwaps:
         own, rest = np.empty((2, len(players), len(rows), len(self._linear.intercept)))
         for some in spans(len(rows), self._rows_per_batch):
             terms = self._terms(rows[some])
-            before, after = np.zeros((2, *terms.shape))
-            np.cumsum(terms[:-1], axis=0, out=before[1:])
-            np.cumsum(terms[:0:-1], axis=0, out=after[:-1][::-1])
-            for at, columns in enumerate(players):
-                first, last = min(columns), max(columns)
-                between = sorted(set(range(first, last)).difference(columns))
+            before, after = np.zeros((2, len(terms) + 1, *terms.shape[1:]))
+            np.cumsum(terms, axis=0, out=before[1:])
+            np.cumsum(terms[::-1], axis=0, out=after[-2::-1])
+            for at, columns in enumerate(players):  # with no columns, the rest is the whole score
+                first, end = min(columns, default=len(terms)), max(columns, default=-2) + 1
+                between = sorted(set(range(first, end)).difference(columns))
                 own[at, some] = _total(terms[columns])
-                rest[at, some] = before[first] + _total(terms[between]) + after[last]
+                rest[at, some] = before[first] + _total(terms[between]) + after[end]
         return own, rest + self._linear.intercept
 
 

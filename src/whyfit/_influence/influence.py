@@ -5,21 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import counted, listing, one_of, refuse_options, seed, whole_number
+from whyfit._checks import counted, one_of, refuse_options, seed, whole_number
 from whyfit._estimates import unit_of
 from whyfit._influence.newton_step import LeaveOneOut
 from whyfit._influence.objective import read_objective
-from whyfit._losses.losses import class_positions
+from whyfit._losses.losses import amounts, class_positions
+from whyfit._losses.observed import Observed, read_observed
 from whyfit._masking.background import sample_rows
 from whyfit._parallel import on_blas_threads, serial_blas, spans
 from whyfit._predictor.bound import BoundModel, provenance_of
-from whyfit._predictor.predictor import Predictor, bind
-from whyfit._predictor.refitting.refit import on_refit_threads, refit, require_refittable
-from whyfit._predictor.refitting.reproduction import require_reproduced
+from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.refitting.refit import on_refit_threads, require_refittable
 from whyfit._predictor.structure import Unreadable
 from whyfit._records.result import row_positions
 from whyfit._results.examples import Examples
-from whyfit._table import read_vector, read_weights, show_number, warn_if_reordered
+from whyfit._table import show_number
 
 _REFITS = 1000
 _ROWS_PREDICTED = 1000
@@ -28,17 +28,6 @@ _MISFIT = 0.02
 _UNCONVERGED = 1e-3  # about the share by which the loss may exceed its minimum
 _NOISE_REFITS = 3
 _INSTEAD = "similar, which finds the nearest real rows without a refit"
-
-
-class _Training(NamedTuple):
-    values: Floats
-    y: Array
-    weights: Floats | None
-    seed: int
-
-    def confirm(self, model: BoundModel) -> None:
-        require_refittable(model, _INSTEAD)
-        require_reproduced(model, *self, same_rows=True)
 
 
 class _Found(NamedTuple):
@@ -112,22 +101,23 @@ def influence(
     if method == "newton":
         refuse_options("to method='newton', which refits nothing", budget=budget)
     budget = _REFITS if budget is None else whole_number("budget", budget)
-    model, table = bind(p).read(X)
+    data = read_observed(p, X, y, sample_weight, None, chosen_seed, None)
+    model, table, target = data[:3]
     if len(table) < 2:
         raise ValueError("X has 1 row; pass all the rows that the model was fitted to.")
-    target, asked = read_vector(y, len(table)), None
-    warn_if_reordered(table.index, model.notes, y=y, sample_weight=sample_weight)
-    numbers = _as_numbers(model, target)
-    training = _Training(table.values, target, read_weights(sample_weight, len(table)), chosen_seed)
+    numbers, asked = (
+        class_positions(model, target) if model.adapter.classes else amounts(target),
+        None,
+    )
     if on is not None:
         model, rows = model.read(on, "on")
-        asked = rows.values
+        data, asked = data._replace(model=model), rows.values
     scored = _positions(positions, len(table))
     found, why = None, ""
     if method != "refit":
         try:
             with serial_blas():
-                found = _by_newton(model, training, numbers, asked, scored)
+                found = _by_newton(data, numbers, asked, scored)
         except Unreadable as reason:
             if method == "newton":
                 raise ValueError(
@@ -143,7 +133,7 @@ def influence(
                 f"budget is {budget:,}. Raise budget=, or name the rows worth trying with "
                 f"positions=.{why}"
             )
-        found = _by_refits(model, training, asked, scored)
+        found = _by_refits(data, asked, scored)
     order = np.argsort(-np.abs(found.scores), kind="stable")[:n]
     picked = table.take(scored[order])
     details = {"position": scored[order], "actual": target[scored[order]]}
@@ -172,17 +162,6 @@ def _positions(positions: Any, rows: int) -> Ints:
         ) from None
 
 
-def _as_numbers(model: BoundModel, y: Array) -> Array:
-    """A classifier's target as positions among its classes, and any other as floats."""
-    if model.adapter.classes:
-        return class_positions(model, y)
-    if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
-        raise ValueError(
-            f"y must hold finite numbers; got {listing(dict.fromkeys(y.tolist()), 5)}."
-        )
-    return y.astype(np.float64)
-
-
 def _rows_predicted(model: BoundModel, values: Floats, seed: int) -> Floats:
     if len(values) > _ROWS_PREDICTED:
         model.notes.add(
@@ -198,13 +177,11 @@ def _summary(changes: Floats, signed: bool) -> Floats:
     return np.asarray(unit * np.sqrt(np.square(changes / unit[..., None]).mean(axis=-1)))
 
 
-def _by_newton(
-    model: BoundModel, training: _Training, y: Array, asked: Floats | None, scored: Ints
-) -> _Found:
-    values, seed = training.values, training.seed
-    objective = read_objective(model, values, y, training.weights)
+def _by_newton(data: Observed, y: Array, asked: Floats | None, scored: Ints) -> _Found:
+    model, values, seed = data.model, data.table.values, data.seed
+    objective = read_objective(model, values, y, data.weights)
     solver, (width, classes) = LeaveOneOut(objective), objective.coefs.shape
-    fitted = _is_at_minimum(model, training, solver)
+    fitted = _is_at_minimum(data, solver)
     if asked is not None:
         points = objective.encode(asked)
     elif objective.link.is_identity and len(values) > width:
@@ -233,18 +210,21 @@ def _by_newton(
     return _Found(scores, "one Newton step per row", exact, details)
 
 
-def _is_at_minimum(model: BoundModel, training: _Training, solver: LeaveOneOut) -> bool:
+def _is_at_minimum(data: Observed, solver: LeaveOneOut) -> bool:
     """False if the solver stopped a little short. Raises if these are not the model's rows."""
     misfit = solver.misfit()
     if misfit <= _MISFIT:
         return True
-    training.confirm(model)
-    if misfit * solver.active.sum() / len(training.y) > _UNCONVERGED:
+    require_refittable(data.model, _INSTEAD)
+    data.require_reproduced(same_rows=True)
+    if misfit * solver.active.sum() / len(data.y) > _UNCONVERGED:
         raise Unreadable(
             "its solver stopped far from the best fit (scale the columns, raise max_iter or lower "
             "tol)"
         )
-    model.notes.add("The solver stopped a little short of the best fit, so scores are approximate.")
+    data.model.notes.add(
+        "The solver stopped a little short of the best fit, so scores are approximate."
+    )
     return False
 
 
@@ -262,17 +242,14 @@ def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> None:
         )
 
 
-def _by_refits(
-    model: BoundModel, training: _Training, asked: Floats | None, scored: Ints
-) -> _Found:
-    values, y, weights, seed = training
-    training.confirm(model)
+def _by_refits(data: Observed, asked: Floats | None, scored: Ints) -> _Found:
+    model, values, seed = data.model, data.table.values, data.seed
+    data.require_reproduced(same_rows=True)
     points = _rows_predicted(model, values, seed) if asked is None else asked
     everyone, signed = np.arange(len(values)), asked is not None
 
     def answers(rows: Ints) -> Floats:
-        own = None if weights is None else weights[rows]
-        return refit(model, values[rows], y[rows], sample_weight=own, seed=seed).predict(points)
+        return data.refit(values[rows], rows, rows).predict(points)
 
     # Leaving a row out also shifts the others, which a model that samples rows takes as a new seed.
     generator = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ characteristic curves", Biometrics 44(3).
 
 In reading order:
 
+- `observed`: the user's rows, targets, weights and clusters, read once.
 - `losses`: which loss suits a model, which outputs it judges, and its formula.
 - `concordance`: Harrell's index for censored times.
 """

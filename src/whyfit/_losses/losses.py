@@ -15,7 +15,6 @@ from whyfit._predictor.adapters.objectives import predicts_rate, quantile_level,
 from whyfit._predictor.bound import BoundModel, quantity_of
 from whyfit._predictor.decisions import decided_classes
 from whyfit._predictor.wrappers import final_step, is_a
-from whyfit._table import read_weights
 
 LOSSES = ("mse", "mae", "log_loss", "auc", "error", "deviance", "pinball", "concordance")
 _CLASS_WORDS = {
@@ -79,9 +78,9 @@ class Loss:
         return replace(self, target=self.target[rows], weights=weights)
 
 
-def read_loss(model: BoundModel, loss: Any, y: Array, sample_weight: Any = None) -> Loss:
+def read_loss(model: BoundModel, loss: Any, y: Array, weights: Floats | None = None) -> Loss:
     """A named loss or a function. None is the usual loss for this kind of model."""
-    weights, adapter = read_weights(sample_weight, len(y)), model.adapter
+    adapter = model.adapter
     if callable(loss):
         return _custom(model, loss, y, weights)
     if loss is None:
@@ -98,7 +97,7 @@ def read_loss(model: BoundModel, loss: Any, y: Array, sample_weight: Any = None)
     elif _finds_outliers(model) and loss == "auc":
         found = _of_outliers(model, y, weights)
     else:
-        found = _of_numbers(model, loss, _numbers(y, "y"), weights)
+        found = _of_numbers(model, loss, amounts(y), weights)
     return replace(found, name=loss)
 
 
@@ -113,7 +112,7 @@ def _usual(model: BoundModel, y: Array) -> str:
         return "concordance"
     if adapter.family == "quantile":
         return "pinball"
-    if _has_deviance(variance_power(adapter), _numbers(y, "y")):
+    if _has_deviance(variance_power(adapter), amounts(y)):
         return "deviance"
     return "auc" if _finds_outliers(model) else "mse"
 
@@ -138,12 +137,13 @@ def class_positions(model: BoundModel, y: Array) -> Ints:
     return positions
 
 
-def _numbers(vector: Array, what: str) -> Floats:
-    if vector.dtype.kind not in "biuf":
-        raise ValueError(f"{what} must hold numbers; got {vector[:1].tolist()[0]!r}. Convert it.")
-    if not np.isfinite(vector).all():
-        raise ValueError(f"{what} holds an infinite value; drop that row.")
-    return vector.astype(np.float64)
+def amounts(y: Array) -> Floats:
+    """A regressor's targets as floats."""
+    if y.dtype.kind not in "biuf":
+        raise ValueError(f"y must hold numbers; got {y[:1].tolist()[0]!r}. Convert it.")
+    if not np.isfinite(y).all():
+        raise ValueError("y holds an infinite value; drop that row.")
+    return y.astype(np.float64)
 
 
 def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None) -> Loss:

@@ -1,0 +1,45 @@
+"""The rows that a model is scored or refitted on, with all that goes with them."""
+
+from typing import Any, NamedTuple
+
+from whyfit._arrays import Array, Floats, Ints
+from whyfit._estimates import among, read_clusters
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.refitting.refit import refit
+from whyfit._predictor.refitting.reproduction import require_reproduced
+from whyfit._table import Table, read_vector, read_weights, warn_if_reordered
+
+
+class Observed(NamedTuple):
+    model: BoundModel
+    table: Table
+    y: Array
+    weights: Floats | None
+    clusters: Ints | None
+    seed: int
+
+    def require_reproduced(self, same_rows: bool = False) -> None:
+        given = (self.model, self.table.values, self.y, self.weights, self.seed)
+        require_reproduced(*given, clusters=self.clusters, same_rows=same_rows)
+
+    def weights_of(self, rows: Ints) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def refit(self, values: Floats, rows: Ints, targets: Ints) -> BoundModel:
+        """A copy fitted to `values` in place of `rows`, with y and weights from `targets`."""
+        y, weights, own = self.y[targets], self.weights_of(targets), among(self.clusters, rows)
+        return refit(self.model, values, y, sample_weight=weights, clusters=own, seed=self.seed)
+
+
+def read_observed(
+    p: Predictor, X: Any, y: Any, sample_weight: Any, cv_groups: Any, seed: int, effect: str | None
+) -> Observed:
+    """`effect` says what the clusters are used for, to end their note. None looks for none."""
+    model, table = bind(p).read(X)
+    target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
+    warn_if_reordered(
+        table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
+    )
+    clusters = read_clusters(table, cv_groups, model.notes, effect) if effect else None
+    return Observed(model, table, target, weights, clusters, seed)
