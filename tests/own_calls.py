@@ -68,7 +68,8 @@ def assert_regressor(model, prediction, raw, link=None, family=None, algorithm=N
 
 def assert_classifier(model, decided, shares, raw, cutoff, algorithm=None):
     p = predictor(model)
-    assert bind(p).cutoff() == (cutoff and (cutoff[0], pytest.approx(cutoff[1])))
+    rule = bind(p).threshold()
+    assert (rule and rule[:2]) == (cutoff and (cutoff[0], pytest.approx(cutoff[1])))
     bound, table = bind(p).read(X)
     decided = np.ravel(decided)
     assert len(set(decided)) > 1

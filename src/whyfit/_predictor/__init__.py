@@ -9,7 +9,8 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``adapter``: a model's outputs, and one number per row in given units.
 - ``structure``: a model as a sum of parts with a link.
 - ``routing``: the choice between that structure and calls of the model.
-- ``decisions``: the class that a classifier decides on.
+- ``thresholds`` and ``decisions``: the rule that makes a score a decision, and what it decides.
+- ``offsets``: columns that add to the raw score.
 - ``wrappers`` and ``columns``: the estimator inside a Pipeline or search, and its column names.
 
 The subpackages hold what is known of each library:

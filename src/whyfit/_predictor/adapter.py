@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import listing, one_of, suggestion
+from whyfit._checks import counted, listing, one_of, suggestion
+from whyfit._table import Schema
 
 Units = Literal["prediction", "probability", "log_odds", "raw"]
 UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
@@ -25,11 +26,51 @@ _NO_RAW_SCORE = (
 )
 
 
-class Cutoff(NamedTuple):
-    """A model of two classes decides for the second where that class's number is above `value`."""
+@dataclass(frozen=True)
+class TableWithOffset:
+    """The columns that a model takes, in its container, and what adds to each row's raw score."""
 
-    units: Units  # "probability" or "raw"
-    value: float
+    table: Any
+    offset: Floats
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.table.shape)
+
+
+class Offsets(NamedTuple):
+    """Where the offset and the exposure stand among a table's columns."""
+
+    features: tuple[int, ...]  # the columns that the model itself takes, which may include them
+    offset: int | None
+    exposure: int | None
+    added: bool = False  # whether the outputs take a `TableWithOffset`; else the model reads them
+    shift: float = 0.0  # a constant that comes with them: XGBoost drops its intercept
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(at for at in (self.offset, self.exposure) if at is not None)
+
+    def terms(self, schema: Schema, values: Floats, what: str = "the model's input") -> Floats:
+        """What each of `columns` adds to the raw score, ``[n, 1 or 2]``."""
+        terms = np.take(values, self.columns, axis=1)
+        if self.exposure is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                terms[:, -1] = np.log(terms[:, -1])
+        if (bad := ~np.isfinite(terms)).any():
+            row, which = np.argwhere(bad)[0]
+            at = self.columns[which]
+            role, must = ("exposure", "above 0") if at == self.exposure else ("offset", "finite")
+            column = schema.columns[at]
+            raise ValueError(
+                f"The {role} {column.name!r} must be {must}, but is not in "
+                f"{counted(int(bad[:, which].sum()), 'row')} of {what}: at position {row} it is "
+                f"{column.show(values[row, at])}. Correct those rows, or leave them out."
+            )
+        return terms
 
 
 @dataclass(frozen=True)
@@ -59,7 +100,8 @@ class Adapter:
     output_names: tuple[Any, ...] = ()  # if the outputs are not known by their positions
     link_name: str | None = None  # the function that makes a regressor's prediction its raw score
     family: Family | None = None  # of a regressor whose declared objective is one of these
-    cutoff: Cutoff | None = None  # an objective's unusual one; ask `BoundModel.cutoff`
+    raw_cutoff: float | None = None  # an objective's unusual one; ask `BoundModel.threshold`
+    offsets: Offsets | None = None
     takes_matrix: bool = False  # whether a frame of numbers and their matrix give the same answers
     rows_per_call: int = sys.maxsize  # past this, a larger batch only makes the model slower
     shares_threads: bool = False  # whether it is safe, and pays, to send several batches at once

@@ -8,22 +8,24 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, counted, listing
 from whyfit._parallel import on_blas_threads, spans
 from whyfit._predictor.adapter import (
     Adapter,
-    Cutoff,
     Output,
+    TableWithOffset,
     Units,
     call,
     choose_label,
     choose_units,
     evaluate,
 )
-from whyfit._predictor.readers import dispatch, probing
+from whyfit._predictor.adapters.objectives import target_name
+from whyfit._predictor.readers import dispatch, lineage, probing
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
-from whyfit._predictor.wrappers import declared_cutoff, is_stock, is_unaltered
+from whyfit._predictor.thresholds import Threshold, decides_as_declared, declared_threshold
+from whyfit._predictor.wrappers import is_stock, is_unaltered
 from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
 from whyfit._table import Column, Schema, Table, conform
@@ -86,6 +88,9 @@ class BoundModel:
     given: list[Floats] = field(default_factory=list)  # the user's rows in this call
     index: Any = None  # the labels of `data`'s rows, if it was a pandas frame
     reordered: bool = False  # whether the model takes the columns in another order than the user
+    weights: Floats | None = None  # of `data`'s rows, all above 0; None if they count alike
+    kept: Bools | None = None  # which of the user's rows `data` holds, if some had no weight
+    given_threshold: Threshold | None = None  # the user's; `threshold` gives the one in force
 
     @property
     def position(self) -> int:
@@ -104,29 +109,82 @@ class BoundModel:
         """The function of the prediction that these units are, such as ``"log"``; else None."""
         return self.adapter.link_name if self.units == "raw" else None
 
-    @per_predictor
-    def cutoff(self) -> Cutoff | None:
-        """Where a model of two classes changes its decision, if that is known."""
-        declared = declared_cutoff(self.adapter)
-        return declared if declared and self._decides_at(declared) else None
+    @property
+    def offsets(self) -> tuple[int, ...]:
+        """The positions of the offset and the exposure, for those that there are."""
+        return () if self.adapter.offsets is None else self.adapter.offsets.columns
 
-    def _decides_at(self, cutoff: Cutoff) -> bool:
-        if self.adapter.predict is None or self.adapter.outputs > 1:
-            return True  # it decides nothing itself
+    @property
+    def exposure(self) -> int | None:
+        """The one of `offsets` that adds its log."""
+        return None if self.adapter.offsets is None else self.adapter.offsets.exposure
+
+    def offset_of(self, values: Floats) -> Floats | None:
+        """Each row's offset plus the log of its exposure; None if there is neither."""
+        offsets = self.adapter.offsets
+        return None if offsets is None else offsets.terms(self.schema, values).sum(axis=1)
+
+    @property
+    def features(self) -> Ints:
+        """The columns that the model itself takes: all, but for an offset that is no feature."""
+        offsets = self.adapter.offsets
+        return np.arange(len(self.schema)) if offsets is None else np.array(offsets.features)
+
+    def features_of(self, values: Floats) -> Table:
+        table = Table(values, self.schema)
+        return table if self.adapter.offsets is None else table.select(self.features)
+
+    def columns_read(self) -> Ints:
+        """The columns that can reach the answer, as far as a Pipeline's steps show."""
+        names = self.schema.select(self.features).names
+        read = self.features[lineage.columns_read(self.adapter.model, names)]
+        return np.union1d(read, np.array(self.offsets, np.int64))
+
+    def threshold(self, label: Any = None) -> Threshold | None:
+        """The decision rule in force: the user's, or else the model's own, if that is known.
+
+        With two classes it is stated for `label`, by default the model's. With more, it keeps the
+        label for which it was given. Of several outputs, only that label's has it.
+        """
+        rule, classes = self.given_threshold or self._own_threshold(), self.adapter.classes
+        label = self.label if label is None else label
+        if rule is None or not (classes or rule.label == label):
+            return None
+        return rule.for_label(label, classes)
+
+    def cutoff(self) -> Threshold | None:
+        """The rule for the second of two classes."""
+        classes = self.adapter.classes
+        return self.threshold(classes[1]) if len(classes) == 2 else None
+
+    def threshold_in(self, units: Units) -> float | None:
+        """The number above which a row gets the model's label, on one of the model's scales."""
+        rule = self.threshold()
+        if rule is None or rule.label != self.label:
+            return None
+        return rule.in_units(units, self.adapter)
+
+    @per_predictor
+    def _own_threshold(self) -> Threshold | None:
+        rule = declared_threshold(self.adapter)
+        if rule is None or decides_as_declared(self.adapter):
+            return rule
         rows = np.vstack([probing.scattered(self.data), probing.mixtures(self.data)])
         if not is_unaltered(self.adapter.model):  # the user's code may have a threshold of its own
             rows = np.vstack([rows, probing.varied(self.data, seed=0)])
-        second = replace(self, label=self.adapter.classes[1], sent=Tally())
+        second = replace(self, label=rule.label, sent=Tally())
         try:
-            lead = second.in_units(cutoff.units).predict(rows) - cutoff.value
+            lead = second.in_units(rule.units).predict(rows) - rule.value
             decided = second.in_units("prediction").predict(rows) == 1
         except ValueError:
-            return False
-        return bool((((lead > 0) == decided) | (np.abs(lead) < _TIE)).all())
+            return None
+        return rule if (((lead > 0) == decided) | (np.abs(lead) < _TIE)).all() else None
 
     def read(self, rows: Any, what: str = "X") -> tuple["BoundModel", Table]:
         """Encode the user's rows. Go on with the model returned: it knows any unseen levels."""
         table = conform(rows, self.schema, self.notes, what, by_name_only=self.reordered)
+        if self.adapter.offsets is not None:
+            self.adapter.offsets.terms(table.schema, table.values, what)
         self.given.append(table.values)
         if table.schema is self.schema:
             return self, table
@@ -151,6 +209,12 @@ class BoundModel:
 
     def predict(self, values: Floats) -> Floats:
         """The model's own answers for a matrix, ``[n]``."""
+        rule, classes = self.given_threshold, self.adapter.classes
+        if rule and self.units == "prediction" and rule.units == "probability":
+            if classes and self.adapter.outputs == 1:
+                return 1.0 * (rule.decide(self.probabilities(values), classes) == self.position)
+            if not classes and rule.label == self.label:
+                return 1.0 * rule.holds(self.in_units("probability").predict(values))
         output = partial(evaluate, self.adapter, self.units, self.position)
         return self._answers(output, values, np.empty(len(values)))
 
@@ -163,7 +227,7 @@ class BoundModel:
 
     def _answers(self, output: Output, values: Floats, answers: Floats) -> Floats:
         def answer(batch: slice) -> None:
-            answers[batch] = output(self._for_model(values[batch]))
+            answers[batch] = output(self.for_model(values[batch]))
 
         batches = self.batches(len(values))
         if self.adapter.shares_threads and len(batches) > 1 and current().threads > 1:
@@ -175,10 +239,14 @@ class BoundModel:
                 answer(batch)
         return self._accepted(answers, values)
 
-    def _for_model(self, values: Floats) -> Any:
-        if self.adapter.takes_matrix and all(map(_is_plain_number, self.schema.columns)):
-            return np.ascontiguousarray(values)
-        return self.schema.decode(values)
+    def for_model(self, values: Floats) -> Any:
+        """What the adapter's outputs take."""
+        table, offsets = self.features_of(values), self.adapter.offsets
+        plain = self.adapter.takes_matrix and all(map(_is_plain_number, table.schema.columns))
+        rows = np.ascontiguousarray(table.values) if plain else table.decode()
+        if offsets is None or not offsets.added:
+            return rows
+        return TableWithOffset(rows, offsets.terms(self.schema, values).sum(axis=1))
 
     def _accepted(self, answers: Floats, values: Floats) -> Floats:
         self.sent.rows += len(values)
@@ -206,9 +274,10 @@ class BoundModel:
 
     @per_output
     def _read(self, kind: Kind) -> Structure | Unreadable:
-        reader = dispatch.read_trees if kind == "tree" else dispatch.read_linear
         try:
-            structure = reader(self.adapter, self.schema, self.data, self.units, self.position)
+            structure = dispatch.read(
+                kind, self.adapter, self.schema, self.data, self.units, self.position
+            )
             self._verify_on_mixtures(structure)
         except Unreadable as reason:
             # A copy, since the one that was raised holds on to the reader's frames.
@@ -267,6 +336,7 @@ def _is_plain_number(column: Column) -> bool:
 
 def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any) -> Provenance:
     """Call it last, when the model's notes and tally are complete."""
+    rule = model.threshold()
     return Provenance(
         algorithm=algorithm,
         units=model.units,
@@ -275,8 +345,18 @@ def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any
         exact=exact,
         evaluations=model.sent.rows,
         notes=tuple(model.notes),
+        threshold=threshold_of(model),
+        threshold_in_units=model.threshold_in(model.units),
+        decision=None if rule is None else str(rule),
+        target=target_name(model.adapter.model),
         **more,
     )
+
+
+def threshold_of(model: BoundModel) -> float | None:
+    """As the user states it: a probability of the label, or an amount."""
+    is_amount = not model.adapter.classes and model.adapter.probability is None
+    return model.threshold_in("prediction" if is_amount else "probability")
 
 
 def quantity_of(model: BoundModel) -> str:

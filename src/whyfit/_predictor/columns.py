@@ -92,6 +92,22 @@ def as_trained(model: Any, table: Table) -> Table:
     return _named(first, table, list(table.schema.names)) if schema.container == "numpy" else table
 
 
+def takes_column(model: Any, schema: Schema, at: int) -> bool:
+    """Whether a column is one of the model's features. Without names, their number tells."""
+    first = first_step(model)
+    trained = trained_names(first)
+    found = positions_of(trained, _spelled_for(first, schema))
+    if schema.named and set(found) - {None}:
+        return at in found
+    if is_statsmodels(first):
+        width = statsmodels_results.width(first)
+    elif is_a(first, "Booster", library="xgboost"):
+        width = first.num_features()
+    else:
+        width = len(trained) or getattr(first, "n_features_in_", None)
+    return width is None or width >= len(schema)
+
+
 def _spelled_for(step: Any, schema: Schema) -> tuple[str, ...]:
     """XGBoost joins the levels of a MultiIndex with spaces."""
     joins = booster_library(step) == "xgboost"

@@ -4,18 +4,19 @@ import copy
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, listing
-from whyfit._predictor.adapter import ROWS_TRIED, Cutoff, choose_label, choose_units, model_name
-from whyfit._predictor.adapters import recognise
-from whyfit._predictor.bound import BoundModel, Tally
-from whyfit._predictor.columns import as_trained
-from whyfit._predictor.readers import lightgbm_trees, probing
-from whyfit._predictor.wrappers import booster_library, is_a, set_threshold
-from whyfit._table import Table, read_table
+from whyfit._predictor import offsets
+from whyfit._predictor.adapter import choose_label, choose_units, model_name
+from whyfit._predictor.bound import BoundModel, Tally, threshold_of
+from whyfit._predictor.readers import lightgbm_trees
+from whyfit._predictor.thresholds import Threshold, read_threshold, set_threshold
+from whyfit._predictor.wrappers import booster_library, is_a
+from whyfit._table import Table, read_table, read_weights, warn_if_reordered
 
 
 class Predictor:
@@ -47,6 +48,17 @@ class Predictor:
         Numeric columns whose numbers are only labels.
     feature_names
         Names for the columns of an array.
+    sample_weight
+        A weight for each row of `data`, by position. A whole number acts as that many copies of
+        the row, and zero as no row.
+    offset, exposure
+        The name of a column that `data` and all later rows carry. The offset, or the log of the
+        exposure, adds to the raw score, as ``base_margin``, ``init_score``, ``baseline`` or
+        ``offset`` did when the model was fitted. An exposure needs a log link.
+    threshold
+        The probability of `label` above which the model decides for it; for a regressor, the
+        amount. The default is the model's own, else 0.5. Among more than two classes, any other
+        row gets the likeliest of the rest.
 
     Examples
     --------
@@ -68,20 +80,38 @@ class Predictor:
         label: Any = None,
         categorical: Any = None,
         feature_names: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        threshold: float | None = None,
     ) -> None:
-        table = read_table(data, categorical=categorical, feature_names=feature_names)
+        options = {"categorical": categorical, "feature_names": feature_names}
+        table, notes = read_table(data, **options), Notes()
+        weights, kept = read_weights(sample_weight, len(table)), None
+        warn_if_reordered(table.index, notes, sample_weight=sample_weight)
+        if weights is not None and not weights.all():
+            kept = weights > 0
+            weights, table = weights[kept], table.take(kept)
+            if not isinstance(data, Table):  # afresh, so that no level comes from the other rows
+                table = read_table(table.decode(), **options)
         self._stated = units  # which say what a function returns
-        self._attach(model, table, units, label)
+        bound = self._bind(model, table, units, label, notes, (offset, exposure))
+        self._bound = replace(
+            bound,
+            weights=weights if weights is not None and np.ptp(weights) else None,
+            kept=kept,
+            given_threshold=read_threshold(bound.adapter, threshold, bound.label),
+        )
+        self._snapshot = Snapshot.of(model)
 
-    def _attach(
-        self, model: Any, given: Table, units: Any, label: Any, reordered: bool = False
-    ) -> None:
-        table, notes = as_trained(model, given), Notes()
-        sample = table.schema.decode(table.values[:ROWS_TRIED])
-        adapter = recognise.adapt(model, sample, self._stated, notes, partial(_probe, table))
-        names = table.schema.names
-        kept = sorted(names, key=given.schema.position) if given.schema.named else []
-        self._bound = BoundModel(
+    def _bind(
+        self, model: Any, given: Table, units: Any, label: Any, notes: Notes, roles: tuple[Any, ...]
+    ) -> BoundModel:
+        """`roles` names the offset's column and the exposure's."""
+        table, columns = offsets.arranged(model, given, *roles)
+        adapter = offsets.adapt(model, table, columns, self._stated, notes)
+        places = given.schema.positions(table.schema.names) if given.schema.named else []
+        return BoundModel(
             adapter,
             table.schema,
             table.values,
@@ -89,16 +119,28 @@ class Predictor:
             choose_label(adapter, label),
             notes,
             index=table.index,
-            reordered=reordered or (given.schema.named and list(names) != kept),
+            reordered=places != sorted(places),
         )
-        self._snapshot = Snapshot.of(model)
 
     def _current(self) -> BoundModel:
         """The bound model, made anew if what was read from the model is out of date."""
-        old = self._bound
-        if not self._snapshot.matches(self.model):
-            table = Table(old.data, old.schema, old.index)
-            self._attach(self.model, table, old.units, old.label, old.reordered)
+        old, model = self._bound, self.model
+        if not self._snapshot.matches(model):
+            table, columns = Table(old.data, old.schema, old.index), old.adapter.offsets
+            places = (columns.offset, columns.exposure) if columns else (None, None)
+            roles = tuple(None if at is None else old.schema.names[at] for at in places)
+            new, rule = self._bind(model, table, old.units, old.label, Notes(), roles), None
+            if old.given_threshold is not None:
+                label = choose_label(new.adapter, old.given_threshold.label)
+                rule = read_threshold(new.adapter, old.given_threshold.value, label)
+            self._bound = replace(
+                new,
+                reordered=old.reordered or new.reordered,
+                weights=old.weights,
+                kept=old.kept,
+                given_threshold=rule,
+            )
+            self._snapshot = Snapshot.of(model)
         return self._bound
 
     @property
@@ -120,6 +162,14 @@ class Predictor:
         return self._current().adapter.labels
 
     @property
+    def threshold(self) -> float | None:
+        """The probability of `label`, or the amount, above which the model decides for it.
+
+        None if there is no such number, or the model decides by a rule that whyfit cannot read.
+        """
+        return threshold_of(self._current())
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The column names, in the order of every result's arrays."""
         return self._current().schema.names
@@ -129,10 +179,18 @@ class Predictor:
         model, table = bind(self).read(X)
         return model.predict(table.values)
 
-    def replace(self, *, units: str | None = None, label: Any = None) -> "Predictor":
-        """The same model and data, in other units or for another label."""
+    def replace(
+        self, *, units: str | None = None, label: Any = None, threshold: float | None = None
+    ) -> "Predictor":
+        """The same model and data, in other units, for another label or at another threshold.
+
+        Another label alone leaves every decision as it is.
+        """
         bound, other = self._current(), copy.copy(self)
-        other._bound = bound.in_units(units or bound.units, label)  # type: ignore[arg-type]
+        bound = bound.in_units(units or bound.units, label)  # type: ignore[arg-type]
+        if (rule := read_threshold(bound.adapter, threshold, bound.label)) is not None:
+            bound = replace(bound, given_threshold=rule, cache={})  # which may hold decisions
+        other._bound = bound
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,11 +203,13 @@ class Predictor:
     def __repr__(self) -> str:
         label = "" if not self.labels else f", label={self.label!r} of {listing(self.labels)}"
         size = f"{counted(len(self._bound.data), 'row')} x {counted(len(self.features), 'column')}"
-        return f"Predictor({model_name(self.model)}, {size}, units={self.units!r}{label})"
-
-
-def _probe(table: Table) -> Any:
-    return table.schema.decode(probing.scattered(table.values))
+        more, columns = "", self._bound.adapter.offsets
+        for role in ("offset", "exposure"):
+            if (at := getattr(columns, role, None)) is not None:
+                more += f", {role}={self.features[at]!r}"
+        more += ", weighted" * (self._bound.weights is not None)
+        more += f", {rule}" if (rule := self._bound.given_threshold) else ""
+        return f"Predictor({model_name(self.model)}, {size}, units={self.units!r}{label}{more})"
 
 
 def bind(p: Predictor) -> BoundModel:
@@ -171,7 +231,7 @@ class Snapshot(NamedTuple):
 
     fitted: tuple[Any, ...]  # held, so that no newer object can take over an address
     rounds: int  # of a native booster, which grows in place
-    threshold: Cutoff | None
+    threshold: Threshold | None
 
     @classmethod
     def of(cls, model: Any) -> "Snapshot":

@@ -86,7 +86,27 @@ class Structure:
 
     @property
     def kind(self) -> Kind:
-        return "linear" if len(self.weights) else "tree"
+        """``"tree"`` if there are any trees, though there may be terms too: see `parts`."""
+        return "tree" if len(self.trees.score) else "linear"
+
+    def parts(self) -> tuple["Structure", ...]:
+        """The trees alone, then the terms alone, if there are both. Their scores add up to ours.
+
+        Each keeps the link. The terms take the intercept, and only the inputs that have a weight.
+        """
+        if self.kind == "linear" or not len(self.weights):
+            return (self,)
+        used, inputs = self._weighted, self.inputs
+        own = Inputs(lambda values: inputs.of(values).take(used, axis=1), inputs.owner[used])
+        return (
+            Structure.of_trees(self.trees, inputs, self.link, self.precision),
+            Structure.of_terms(self.weights[used], self.intercept, own, self.link, self.precision),
+        )
+
+    @cached_property
+    def _weighted(self) -> Ints:
+        """An input of the trees may be NaN, which even a weight of zero would spread."""
+        return np.flatnonzero(self.weights.any(axis=1))
 
     @property
     def n_scores(self) -> int:
@@ -95,8 +115,7 @@ class Structure:
     def columns_used(self) -> Ints:
         """The table's columns that some split tests or some weight multiplies, in order."""
         tested = self.trees.feature[self.trees.feature != LEAF]
-        weighted = np.flatnonzero(self.weights.any(axis=1))
-        return np.unique(self.inputs.owner[np.append(tested, weighted)])
+        return np.unique(self.inputs.owner[np.append(tested, self._weighted)])
 
     def scores(self, values: Floats) -> Floats:
         """The sums before the link, ``[n, k]``, for the table's matrix ``[n, d]``."""
@@ -109,10 +128,10 @@ class Structure:
         return scores
 
     def _sum(self, inputs: Floats) -> Floats:
-        if not len(self.weights):
-            return walk.scores(self.trees, inputs) + self.intercept
-        scores: Floats = inputs @ self.weights + self.intercept
-        return scores + walk.scores(self.trees, inputs) if len(self.trees.score) else scores
+        if self.kind == "linear":
+            return inputs @ self.weights + self.intercept
+        terms: Floats = inputs[:, self._weighted] @ self.weights[self._weighted]
+        return walk.scores(self.trees, inputs) + terms + self.intercept
 
     def predict(self, values: Floats) -> Floats:
         """The number that is explained, ``[n]``."""
@@ -130,14 +149,15 @@ class Structure:
     def check(self, values: Floats, theirs: Floats) -> None:
         """Raise `Unreadable` unless the parts give the model's own answers for these rows."""
         inputs = self.inputs.of(values)
-        size: float | Floats = self.size
-        if len(self.weights):
-            size += (np.abs(inputs) @ np.abs(self.weights) + np.abs(self.intercept)).max(axis=1)
+        terms = np.abs(inputs[:, self._weighted]) @ np.abs(self.weights[self._weighted])
+        size = self.size + (terms + np.abs(self.intercept)).max(axis=1)
         ours = self.link.apply(self._sum(inputs))
         require_agreement(ours, theirs, self.precision, _after_link(self.link, size, theirs))
 
     def terms(self, values: Floats, score: int = 0) -> Floats:
         """What each of the table's columns adds to a score through the weights: ``[n, d]``."""
+        if self.kind == "tree":
+            return self.parts()[1].terms(values, score)
         owner, weights = self.inputs.owner, self.weights[:, score]
         if np.array_equal(owner, np.arange(values.shape[1])):
             return self.inputs.of(values) * weights

@@ -1,10 +1,10 @@
-"""The estimator inside Pipelines and other wrappers, the steps before it, and its threshold."""
+"""The estimator inside Pipelines and other wrappers, and the steps before it."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from whyfit._predictor.adapter import Adapter, Cutoff, Output
+from whyfit._predictor.adapter import Output
 
 _BOOSTER_LIBRARIES = ("xgboost", "lightgbm", "catboost")
 _KNOWN_CODE = ("sklearn", "whyfit", "glum", "statsmodels", *_BOOSTER_LIBRARIES)
@@ -137,7 +137,7 @@ def final_step(model: Any) -> Any:
     return unwrap(model).final
 
 
-def _owner(model: Any) -> Any:
+def owner_of(model: Any) -> Any:
     """The model whose method this is, such as ``model.predict_proba``; else the model itself."""
     while isinstance(model, partial) and not model.args:
         model = model.func
@@ -148,45 +148,9 @@ def _owner(model: Any) -> Any:
 
 def first_step(model: Any) -> Any:
     """The transformer or estimator that receives the raw table."""
-    model = _owner(model)
+    model = owner_of(model)
     if is_a(model, "Pipeline") and (acting := _acting(model)):
         return first_step(acting[0])
     # These two know the columns' names, and hand an array to the estimator inside.
     inner = None if is_a(model, "RANSACRegressor", "SelfTrainingClassifier") else _inner(model)
     return model if inner is None else first_step(inner)
-
-
-def declared_cutoff(adapter: Adapter) -> Cutoff | None:
-    """Not yet checked against the model's decisions."""
-    if len(adapter.classes) != 2:
-        return None
-    cutoff = set_threshold(adapter.model) or adapter.cutoff
-    if cutoff is None:
-        by_sign = adapter.probability is None or is_a(final_step(adapter.model), "BaseSVC")
-        cutoff = Cutoff("raw", 0.0) if by_sign else Cutoff("probability", 0.5)
-    return cutoff if cutoff.units in adapter.available_units else None
-
-
-def set_threshold(model: Any) -> Cutoff | None:
-    """A threshold that was tuned or set. It can be changed without fitting again."""
-    layer, last = threshold_layer(model), final_step(model)
-    if layer is not None:
-        return _of_wrapper(layer)
-    if is_a(last, "StackingClassifier"):
-        return set_threshold(last.final_estimator_)
-    if booster_library(last) == "catboost":
-        stored = last.get_metadata().get("binclass_probability_threshold")
-        return None if stored is None else Cutoff("probability", float(stored))
-    return None
-
-
-def _of_wrapper(wrapper: Any) -> Cutoff:
-    by_share = wrapper.response_method != "decision_function" and hasattr(wrapper, "predict_proba")
-    if is_a(wrapper, "TunedThresholdClassifierCV"):
-        value, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
-    else:
-        value, positive = wrapper.threshold, wrapper.pos_label
-    value = (0.5 if by_share else 0.0) if isinstance(value, str) else float(value)
-    if positive is not None and positive == wrapper.classes_[0]:
-        value = 1 - value if by_share else -value
-    return Cutoff("probability" if by_share else "raw", value)

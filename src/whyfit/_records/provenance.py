@@ -41,6 +41,13 @@ class Provenance:
         What to know before trusting the result, including every `ReliabilityWarning`.
     link
         The function of the prediction that raw units are, such as ``"log"``, where it is known.
+    threshold, threshold_in_units
+        The probability of `label` above which the model decides for it, or a regressor's amount;
+        and the same point in `units`. Each is None if no one number stands for the decision.
+    decision
+        The rule in words, such as ``probability of 'bad' above 8%``.
+    target
+        The name of the column that the model was fitted to, if the model kept it.
     """
 
     algorithm: str
@@ -54,6 +61,10 @@ class Provenance:
     version: str = __version__
     notes: tuple[str, ...] = ()
     link: str | None = None
+    threshold: float | None = None
+    threshold_in_units: float | None = None
+    decision: str | None = None
+    target: str | None = None
 
     @property
     def quantity(self) -> str:
@@ -106,4 +117,8 @@ record(
     version=str,
     notes=Texts,
     link=str | None,
+    threshold=float | None,
+    threshold_in_units=float | None,
+    decision=str | None,
+    target=str | None,
 )

@@ -454,7 +454,7 @@ def test_statsmodels_models_of_two_classes(sm):
         assert_answers(p, "prediction", said)
         assert_answers(p, "raw", X @ result.params)
         assert_answers(predictor(result, units="log_odds"), "log_odds", special.logit(said))
-        assert bind(p).cutoff() == HALF
+        assert bind(p).threshold()[:2] == HALF
 
 
 @pytest.mark.parametrize("y", [THREE + 1, THREE + 1.0, WORDS], ids=["whole", "float", "text"])

@@ -300,9 +300,9 @@ def test_a_sum_of_catboost_models_keeps_their_loss():
 def test_a_threshold_that_is_set_later_is_followed():
     model = catboost.CatBoostClassifier(**CAT).fit(X, TWO)
     p = predictor(model)
-    assert bind(p).cutoff() == ("probability", 0.5)
+    assert bind(p).threshold()[:2] == ("probability", 0.5)
     model.set_probability_threshold(0.8)
-    assert bind(p).cutoff() == ("probability", 0.8)
+    assert bind(p).threshold()[:2] == ("probability", 0.8)
 
 
 def test_xgboost_margins_of_several_targets_have_probabilities():

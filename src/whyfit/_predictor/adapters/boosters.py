@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array
-from whyfit._predictor.adapter import Adapter, Cutoff, Output, ask, width_of
+from whyfit._predictor.adapter import Adapter, Output, ask, width_of
 from whyfit._predictor.adapters import links, objectives, scikit_learn
 from whyfit._predictor.adapters.objectives import BoosterObjective
 from whyfit._predictor.wrappers import (
@@ -76,8 +76,8 @@ def _classifier(model: Any, objective: BoosterObjective, predict: Output, sample
         return replace(several, probability=probability or several.probability)
     classes = tuple(np.asarray(last.classes_).tolist())
     probability = partial(_every_class, probability) if probability else model.predict_proba
-    cutoff = None if objective.raw_cutoff is None else Cutoff("raw", objective.raw_cutoff)
-    return Adapter(model, "probability", predict, probability, classes=classes, cutoff=cutoff)
+    cutoff = objective.raw_cutoff
+    return Adapter(model, "probability", predict, probability, classes=classes, raw_cutoff=cutoff)
 
 
 def _with_link(adapter: Adapter, declared: links.DeclaredLink) -> Adapter:

@@ -60,7 +60,7 @@ def confirmed(adapter: Adapter, sample: Any, probe: Probe) -> Adapter | None:
 
 def _follows(adapter: Adapter, rows: Any) -> bool:
     raw, theirs = ask(adapter.model, partial(_both, adapter), rows)
-    ours, theirs = _response(adapter, raw), as_numbers(theirs)
+    ours, theirs = response(adapter, raw), as_numbers(theirs)
     return ours.shape == theirs.shape and np.allclose(
         ours, theirs, rtol=_RELATIVE_ERROR, atol=1e-6, equal_nan=True
     )
@@ -74,7 +74,7 @@ def _both(adapter: Adapter, rows: Any) -> tuple[Floats, Array]:
     return raw, np.asarray(answer(rows)).reshape(count, -1)
 
 
-def _response(adapter: Adapter, raw: Floats) -> Floats:
+def response(adapter: Adapter, raw: Floats) -> Floats:
     if adapter.link == "softmax":
         return np.asarray(special.softmax(raw, axis=1))
     if adapter.link == "sigmoid":
@@ -85,11 +85,16 @@ def _response(adapter: Adapter, raw: Floats) -> Floats:
         return np.exp(raw) if adapter.link == "exp" else raw
 
 
+def logarithm(predict: Any, rows: Any) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.log(as_numbers(predict(rows))))
+
+
 def _reconciled(adapter: Adapter, rows: Any) -> Floats:
     """The raw scores, except on rows where the answer implies others."""
     raw, theirs = _both(adapter, rows)
     rounding = 4 * np.finfo(np.result_type(theirs, np.float32)).eps
-    agrees = np.isclose(_response(adapter, raw), theirs, _RELATIVE_ERROR, rounding).all(axis=1)
+    agrees = np.isclose(response(adapter, raw), theirs, _RELATIVE_ERROR, rounding).all(axis=1)
     own = as_numbers(theirs[~agrees])
     with np.errstate(divide="ignore", invalid="ignore"):
         if adapter.link == "sigmoid":

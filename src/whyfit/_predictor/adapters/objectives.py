@@ -210,9 +210,29 @@ def variance_power(adapter: Adapter) -> float | None:
 
 def predicts_rate(adapter: Adapter) -> bool:
     """Whether it was fitted to totals with an exposure, which its predictions leave out."""
-    if not is_statsmodels(adapter.model) or adapter.link_name != "log":
+    if not is_statsmodels(adapter.model) or adapter.link_name != "log" or adapter.offsets:
         return False
     return any(np.any(getattr(adapter.model.model, name, 0)) for name in ("exposure", "offset"))
+
+
+def replaced_intercept(model: Any) -> float:
+    """XGBoost starts from ``base_margin`` in place of its own intercept. The others keep theirs."""
+    if booster_library(model) != "xgboost":
+        return 0.0
+    scores = xgboost_trees.base_margin(xgboost_trees.config_of(model))
+    if len(scores) > 1:
+        raise ValueError(
+            "An offset adds to one score, but the model has one for each class. Fit it with "
+            "objective='binary:logistic'."
+        )
+    return float(scores[0])
+
+
+def target_name(model: Any) -> str | None:
+    """The name of the column that the model was fitted to, if it kept one."""
+    last = final_step(model)
+    name = last.model.data.ynames if is_statsmodels(last) else getattr(last, "target_", None)
+    return name if isinstance(name, str) and name != "y" else None
 
 
 def _fitted(model: Any) -> Any:

@@ -107,7 +107,7 @@ def _of_final(last: Any) -> DeclaredLink:
     if is_a(last, "BaseGradientBoosting"):  # none of its losses has a link
         return _by_name(last.predict, last._loss.link, last._loss)
     if is_a(last, "MLPRegressor") and last.out_activation_ == "exp":
-        return DeclaredLink(partial(_logarithm, last.predict), "exp", family="poisson")
+        return DeclaredLink(partial(links.logarithm, last.predict), "exp", family="poisson")
     if is_a(last, "TransformedTargetRegressor"):
         return _of_transformed_target(last)
     members = [_of_member(member) for member in members_of(last)]
@@ -166,10 +166,6 @@ def _of_transformed_target(model: Any) -> DeclaredLink:
         name = None
     link: Response | None = "exp" if name == "log" else None
     return DeclaredLink(inner.raw, link, name=name, family=inner.family if keeps else None)
-
-
-def _logarithm(predict: Output, rows: Any) -> Array:
-    return np.asarray(np.log(predict(rows)))
 
 
 def _side_by_side(outputs: list[Any], rows: Any) -> Array:

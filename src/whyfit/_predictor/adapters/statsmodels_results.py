@@ -72,6 +72,16 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, float) and value.is_integer()
 
 
+def width(result: Any) -> int | None:
+    """How many columns it takes; None for a formula, which picks its own."""
+    model = result.model
+    if hasattr(model, "formula"):
+        return None
+    if getattr(model, "exog", None) is not None:
+        return int(model.exog.shape[1])
+    return len(result.params) - int(getattr(model, "k_extra", 0))
+
+
 def column_names(result: Any) -> list[Any]:
     """None for an array, nor for a formula, which picks its columns by name itself."""
     model, data = result.model, result.model.data

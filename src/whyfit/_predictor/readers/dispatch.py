@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from whyfit._predictor.readers import (
 )
 from whyfit._predictor.readers.base import ParsedTrees
 from whyfit._predictor.readers.pipeline import EstimatorInputs
-from whyfit._predictor.structure import Structure, Unreadable, tightened
+from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable, tightened
 from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_statsmodels, unwrap
 from whyfit._table import Schema
 from whyfit._trees.links import Link
@@ -32,7 +33,33 @@ _TREE_READERS: dict[str | None, Callable[[Any, Schema], ParsedTrees]] = {
 }
 
 
-def read_trees(
+def read(
+    kind: Kind, adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
+) -> Structure:
+    """The model's trees or terms. An offset or exposure is one more term, beside either."""
+    reader, offsets = _read_trees if kind == "tree" else _read_linear, adapter.offsets
+    if offsets is None:
+        return reader(adapter, schema, data, units, position)
+    features = np.array(offsets.features)
+    own = reader(adapter, schema.select(offsets.features), data[:, features], units, position)
+    added = np.array(offsets.columns if offsets.added else (), np.int64)
+
+    def of(values: Floats) -> Floats:
+        terms = offsets.terms(schema, values)[:, : len(added)]
+        return np.hstack([own.inputs.of(np.take(values, features, axis=1)), terms])
+
+    # As for any part of the raw score: 1, but negative for the first class, and scaled to log-odds.
+    weight = _link(adapter, units, position, 1, "raw")[1]
+    weights = own.weights if len(own.weights) else np.zeros((len(own.inputs.owner), 1))
+    return replace(
+        own,
+        inputs=Inputs(of, np.append(features[own.inputs.owner], added), own.inputs.tested),
+        weights=np.vstack([weights, *[weight] * len(added)]),
+        intercept=own.intercept + offsets.shift * weight[0],
+    )
+
+
+def _read_trees(
     adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
@@ -47,7 +74,7 @@ def read_trees(
     return tightened(Structure.of_trees(trees, inputs, link, parsed.precision))
 
 
-def read_linear(
+def _read_linear(
     adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
