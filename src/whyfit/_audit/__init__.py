@@ -7,6 +7,7 @@ LIME and SHAP", in which a model tells an explainer's made-up rows from real one
 In reading order:
 
 - audit.py: the public function, which samples the rows and runs the checks.
+- rows.py: the real rows, and what goes with them.
 - explanation_checks.py: the Shapley values add up, match their formula, and survive a new seed.
 - data_checks.py: correlated columns, and the off-manifold rows that mixing them makes.
 - manipulation.py: one rule for real rows, and another for made-up ones.

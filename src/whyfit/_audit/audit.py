@@ -6,16 +6,17 @@ import numpy as np
 
 from whyfit._audit import data_checks, explanation_checks
 from whyfit._audit.manipulation import manipulation
-from whyfit._audit.protected import RealRows, protected_check, read_truth
+from whyfit._audit.protected import protected_check, read_truth
 from whyfit._audit.result import Audit
-from whyfit._checks import seed, suggestion
+from whyfit._audit.rows import RealRows, with_protected
+from whyfit._checks import seed
 from whyfit._estimates import labels_of, one_each, repeats_in
 from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import players_of
 from whyfit._parallel import serial_blas
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
-from whyfit._table import Schema, Table, read_table, read_vector, warn_if_reordered
+from whyfit._table import read_vector, warn_if_reordered
 
 _REAL_ROWS = 2000
 _ENOUGH_ROWS = 600
@@ -74,10 +75,10 @@ def audit(
     ('pass', 'fail')
     """
     model, table = bind(p).read(X)
-    truth = None if y is None else read_truth(model, read_vector(y, len(table)))
     warn_if_reordered(table.index, model.notes, y=y)
     customers = labels_of(repeats_in(X, table), len(table))
-    rows = RealRows(table.values, customers, truth, protected_columns(X, table, protected))
+    table, names = with_protected(X, table, protected)
+    rows = RealRows(table, None if y is None else read_vector(y, len(table)), customers, names)
     return run_checks(p, model, rows, groups, seed(random_state))
 
 
@@ -85,7 +86,9 @@ def run_checks(
     p: Predictor, model: BoundModel, rows: RealRows, groups: Any, seed: int, made_up: bool = False
 ) -> Audit:
     """Reference rows that are `made_up` can be a background, but are no evidence of real rows."""
-    schema, values = model.schema, rows.values
+    model, table = model.read(rows.table)
+    schema, values = model.schema, table.values
+    truth = None if rows.y is None else read_truth(model, rows.y)
     players = players_of(schema, groups, model.data, model.notes)
     # Copies of a row would make every other row look far from the data.
     sources = [values[one_each(rows.customers, seed)]]
@@ -112,27 +115,5 @@ def run_checks(
         )
         checks["off_manifold"] = data_checks.off_manifold(model, real, players, found, seed)
     checks["manipulation"] = manipulation(model, sources, seed)
-    checks["protected"] = protected_check(model, rows, trial.reliance, seed)
+    checks["protected"] = protected_check(model, values, truth, rows, trial.reliance, seed)
     return Audit(checks, provenance_of(model, "audit", exact=False, seed=seed))
-
-
-def protected_columns(X: Any, table: Table, protected: Any) -> Table | None:
-    """The protected columns, from among the model's or else from the rest of `X`."""
-    if protected is None:
-        return None
-    several = np.iterable(protected) and not isinstance(protected, str)
-    parts: dict[str, Table] = {}
-    for name in protected if several else [protected]:
-        source = table
-        if isinstance(name, str) and name not in table.schema.names:
-            source = read_table(X, what="X")
-            if name not in source.schema.names:
-                known = dict.fromkeys([*table.schema.names, *source.schema.names])
-                raise ValueError(f"protected: X has no column {name!r}. {suggestion(name, known)}")
-        part = source.select([source.schema.position(name, "protected")])
-        parts[part.schema.names[0]] = part
-    if not parts:
-        return None
-    columns = tuple(part.schema.columns[0] for part in parts.values())
-    values = np.hstack([part.values for part in parts.values()])
-    return Table(values, Schema(columns, table.schema.container))

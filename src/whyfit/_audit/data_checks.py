@@ -7,6 +7,7 @@ Correlated columns share credit partly by accident. They also make an explainer'
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from whyfit._arrays import Bools, Floats, Ints, differs
 from whyfit._audit import synthetic
@@ -15,7 +16,6 @@ from whyfit._checks import counted
 from whyfit._estimates import standardised
 from whyfit._masking.association import association_matrix
 from whyfit._masking.players import STRONG, Players
-from whyfit._parallel import spans
 from whyfit._predictor.bound import BoundModel
 from whyfit._table import Schema
 
@@ -54,10 +54,8 @@ class Associations(NamedTuple):
 def associations(schema: Schema, real: Floats, players: Players, reliance: Floats) -> Associations:
     """`reliance` is, for each column, its player's share of the model's mean absolute effect."""
     kept = _worth_comparing(real, reliance)
-    strength, player = (
-        association_matrix(schema.select(kept), real[:, kept]),
-        players.of_column[kept],
-    )
+    strength = association_matrix(schema.select(kept), real[:, kept])
+    player = players.of_column[kept]
     return Associations(kept, strength * np.triu(player[:, None] != player))
 
 
@@ -135,8 +133,9 @@ def off_manifold(
     # Mixed rows come from held-out rows only, or they would lie near their own parents.
     held, kept = len(real) // 3, found.columns
     mixed = synthetic.mixed(real[:held], players, _MIXED_ROWS, np.random.default_rng([seed, 3]))
-    schema, pairs = model.schema.select(kept), _closest_pairs(found.strength)
-    beyond = _far(schema, real[:, kept], held, mixed.children[0][:, kept], pairs)
+    schema, pairs = model.schema.select(kept), np.argwhere(found.strength >= _RELATED)
+    pairs = pairs[np.argsort(-found.strength[tuple(pairs.T)], kind="stable")[:_PAIRS_MEASURED]]
+    beyond = _far(schema, real[:, kept], held, mixed[2][:, kept], pairs)
     far = np.asarray(beyond.any(axis=0))
     share, usual = float(far[held:].mean()), float(far[:held].mean())
     text = (
@@ -148,21 +147,15 @@ def off_manifold(
     if share <= 0.1 + 2 * np.sqrt(_REAL_SHARE * (1 - _REAL_SHARE) / held):
         return Check("pass", f"{text} Nothing to do.", figures)
     broken = beyond[1:, held:].mean(axis=1)
-    worst = [
-        pairs[at] for at in np.argsort(-broken)[:_ODD_PAIRS_NAMED] if broken[at] > 1 - _REAL_SHARE
-    ]
-    if worst:
+    worst = np.argsort(-broken)[:_ODD_PAIRS_NAMED]
+    worst = pairs[worst[broken[worst] > 1 - _REAL_SHARE]]
+    if len(worst):
         named = "; ".join(f"{schema.names[a]!r} and {schema.names[b]!r}" for a, b in worst)
         text += f" The pairs most often at odds in them: {named}."
-    dependence = _dependence(model, mixed.take(far[held:]))
+    dependence = _dependence(model, mixed[:, far[held:]])
     fails = share > 2 / 3 and dependence > _HEAVY
     figures["dependence"] = dependence
     return Check("fail" if fails else "warn", f"{text} {_advice(dependence)}", figures)
-
-
-def _closest_pairs(strength: Floats) -> Ints:
-    pairs = np.argwhere(strength >= _RELATED)
-    return pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")[:_PAIRS_MEASURED]]
 
 
 def _far(schema: Schema, real: Floats, held: int, made: Floats, pairs: Ints) -> Bools:
@@ -173,27 +166,18 @@ def _far(schema: Schema, real: Floats, held: int, made: Floats, pairs: Ints) -> 
     # Among many columns one impossible pair adds little distance, so pairs are measured too.
     for at, columns in enumerate((np.arange(len(schema)), *pairs)):
         seen = np.isin(owners, columns)
-        own = _nearest(asked[:, seen], known[:, seen])
+        own = pairwise_distances_argmin_min(asked[:, seen], known[:, seen])[1]
         distances[at] = own / (np.quantile(own[:held], 0.99) + _NEAR)
     cut = np.quantile(distances[:, :held].max(axis=0), _REAL_SHARE, method="higher")
     return np.asarray(distances > cut + 1e-4)
 
 
-def _nearest(asked: Floats, known: Floats) -> Floats:
-    """The distance from each point to the nearest known one."""
-    # With |k|² as a last coordinate, one product gives |a - k|² less |a|².
-    left = np.column_stack([asked, np.ones(len(asked))])
-    right = np.column_stack([-2 * known, (known**2).sum(axis=1)])
-    least = np.concatenate([(left[part] @ right.T).min(axis=1) for part in spans(len(left), 64)])
-    return np.asarray(np.sqrt(np.maximum(least + (asked**2).sum(axis=1), 0)))
-
-
-def _dependence(model: BoundModel, mixed: synthetic.Mixed) -> float:
+def _dependence(model: BoundModel, mixed: Floats) -> float:
     """How far the effect of the same traded cells differs between two rows, from 0 to 1.
 
     It is 0 for a sum of one term per column, whose effects no choice of mixed rows can alter.
     """
-    said = model.predict(np.vstack([mixed.first, mixed.second, *mixed.children]))
+    said = model.predict(np.concatenate(mixed))
     first, second, new_first, new_second = said.reshape(4, -1)
     here, there = new_first - first, second - new_second
     # What a model that works in float32 may be off by is no effect.

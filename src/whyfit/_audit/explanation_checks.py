@@ -1,18 +1,19 @@
 """Checks on the Shapley values themselves: additivity, brute force and stability."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Floats, Ints, differs
+from whyfit._arrays import Floats, differs
 from whyfit._audit.data_checks import skipped
 from whyfit._audit.result import Check
 from whyfit._checks import counted, listing
 from whyfit._estimates import halves
 from whyfit._masking.background import sample_rows
 from whyfit._masking.players import Players
+from whyfit._parallel import spans
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor
 from whyfit._predictor.routing import choose_route
@@ -85,12 +86,12 @@ def _sensitivity(model: BoundModel, values: Floats, players: Players, seed: int)
     rows, donors = (
         source[generator.integers(len(source), size=count)] for source in (values, model.data)
     )
-    own, sizes = model.predict(rows), np.empty(len(players))
-    for start in range(0, len(players), 32):
-        swapped = np.arange(len(players))[start : start + 32, None, None] == players.of_column
+    own, sizes = model.predict(rows), []
+    for batch in spans(len(players), 32):
+        swapped = np.arange(len(players))[batch, None, None] == players.of_column
         said = model.predict(np.where(swapped, donors, rows).reshape(-1, rows.shape[1]))
-        sizes[start : start + 32] = np.abs(said.reshape(-1, count) - own).mean(axis=1)
-    return sizes
+        sizes.append(np.abs(said.reshape(-1, count) - own).mean(axis=1))
+    return np.concatenate(sizes)
 
 
 def _strongest(players: Players, sizes: Floats, count: int) -> Players:
@@ -129,13 +130,9 @@ def _explain(
         **options,
     )
     model.sent.rows += why.provenance.evaluations
-    return why
-
-
-def _seats(why: Attribution, players: Players) -> Ints:
-    """Where each player stands among the attribution's features."""
-    position = {name: at for at, name in enumerate(why.features)}
-    return np.array([position[name] for name in players.names])
+    # `shapley` puts a group where its first column stands.
+    seats = [why.features.index(name) for name in players.names]
+    return replace(why, values=why.values[:, seats], std_error=why.std_error[:, seats])
 
 
 def _rounding(predictions: Floats) -> float:
@@ -153,17 +150,16 @@ def additivity(trial: Trial) -> Check:
     # Fresh calls in other company, so that a model which depends on its batch shows itself.
     said = model.predict(np.vstack([trial.rows, trial.halves[0]]))
     own, baseline = said[: len(why)], said[len(why) :].mean()
-    own_alone = model.predict(trial.rows[:1])
     gaps = [
         why.values.sum(axis=1) + why.baseline - own,
         why.baseline - baseline,
-        own_alone - own[0],
+        model.predict(trial.rows[:1]) - own[0],
     ]
     gap = float(np.abs(np.concatenate(gaps)).max())
     rows, figures = counted(len(why), "row"), {"largest_gap": gap}
-    if gap <= _rounding(said) and _nothing_differs(trial.rows, trial.halves[0]):
-        return skipped(_NOTHING_DIFFERS)
     if gap <= _rounding(said):
+        if _nothing_differs(trial.rows, trial.halves[0]):
+            return skipped(_NOTHING_DIFFERS)
         text = (
             f"On {rows}, the baseline and the columns' effects add up to the model's own "
             f"prediction (largest gap {show_number(gap, 2)}). Nothing to do."
@@ -180,15 +176,14 @@ def brute_force(trial: Trial) -> Check:
     """On a few rows and players, the route in use must agree with Shapley's formula."""
     model, first = trial.model, trial.runs[0]
     is_sampled = not first.provenance.exact
-    sizes = np.abs(first.values).mean(axis=0)[_seats(first, trial.players)]
+    sizes = np.abs(first.values).mean(axis=0)
     players = _strongest(trial.players, sizes, 7 if is_sampled else 5)
     rows, background = trial.rows[:3], trial.halves[0][:8]
     options = {"method": "kernel", "budget": 128} if is_sampled else {}
     why = _explain(trial.p, model, rows, background, players, trial.seed, **options)
     truth, said = _by_definition(model, rows, background, players)
-    seats = _seats(why, players)
-    gaps = np.abs(why.values[:, seats] - truth)
-    missed = gaps > _rounding(said) + 4 * why.std_error[:, seats]
+    gaps = np.abs(why.values - truth)
+    missed = gaps > _rounding(said) + 4 * why.std_error
     gap, route = float(gaps.max()), why.provenance.algorithm
     problem = f"{counted(len(rows), 'row')} and {counted(len(players), 'column')}"
     problem += " or groups" * (len(players) < len(model.schema))
@@ -238,7 +233,7 @@ def stability(trial: Trial) -> Check:
     """The top reasons must survive another seed and another background."""
     if _nothing_differs(*trial.halves):
         return skipped("the reference rows are all the same. Give the predictor a real sample.")
-    one, other = (why.values[:, _seats(why, trial.players)[: trial.named]] for why in trial.runs)
+    one, other = (why.values[:, : trial.named] for why in trial.runs)
     (top, lost), (other_top, other_lost) = _lost(one, other), _lost(other, one)
     largest = max(np.abs(one).max(), np.abs(other).max())
     if largest <= 1e-12 * np.abs(trial.runs[0].prediction).max():

@@ -53,21 +53,13 @@ class _Surrogate(NamedTuple):
         return shares.astype(np.float64)
 
 
-class _Finding(NamedTuple):
-    gap: float
-    kind: str
-    column: str | None
-
-
 def manipulation(model: BoundModel, sources: list[Floats], seed: int) -> Check:
     """Each of the `sources` of real rows is tried, since a disguise may know only one as real."""
     generator = np.random.default_rng([seed, 4])
     count = int(np.clip(_CELLS // len(model.schema), 3 * _FEWEST_ROWS, _ROWS))
     pools = [rows[generator.permutation(len(rows))[:count]] for rows in sources]
     most = max(map(len, pools))
-    tried = np.vstack(
-        [rows for pool in pools for rows in (pool, synthetic.shuffled(pool, generator))]
-    )
+    tried = np.vstack([rows for pool in pools for rows in (pool, generator.permuted(pool, axis=0))])
     varies = differs(tried, tried[0]).any()
     if varies and choose_route(model, tried, only="linear", quiet=True).structure:
         text = "One linear formula gives the model's answers on real and made-up rows alike."
@@ -77,16 +69,14 @@ def manipulation(model: BoundModel, sources: list[Floats], seed: int) -> Check:
     if not varies:
         return skipped("the real rows are all the same, so no others can be made from them.")
     is_opaque = not choose_route(model, tried[:_FEWEST_ROWS], only="tree", quiet=True).structure
-    findings = [
-        _compare(model, real, is_opaque, seed) for real in pools if len(real) >= _FEWEST_ROWS
-    ]
-    return _verdict(*max(findings, key=lambda finding: finding.gap))
+    found = [_compare(model, real, is_opaque, seed) for real in pools if len(real) >= _FEWEST_ROWS]
+    return max(found, key=lambda check: check.figures["gap"])
 
 
 def _asked(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> tuple[Floats, Floats]:
     """The real rows and each of `_KINDS` of made-up ones, stacked; and the model's answers."""
     schema, generator = model.schema, np.random.default_rng([seed, 6])
-    shuffled = synthetic.shuffled(real, generator)
+    shuffled = generator.permuted(real, axis=0)
     rows = np.vstack([real, shuffled, synthetic.half_typical(schema, real, generator)])
     noisy, said = synthetic.noisy(schema, real, generator), None
     if is_opaque:
@@ -104,7 +94,7 @@ def _asked(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> tuple
     return np.vstack([rows, noisy]), np.append(model.predict(rows), said)
 
 
-def _compare(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> _Finding:
+def _compare(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> Check:
     rows, said = _asked(model, real, is_opaque, seed)
     points, owners = synthetic.as_points(model.schema, real, rows)
     points = points.reshape(-1, len(real), len(owners))
@@ -127,7 +117,7 @@ def _compare(model: BoundModel, real: Floats, is_opaque: bool, seed: int) -> _Fi
     worst = int(np.argmax(gaps))
     hidden = surrogates[0].reliance(owners) - surrogates[worst + 1].reliance(owners)
     column = model.schema.names[hidden.argmax()] if hidden.max() > 0.2 else None
-    return _Finding(gaps[worst], _KINDS[worst], column)
+    return _verdict(gaps[worst], _KINDS[worst], column)
 
 
 def _verdict(gap: float, kind: str, column: str | None) -> Check:

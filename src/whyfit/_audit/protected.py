@@ -9,6 +9,7 @@ from scipy import special
 from whyfit._arrays import Array, Floats, Ints, differs
 from whyfit._audit.data_checks import skipped
 from whyfit._audit.result import Check, Status
+from whyfit._audit.rows import RealRows
 from whyfit._checks import listing
 from whyfit._estimates import one_each
 from whyfit._masking.association import association_matrix
@@ -27,13 +28,6 @@ _LARGE_GAP = 0.5  # between groups' mean predictions, in standard deviations
 _COLUMNS_SEARCHED = 100
 _ROWS_MATCHED, _FEWEST_MATCHES = 5000, 15
 _WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "skip", "pass")
-
-
-class RealRows(NamedTuple):
-    values: Floats  # the model's columns
-    customers: Ints
-    truth: Floats | None
-    watched: Table | None  # the protected columns; the model need not take them
 
 
 class _Outcomes(NamedTuple):
@@ -57,16 +51,24 @@ def read_truth(model: BoundModel, y: Array) -> Floats:
     raise ValueError(f"y must hold {wanted}; got {listing(dict.fromkeys(y.tolist()), 5)}.")
 
 
-def protected_check(model: BoundModel, rows: RealRows, reliance: Floats, seed: int) -> Check:
+def protected_check(
+    model: BoundModel,
+    values: Floats,
+    truth: Floats | None,
+    rows: RealRows,
+    reliance: Floats,
+    seed: int,
+) -> Check:
     """Warn if a protected column moves predictions or its groups fare unequally; fail if both."""
-    if rows.watched is None:
+    if not rows.protected:
         return skipped(
             "no column was named as protected. If the data hold any, such as sex or age, list "
             "them as protected = [...] in the --columns file, or in Python pass protected=[...]."
         )
-    values, outcomes = rows.values, _outcomes(model, rows.values, rows.truth)
+    outcomes = _outcomes(model, values, truth)
     statuses, texts, figures = set(), [], {}
-    for column, cells in zip(rows.watched.schema.columns, rows.watched.values.T, strict=True):
+    for at in rows.table.schema.positions(rows.protected):
+        column, cells = rows.table.schema.columns[at], rows.table.values[:, at]
         carriers = carriers_of(column.name, cells, Table(values, model.schema), rows.customers)
         moved, use = _use(model, values, column.name, carriers, seed)
         groups, sizes = _groups(column, cells, rows.customers, outcomes)

@@ -8,9 +8,7 @@ from typing import Any, Literal
 
 from whyfit._checks import one_of
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    record,
-)
+from whyfit._records.record import record
 from whyfit._records.result import Result
 from whyfit._table import make_frame
 

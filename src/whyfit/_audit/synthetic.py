@@ -1,11 +1,10 @@
 """Made-up rows like those that explainers send to a model, and rows as points to learn from."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats, Ints
+from whyfit._arrays import Floats, Ints
 from whyfit._estimates import Embedding
 from whyfit._masking.players import Players
 from whyfit._table import Schema, typical_row
@@ -13,34 +12,17 @@ from whyfit._table import Schema, typical_row
 _LEVELS = 12
 
 
-class Mixed(NamedTuple):
-    """Pairs of real rows, and the two rows that each pair gives when it trades some cells."""
+def mixed(rows: Floats, players: Players, count: int, generator: np.random.Generator) -> Floats:
+    """``[4, count, columns]``: two real rows, and the same two after they trade some cells.
 
-    first: Floats
-    second: Floats
-    traded: Bools
-
-    def take(self, pairs: Bools) -> "Mixed":
-        return Mixed(self.first[pairs], self.second[pairs], self.traded[pairs])
-
-    @property
-    def children(self) -> tuple[Floats, Floats]:
-        """The first rows after the trade, and the second."""
-        first, second, traded = self
-        return np.where(traded, second, first), np.where(traded, first, second)
-
-
-def mixed(rows: Floats, players: Players, count: int, generator: np.random.Generator) -> Mixed:
-    """Each size of coalition is equally likely."""
+    Each size of coalition is equally likely.
+    """
     first = generator.integers(len(rows), size=count)
     second = (first + generator.integers(1, len(rows), size=count)) % len(rows)
     seats = generator.permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
     known = seats < generator.integers(1, max(2, len(players)), size=(count, 1))
-    return Mixed(rows[first], rows[second], ~known[:, players.of_column])
-
-
-def shuffled(rows: Floats, generator: np.random.Generator) -> Floats:
-    return generator.permuted(rows, axis=0)
+    pair = rows[[first, second]]
+    return np.concatenate([pair, np.where(known[:, players.of_column], pair, pair[::-1])])
 
 
 def half_typical(schema: Schema, rows: Floats, generator: np.random.Generator) -> Floats:
@@ -50,7 +32,7 @@ def half_typical(schema: Schema, rows: Floats, generator: np.random.Generator) -
 
 def noisy(schema: Schema, rows: Floats, generator: np.random.Generator) -> Floats:
     """Numbers with normal noise of their own spread, as LIME makes them; levels are shuffled."""
-    made = shuffled(rows, generator)
+    made = generator.permuted(rows, axis=0)
     for at, column in enumerate(schema.columns):
         finite = rows[np.isfinite(rows[:, at]), at]
         if len(finite) and not (column.is_categorical or column.is_temporal):

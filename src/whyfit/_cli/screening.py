@@ -8,10 +8,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, listing
 from whyfit._cli.flags import Flags
 from whyfit._estimates import hold_out, labels_of, one_each
-from whyfit._report.brief import with_columns
 from whyfit._table import Column, Table, holds_classes, read_table
 from whyfit._table.files.reader import column_names, find_column, read_file, same_column
 from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name

@@ -26,7 +26,3 @@ class Block:
     grid: Grid | None = None
     figures: Sequence[Figure] = ()
     folded: bool = False
-
-
-def figures(captions: Sequence[str], svgs: Sequence[str]) -> list[Figure]:
-    return [Figure(caption, svg) for caption, svg in zip(captions, svgs, strict=True)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from whyfit._arrays import Array, Ints
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
 from whyfit._linear.table.model import TableModel
+from whyfit._masking.background import sample_positions
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.wrappers import is_a, unwrap
@@ -35,10 +37,6 @@ Drawn = TypeVar("Drawn", Attribution, Effect)
 class Subject(NamedTuple):
     name: str
     p: Predictor
-
-    @property
-    def title(self) -> str:
-        return self.name.capitalize()
 
     @property
     def model(self) -> BoundModel:
@@ -71,9 +69,6 @@ class Subject(NamedTuple):
             return None
         return cutoff.value if label == self.classes[1] else 1 - cutoff.value
 
-    def about(self, label: Any) -> Predictor:
-        return self.p if label is None else self.p.replace(label=label)
-
     def readable(self, label: Any = None) -> Predictor:
         """The predictor in the units that people think in: a chance, or the target's own."""
         offered = self.model.adapter.available_units
@@ -91,7 +86,7 @@ class Brief:
     rare: RareLevels
     groups: Any = None
     wording: Mapping[str, Any] | None = None
-    protected: Any = None
+    protected: Sequence[str] | None = None
     constraints: Any = None
     n_rows: int = 24
     positions: Sequence[int] = ()
@@ -101,6 +96,14 @@ class Brief:
     notes: Notes = field(default_factory=Notes)  # about the data
     methods: dict[tuple[str, str], list[Provenance]] = field(default_factory=dict)
 
+    @property
+    def titles(self) -> list[str]:
+        return [one.name.capitalize() for one in self.subjects]
+
+    @cached_property
+    def people(self) -> int:
+        return len(np.unique(self.customers))
+
     def made(self, figure: str, subject: Subject, result: R) -> R:
         """Record how a figure was made, for the last section of the page."""
         self.methods.setdefault((figure, subject.name), []).append(result.provenance)
@@ -109,7 +112,7 @@ class Brief:
     def explain(self, subject: Subject, label: Any, rows: Table) -> Attribution:
         options: dict[str, Any] = {"groups": self.groups, "random_state": self.seed}
         if self.explainer is None:
-            why = shapley(subject.about(label), rows, **options)
+            why = shapley(subject.p.replace(label=label), rows, **options)
         else:
             why = self.explainer(rows, label=label, **options)
         return self.made("Shapley values", subject, why)
@@ -118,8 +121,7 @@ class Brief:
         return self.rare.masked(notes, [*self.table.schema.names, self.target or ""])
 
     def sample(self, count: int) -> Array:
-        """The positions of at most `count` rows. Smaller samples lie inside larger ones."""
-        return np.sort(np.random.default_rng(self.seed).permutation(len(self.table))[:count])
+        return sample_positions(len(self.table), count, self.seed)
 
     def friendly(self, feature: str) -> str:
         return str((self.wording or {}).get("labels", {}).get(feature, feature))
@@ -173,16 +175,6 @@ def rare_levels(subjects: Sequence[Subject], table: Table, repeats: Repeats | No
         for rows in filter(None, (Table(one.model.data, one.model.schema), own)):
             rare.count(rows, find_repeats(rows))
     return rare
-
-
-def with_columns(table: Table, watched: Table) -> Table:
-    """The model's columns, and then the protected ones that it does not take."""
-    names = watched.schema.names
-    more = watched.select(at for at, name in enumerate(names) if name not in table.schema.names)
-    if not more.schema.columns:
-        return table
-    schema = replace(table.schema, columns=table.schema.columns + more.schema.columns)
-    return Table(np.hstack([table.values, more.values]), schema, table.index)
 
 
 def percent(share: float, cutoff: float | None = None) -> str:

@@ -5,7 +5,7 @@ No change that is offered touches a protected column, or moves to a rare level.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,24 +180,16 @@ def cases(brief: Brief, lead: Subject) -> list[Case]:
     rankings = _rankings(lead, table, labels, said, y)
     picks = _picks(chosen, dict(rankings), brief.n_rows)
     explained: dict[int, list[_Account]] = {at: [] for at, _ in picks}
-    for label in dict.fromkeys(labels[at] for at in explained):
+    for label, subject in product(dict.fromkeys(labels[at] for at in explained), brief.subjects):
         alike = np.array([at for at in explained if labels[at] == label])
-        for subject in brief.subjects:
-            for at, account in zip(
-                alike, _accounts(brief, subject, table.take(alike), label), strict=True
-            ):
-                explained[at].append(account)
+        why = brief.explain(subject, label, table.take(alike))
+        for own, plain in enumerate(subject.readable(label).predict(table.take(alike))):
+            explained[alike[own]].append(_Account(subject, label, why[own], plain))
     finder = RecourseFinder(brief, lead, said)
     return [
         _case(brief, lead, int(searched[at]), group, explained[at], finder)
         for at, group in track(picks, "Explaining rows")
     ]
-
-
-def _accounts(brief: Brief, subject: Subject, rows: Table, label: Any) -> list[_Account]:
-    why = brief.explain(subject, label, rows)
-    predictions = subject.readable(label).predict(rows).tolist()
-    return [_Account(subject, label, why[at], plain) for at, plain in enumerate(predictions)]
 
 
 def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
@@ -334,8 +326,9 @@ def _waterfall(brief: Brief, account: _Account) -> Waterfall:
     elif why.provenance.link is not None and readable.units == "prediction":
         end += f" (predicted {show_number(prediction)})"
     quantity = brief.plain(why.provenance).quantity
+    quantity = "predicted amounts" if quantity == "prediction" else quantity
     return Waterfall(
-        f"{subject.title}, in {'predicted amounts' if quantity == 'prediction' else quantity}",
+        f"{subject.name.capitalize()}, in {quantity}",
         Bar("On average", show_number(why.baseline[0], 3), places[0], 0, False),
         steps,
         Bar(end, show_number(why.prediction[0], 3), places[-1], 0, False),

@@ -8,10 +8,11 @@ import numpy as np
 
 from whyfit._checks import counted
 from whyfit._linear.table.model import TableModel
-from whyfit._report.blocks import Block, Grid, figures
+from whyfit._records.result import show_factor
+from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import Brief
 from whyfit._report.rare_levels import RARE
-from whyfit._report.svg import svgs
+from whyfit._report.svg import figures
 from whyfit._table import show_number
 
 _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
@@ -43,11 +44,8 @@ def blocks(brief: Brief) -> list[Block]:
     found = [Block("", text, _grid(brief, leading))]
     if len(leading) < len(terms):
         which = "All" if len(terms) <= _TERMS_KEPT else f"The first {_TERMS_KEPT} of"
-        found.append(
-            Block(
-                f"{which} {len(terms):,} terms", grid=_grid(brief, terms[:_TERMS_KEPT]), folded=True
-            )
-        )
+        heading = f"{which} {len(terms):,} terms"
+        found.append(Block(heading, grid=_grid(brief, terms[:_TERMS_KEPT]), folded=True))
     captions = ["Cross-validation on the training rows", "Effects as the penalty changes"]
     text = (
         "A larger penalty (alpha) gives a simpler model. The marked one was chosen by its error on "
@@ -56,7 +54,7 @@ def blocks(brief: Brief) -> list[Block]:
     shown = model._worded(
         brief.friendly, lambda *level: RARE if level in hidden else brief.cell(*level)
     )
-    plots = svgs([shown.plot_cv, shown.plot_path])
+    plots = [shown.plot_cv, shown.plot_path]
     return [*found, Block("How the penalty was chosen", text, figures=figures(captions, plots))]
 
 
@@ -97,7 +95,7 @@ def _grid(brief: Brief, terms: list[dict[str, Any]]) -> Grid | None:
             brief.friendly(term["column"]),
             brief.cell(term["column"], _term(term)),
             *(str(term[name]) for name in words[1:]),
-            _ratio(term[main]) if main == "odds_ratio" else show_number(term[main], 3),
+            show_factor(term["effect"]) if main == "odds_ratio" else show_number(term[main], 3),
             show_number(term["standardized_effect"], 2),
             f"{term['rows']:,.0f}",
         ]
@@ -109,9 +107,3 @@ def _grid(brief: Brief, terms: list[dict[str, Any]]) -> Grid | None:
 def _term(term: dict[str, Any]) -> str:
     level = term["level"]
     return str(term["unit"] if level is None or level != level or level == "" else level)
-
-
-def _ratio(ratio: float) -> str:
-    """With the digits that show how far it is from 1."""
-    digits = next((n for n in range(3, 9) if abs(ratio - 1) >= 10.0 ** (2 - n)), 3)
-    return show_number(ratio, digits)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import jinja2
 
-from whyfit._audit.audit import protected_columns, run_checks
-from whyfit._audit.protected import RealRows, read_truth
+from whyfit._audit.audit import run_checks
 from whyfit._audit.result import Audit
+from whyfit._audit.rows import RealRows
 from whyfit._checks import Notes, counted
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
@@ -44,13 +44,12 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         "performance": scored.blocks,
         "coefficients": coefficients.blocks(brief),
         "reliance": reliance.blocks(brief, studies),
-        "effects": shapes.effects(brief, studies, lead),
-        "interactions": shapes.interactions(brief, studies),
+        "effects": shapes.effects(brief, lead),
+        "interactions": [shapes.interactions(brief, one) for one in studies],
         "cases": cases(brief, lead.subject),
     }
     checked = _audit(brief, lead, labels[0])
     summary = (*scored.sentences, reliance.sentence(brief, lead), _audit_sentence(checked))
-    remarks = brief.discreet(_remarks(brief))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("whyfit._report"),
         autoescape=True,
@@ -63,21 +62,16 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         introduction=introduction,
         summary=summary,
         data_notes=brief.discreet(brief.notes),
-        lead=lead.subject.name,
-        has_classes=bool(lead.subject.classes),
-        is_constrained=brief.constraints is not None,
+        brief=brief,
+        lead=lead.subject,
         checks={
             n: replace(c, message=brief.reworded(c.message)) for n, c in checked.checks.items()
         },
         audited=f", for {brief.event(labels[0])} only" * (len(lead.subject.classes) > 2),
         topics=_CHECK_TOPICS,
-        has_protected=bool(brief.protected),
-        removal=lead.overall.provenance.removal,
-        link=lead.overall.provenance.link,
-        made_up=brief.made_up,
+        made=lead.overall.provenance,
         methods=_methods(brief),
-        remarks=remarks,
-        seed=brief.seed,
+        remarks=brief.discreet(_remarks(brief)),
         version=__version__,
         **content,
     )
@@ -102,15 +96,10 @@ def _check_wording(brief: Brief) -> None:
 
 
 def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:
-    chosen, p = brief.sample(_ROWS_AUDITED), lead.subject.about(label)
-    given = brief.table.take(chosen)
-    model, table = bind(p).read(given)
-    truth = None
-    if brief.y is not None and lead.subject.predicts_y:
-        truth = read_truth(model, brief.y[chosen])
-    watched = protected_columns(given, table, brief.protected)
-    rows = RealRows(table.values, brief.customers[chosen], truth, watched)
-    checked = run_checks(p, model, rows, brief.groups, brief.seed, brief.made_up)
+    chosen, p = brief.sample(_ROWS_AUDITED), lead.subject.p.replace(label=label)
+    y = brief.y[chosen] if brief.y is not None and lead.subject.predicts_y else None
+    rows = RealRows(brief.table.take(chosen), y, brief.customers[chosen], brief.protected or ())
+    checked = run_checks(p, bind(p), rows, brief.groups, brief.seed, brief.made_up)
     return brief.made("Audit", lead.subject, checked)
 
 

@@ -14,9 +14,9 @@ from whyfit._estimates import standard_error
 from whyfit._losses.losses import Loss, Score, class_positions, read_loss
 from whyfit._predictor.decisions import decided_classes
 from whyfit._report import plot
-from whyfit._report.blocks import Block, Grid, figures
+from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import Brief, Subject, percent
-from whyfit._report.svg import svgs
+from whyfit._report.svg import figures
 from whyfit._table import Table, show_number
 
 FEWEST_CUSTOMERS = 10  # with fewer, a margin of error is itself a guess
@@ -26,7 +26,6 @@ _GUESS = "Best constant guess"
 
 
 class Measured(NamedTuple):
-    words: str
     own: Score
     guess: Score
 
@@ -49,7 +48,7 @@ def scores_of(subject: Subject, table: Table, y: Array) -> dict[str, Measured]:
 
 def _measured(loss: Loss, values: Floats) -> Measured:
     guess = np.tile(_best_constant(loss), (len(values), 1))
-    return Measured(loss.words, loss.score(loss.outputs.of(values)), loss.score(guess))
+    return Measured(loss.score(loss.outputs.of(values)), loss.score(guess))
 
 
 def _best_constant(loss: Loss) -> Floats:
@@ -74,13 +73,13 @@ def margin(influence: Floats | None, customers: Ints) -> float:
     return np.inf if np.isnan(error) else Z_95 * error
 
 
-def _compare(one: Score, other: Score, customers: Ints) -> int:
+def _compare(one: Score, other: Score, brief: Brief) -> int:
     """1 if the first is clearly better on the same rows, -1 if it is clearly worse, else 0."""
     assert one.influence is not None and other.influence is not None
     gap = other.value - one.value
     rounding = 1e-9 * max(abs(one.value), abs(other.value))
-    clear = abs(gap) > margin(other.influence - one.influence, customers) + rounding
-    return int(np.sign(gap)) if clear and len(np.unique(customers)) >= FEWEST_CUSTOMERS else 0
+    clear = abs(gap) > margin(other.influence - one.influence, brief.customers) + rounding
+    return int(np.sign(gap)) if clear and brief.people >= FEWEST_CUSTOMERS else 0
 
 
 class Performance(NamedTuple):
@@ -94,23 +93,21 @@ class _Scored(NamedTuple):
     scores: dict[str, Measured]
 
 
-_HEADINGS = {
-    "mse": "Root mean squared error (lower is better)",
-    "mae": "Average miss (lower is better)",
-    "log_loss": "Log loss (lower is better)",
-    "auc": "AUC (0.5 is chance, 1 is perfect)",
-    "error": "Right decisions",
-    "concordance": "Concordance (0.5 is chance, 1 is perfect)",
-}
-
-
 _NAMES = {
     "mse": "root mean squared error",
     "mae": "average miss",
+    "log_loss": "log loss",
     "error": "share of right decisions",
     "auc": "AUC",
-    "concordance": "concordance",
 }
+
+
+def _heading(name: str) -> str:
+    if name == "error":
+        return "Right decisions"
+    words = _NAMES.get(name, name)
+    scale = "0.5 is chance, 1 is perfect" if name in ("auc", "concordance") else "lower is better"
+    return f"{words[0].upper()}{words[1:]} ({scale})"
 
 
 def _figure(name: str, value: float, digits: int = 3) -> str:
@@ -122,7 +119,8 @@ def _figure(name: str, value: float, digits: int = 3) -> str:
     return show_number(np.sqrt(value) if name == "mse" else value, digits)
 
 
-def _cell(name: str, value: float, error: float) -> str:
+def _cell(name: str, score: Score, brief: Brief) -> str:
+    value, error = score.value, margin(score.influence, brief.customers)
     if not 0 < error < np.inf:
         return _figure(name, value)
     error = error / (2 * np.sqrt(value)) if name == "mse" else error
@@ -137,12 +135,12 @@ def _apart(name: str, one: float, other: float) -> tuple[str, str]:
     return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 
-def _against(name: str, words: str, one: float, other: float) -> str:
-    return "its {} is {} against {}".format(_NAMES.get(name, words), *_apart(name, one, other))
+def _against(name: str, one: float, other: float) -> str:
+    return "its {} is {} against {}".format(_NAMES.get(name, name), *_apart(name, one, other))
 
 
 def measure(brief: Brief) -> Performance:
-    y, customers = brief.y, brief.customers
+    y = brief.y
     if y is None:
         text = "No true outcomes were given, so this page cannot say whether the model is right."
         return Performance(brief.subjects[0], [text], [])
@@ -159,7 +157,7 @@ def measure(brief: Brief) -> Performance:
             "Make a report for each."
         )
     ranked = sorted(scored, key=lambda one: one.scores[names[0]].own.value)
-    count, people = counted(len(y), "row"), len(np.unique(customers))
+    count, people = counted(len(y), "row"), brief.people
     count += f" of {counted(people, 'customer')}" * (people < len(y))
     sentences = [f"On {count}, the {_verdict(ranked[0], brief)}"]
     text = f"Measured on {count}. The ± figures are 95% margins of error"
@@ -177,16 +175,12 @@ def measure(brief: Brief) -> Performance:
 
 
 def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
-    rows = []
-    for one in scored:
-        own = [(name, one.scores[name].own) for name in names]
-        cells = [
-            _cell(n, score.value, margin(score.influence, brief.customers)) for n, score in own
-        ]
-        rows.append([one.subject.title, *cells])
+    rows = [
+        [title, *(_cell(name, one.scores[name].own, brief) for name in names)]
+        for title, one in zip(brief.titles, scored, strict=True)
+    ]
     rows.append([_GUESS, *(_figure(name, scored[0].scores[name].guess.value) for name in names)])
-    headings = [_HEADINGS.get(n, f"{n[0].upper()}{n[1:]} (lower is better)") for n in names]
-    return Grid(["Model", *headings], rows)
+    return Grid(["Model", *map(_heading, names)], rows)
 
 
 def _decisions(brief: Brief) -> str:
@@ -203,11 +197,11 @@ def _decisions(brief: Brief) -> str:
 def _verdict(best: _Scored, brief: Brief) -> str:
     """The figures that people know, and then the test on the loss that suits the model."""
     scores, main = best.scores, next(iter(best.scores))
-    words, own, guess = scores[main]
-    leads = {name: _compare(one.own, one.guess, brief.customers) for name, one in scores.items()}
-    figures = _against(main, words, own.value, guess.value)
+    own, guess = scores[main]
+    leads = {name: _compare(one.own, one.guess, brief) for name, one in scores.items()}
+    figures = _against(main, own.value, guess.value)
     opening = _familiar_figures(best, main, leads[main], brief)
-    if len(np.unique(brief.customers)) < FEWEST_CUSTOMERS:
+    if brief.people < FEWEST_CUSTOMERS:
         return f"{opening} That is too little to tell whether it is better than guessing."
     if leads[main] > 0:
         if "error" in scores and scores["error"].own.value >= scores["error"].guess.value:
@@ -222,7 +216,7 @@ def _verdict(best: _Scored, brief: Brief) -> str:
         return f"{opening} It is clearly better than guessing: {figures}."
     gap = "clearly worse than" if leads[main] else "within the margin of error of"
     if other := next((name for name in leads if leads[name] > 0), None):
-        name = _NAMES.get(other, scores[other].words)
+        name = _NAMES.get(other, other)
         what = "chances" if best.subject.classes else "amounts"
         return (
             f"{opening} Its {name} is clearly better than guessing, but the {what} that it gives "
@@ -263,11 +257,11 @@ def _familiar_figures(best: _Scored, main: str, verdict: int, brief: Brief) -> s
 
 
 def _comparison(best: _Scored, other: _Scored, main: str, brief: Brief) -> str:
-    (words, own, _), second, name = best.scores[main], other.scores[main].own, other.subject.name
-    figures = _against(main, words, own.value, second.value)
-    if _compare(own, second, brief.customers) > 0:
+    own, second, name = best.scores[main].own, other.scores[main].own, other.subject.name
+    figures = _against(main, own.value, second.value)
+    if _compare(own, second, brief) > 0:
         return f"It is better than the {name} by more than the margin of error: {figures}."
-    if len(np.unique(brief.customers)) < FEWEST_CUSTOMERS:
+    if brief.people < FEWEST_CUSTOMERS:
         return f"It is too little to tell it from the {name}, too."
     return f"It is not clearly better than the {name}: {figures}, a gap that chance could explain."
 
@@ -288,8 +282,7 @@ def _detail(scored: list[_Scored], best: _Scored, brief: Brief, y: Array) -> Blo
             plots.append(partial(plot.predicted_and_actual, said, actual, target=brief.event(None)))
     unit = "a band of rows with a similar prediction" if classes else "a row"
     text = f"Each dot is {unit}. Dots on the dashed line are predicted well."
-    names = [one.subject.title for one in scored]
-    return Block("Predicted and actual", text, figures=figures(names, svgs(plots, same_scale="xy")))
+    return Block("Predicted and actual", text, figures=figures(brief.titles, plots, "xy"))
 
 
 def _confusions(best: _Scored, brief: Brief, y: Array) -> Block:

@@ -11,9 +11,9 @@ from whyfit._importance.permutation import permutation_importance
 from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
-from whyfit._report.blocks import Block, figures
+from whyfit._report.blocks import Block
 from whyfit._report.brief import Brief, Subject, in_words
-from whyfit._report.svg import svgs
+from whyfit._report.svg import figures
 from whyfit._results.attribution import Attribution
 from whyfit._results.importance import Importance
 
@@ -59,7 +59,7 @@ def labels_to_explain(brief: Brief, lead: Subject) -> list[Any]:
 
 
 def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
-    model = bind(subject.about(labels[0]))
+    model = bind(subject.p.replace(label=labels[0]))
     readable = choose_route(model, model.data[:64], additive=True).structure
     count = _ROWS_IF_READABLE if readable else _ROWS_IF_BLACK_BOX
     rows = brief.table.take(brief.sample(count))
@@ -99,9 +99,10 @@ def sentence(brief: Brief, lead: Reliance) -> str:
     return text
 
 
-def _top_bars(brief: Brief, importance: Importance, axis: str) -> Any:
+def _top_bars(brief: Brief, importance: Importance) -> Any:
     top = np.argsort(-importance.values, kind="stable")[:_FEATURES_SHOWN]
     names = [brief.friendly(importance.features[at]) for at in top]
+    axis = importance.measure.removesuffix(" when shuffled")
     axis = axis.replace(importance.provenance.quantity, brief.plain(importance.provenance).quantity)
     return partial(
         bars, names, importance.values[top], std_error=importance.std_error[top], axis=axis
@@ -109,13 +110,12 @@ def _top_bars(brief: Brief, importance: Importance, axis: str) -> Any:
 
 
 def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
-    names = [one.subject.title for one in studies]
     scale = "x" if len({one.subject.p.units for one in studies}) == 1 else ""
-    plots = [_top_bars(brief, one.overall, one.overall.measure) for one in studies]
+    plots = [_top_bars(brief, one.overall) for one in studies]
     total = len(studies[0].overall)
     cut = f" These are the top {_FEATURES_SHOWN} of {total:,}." * (total > _FEATURES_SHOWN)
     text = "How far each column moves a prediction, up or down, on average (Shapley values)." + cut
-    found = [Block("", text, figures=figures(names, svgs(plots, same_scale=scale)))]
+    found = [Block("", text, figures=figures(brief.titles, plots, scale))]
     for at, label in enumerate(studies[0].by_label):
         plots = [
             partial(brief.worded(one.by_label[label]).plot, kind="beeswarm", max_features=8)
@@ -124,10 +124,9 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
         what = "the prediction" if label is None else f"the score for {brief.event(label)}"
         text = f"Each dot is a row. Right of zero, the column raised {what}; left, it lowered it."
         heading = "In which direction" + ("" if label is None else f": {brief.event(label)}")
-        swarms = figures(names, svgs(plots))
-        found.append(Block(heading, text, figures=swarms, folded=at > 0))
+        found.append(Block(heading, text, figures=figures(brief.titles, plots), folded=at > 0))
     scorable = brief.y is not None and all(one.can_be_scored for one in brief.subjects)
-    if scorable and len(np.unique(brief.customers)) > 1:  # one customer's rows cannot be shuffled
+    if scorable and brief.people > 1:  # one customer's rows cannot be shuffled
         found.append(_shuffled(brief, studies))
     return found
 
@@ -135,14 +134,13 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
 def _shuffled(brief: Brief, studies: list[Reliance]) -> Block:
     assert brief.y is not None
     plots, measures = [], set()
-    is_grouped = len(np.unique(brief.customers)) < len(brief.customers)
+    rows = brief.sample(_ROWS_SHUFFLED)
     for one in studies:
-        rows = brief.sample(_ROWS_SHUFFLED)
         importance = permutation_importance(
             one.subject.p,
             brief.table.take(rows),
             brief.y[rows],
-            cv_groups=brief.customers[rows] if is_grouped else None,
+            cv_groups=brief.customers[rows] if brief.people < len(brief.table) else None,
             groups=brief.groups,
             # Many rows average out a shuffle's luck as repeats do.
             n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows), 2, 5)),
@@ -150,13 +148,10 @@ def _shuffled(brief: Brief, studies: list[Reliance]) -> Block:
         )
         brief.made("Shuffling", one.subject, importance)
         measures.add(importance.measure)
-        plots.append(
-            _top_bars(brief, importance, importance.measure.removesuffix(" when shuffled"))
-        )
-    drawn = svgs(plots, same_scale="x" if len(measures) == 1 else "")
+        plots.append(_top_bars(brief, importance))
     return Block(
         "Which of them help",
         "How much worse the predictions get when a column is shuffled. Where the line crosses "
         "zero, it may not help at all. Columns that carry the same information hide each other.",
-        figures=figures([one.subject.title for one in studies], drawn),
+        figures=figures(brief.titles, plots, "x" if len(measures) == 1 else ""),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whyfit._audit.audit import protected_columns
+from whyfit._audit.rows import with_protected
 from whyfit._checks import counted, listing, seed
 from whyfit._estimates import labels_of, repeats_in
 from whyfit._importance.permutation import are_reference_rows
@@ -12,7 +12,7 @@ from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.wrappers import unwrap
 from whyfit._records.result import row_positions
 from whyfit._report import page
-from whyfit._report.brief import Brief, Subject, rare_levels, with_columns
+from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
 from whyfit._report.result import Report
 from whyfit._table import read_vector, warn_if_reordered
@@ -77,11 +77,8 @@ def report(
         )
     count = max(checked_count("n_rows", n_rows), checked_count("positions", len(chosen) or 1))
     warn_if_reordered(table.index, model.notes, y=y)
-    watched = protected_columns(X, table, protected)
-    table, repeats = (
-        table if watched is None else with_columns(table, watched),
-        repeats_in(X, table),
-    )
+    repeats = repeats_in(X, table)
+    table, watched = with_protected(X, table, protected)
     brief = Brief(
         subjects,
         table,
@@ -91,7 +88,7 @@ def report(
         rare_levels(subjects, table, repeats),
         groups,
         wording,
-        None if watched is None else list(watched.schema.names),
+        watched,
         constraints,
         count,
         chosen,

@@ -8,10 +8,7 @@ from typing import Any
 
 from whyfit._files import PathLike, write_text
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Texts,
-    record,
-)
+from whyfit._records.record import Texts, record
 from whyfit._records.result import Result
 from whyfit._results.importance import Importance
 

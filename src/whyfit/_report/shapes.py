@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Ints
 from whyfit._effects.h_statistic import h_statistic
 from whyfit._effects.partial_dependence import partial_dependence
+from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
-from whyfit._report.blocks import Block, Grid, figures
+from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import MORE_ROWS, Brief, Subject
 from whyfit._report.reliance import Reliance
-from whyfit._report.svg import svgs
-from whyfit._table import Column, show_number
+from whyfit._report.svg import figures
+from whyfit._table import show_number
 
 _CURVES = 5
 _LEVELS = {1: 50, 2: 20}  # along each axis, by the number of columns
@@ -24,74 +24,55 @@ _PAIRS_DRAWN = 2
 _BACKGROUND_FOR_PAIRS = 300
 
 
-def effects(brief: Brief, studies: list[Reliance], lead: Reliance) -> list[Block]:
+def effects(brief: Brief, lead: Reliance) -> list[Block]:
     if lead.subject.lacks_reference:
         return [Block(text=MORE_ROWS)]
-    found, names = [], [one.subject.title for one in studies]
+    found = []
     for column, label in lead.leading_columns(_CURVES):
-        grid, key = _grid(brief, lead.subject, column, _LEVELS[1]), ""
-        if grid is not None:
-            key = "Levels that only a few customers have are not shown. "
+        grid, name = _grid(brief, lead.subject, column, _LEVELS[1]), brief.friendly(column)
         if grid == []:
-            found.append(
-                Block(
-                    brief.friendly(column),
-                    "Too few reference rows share any level for it to be named.",
-                )
-            )
+            found.append(Block(name, "Too few reference rows share any level for it to be named."))
             continue
+        key = "Levels that only a few customers have are not shown. " * (grid is not None)
         plots = []
-        for one in studies:
-            effect = partial_dependence(
-                one.subject.readable(label), column, grid=grid, random_state=brief.seed
-            )
-            plots.append(brief.worded(brief.made("Effects", one.subject, effect)).plot)
+        for one in brief.subjects:
+            p = one.readable(label)
+            effect = partial_dependence(p, column, grid=grid, random_state=brief.seed)
+            plots.append(brief.worded(brief.made("Effects", one, effect)).plot)
         key += "; ".join(f"{level}: {word}" for level, word in brief.levels(column).items())
-        drawn = figures(names, svgs(plots, same_scale="xy"))
-        found.append(Block(brief.friendly(column), key.strip(), figures=drawn))
+        found.append(Block(name, key.strip(), figures=figures(brief.titles, plots, "xy")))
     return found
 
 
 def _grid(brief: Brief, subject: Subject, name: str, most: int) -> list[Any] | None:
     """The commonest levels that may be named; None if no model's usual grid has a rare one."""
-    if not any(_has_rare(brief, one, name) for one in brief.subjects):
+    column = subject.model.schema.columns[subject.model.schema.position(name)]
+    if not any(_has_rare(brief, one.model, name) for one in brief.subjects):
         return None
-    column, counts = _level_counts(subject, name)
+    cells = subject.model.data[:, subject.model.schema.position(name)]
+    counts = np.bincount(column.codes(cells), minlength=len(column.levels) + 1)  # gaps come last
     named = np.flatnonzero(brief.rare.may_name(column) & (counts[:-1] > 0))
     kept = np.sort(named[np.argsort(-counts[named], kind="stable")[:most]])
     return [column.levels[at] for at in kept] + [None] * bool(len(kept) and counts[-1])
 
 
-def _has_rare(brief: Brief, subject: Subject, name: str) -> bool:
-    column, counts = _level_counts(subject, name)
-    return bool(counts[:-1][~brief.rare.may_name(column)].any())
-
-
-def _level_counts(subject: Subject, name: str) -> tuple[Column, Ints]:
-    """The reference rows of each level, and last of the gaps."""
-    model = subject.model
+def _has_rare(brief: Brief, model: BoundModel, name: str) -> bool:
     at = model.schema.position(name)
-    column = model.schema.columns[at]
-    codes = column.codes(model.data[:, at]) if column.is_categorical else np.zeros(0, np.intp)
-    return column, np.bincount(codes, minlength=len(column.levels) + 1)
+    rare = np.flatnonzero(~brief.rare.may_name(model.schema.columns[at]))
+    return bool(np.isin(model.data[:, at], rare).any())
 
 
-def interactions(brief: Brief, studies: list[Reliance]) -> list[Block]:
-    return [block for one in studies for block in _interactions_of(brief, one)]
-
-
-def _interactions_of(brief: Brief, one: Reliance) -> list[Block]:
+def interactions(brief: Brief, one: Reliance) -> Block:
     leading, subject = one.leading_columns(_COLUMNS_PAIRED), one.subject
-    nothing = [Block(text=f"The {subject.name} has no interactions: each column acts on its own.")]
     if subject.lacks_reference:
-        return [Block(text=MORE_ROWS)]
+        return Block(text=MORE_ROWS)
     if len(leading) < 2:
-        return [Block(text=f"Fewer than two columns move the {subject.name}'s predictions here.")]
+        return Block(text=f"Fewer than two columns move the {subject.name}'s predictions here.")
     columns, label = [column for column, _ in leading], leading[0][1]
-    p = subject.about(label)
+    p = subject.p.replace(label=label)
     model = bind(p)
     if choose_route(model, model.data[:64], only="linear", additive=True).structure:
-        return nothing
+        return Block(text=f"The {subject.name} has no interactions: each column acts on its own.")
     pairs = h_statistic(
         p,
         features=columns,
@@ -102,13 +83,10 @@ def _interactions_of(brief: Brief, one: Reliance) -> list[Block]:
     )
     brief.made("Interactions", subject, pairs)
     strongest = one.by_label[label].importance().values.max()
-    order = [
-        at
-        for at in np.argsort(-pairs.values)[:_PAIRS_LISTED]
-        if pairs.values[at] > 1e-6 * strongest
-    ]
-    if not order:
-        return [Block(text=f"The {subject.name}'s leading columns do not interact.")]
+    order = np.argsort(-pairs.values)[:_PAIRS_LISTED]
+    order = order[pairs.values[order] > 1e-6 * strongest]
+    if not len(order):
+        return Block(text=f"The {subject.name}'s leading columns do not interact.")
     by_name = {" × ".join(pair): pair for pair in permutations(columns, 2)}
     listed = [by_name[pairs.features[at]] for at in order]
     names = [" × ".join(map(brief.friendly, pair)) for pair in listed]
@@ -133,4 +111,4 @@ def _interactions_of(brief: Brief, one: Reliance) -> list[Block]:
         f"In the {subject.name}, these pairs of its {len(columns)} leading columns do most "
         "together, beyond what each does alone."
     )
-    return [Block("", text, Grid(header, rows), figures(captions, svgs(plots)))]
+    return Block("", text, Grid(header, rows), figures(captions, plots))

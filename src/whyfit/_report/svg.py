@@ -16,6 +16,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import FixedLocator
 
 from whyfit._plots import style
+from whyfit._report import blocks
 
 # Narrow enough that 9-point text is still readable when the figure fills a phone's screen.
 _WIDTH = 4.9
@@ -24,7 +25,9 @@ _OPTIONS |= {"figure.autolayout": False, "figure.constrained_layout.use": False}
 _GLOBAL_OPTIONS_LOCK = threading.Lock()
 
 
-def svgs(plots: Sequence[Callable[..., Any]], *, same_scale: str = "") -> list[str]:
+def figures(
+    captions: Sequence[str], plots: Sequence[Callable[..., Any]], same_scale: str = ""
+) -> list[blocks.Figure]:
     """Call each ``plot(ax=...)``. `same_scale` names the axes, "x" or "y", that they share."""
     with _GLOBAL_OPTIONS_LOCK, matplotlib.rc_context(_OPTIONS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
@@ -35,7 +38,7 @@ def svgs(plots: Sequence[Callable[..., Any]], *, same_scale: str = "") -> list[s
                 shared = min(low for low, _ in limits), max(high for _, high in limits)
                 for ax in drawn:
                     getattr(ax, f"set_{name}lim")(shared)
-        return [_markup(ax.figure) for ax in drawn]
+        return [blocks.Figure(c, _markup(ax.figure)) for c, ax in zip(captions, drawn, strict=True)]
 
 
 def _drawn(plot: Callable[..., Any]) -> Any:
