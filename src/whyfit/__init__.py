@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from whyfit._linear.lasso_cv import ElasticNetCV as ElasticNetCV
     from whyfit._linear.lasso_cv import LassoCV as LassoCV
     from whyfit._linear.logistic import LogisticNet as LogisticNet
-    from whyfit._linear.logistic_cv import LogisticNetCV as LogisticNetCV
+    from whyfit._linear.logistic import LogisticNetCV as LogisticNetCV
     from whyfit._linear.paths import enet_path as enet_path
     from whyfit._linear.paths import lasso_path as lasso_path
     from whyfit._linear.ridge import Ridge as Ridge
@@ -83,7 +83,7 @@ _HOMES = {
     "LassoCV": "_linear.lasso_cv",
     "LocalFit": "_lime.result",
     "LogisticNet": "_linear.logistic",
-    "LogisticNetCV": "_linear.logistic_cv",
+    "LogisticNetCV": "_linear.logistic",
     "Predictor": "_predictor.predictor",
     "Provenance": "_records.provenance",
     "Reasons": "_reasons.result",

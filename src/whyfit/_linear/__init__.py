@@ -7,9 +7,10 @@ chooses the penalty and presents the result; the fitting itself is in `whyfit._s
 The scikit-learn estimators on arrays, in reading order:
 
 - `inputs`, `base`: the checks and the prediction that they share.
-- `paths`, `lasso`, `ridge`, `logistic`: fits at given penalties.
-- `folds`, `selection`: cross-validation, and the choice of alpha from its losses.
-- `lasso_cv`, `ridge_cv`, `logistic_cv`: the estimators that make that choice.
+- `paths`, `lasso`, `ridge`: least squares at given penalties.
+- `folds`, `selection`, `search`: cross-validation, and the choice of alpha from its losses.
+- `lasso_cv`, `ridge_cv`: the least-squares estimators that make that choice.
+- `net`: both kinds of estimator for any family. `logistic` gives them classes.
 - `partitioned`: least squares on a Dask collection, in one pass.
 - `plots`, `plot_paths`: coefficients and held-out loss against alpha.
 

@@ -1,5 +1,6 @@
 """What the estimators share: prediction, fitted attributes and warnings of a poor fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from whyfit._linear.partitioned import lazy_predictions, score_in_one_pass
 from whyfit._solver.least_squares.active_set import Solutions, Stopping
 from whyfit._solver.path import CertifiedFit
 from whyfit._table.partitions import is_dask
+
+
+def keep_options(arguments: dict[str, Any]) -> None:
+    """Store the ``locals()`` of an estimator's `__init__` unchanged, as scikit-learn asks."""
+    vars(arguments["self"]).update({k: v for k, v in arguments.items() if k != "self"})
 
 
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -71,9 +77,7 @@ class LogOddsClassifier(ClassifierMixin):  # type: ignore[misc]
 
     _has_logistic_link = True
     classes_: Array
-
-    def _scores(self, X: Any) -> Floats:
-        raise NotImplementedError
+    _scores: Callable[[Any], Floats]
 
     def decision_function(self, X: Any) -> Floats:
         """The log odds of the second class; with more than two classes, each class's score."""

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from whyfit._arrays import Floats
 from whyfit._checks import real_number
-from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, keep_options, shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import enet_path, lasso_path, penalty_for
@@ -94,19 +94,7 @@ class ElasticNet(LinearRegressor):
         standardize: bool = False,
         penalty_factor: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
+        keep_options(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each target on its own. A whole-number weight acts as that many copies of its row."""
@@ -199,6 +187,7 @@ class Lasso(ElasticNet):
     ([1.0, 0.0], 1)
     """
 
+    l1_ratio = 1.0
     path = staticmethod(lasso_path)
 
     def __init__(
@@ -217,18 +206,4 @@ class Lasso(ElasticNet):
         standardize: bool = False,
         penalty_factor: Any = None,
     ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            copy_X=copy_X,
-            max_iter=max_iter,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            standardize=standardize,
-            penalty_factor=penalty_factor,
-        )
+        keep_options(locals())

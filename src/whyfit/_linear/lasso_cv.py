@@ -1,88 +1,79 @@
 """`ElasticNetCV` and `LassoCV`."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of
-from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, keep_options, shortfall, warn_of_shortfall
 from whyfit._linear.folds import Folds, read_splits, route, splitter_router
 from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping, read_threads
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import derived_grid, enet_path, lasso_path, penalty_for
-from whyfit._linear.plots import Trace, cv_plot, path_plot
-from whyfit._linear.selection import RULES, Curve, best_ratio, checked_numbers, read_alphas
-from whyfit._parallel import on_blas_threads, serial_blas
+from whyfit._linear.plots import Trace
+from whyfit._linear.search import PathCV
+from whyfit._linear.selection import RULES, read_alphas
+from whyfit._parallel import serial_blas
 from whyfit._settings import settings
-from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.active_set import Solutions
 from whyfit._solver.least_squares.elastic_net import LeastSquares, gram_pays
 from whyfit._solver.penalty import Penalty
 from whyfit._table.partitions import is_dask
 
 
-class _Search(NamedTuple):
-    """The l1 ratios to try and each one's alphas, with all else that a path needs."""
+class _LeastSquaresPaths:
+    """The `Paths` of the fast solver for least squares."""
 
-    data: Data
-    ratios: list[float]
-    grids: Floats
-    stopping: Stopping
-    standardize: bool
-    positive: bool
+    costly_folds = True
 
-    def penalty(self, problem: LeastSquares, index: int) -> Penalty:
-        return penalty_for(problem, self.data, self.ratios[index], self.standardize, self.positive)
+    def __init__(self, options: Any, data: Data, splits: list[tuple[Ints, Ints]]) -> None:
+        self.options, self.data = options, data
+        self.stopping = read_stopping(options.tol, options.max_iter)
+        given, intercept = read_alphas(options.alphas), options.fit_intercept
+        moments = gram_pays(data.X, given if isinstance(given, int) else len(given))
+        self.folds = Folds(data, splits, intercept=intercept, moments=moments)
+        self.whole = LeastSquares(self.folds.whole, intercept)
+        self.shortfalls: list[str | None] = [None] * (1 + len(splits))  # all rows', then by fold
 
-    def path(self, problem: LeastSquares, index: int) -> tuple[Solutions, str | None]:
+    def _penalty(self, problem: LeastSquares, l1_ratio: float) -> Penalty:
+        options = self.options
+        return penalty_for(problem, self.data, l1_ratio, options.standardize, options.positive)
+
+    def _path(self, problem: LeastSquares, l1_ratio: float, alphas: Floats, at: int) -> Solutions:
         """Held-out errors differ by far more than a loose tolerance moves them."""
-        tol, alphas = self.stopping.tol, self.grids[index]
+        tol, total = self.stopping.tol, float(problem.totals[0])
         loose = self.stopping._replace(tol=max(tol, min(1e3 * tol, 1e-4)))
-        path = problem.path(alphas, self.penalty(problem, index), loose)
-        return path, shortfall(path, alphas, float(problem.totals[0]), loose)
+        path = problem.path(alphas, self._penalty(problem, l1_ratio), loose)
+        self.shortfalls[at] = self.shortfalls[at] or shortfall(path, alphas, total, loose)
+        return path
 
-    def finish(self, problem: LeastSquares, index: int, path: Solutions, chosen: int) -> None:
+    def grid(self, l1_ratio: float, eps: object, count: int) -> Floats:
+        largest = self.whole.largest_alpha(self._penalty(self.whole, l1_ratio))
+        return derived_grid(largest, l1_ratio, eps, count)
+
+    def held_out(self, fold: int, tries: list[tuple[float, Floats]]) -> list[Floats]:
+        problem = LeastSquares(self.folds.training(fold), self.folds.intercept)
+        paths = (self._path(problem, *one, 1 + fold).coefs for one in tries)
+        return [self.folds.errors(fold, coefs, problem.intercepts(coefs)) for coefs in paths]
+
+    def follow(self, l1_ratio: float, alphas: Floats) -> None:
+        self.path = self._path(self.whole, l1_ratio, alphas, 0)
+
+    def finish(self, l1_ratio: float, alpha: float, chosen: int) -> None:
         """Bring the chosen point of the path to the full tolerance."""
-        total, alphas = float(problem.totals[0]), self.grids[index, [chosen]]
+        path, total, alphas = self.path, float(self.whole.totals[0]), np.array([alpha])
         if path.gaps[chosen] > self.stopping.gap(total):
-            penalty = self.penalty(problem, index)
-            final = problem.path(alphas, penalty, self.stopping, path.coefs[chosen])
+            penalty = self._penalty(self.whole, l1_ratio)
+            final = self.whole.path(alphas, penalty, self.stopping, path.coefs[chosen])
             path.coefs[chosen], path.gaps[chosen], path.rounds[chosen] = (part[0] for part in final)
             warn_of_shortfall(shortfall(final, alphas, total, self.stopping))
 
-    def run(self, folds: Folds, whole: LeastSquares) -> tuple[Floats, int, Solutions]:
-        """``errors[ratio, alpha, fold]``, the best ratio's position, and its path on all rows."""
-        errors = np.empty((*self.grids.shape, len(folds.splits)))
-        final: list[Solutions] = []
 
-        def work(fold: int | None, best: int = 0) -> list[str | None]:
-            if fold is None:
-                path, message = self.path(whole, best)
-                final.append(path)
-                return [message]
-            problem, messages = LeastSquares(folds.training(fold), folds.intercept), []
-            for index in range(len(self.ratios)):
-                path, message = self.path(problem, index)
-                errors[index, :, fold] = folds.errors(
-                    fold, path.coefs, problem.intercepts(path.coefs)
-                )
-                messages.append(message)
-            return messages
-
-        # With one ratio the final path need not wait for the folds.
-        tasks: list[int | None] = [None] if len(self.ratios) == 1 else []
-        said = on_blas_threads(work, [*tasks, *range(len(folds.splits))], "Cross-validating")
-        best = best_ratio(errors)
-        if not final:
-            said.insert(0, work(None, best))
-        warn_of_shortfall(*(message for messages in said for message in messages))
-        return errors, best, final[0]
-
-
-class _PathCV(LinearRegressor):
-    _several_targets = False
+class _LeastSquaresCV(LinearRegressor, PathCV):
+    _several_targets, _loss_name = False, "mean squared error"
 
     def __init__(
         self,
@@ -104,22 +95,7 @@ class _PathCV(LinearRegressor):
         penalty_factor: Any = None,
         rule: str = "min",
     ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.rule = rule
+        keep_options(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha by cross-validation and fit on all rows. ``groups=`` goes to `cv`."""
@@ -138,63 +114,37 @@ class _PathCV(LinearRegressor):
         splits = read_splits(self.cv, data, route(self, sample_weight, params)[0])
         threads = read_threads(self.n_jobs)
         with settings(threads=threads, progress=True if self.verbose else None), serial_blas():
-            self._search(data._replace(y_is_vector=True), splits)
+            self._choose(_LeastSquaresPaths(self, data._replace(y_is_vector=True), splits))
         return self
 
-    def _search(self, data: Data, splits: list[Any]) -> None:
-        ratios = checked_numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1.0).tolist()
-        given = read_alphas(self.alphas)
-        stopping = read_stopping(self.tol, self.max_iter)
-        options = self.standardize, self.positive
-        count = given if isinstance(given, int) else len(given)
-        folds = Folds(data, splits, intercept=self.fit_intercept, moments=gram_pays(data.X, count))
-        whole = LeastSquares(folds.whole, self.fit_intercept)
-        if isinstance(given, int):
-            tops = [whole.largest_alpha(penalty_for(whole, data, r, *options)) for r in ratios]
-            pairs = zip(tops, ratios, strict=True)
-            grids = np.array([derived_grid(top, ratio, self.eps, given) for top, ratio in pairs])
-        else:
-            grids = np.tile(given, (len(ratios), 1))
-        search = _Search(data, ratios, grids, stopping, *options)
-        errors, best, path = search.run(folds, whole)
-        self._curve = Curve.of_folds(grids[best], errors[best])
-        chosen = self._curve.choose(self.rule)
-        search.finish(whole, best, path, chosen)
-        self.alpha_ = float(grids[best, chosen])
-        self.alphas_ = grids if isinstance(given, int) and len(ratios) > 1 else grids[0]
+    def _choose(self, paths: _LeastSquaresPaths) -> None:
+        grids, errors, l1_ratio, chosen, derived = self._search(paths, len(paths.folds.splits))
+        warn_of_shortfall(*paths.shortfalls)
+        paths.finish(l1_ratio, self.alpha_, chosen)
+        data, whole, path = paths.data, paths.whole, paths.path
+        self.alphas_ = grids if derived and len(grids) > 1 else grids[0]
         self.mse_path_ = np.squeeze(errors)
-        if hasattr(self, "l1_ratio"):
-            self.l1_ratio_ = ratios[best]
         self.dual_gap_, self.n_iter_ = float(path.gaps[chosen]), int(path.rounds[chosen])
         self._store(data, path.coefs[[chosen]], whole.intercepts(path.coefs[[chosen]]))
-        self._trace = Trace(grids[best], sparse.csr_array(path.coefs), whole.spread, self.alpha_)
-        cure = "Lower eps" if isinstance(given, int) else "Add smaller alphas"
+        coefs = sparse.csr_array(path.coefs)
+        self._trace = Trace(self._curve.alphas, coefs, whole.spread, self.alpha_)
+        cure = "Lower eps" if derived else "Add smaller alphas"
         varying = whole.spread[whole.spread > 0]
         if not self.standardize and varying.max(initial=0) > 100 * varying.min(initial=np.inf):
             cure = f"The columns' scales differ widely, so try standardize=True. {cure}"
         self._curve.warn_at_edge(
             lower=f"{cure} to see whether a weaker penalty does better.",
             higher="Add larger alphas."
-            if path.coefs[0, data.factors > 0].any() and not isinstance(given, int)
+            if path.coefs[0, data.factors > 0].any() and not derived
             else "It leaves out every penalised column: none improved the held-out error.",
         )
-
-    def plot_path(self, *, ax: Any = None) -> Any:
-        """Draw each coefficient against alpha, per standard deviation of its column."""
-        check_is_fitted(self, "coef_")
-        return path_plot(self, self._trace, ax)
-
-    def plot_cv(self, *, ax: Any = None) -> Any:
-        """Draw the held-out error against alpha, with its standard error over the folds."""
-        check_is_fitted(self, "coef_")
-        return cv_plot(self, self._curve, self._trace.coefs, "mean squared error", ax)
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the keywords of `fit`."""
         return splitter_router(self)
 
 
-class ElasticNetCV(_PathCV):
+class ElasticNetCV(_LeastSquaresCV):
     """`ElasticNet` with alpha chosen by cross-validation. A drop-in for scikit-learn's.
 
     With more rows than columns, all the folds together cost one product XᵀX. The best held-out
@@ -262,28 +212,10 @@ class ElasticNetCV(_PathCV):
         penalty_factor: Any = None,
         rule: str = "min",
     ) -> None:
-        self.l1_ratio = l1_ratio
-        super().__init__(
-            eps=eps,
-            alphas=alphas,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            tol=tol,
-            copy_X=copy_X,
-            cv=cv,
-            verbose=verbose,
-            n_jobs=n_jobs,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            standardize=standardize,
-            penalty_factor=penalty_factor,
-            rule=rule,
-        )
+        keep_options(locals())
 
 
-class LassoCV(_PathCV):
+class LassoCV(_LeastSquaresCV):
     """`Lasso` with alpha chosen by cross-validation. A drop-in for scikit-learn's.
 
     This is `ElasticNetCV` with ``l1_ratio=1``; see there for the options, cost and cautions.

@@ -1,76 +1,20 @@
 """Logistic and multinomial regression under an elastic net."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import listing, real_number, whole_number
-from whyfit._linear.base import LogOddsClassifier, warn_if_unsettled
-from whyfit._linear.inputs import numbers_only, read_data
-from whyfit._linear.plots import Trace, path_plot
-from whyfit._linear.selection import LEAST_LASSO, alpha_grid
+from whyfit._arrays import Array
+from whyfit._checks import listing, real_number
+from whyfit._linear.base import LogOddsClassifier, keep_options
+from whyfit._linear.inputs import read_data
+from whyfit._linear.net import Net, NetBase, NetCV, NetProblem
 from whyfit._linear.table.target import class_target, shares_of
-from whyfit._solver.design import design_of, moments
 from whyfit._solver.family import Datafit
-from whyfit._solver.path import Solver
-from whyfit._solver.penalty import Penalty
-
-_ALPHAS_PER_DECADE = 3  # on the way down to a single alpha
-
-
-@dataclass(frozen=True)
-class LogisticProblem:
-    matrix: Any  # float64: C-ordered, or CSR
-    loss: Datafit
-    factors: Floats
-    fit_intercept: bool
-    standardize: bool
-    tol: float
-    max_iter: int
-
-    def solver(self, rows: Ints | None = None) -> tuple[Solver, Floats]:
-        """A solver that has seen these rows only, and their columns' standard deviations."""
-        rows = np.flatnonzero(self.loss.weights) if rows is None else rows
-        loss = self.loss.take(rows)
-        mean, spread = moments(self.matrix, rows, loss.weights)
-        if not np.isfinite(spread).all():
-            raise ValueError(
-                f"Column {np.argmin(np.isfinite(spread))} of X contains NaN, infinity or values "
-                "too large to square; replace them, or use fit_linear, which takes gaps."
-            )
-        allowed = (spread > 0) | ((mean != 0) & (not self.fit_intercept))
-        penalty = replace(
-            Penalty.of(self.factors, spread if self.standardize else None), allowed=allowed
-        )
-        # Each class's coefficient of a column is a block by itself.
-        penalty = penalty.take(np.arange(len(mean)).repeat(loss.width))
-        penalty = penalty.after_intercepts(loss.width, self.fit_intercept)
-        design = design_of(self.matrix, rows, mean * self.fit_intercept)
-        return Solver(design, loss, penalty, self.tol, self.max_iter), spread
-
-    def uncentred(self, solver: Solver, coefs: Floats) -> tuple[Floats, Floats]:
-        """``coef_`` and ``intercept_``. What could shift freely across classes sums to zero."""
-        slopes = coefs[1:].copy()
-        intercept = coefs[0] - solver.design.centre @ slopes
-        if self.loss.width > 1:
-            slopes[self.factors == 0] -= slopes[self.factors == 0].mean(axis=1, keepdims=True)
-            intercept -= intercept.mean()
-        return slopes.T.copy() + 0.0, intercept
-
-
-def derived_alphas(solver: Solver, l1_ratio: float, eps: float, count: int) -> Floats:
-    """A grid down from the weakest penalty that removes every column. `solver` must be new."""
-    # Just above the largest, so that rounding lets nothing in at the first alpha.
-    largest, lasso = solver.largest_alpha() * (1 + 1e-9), max(l1_ratio, LEAST_LASSO)
-    # With little lasso the grid starts far too high, so it must reach further down.
-    return alpha_grid(largest / lasso, eps * min(1, 10 * lasso), count)
 
 
 def weighted_by_class(loss: Datafit, classes: Array, class_weight: Any) -> Datafit:
@@ -101,24 +45,8 @@ def weighted_by_class(loss: Datafit, classes: Array, class_weight: Any) -> Dataf
     return replace(loss, weights=weights / weights.sum())
 
 
-class LogisticBase(LogOddsClassifier, BaseEstimator):  # type: ignore[misc]
-    fit_intercept: bool
-    standardize: bool
-    penalty_factor: Any
-    class_weight: Any
-    tol: float
-    max_iter: int
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _problem(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
-    ) -> LogisticProblem:
-        tol = real_number("tol", self.tol, above=True)
-        max_iter = whole_number("max_iter", self.max_iter)
+class LogisticBase(LogOddsClassifier, NetBase):
+    def _problem(self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True) -> NetProblem:
         y = validate_data(self, y=y) if reset else column_or_1d(y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -128,42 +56,13 @@ class LogisticBase(LogOddsClassifier, BaseEstimator):  # type: ignore[misc]
                 f"{listing(self.classes_.tolist())}; pass the training data."
             )
         data = read_data(self, X, codes, sample_weight, self.penalty_factor, reset=reset)
-        if sparse.issparse(data.X):
-            X = sparse.csr_array(data.X, dtype=np.float64, copy=not data.X.has_canonical_format)
-            X.sum_duplicates()
-        else:
-            X = np.ascontiguousarray(data.X, np.float64)
         loss = class_target(y, shares_of(data.weights, len(y))).loss
         loss = weighted_by_class(loss, classes, self.class_weight)
         self.classes_: Array = classes
-        flags = (bool(self.fit_intercept), bool(self.standardize))
-        return LogisticProblem(X, loss, data.factors, *flags, tol, max_iter)
-
-    def _finish(
-        self, problem: LogisticProblem, solver: Solver, alpha: float, l1_ratio: float
-    ) -> None:
-        solution = solver.finish(alpha, l1_ratio)
-        cure = "Raise max_iter." if solution.steps >= problem.max_iter else "Raise tol or alpha."
-        if not problem.standardize:
-            cure += " If the columns differ much in scale, set standardize=True."
-        warn_if_unsettled(solution, cure)
-        self.coef_, self.intercept_ = problem.uncentred(solver, solution.coefs)
-        self.dual_gap_, self.n_iter_ = solution.gap, solution.steps
-        self.n_nonzero_ = int(self.coef_.any(axis=0).sum())
-
-    def _scores(self, X: Any) -> Floats:
-        check_is_fitted(self, "coef_")
-        with numbers_only():
-            X = validate_data(
-                self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=False
-            )
-        if sparse.issparse(X):
-            return np.asarray(X @ self.coef_.T + self.intercept_)
-        # Unlike BLAS, einsum adds in the same order for a row alone and in a batch.
-        return np.asarray(np.einsum("ij,kj->ik", X, self.coef_) + self.intercept_)
+        return NetProblem(self, data, loss)
 
 
-class LogisticNet(LogisticBase):
+class LogisticNet(LogisticBase, Net):
     """Logistic regression, binary or multinomial, with the penalty of `ElasticNet`.
 
     It minimises the weighted mean log loss plus::
@@ -235,44 +134,88 @@ class LogisticNet(LogisticBase):
         max_iter: int = 200,
         warm_start: bool = False,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
+        keep_options(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense or sparse matrix. Whole weights give the fit of repeated rows."""
-        alpha = real_number("alpha", self.alpha)
-        l1_ratio = real_number("l1_ratio", self.l1_ratio, high=1.0)
-        problem = self._problem(X, y, sample_weight)
-        solver, _ = problem.solver()
-        shape = (problem.loss.width, problem.matrix.shape[1])
-        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape:
-            intercept = self.intercept_ + self.coef_ @ solver.design.centre
-            solver.restart(np.vstack((intercept, self.coef_.T)))
-        elif alpha * l1_ratio > 0 and problem.matrix.shape[0] < 10 * problem.matrix.shape[1]:
-            # From afar, a Newton step lets in many columns that must then leave one by one.
-            largest = max(alpha, solver.largest_alpha() / l1_ratio)
-            count = int(_ALPHAS_PER_DECADE * min(8, np.log10(largest / alpha)))
-            for stronger in np.geomspace(largest, alpha, count + 1)[1:-1]:
-                solver.follow(stronger, l1_ratio)
-        self._finish(problem, solver, alpha, l1_ratio)
+        self._fit(self._problem(X, y, sample_weight))
         return self
 
     def plot_path(self, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
         """Draw the coefficients that other alphas would give on the training data."""
         check_is_fitted(self, "coef_")
-        problem = self._problem(X, y, sample_weight, reset=False)
-        solver, spread = problem.solver()
-        alphas = derived_alphas(solver, self.l1_ratio, 1e-3, 100)
-        if self.alpha > 0:
-            ends = max(alphas[0], self.alpha), min(alphas[-1], self.alpha)
-            alphas = np.union1d(np.geomspace(*ends, 100), [self.alpha])[::-1]
-        path = [problem.uncentred(solver, at)[0] for at in solver.path(alphas, self.l1_ratio)]
-        coefs = np.reshape(path, (len(alphas), -1))
-        return path_plot(self, Trace(alphas, coefs, spread, self.alpha), ax)
+        return self._plot_path(self._problem(X, y, sample_weight, reset=False), ax)
+
+
+class LogisticNetCV(LogisticBase, NetCV):
+    """`LogisticNet`, with alpha and `l1_ratio` chosen by cross-validated log loss.
+
+    It costs `cv` paths for each `l1_ratio` and one more, run on threads. The least held-out loss is
+    optimistic as an estimate of future loss, since it was used to choose.
+
+    Parameters
+    ----------
+    l1_ratio
+        The lasso's share of the penalty, or a list to choose from.
+    alphas
+        The alphas to try, or how many, starting at the weakest that removes every column.
+    eps
+        The smallest alpha of that grid, as a share of the largest.
+    cv
+        A number of stratified folds, any scikit-learn splitter, or pairs of row positions.
+    rule
+        ``"min"`` takes the alpha with the least held-out loss, ``"1se"`` the largest within one
+        standard error of that.
+    fit_intercept, standardize, penalty_factor, class_weight, tol, max_iter
+        As for `LogisticNet`. Standardising is done inside each fold, and the weights count in the
+        held-out loss too.
+    n_jobs
+        Threads, by default those of `settings`.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_
+        What was chosen.
+    alphas_, loss_path_
+        The grid, descending, and the held-out loss ``[alpha, fold]``. With several values of
+        `l1_ratio`, both have a first axis for those.
+    coef_path_
+        The coefficients ``[alpha, score, column]`` on all rows, for the chosen `l1_ratio`.
+    coef_, intercept_, dual_gap_, n_nonzero_, n_iter_
+        As for `LogisticNet`.
+
+    Examples
+    --------
+    >>> import whyfit as wf
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = wf.LogisticNetCV(l1_ratio=1.0, standardize=True, rule="1se").fit(X, y)
+    >>> model.coef_.shape, model.score(X, y) > 0.98
+    ((3, 13), True)
+    """
+
+    _loss_name = "log loss"
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        rule: str = "min",
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        class_weight: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        n_jobs: int | None = None,
+    ) -> None:
+        keep_options(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the penalty, then fit all rows. `groups` goes to the splitter."""
+        problem = self._problem(X, y, sample_weight)
+        self._fit(problem, self.classes_[problem.loss.targets.astype(np.intp)], groups)
+        return self

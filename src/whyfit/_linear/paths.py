@@ -186,27 +186,4 @@ def lasso_path(
     >>> coefs.round(6).tolist()
     [[1.0, 2.5], [0.0, 0.5]]
     """
-    return enet_path(
-        X,
-        y,
-        l1_ratio=1.0,
-        eps=eps,
-        alphas=alphas,
-        precompute=precompute,
-        Xy=Xy,
-        copy_X=copy_X,
-        coef_init=coef_init,
-        verbose=verbose,
-        return_n_iter=return_n_iter,
-        positive=positive,
-        check_input=check_input,
-        tol=tol,
-        max_iter=max_iter,
-        sample_weight=sample_weight,
-        standardize=standardize,
-        penalty_factor=penalty_factor,
-        random_state=random_state,
-        selection=selection,
-        do_screening=do_screening,
-        early_stopping=early_stopping,
-    )
+    return enet_path(**locals(), l1_ratio=1.0)

@@ -1,4 +1,4 @@
-"""What an estimator keeps of its path, and the two plots against alpha."""
+"""What an estimator keeps of its path, and the plot of that."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats
-from whyfit._linear.selection import Curve
 
 
 class Trace(NamedTuple):
@@ -36,20 +35,5 @@ def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
         chosen=trace.chosen,
         y_label=f"{quantity} per standard deviation",
         title=f"{type(model).__name__}: coefficient path",
-        ax=ax,
-    )
-
-
-def cv_plot(model: Any, curve: Curve, coefs: Any, loss: str, ax: Any) -> Any:
-    """For a model that chose `alpha_` by the least held-out `loss`; ``coefs[alpha, column]``."""
-    from whyfit._linear.plot_paths import draw_cv
-
-    ratio = f" at l1_ratio = {model.l1_ratio_:g}" if hasattr(model, "l1_ratio_") else ""
-    return draw_cv(
-        *curve,
-        chosen=model.alpha_,
-        n_nonzero=(coefs != 0).sum(axis=1),
-        y_label=f"Held-out {loss}",
-        title=f"{type(model).__name__}: cross-validation{ratio}",
         ax=ax,
     )

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of
-from whyfit._linear.base import LinearRegressor, shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, keep_options, shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
 from whyfit._linear.paths import penalty_for
@@ -78,16 +78,7 @@ class Ridge(LinearRegressor):
         standardize: bool = False,
         penalty_factor: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
+        keep_options(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on its own. A whole-number weight acts as that many copies of its row."""

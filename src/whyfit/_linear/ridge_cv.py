@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import MethodMapping
 
 from whyfit._arrays import Floats
 from whyfit._checks import one_of, refuse_options, warn
-from whyfit._linear.base import LinearRegressor
+from whyfit._linear.base import LinearRegressor, keep_options
 from whyfit._linear.folds import Folds, read_splits, route, splitter_router
 from whyfit._linear.inputs import Data, read_data
 from whyfit._linear.partitioned import fit_in_one_pass
@@ -111,16 +111,7 @@ class RidgeCV(LinearRegressor):
         penalty_factor: Any = None,
         rule: str = "min",
     ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.rule = rule
+        keep_options(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha and fit on all rows. ``groups=`` goes to `cv`."""

@@ -95,8 +95,10 @@ class Dense:
         scores, fitted, slopes = np.empty((3, len(self.rows), loss.width))
         turned = np.zeros((loss.width, len(self.centre)))
         model = np.ascontiguousarray(coefs[1:].T), coefs[0]
-        arrays = loss.arrays, scores, fitted, slopes, turned
-        value = passes.dense_pass(self._frozen, self.rows, self.centre, *model, *arrays)
+        filled = scores, fitted, slopes, turned
+        value = passes.dense_pass(
+            self._frozen, self.rows, self.centre, *model, loss.arrays, *filled
+        )
         return Iterate(coefs, value, np.vstack((slopes.sum(axis=0), turned.T)), scores, fitted)
 
     def cells(self, columns: Ints, span: slice = slice(None), factors: Any = None) -> Floats:

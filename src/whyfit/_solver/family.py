@@ -201,7 +201,7 @@ class TweedieLoss(Datafit):
 
     def errors(self, point: Iterate, move: Floats) -> Floats:
         up, down = (part * (1 + rate * move).clip(0) for rate, part in self._parts(point))
-        return up - down
+        return np.asarray(up - down)
 
     def is_separated(self, value: float, move: Floats) -> bool:
         return bool(move[self.targets == 0].min(initial=0.0) < -0.5)
