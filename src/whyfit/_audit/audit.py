@@ -89,7 +89,7 @@ def run_checks(
     model, table = model.read(rows.table)
     schema, values = model.schema, table.values
     truth = None if rows.y is None else read_truth(model, rows.y)
-    players = players_of(schema, groups, model.data, model.notes)
+    players = players_of(model, groups)
     # Copies of a row would make every other row look far from the data.
     sources = [values[one_each(rows.customers, seed)]]
     if not made_up and not np.array_equal(values, model.data, equal_nan=True):

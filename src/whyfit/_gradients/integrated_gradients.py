@@ -59,7 +59,8 @@ def integrated_gradients(
         The rows to explain.
     background
         A table, used whole: one row gives the classic single baseline. A number asks for a sample
-        of the predictor's data. By default it is 100 rows of them, and `std_error` counts that.
+        of the predictor's data, and ``"borderline"`` is as in `shapley`. By default it is 100 rows
+        of the data, drawn by weight, and `std_error` counts that.
     tol
         The steps double, up to 2,048, until neither the completeness error nor the last change in
         any value is more than this share of the mean change in prediction along the row's lines.
@@ -97,12 +98,17 @@ def integrated_gradients(
             lines = partial(_integrate, model, network, origins, end)
             integrals.append(_refined(lines, reference, answer - starts, tol))
     values, errors, gaps, scales, steps = map(np.array, zip(*integrals, strict=True))
-    columns = players_of(model.schema, None, model.data, model.notes)
+    columns = players_of(model, None)
     reference.allow_for_rare_values(errors, model, columns)
     rounding = 16 * network.epsilon * max(np.abs(prediction).max(), np.abs(starts).max())
     _report(model.notes, np.abs(gaps), max(tol, _SHARE_TO_WARN) * scales + rounding, steps.max())
     provenance = provenance_of(
-        model, "integrated gradients", exact=False, background_size=len(reference), seed=chosen_seed
+        model,
+        "integrated gradients",
+        exact=False,
+        background_size=len(reference),
+        seed=chosen_seed,
+        borderline=reference.borderline,
     )
     return Attribution(
         model.schema.names,
@@ -113,7 +119,7 @@ def integrated_gradients(
         provenance,
         table,
         columns.columns,
-        **comparisons(model, reference.rows),
+        **comparisons(model, reference),
     )
 
 
@@ -164,7 +170,7 @@ def _refined(
     lines: Callable[[int], Floats], background: Background, changes: Floats, tol: float
 ) -> _Integral:
     """Double the steps until the values settle and add up to the mean of the lines' `changes`."""
-    scale, values = np.abs(changes).mean(), background.mean(lines(_STEPS[0]))
+    scale, values = float(background.mean(np.abs(changes))), background.mean(lines(_STEPS[0]))
     for steps in _STEPS[1:]:
         shares, previous = lines(steps), values
         values = background.mean(shares)

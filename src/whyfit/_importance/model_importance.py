@@ -47,7 +47,7 @@ def model_importance(p: Predictor, *, groups: Any = None) -> Importance:
     array([3., 5.])
     """
     model = bind(p)
-    return own_importance(model, players_of(model.schema, groups, model.data, model.notes))
+    return own_importance(model, players_of(model, groups))
 
 
 def own_importance(model: BoundModel, players: Players) -> Importance:

@@ -68,7 +68,7 @@ def sobol(
     """
     samples, chosen_seed = whole_number("n_samples", n_samples, 4 * _REPLICATES), seed(random_state)
     model, rows = read_background(bind(p), background, chosen_seed)
-    players = players_of(model.schema, groups, model.data, model.notes)
+    players = players_of(model, groups)
     if samples > _MOST_SAMPLES or len(players) > _MOST_PLAYERS:
         raise ValueError(
             f"sobol takes up to {_MOST_SAMPLES:,} samples and {_MOST_PLAYERS:,} features; got "

@@ -20,6 +20,7 @@ class Game(ABC):
 
     players: int
     sizes: Floats  # [panels]: how many draws each holds
+    shares: Floats  # [panels]: each one's part of the draws' weight
     population: float  # how many draws the quantity is defined over; may be infinite
     baselines: Floats  # [panels]: the worth of the empty coalition
     cost: int  # about how many predictions one coalition takes
@@ -43,7 +44,7 @@ class Game(ABC):
 
     def mean(self, by_panel: Floats) -> Floats:
         """The mean over the draws, from ``[..., panels, n]``."""
-        return np.asarray((by_panel * (self.sizes / self.draws)[:, None]).sum(axis=-2))
+        return np.asarray((by_panel * self.shares[:, None]).sum(axis=-2))
 
     @property
     def baseline(self) -> float:

@@ -48,6 +48,9 @@ class _BlackBoxGame(Game):
         self.background = background.rows[order]
         self.panel = np.repeat(np.arange(len(self.sizes)), self.sizes.astype(int))
         self.starts = np.flatnonzero(np.diff(self.panel, prepend=-1))
+        shares = background.shares[order]
+        self.shares = np.add.reduceat(shares, self.starts)
+        self.within = shares / self.shares[self.panel]  # each row's part of its panel's weight
         self.baselines = self._by_panel(model.predict(self.background))
         self.unused = self.of_column == NOBODY
         self.z_scores = None  # [panels, players]: the mean z-score of each player's first column
@@ -56,7 +59,7 @@ class _BlackBoxGame(Game):
             self.z_scores = self._by_panel(background.z_scores[order][:, first].T).T
 
     def _by_panel(self, predictions: Floats) -> Floats:
-        return np.add.reduceat(predictions, self.starts, axis=-1) / self.sizes
+        return np.add.reduceat(predictions * self.within, self.starts, axis=-1)
 
     def draw_error(self, by_panel: Floats) -> Floats:
         """What a balanced column explains of the spread counts only as far as its mean is off."""
@@ -148,7 +151,7 @@ class _StructureGame(_BlackBoxGame):
                 if shared:
                     worth[some, :, block] = self._by_panel(predictions).swapaxes(1, 2)
                 else:
-                    worth[some, design, block] = predictions.mean(axis=2)
+                    worth[some, design, block] = (predictions * self.within[others]).sum(axis=2)
 
         # Trees are walked row by row, while terms are so quick that rows must share a task.
         at_once = 1 if self.has_trees else max(1, _NUMBERS_PER_TASK // (numbers * present.shape[1]))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Ints
 from whyfit._checks import Notes
-from whyfit._table import Schema
+from whyfit._predictor.bound import BoundModel
 
 NOBODY = -1  # the player of a column that the model ignores, so that any cell may stand in it
 STRONG = 0.7  # the association from which groups="auto" joins columns
@@ -32,12 +32,13 @@ class Players:
         return tuple(map(tuple, members))
 
 
-def _associated_groups(schema: Schema, data: Floats) -> dict[str, list[str]]:
+def _associated_groups(model: BoundModel) -> dict[str, list[str]]:
     """Clusters whose columns have a strong mean association, named after their members."""
     from scipy.cluster import hierarchy
 
     from whyfit._masking.association import association_matrix
 
+    schema = model.schema
     if len(schema) == 1:
         return {}
     if len(schema) > _MAX_CLUSTERED:
@@ -45,8 +46,9 @@ def _associated_groups(schema: Schema, data: Floats) -> dict[str, list[str]]:
             f"groups='auto' compares every pair of columns, so it takes at most "
             f"{_MAX_CLUSTERED:,}; got {len(schema):,}. Pass a mapping from names to columns."
         )
-    distances = 1 - association_matrix(schema, data)[np.triu_indices(len(schema), 1)]
-    merges = hierarchy.linkage(distances, "average")
+    distances = 1 - association_matrix(schema, model.data, model.weights)
+    distances[model.offsets, :] = distances[:, model.offsets] = len(schema) ** 2  # so never joined
+    merges = hierarchy.linkage(distances[np.triu_indices(len(schema), 1)], "average")
     clusters: dict[int, list[str]] = {}
     for column, cluster in zip(
         schema.columns, hierarchy.fcluster(merges, 1 - STRONG, "distance"), strict=True
@@ -60,15 +62,17 @@ def _associated_groups(schema: Schema, data: Floats) -> dict[str, list[str]]:
     return groups
 
 
-def players_of(schema: Schema, groups: Any, data: Floats, notes: Notes) -> Players:
+def players_of(model: BoundModel, groups: Any, notes: Notes | None = None) -> Players:
     """A column in no group plays alone. A group stands where its first column does.
 
-    ``groups="auto"`` finds the groups in `data`, and lists them in `notes`.
+    ``groups="auto"`` finds the groups in the predictor's data, leaving out any offset, and lists
+    them in `notes`, which are by default the model's.
     """
+    schema, notes = model.schema, model.notes if notes is None else notes
     if groups is None:
         return Players(schema.names, np.arange(len(schema)))
     if isinstance(groups, str) and groups == "auto":
-        groups = _associated_groups(schema, data)
+        groups = _associated_groups(model)
         found = "; ".join(", ".join(names) for names in groups.values())
         notes.add(
             f"groups='auto' joined the columns with an association of {STRONG} or more: "

@@ -6,21 +6,24 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes
+from whyfit._estimates import quantiles
+from whyfit._masking.background import Background
 from whyfit._predictor.bound import BoundModel, per_predictor
-from whyfit._table import Column, Schema, conform, typical_row
-from whyfit._table.privacy import common_levels
+from whyfit._table import Column, conform, typical_row
+from whyfit._table.privacy import FEWEST_ROWS, common_levels
 
 # A level that leads with less is no norm, and may be one customer's text on each of their rows.
 _LEAST_SHARE = 0.05
 
 
-def comparisons(model: BoundModel, rows: Floats | None) -> dict[str, Any]:
-    """An `Attribution`'s fields that describe its background `rows`; None if it has none."""
+def comparisons(model: BoundModel, background: Background | None) -> dict[str, Any]:
+    """An `Attribution`'s fields that describe its background, if it has one."""
     special = special_codes(model)
-    if rows is None:
+    # The centre of a very small borderline would be the cells of a person whom nobody chose.
+    if background is None or (background.borderline or FEWEST_ROWS) < FEWEST_ROWS:
         return {"_special": special}
-    is_data = rows is model.data
-    typical, average = _data_centres(model) if is_data else _centres(model.schema, rows, special)
+    is_data = background.rows is model.data
+    typical, average = _data_centres(model) if is_data else _centres(model, background)
     return {"_typical": typical, "_average": average, "_special": special}
 
 
@@ -39,34 +42,39 @@ def special_codes(model: BoundModel) -> tuple[tuple[int, float], ...]:
 
 @per_predictor
 def _data_centres(model: BoundModel) -> tuple[Floats, Floats]:
-    return _centres(model.schema, model.data, special_codes(model))
+    return _centres(model, Background.of(model))
 
 
-def _centres(
-    schema: Schema, rows: Floats, special: tuple[tuple[int, float], ...]
-) -> tuple[Floats, Floats]:
+def _centres(model: BoundModel, background: Background) -> tuple[Floats, Floats]:
     """Each column's median or commonest level, and its mean; NaN where none may be quoted."""
-    if special:
+    rows, weights = background.rows, background.weights
+    if special := special_codes(model):
         rows = rows.copy()
         for at, code in special:
             rows[rows[:, at] == code, at] = np.nan
-    typical, finite = typical_row(schema, rows), np.isfinite(rows)
+    finite, each = np.isfinite(rows), 1.0 if weights is None else weights[:, None]
     with np.errstate(invalid="ignore", over="ignore"):
-        average = rows.sum(axis=0, where=finite) / finite.sum(axis=0)
-    for at, column in enumerate(schema.columns):
-        if column.is_categorical and not np.isnan(typical[at]):
+        average = (rows * each).sum(axis=0, where=finite) / (finite * each).sum(axis=0)
+    typical = typical_row(model.schema, rows)
+    for at, (column, cells) in enumerate(zip(model.schema.columns, rows.T, strict=True)):
+        if column.is_categorical and (seen := finite[:, at]).any():
+            typical[at] = _norm(column, cells[seen], None if weights is None else weights[seen])
             average[at] = np.nan
-            if not _is_norm(column, rows[finite[:, at], at], int(typical[at])):
-                typical[at] = np.nan
+        elif weights is not None:
+            typical[at] = quantiles(cells, 0.5, weights)
     return typical, average
 
 
-def _is_norm(column: Column, cells: Floats, level: int) -> bool:
-    """Whether the commonest level may be quoted. In a tiny table, a majority singles out no one."""
-    counts = np.bincount(cells.astype(np.intp))
-    count = int(counts[level])
-    if (counts == count).sum() > 1:  # a tie, as in a table with a row for each combination
-        return False
-    if count > max(2, len(cells) / 2):
-        return True
-    return count >= _LEAST_SHARE * len(cells) and bool(common_levels(column, cells)[level])
+def _norm(column: Column, cells: Floats, weights: Floats | None) -> float:
+    """The commonest level if it may be quoted. In a tiny table, a majority singles out no one."""
+    totals = np.bincount(cells.astype(np.intp), weights)
+    level, top = int(totals.argmax()), totals.max()
+    if (totals >= top * (1 - 1e-9)).sum() > 1:  # as in a table with a row for each combination
+        return np.nan
+    if (cells == level).sum() > max(2, len(cells) / 2):
+        return level
+    return (
+        level
+        if top >= _LEAST_SHARE * totals.sum() and common_levels(column, cells)[level]
+        else np.nan
+    )

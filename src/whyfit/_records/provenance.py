@@ -33,6 +33,8 @@ class Provenance:
         How many rows were sent to the model.
     background_size
         How many background rows were used.
+    borderline
+        With ``background="borderline"``, how many rows the borderline has; otherwise None.
     seed
         The ``random_state``, for a method that can sample.
     version
@@ -65,6 +67,7 @@ class Provenance:
     threshold_in_units: float | None = None
     decision: str | None = None
     target: str | None = None
+    borderline: int | None = None
 
     @property
     def quantity(self) -> str:
@@ -97,7 +100,8 @@ class Provenance:
         algorithm = "all coalitions" if self.algorithm == "exact" else self.algorithm
         parts = [algorithm, self.removal, "exact" if self.exact else "estimated"]
         if self.background_size is not None:
-            parts.append(counted(self.background_size, "background row"))
+            kind = "borderline" if self.borderline else "background"
+            parts.append(counted(self.background_size, f"{kind} row"))
         if self.seed is not None and not self.exact:
             parts.append(f"seed {self.seed}")
         return ", ".join(dict.fromkeys(part for part in parts if part))
@@ -121,4 +125,5 @@ record(
     threshold_in_units=float | None,
     decision=str | None,
     target=str | None,
+    borderline=int | None,
 )

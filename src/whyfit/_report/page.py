@@ -91,7 +91,7 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
 def _check_wording(brief: Brief) -> None:
     """Before the long work, and before any figure uses it."""
     model = brief.subjects[0].model
-    players = players_of(model.schema, brief.groups, model.data, Notes())
+    players = players_of(model, brief.groups, Notes())
     Wording(brief.wording, model.schema, players.names, provenance_of(model, "report", exact=False))
 
 

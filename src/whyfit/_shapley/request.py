@@ -50,7 +50,7 @@ def read_request(
     chosen_seed = seed(random_state)
     model, table = bind(p).read(X)
     model, rows = read_background(model, background, chosen_seed)
-    players = players_of(model.schema, groups, model.data, model.notes)
+    players = players_of(model, groups)
     return Request(model, table, players, removal, rows, chosen_seed)
 
 
@@ -65,6 +65,7 @@ def result_fields(
         removal=request.removal,
         background_size=shares.background_size,
         seed=request.seed,
+        borderline=request.background.borderline,
     )
     return (
         request.players.names,
@@ -79,5 +80,5 @@ def result_fields(
 
 def attribution_of(request: Request, algorithm: str, shares: ShapleyValues) -> Attribution:
     fields = result_fields(request, algorithm, shares)
-    compared = None if request.removal == "tree_path" else request.background.rows
+    compared = None if request.removal == "tree_path" else request.background
     return Attribution(*fields, request.players.columns, **comparisons(request.model, compared))

@@ -152,11 +152,13 @@ def _fit(
         idle = np.take_along_axis(game.idle(rows[row]), inverse, axis=1)
         shuffled = plan.estimate(worth, gains, idle)
         found, variance = (np.take_along_axis(part, shuffles, axis=1) for part in shuffled)
-        parts = variance * (game.sizes[:, None] / game.draws) ** 2
+        parts = variance * game.shares[:, None] ** 2
         own = parts.sum(axis=0)
         # Satterthwaite: where one panel holds most of a variance, the others lend it no precision.
         concentration = ((parts / np.where(own > 0, own, 1)) ** 2).sum(axis=0)
-        own *= widening(plan.freedom / np.maximum(concentration, 1 / len(shuffles)))
+        # A heavy panel's variance may have come out low by luck, so its weight counts regardless.
+        by_weight = (game.shares**4).sum() / (game.shares**2).sum() ** 2
+        own *= widening(plan.freedom / np.maximum(concentration, by_weight))
         # The spread among panels already holds their coalitions' error, but for the sampled share.
         error = np.hypot(game.draw_error(found), np.sqrt(own * game.draws / game.population))
         return np.stack([game.mean(found), error, np.minimum(np.sqrt(own), error)])

@@ -76,6 +76,7 @@ def shapley(
         - ``"conditional"``: it is drawn to suit the known features. Rows stay realistic, but a
           feature earns credit for what it says of others, even if the model ignores it.
         - ``"tree_path"``: a tree follows both branches, in the proportions that training saw.
+          The predictor's weights play no part in those.
     method
         How the values are computed. ``"auto"`` takes the first of these four that applies.
 
@@ -87,8 +88,10 @@ def shapley(
         - ``"permutation"``: random orders and their reverses. Unbiased, but noisier.
     background
         A table, which is used whole, or how many of the predictor's rows to sample. The default
-        is all of them, or a sample where that is too costly; a note then says so. With conditional
-        removal a number counts the draws, and the sampler learns from the predictor's data.
+        is all of them with their weights, or a sample where that is too costly; a note then says
+        so. ``"borderline"`` is the same for the rows that only just miss the label: the tenth of
+        those without it that lie nearest the threshold. With conditional removal a number counts
+        the draws, and the sampler learns from the predictor's data.
     groups
         A mapping from a name to columns that act as one player, or ``"auto"`` to join strongly
         associated columns.

@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import whyfit as wf
 from whyfit._checks import Notes
 from whyfit._masking.association import association_matrix
 from whyfit._masking.players import players_of
+from whyfit._predictor.predictor import bind
 from whyfit._table import read_table
 
 RNG = np.random.default_rng(0)
@@ -63,8 +65,8 @@ def test_chance_is_not_association(second):
 
 def test_auto_groups_join_numbers_and_categories():
     frame = pd.DataFrame({"a": X, "b": OTHER, "c": levels(X), "d": NOISE, "e": -(OTHER**3)})
-    table, notes = read_table(frame), Notes()
-    players = players_of(table.schema, "auto", table.values, notes)
+    notes = Notes()
+    players = players_of(bind(wf.Predictor(lambda t: t["a"], frame)), "auto", notes)
     assert players.names == ("a + c", "b + e", "d")
     assert players.columns == ((0, 2), (1, 4), (3,))
     assert "a, c; b, e" in next(iter(notes))

@@ -26,6 +26,7 @@ _MAX_COLUMNS = 1_000
 _DRAWS_PER_ROW = 16  # beyond it, the fit's error leaves nothing for more draws to gain
 _FEWEST_CHECKED = 32  # draws; the error of fewer hides a bias, so no more rows are spent on it
 _MOST_BESIDE_LEAF = 128
+_FEWEST_RESAMPLED = 256  # so that a short table of counts keeps its proportions
 
 # From predictions less the draws' mean: each panel's pull on the estimate, and the mean's bias.
 _Errors = Callable[[Floats], tuple[Floats, float]]
@@ -48,21 +49,25 @@ class Conditioner:
             )
         self.asked = len(background) if background.is_sampled else None
         self.may_thin = background.is_default or background.is_sampled
-        whole = rows = model.data if self.may_thin else background.rows
-        clusters = reference_clusters(model) if self.may_thin else clusters_of(Table(rows, schema))
+        whole, rows = background.whole, background.whole.rows
+        is_data = rows is model.data
+        clusters = reference_clusters(model) if is_data else clusters_of(Table(rows, schema))
         most = max(_MAX_REFERENCE_ROWS, self.asked or 0)
-        if self.may_thin and name not in ("gaussian", "copula") and len(whole) > most:
-            kept = sample_positions(len(whole), most, seed)
-            rows, clusters = whole[kept], clusters[kept]
+        kept = np.arange(len(rows)) if whole.weights is None else _resampled(whole.shares, seed)
+        if self.may_thin and name not in ("gaussian", "copula"):
+            kept = kept[sample_positions(len(kept), most, seed)]
+        rows, clusters, used = rows[kept], clusters[kept], len(np.unique(kept))
         self.name = name or ("copula" if suits_copula(schema, rows) else "tree")
-        self.size = self.asked or len(rows)
+        self.size = self.asked or used
         self.sampler: Gaussian | TreeLeaves | Neighbors
         self.local: LocalRegression | None = None  # a law that fits the data needs none
         # Shuffled, so that the first donors of any set are a fair sample of it.
         order = np.random.default_rng([seed, 1]).permutation(len(rows))
         if self.name in ("gaussian", "copula"):
-            kind, independent = Gaussian if name == "gaussian" else Copula, len(np.unique(clusters))
-            self.sampler, order = kind(schema, rows, model.notes, independent), order[:most]
+            kind = Gaussian if name == "gaussian" else Copula
+            independent = round(len(rows) ** 2 / (np.bincount(clusters) ** 2).sum())
+            self.sampler = kind(schema, rows, model.notes, independent, model.exposure)
+            order = order[:most]
             if not self.sampler.fits(rows[order[one_each(clusters[order], seed)]]):
                 self.local = LocalRegression(schema, rows[order], clusters[order])
         else:
@@ -70,7 +75,8 @@ class Conditioner:
             self.sampler = (TreeLeaves if self.name == "tree" else Neighbors)(
                 schema, self.local.rows
             )
-        source = f", from {len(rows):,} of the {len(whole):,} rows" if rows is not whole else ""
+        source = f", from {used:,} of the {len(whole):,} rows" if used < len(whole) else ""
+        source += "" if whole.weights is None else ", chosen by weight"
         model.notes.add(
             f"Unknown features were drawn by the {self.name!r} sampler{source}. A feature can "
             "earn credit for what it says of others, even if the model ignores it."
@@ -83,7 +89,7 @@ class Conditioner:
             return 0
         if isinstance(self.sampler, Gaussian):
             return _DRAWS_PER_ROW * self.sampler.size
-        return self.size * self.may_thin
+        return len(self.local.rows) if self.local and self.may_thin else 0
 
     def game(self, players: Players, draws: int) -> Game:
         if isinstance(self.sampler, Gaussian):
@@ -94,6 +100,20 @@ class Conditioner:
         assert self.local is not None
         limit = limit if self.may_thin else len(self.local.rows)
         return DonorGame(self.model, players, self.sampler, self.local, limit)
+
+
+def _resampled(shares: Floats, seed: int) -> Ints:
+    """Rows of equal weight that stand for weighted ones, by systematic resampling.
+
+    There are as many as the weighted rows are worth (Kish's effective size), so that copies are
+    few and a sampler does not take them for evidence. Errors count a row's copies as one cluster.
+    """
+    count, random = (
+        max(_FEWEST_RESAMPLED, round(1 / (shares @ shares))),
+        np.random.default_rng([seed, 8]),
+    )
+    order, places = random.permutation(len(shares)), (np.arange(count) + random.random()) / count
+    return np.sort(order[np.searchsorted(shares[order].cumsum()[:-1], places)])
 
 
 class _Completions(NamedTuple):
@@ -116,11 +136,11 @@ class _ConditionalGame(Game):
 
     def __init__(self, model: BoundModel, players: Players, sizes: Floats, cost: int) -> None:
         self.model, self.of_column, self.players = model, players.of_column, len(players)
-        self.sizes, self.cost, self._shares = sizes, cost, sizes / sizes.sum()
+        self.sizes, self.cost, self.shares = sizes, cost, sizes / sizes.sum()
         # A bias of 1, spread over the panels with these weights, reads as a standard error of 1.
         signs = np.resize([1.0, -1.0], len(sizes))
-        signs -= self._shares @ signs
-        self._bias_weights = signs * math.sqrt((len(sizes) - 1) / (self._shares @ signs**2 or 1))
+        signs -= self.shares @ signs
+        self._bias_weights = signs * math.sqrt((len(sizes) - 1) / (self.shares @ signs**2 or 1))
         nobody = np.zeros((1, 1, self.players), bool)
         self.baselines = self.values(model.data[:1], nobody)[0, :, 0]
 
@@ -146,7 +166,7 @@ class _ConditionalGame(Game):
         """A panel is worth the mean, plus its pull on it and its part of the bias."""
         mean = predictions[: part.draws].sum() / part.draws
         pulls, bias = part.errors(predictions - mean)
-        return np.asarray(mean + pulls / self._shares - pulls.sum() + bias * self._bias_weights)
+        return np.asarray(mean + pulls / self.shares - pulls.sum() + bias * self._bias_weights)
 
 
 def _packed(

@@ -48,8 +48,18 @@ class Gaussian:
 
     name = "gaussian"
 
-    def __init__(self, schema: Schema, reference: Floats, notes: Notes, size: int = 0) -> None:
-        """`size` is how many independent rows there are, if not all."""
+    def __init__(
+        self,
+        schema: Schema,
+        reference: Floats,
+        notes: Notes,
+        size: int = 0,
+        exposure: int | None = None,
+    ) -> None:
+        """`size` is how many independent rows there are, if not all.
+
+        The column at `exposure` must stay positive, so it is its log that is normal.
+        """
         if unfit := unfit_columns(schema, reference):
             raise ValueError(
                 f"sampler={self.name!r} needs finite numbers, but the background has categories, "
@@ -57,19 +67,26 @@ class Gaussian:
             )
         self.step = np.array([column.step for column in schema.columns])
         self.size, self.varies = size or len(reference), np.ptp(reference, axis=0) > 0
+        self.logged = np.arange(len(schema)) == exposure
         self._learn_margins(reference)
         self.correlation = _correlation(self.to_scores(reference), self.varies, notes)
 
+    def _logs(self, rows: Floats) -> Floats:
+        return np.log(rows, out=rows.copy(), where=self.logged) if self.logged.any() else rows
+
     def _learn_margins(self, reference: Floats) -> None:
+        reference = self._logs(reference)
         self.centre = np.where(self.varies, reference.mean(axis=0), reference[0])
         self.spread = std_of(reference, ddof=min(1, len(reference) - 1)) * self.varies
 
     def to_scores(self, rows: Floats) -> Floats:
-        return np.asarray((rows - self.centre) / np.where(self.varies, self.spread, 1))
+        return np.asarray((self._logs(rows) - self.centre) / np.where(self.varies, self.spread, 1))
 
     def from_scores(self, scores: Floats, columns: Ints) -> Floats:
         """The cells of these columns, from scores ``[columns, draws]``, which may be lost."""
         cells = self.centre[columns, None] + scores * self.spread[columns, None]
+        logged = self.logged[columns]
+        cells[logged] = np.maximum(np.exp(cells[logged]), self.step[columns[logged], None])
         if (whole := self.step[columns] > 0).any():
             step = self.step[columns[whole], None]
             cells[whole] = np.round(cells[whole] / step) * step

@@ -2,12 +2,15 @@
 
 The kernels, and the order in which trees are added up, depend only on the model and the background.
 So a row's result is the same to the last bit in any batch, and on any number of threads.
+
+Shapley values of a sum are the sum of its parts' values, so any linear terms beside the trees, such
+as an offset, are one more part of the game.
 """
 
 import hashlib
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,7 +28,6 @@ from whyfit._settings import current, rows_per_batch, settings
 from whyfit._shapley.request import Request, ShapleyValues
 from whyfit._shapley.tree_shap import interventional_masks, interventional_walk, path_dependent
 from whyfit._shapley.tree_shap.plan import Plan, fill_matrices, make_plan
-from whyfit._trees import walk
 
 T = TypeVar("T")
 
@@ -63,14 +65,14 @@ def values(request: Request, structure: Structure, paired: bool = False) -> Shap
     shares, prediction = np.empty(shape), np.empty(len(rows))
     sampled = background is not None and background.is_sampled
     error: Floats | None = np.empty(shape) if sampled else None
-    sizes, size_of_all = game.fold_sizes, int(game.fold_sizes.sum())
+    sizes, size_of_all = game.fold_sizes, float(game.fold_sizes.sum())
     at_once = min(game.rows_per_batch(paired), rows_per_batch(16 * len(structure.inputs.owner)))
     for batch in track(spans(len(rows), at_once), "Tree Shapley values"):
         inputs, prediction[batch] = structure.inputs.of(rows[batch]), model.predict(rows[batch])
         sums = game.sums(inputs, paired)
         # The values add up to the trees' own score, so this checks the reader and the kernel.
         ours = baseline + sums[:, :players].sum(axis=(0, 1)) / size_of_all
-        require_agreement(ours, prediction[batch], structure.precision, structure.size)
+        require_agreement(ours, prediction[batch], structure.precision, game.size + structure.size)
         # Fold by fold, since NumPy's order of summation depends on the size of the batch.
         _fill_means(reduce(np.add, sums), size_of_all, shares[batch])
         if background is not None and error is not None:
@@ -108,7 +110,10 @@ def _prepare(
     def by_covers() -> tuple[TreeGame, float]:
         probing.require_owners_shown(structure.inputs, request.model.data)
         plan = make_plan(path_dependent.gate_empty_splits(trees), players)
-        return path_dependent_game(plan, count, paired), plan.mean
+        # Terms have no training counts, so they are measured from the predictor's data.
+        game = path_dependent_game(plan, count, paired)
+        game, mean = _with_terms(game, structure, players, Background.of(model))
+        return game, plan.mean + mean
 
     if request.removal == "tree_path":
         return None, _remembered(request, ("tree_path", paired), by_covers)
@@ -120,13 +125,46 @@ def _prepare(
     rows, seed = background.rows, request.seed if background.is_sampled else None
 
     def by_background() -> tuple[TreeGame, float]:
-        inputs = structure.inputs.of(rows)
-        ours = walk.scores(trees, inputs)[:, 0]
-        require_agreement(ours, model.predict(rows), structure.precision, structure.size)
-        return interventional_game(plan, count, inputs, seed), float(ours.mean())
+        game = interventional_game(plan, count, structure.inputs.of(rows), seed, background.weights)
+        game, ours = _with_terms(game, structure, players, background)[0], structure.predict(rows)
+        size = game.size + structure.size
+        require_agreement(ours, model.predict(rows), structure.precision, size)
+        return game, float(background.mean(ours))
 
-    contents = "data" if rows is model.data else hashlib.sha256(rows.tobytes()).digest()
+    contents = "data" if rows is model.data else _digest(background)
     return background, _remembered(request, (contents, seed), by_background)
+
+
+def _digest(background: Background) -> bytes:
+    return hashlib.sha256(background.rows.tobytes() + background.shares.tobytes()).digest()
+
+
+def _with_terms(
+    game: "TreeGame", structure: Structure, players: Ints, background: Background
+) -> tuple["TreeGame", float]:
+    """The game with the structure's linear terms as one more part, and their mean.
+
+    As in LinearSHAP, a term gives its player the distance from its mean, and nothing to any pair.
+    """
+    used, intercept = np.flatnonzero(structure.weights.any(axis=1)), float(structure.intercept[0])
+    if not len(used):
+        return game, intercept
+    slopes, inputs, rows = structure.weights[used, 0], structure.inputs, background.rows
+    terms = np.vstack([inputs.of(rows[at])[:, used] * slopes for at in inputs.batches(len(rows))])
+    # About the first row, so that a term that never varies gets exactly nothing.
+    origin, sizes = terms[0].copy(), game.fold_sizes[:, None]
+    sums = np.zeros((len(sizes), len(used)))
+    moves = (terms - origin) * (background.shares * sizes.sum())[:, None]
+    np.add.at(sums, np.broadcast_to(game.fold, len(rows)), moves)
+
+    def add(columns: Floats, paired: bool, totals: Floats) -> None:
+        for term, at in enumerate(used):
+            own = slopes[term] * columns[at] - origin[term]
+            totals[players[at]] += sizes * own - sums[:, [term]]
+
+    parts = [*game.parts, _ForestPart(add, len(sums) * len(used))]
+    size = abs(intercept) + np.abs(terms).sum(axis=1).max()
+    return replace(game, parts=parts, size=size), intercept + background.mean(terms).sum()
 
 
 def _affordable(plan: Plan, size: int) -> int:
@@ -174,8 +212,10 @@ class TreeGame:
 
     players: int
     parts: list[_ForestPart]
-    fold_sizes: Ints  # how many background rows each fold has
+    fold_sizes: Floats  # the weight of each fold of the background
     longest: int  # the most distinct players on a path
+    fold: Ints | int = 0  # of each background row
+    size: float = 0.0  # of any linear terms, signs aside, with which their rounding scales
 
     def _cells(self, paired: bool) -> int:
         return self.players * (self.players + 1) // 2 if paired else self.players
@@ -249,7 +289,7 @@ def path_dependent_game(plan: Plan, players: int, paired: bool = False) -> TreeG
     groups = _groups(np.flatnonzero(plan.heights), cost * _USUAL_ROWS / _CYCLES_PER_TASK, most)
     add = partial(path_dependent.add, plan)
     parts = [_ForestPart(partial(add, trees, players), sum(cost[trees])) for trees in groups]
-    return TreeGame(players, parts, np.ones(1, int), int(plan.longest.max(initial=0)))
+    return TreeGame(players, parts, np.ones(1), int(plan.longest.max(initial=0)))
 
 
 def _kernel_costs(plan: Plan, background: int, sampled: bool) -> tuple[Floats, Floats]:
@@ -260,7 +300,11 @@ def _kernel_costs(plan: Plan, background: int, sampled: bool) -> tuple[Floats, F
 
 
 def interventional_game(
-    plan: Plan, players: int, background: Floats, seed: int | None = None
+    plan: Plan,
+    players: int,
+    background: Floats,
+    seed: int | None = None,
+    weights: Floats | None = None,
 ) -> TreeGame:
     """An unknown player takes its inputs from a row of the `background` ``[rows, inputs]``.
 
@@ -272,10 +316,11 @@ def interventional_game(
     deep = np.flatnonzero((plan.heights > 0) & (by_masks > by_walk))
     folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
     fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
-    sizes, parts = np.bincount(fold), []
+    mass = np.ones(size) if weights is None else weights / weights.mean()
+    sizes, parts = np.bincount(fold, mass), []
     columns = np.array(background.T, np.float64, order="C")
     if len(short):
-        histograms = _Histograms(plan, columns, fold)
+        histograms = _Histograms(plan, columns, fold, mass)
         keys = len(sizes) * interventional_masks.histogram_size(plan, size)
         counting = 4.0 * size * np.diff(plan.starts)
         load = np.maximum(by_masks * _USUAL_ROWS, counting) / _CYCLES_PER_TASK
@@ -283,9 +328,9 @@ def interventional_game(
             add = partial(histograms.add, trees)
             parts.append(_ForestPart(_in_turn(add, players), sum(by_masks[trees])))
     for trees in _groups(deep, by_walk * _USUAL_ROWS / _CYCLES_PER_TASK):
-        add = partial(interventional_walk.add, plan, trees, columns, fold)
+        add = partial(interventional_walk.add, plan, trees, columns, fold, mass)
         parts.append(_ForestPart(_in_turn(add, players), sum(by_walk[trees])))
-    return TreeGame(players, parts, sizes, int(plan.longest.max(initial=0)))
+    return TreeGame(players, parts, sizes, int(plan.longest.max(initial=0)), fold)
 
 
 def _in_turn(add: _Add, players: int) -> _Add:
@@ -302,8 +347,8 @@ def _in_turn(add: _Add, players: int) -> _Add:
 class _Histograms:
     """Histograms of the background: made on first use, and kept while there is room."""
 
-    def __init__(self, plan: Plan, columns: Floats, fold: Ints) -> None:
-        self._plan, self._background = plan, (columns, fold)
+    def __init__(self, plan: Plan, columns: Floats, fold: Ints, mass: Floats) -> None:
+        self._plan, self._background = plan, (columns, fold, mass)
         self._kept: dict[int, interventional_masks.Histogram] = {}
         self._idle: dict[int, interventional_masks.MaskWorkspace] = {}
         self._room, self._lock = _KEPT_COUNTS, threading.Lock()

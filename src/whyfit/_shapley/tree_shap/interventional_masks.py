@@ -3,7 +3,7 @@
 At a leaf, all that matters of a row is which of the path's players it fails: its *mask*. A path of
 k players has at most ``2**k`` masks, however many rows there are. So the background is counted once
 into a histogram of masks, and each distinct mask among the explained rows is valued once against
-it, with `plan.leaf_weights`.
+it, with `plan.leaf_weights`. A background row counts by its *mass*, which is its sample weight.
 
 The two leaves of a split share the work, through a *key*: bit 0 says that the row goes left at the
 split, and bit ``slot + 1`` that it has failed that slot's player further up.
@@ -100,19 +100,20 @@ def _count_trees(
     trees: Ints,
     columns: Floats,
     fold: Ints,
+    mass: Floats,
     seen: Patterns,
     keys: _Keys,
     repeats: Floats,
     histogram: Histogram,
 ) -> None:
-    """Fill the histogram from `columns` ``[inputs, rows]``; `fold` is ``[rows]``."""
+    """Fill the histogram from `columns` ``[inputs, rows]``; `fold` and `mass` are ``[rows]``."""
     rows, done = columns.shape[1], 0
     for tree in trees:
         splits = plan.splits[plan.starts[tree] : plan.starts[tree + 1]]
         count = find_patterns(splits, plan.words, columns, seen)
         # `repeats` is [folds, patterns]. It is zero again after each tree.
         for row in range(rows):
-            repeats[fold[row], seen.number[row]] += 1.0
+            repeats[fold[row], seen.number[row]] += mass[row]
         for at in range(len(splits)):
             first, found = histogram.bounds[done], _number_keys(splits, at, seen, count, keys)
             counts = histogram.counts[first:]
@@ -306,15 +307,17 @@ def _scratch(plan: Plan, trees: Ints, rows: int) -> tuple[Patterns, _Keys]:
     return patterns_for(int(np.diff(plan.starts)[trees].max()), rows), keys
 
 
-def count_background(plan: Plan, trees: Ints, columns: Floats, fold: Ints) -> Histogram:
-    """Count the background ``[inputs, rows]`` for some trees, by each row's `fold`."""
+def count_background(
+    plan: Plan, trees: Ints, columns: Floats, fold: Ints, mass: Floats
+) -> Histogram:
+    """Count the background ``[inputs, rows]`` for some trees, by each row's `fold` and `mass`."""
     rows, folds = columns.shape[1], int(fold.max()) + 1
     room = int(histogram_size(plan, rows)[trees].sum())
     bounds = np.zeros(np.diff(plan.starts)[trees].sum() + 1, np.int64)
     width = 1 if folds == 1 else -(-folds // QUAD) * QUAD
     histogram = Histogram(bounds, np.empty(room, np.int64), np.zeros((room, width)))
     repeats = np.zeros((folds, rows))
-    _count_trees(plan, trees, columns, fold, *_scratch(plan, trees, rows), repeats, histogram)
+    _count_trees(plan, trees, columns, fold, mass, *_scratch(plan, trees, rows), repeats, histogram)
     return Histogram(
         bounds, histogram.keys[: bounds[-1]].copy(), histogram.counts[: bounds[-1]].copy()
     )

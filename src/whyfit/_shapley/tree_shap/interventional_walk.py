@@ -41,6 +41,7 @@ class _PairStack(NamedTuple):
     sizes: Ints  # [depth, 3]
     sums: Floats  # [pair, weight]: the weighted leaves of the subtree that was finished last
     left_sums: Floats  # [depth, position among the parted, weight]
+    mass: Floats  # [background row]: its sample weight
     gains: Floats  # [position among the parted, 2]
     taken: Ints  # [depth]: the way being followed
     latest: Ints  # [slot]: the depth of its last split
@@ -95,7 +96,7 @@ def _reach_leaf(
 
 @step
 def _credit_player(
-    parted: Ints, way: Ints, lefts: Floats, sums: Floats, to: Floats, fold: Ints
+    parted: Ints, way: Ints, lefts: Floats, sums: Floats, to: Floats, fold: Ints, mass: Floats
 ) -> None:
     """The player gains the subtree that the row chose, and loses the background row's."""
     for at in range(len(parted)):
@@ -104,7 +105,7 @@ def _credit_player(
         side = way[row] >> 8
         gain = lefts[at, side] + sums[pair, side ^ 1]
         store(sums, (pair, 0), load_two(lefts, (at, 0)) + load_two(sums, (pair, 0)))
-        to[np.uint64(fold[pair >> _ROW_BITS] + row)] += gain
+        to[np.uint64(fold[pair >> _ROW_BITS] + row)] += gain * mass[pair >> _ROW_BITS]
 
 
 @inner
@@ -118,7 +119,9 @@ def _credit_pairs(splits: Array, at: int, path: _PairStack, totals: Floats, fold
         own, other = lefts[position], sums[pair]
         if path.way[depth, pair & _ROW_MASK] != _GOES_LEFT:
             own, other = other, own
-        gains[position, 0], gains[position, 1] = own[0] + other[1], own[1] + other[2]
+        mass = path.mass[pair >> _ROW_BITS]
+        gains[position, 0] = mass * (own[0] + other[1])
+        gains[position, 1] = mass * (own[1] + other[2])
         for weight in range(3):
             sums[pair, weight] += lefts[position, weight]
     for slot in range(split.slots):
@@ -165,7 +168,7 @@ def _add_block(
             if paired:
                 _credit_pairs(splits, at, path, totals, fold)
             else:
-                _credit_player(parted, way, lefts, path.sums, totals[split.player], fold)
+                _credit_player(parted, way, lefts, path.sums, totals[split.player], fold, path.mass)
             path.latest[split.slot] = split.previous
             at, phase = split.parent, split.side + 1
             continue
@@ -220,13 +223,15 @@ def add(
     trees: Ints,
     background: Floats,
     fold: Ints,
+    mass: Floats,
     columns: Floats,
     paired: bool,
     totals: Floats,
 ) -> None:
     """Add the values from some trees to `totals` ``[cells, folds, rows]``.
 
-    They are summed over each `fold` of the `background` ``[inputs, background rows]``.
+    They are summed over each `fold` of the `background` ``[inputs, background rows]``, whose
+    rows count by their `mass`.
     """
     (cells, folds, rows), size = totals.shape, background.shape[1]
     block = -(-size // -(-size // _BACKGROUND))
@@ -240,6 +245,7 @@ def add(
         for others in spans(size, block):
             ranks = np.arange(others.stop - others.start)
             members[:, _ROWS : _ROWS + len(ranks)] = background[:, others]
+            path.mass[: len(ranks)] = mass[others]
             pairs = (ranks[:, None] << _ROW_BITS | np.arange(count)).ravel()
             path.pairs[0, LEFT, : len(pairs)], path.sizes[0, LEFT] = pairs, len(pairs)
             _add_trees(
@@ -257,6 +263,7 @@ def _path_for(levels: int, background: int, weights: int) -> _PairStack:
         sizes=np.zeros((levels, 3), np.int64),
         sums=np.empty((pairs, weights)),
         left_sums=np.empty((levels, pairs, weights)),
+        mass=np.empty(background),
         gains=np.empty((pairs, 2)),
         taken=np.empty(levels, np.uint16),
         latest=np.empty(levels, np.int64),
