@@ -3,7 +3,7 @@
 In reading order:
 
 - app.py: the commands and their help. It imports nothing heavy, so that --help is quick.
-- flags.py, description.py: the shared flags, and the TOML file that --columns names.
+- flags.py, description.py: every flag, and the TOML file that --columns names.
 - console.py: notes and one-line errors on standard error.
 - screening.py: from a file to the rows and columns that may be modelled, and those held out.
 - models.py: the model that --model names, and the rows that it is compared with.

@@ -2,13 +2,16 @@
 
 import atexit
 import gc
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from whyfit._cli.console import running
+from whyfit._cli.console import ShownNotes, running
+from whyfit._cli.flags import Flags, option
 from whyfit._version import __version__
 
 app = typer.Typer(
@@ -32,68 +35,6 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _option(help: str, metavar: str | None = None, *flags: str) -> Any:
-    return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
-
-
-def _output(help: str) -> Any:
-    return typer.Option("--output", "-o", help=help, metavar="FILE", readable=False)
-
-
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx, xls or ods file.")
-]
-Target = Annotated[str | None, _option("The column to predict.", "COLUMN", "--target", "-t")]
-Model = Annotated[
-    Path | None,
-    _option("A model: whyfit's JSON, an XGBoost, LightGBM or CatBoost file, or skops.", "FILE"),
-]
-Trust = Annotated[
-    bool, _option("Load a pickle or joblib model. That runs code in it.", None, "--trust-pickle")
-]
-Label = Annotated[str | None, _option("The class to explain.", "CLASS")]
-Units = Annotated[
-    str | None, _option("prediction, probability, log_odds or raw.", "UNITS", "--units")
-]
-Columns = Annotated[
-    Path | None, _option("A TOML file of labels, units, groups, constraints and wording.", "FILE")
-]
-Drop = Annotated[list[str] | None, _option("A column to leave out. Repeatable.", "COLUMN")]
-Keep = Annotated[
-    list[str] | None,
-    _option(
-        "A column to model though it looks like an identifier or a leak. Repeatable.", "COLUMN"
-    ),
-]
-Categorical = Annotated[
-    list[str] | None, _option("A column whose cells are labels, not amounts. Repeatable.", "COLUMN")
-]
-Special = Annotated[
-    list[str] | None,
-    _option(
-        "Values that are codes, not amounts, such as months=-7,-8. Repeatable.", "COLUMN=CODES"
-    ),
-]
-Background = Annotated[
-    Path | None,
-    _option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
-]
-Header = Annotated[
-    str | None,
-    _option(
-        "For a file without a row of names: the names, with commas between, or 'none'.", "NAMES"
-    ),
-]
-Sep = Annotated[str | None, _option("The separator: one character, 'tab' or 'space'.", "CHAR")]
-Decimal = Annotated[str | None, _option("The decimal mark: . or ,", "CHAR")]
-Encoding = Annotated[str | None, _option("The text encoding, if not UTF-8.", "NAME")]
-Sheet = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
-DateFormat = Annotated[str | None, _option("How dates are written, such as %d/%m/%Y.", "FORMAT")]
-Seed = Annotated[int, typer.Option(help="The seed for everything that is sampled.", metavar="N")]
-Quiet = Annotated[bool, _option("Show no progress or notes.", None, "--quiet", "-q")]
-Page = Annotated[Path, _output("The HTML file to write.")]
-
-
 def _show_version(wanted: bool) -> None:
     if wanted:
         typer.echo(f"whyfit {__version__}")
@@ -110,135 +51,75 @@ def _overview(
     """Fit and explain models of tabular data. Start with: whyfit demo"""
 
 
-def _flags(context: typer.Context) -> Any:
-    from whyfit._cli.flags import Flags
+def _command(names: str, output: str, default: Path | None) -> Callable[[Any], None]:
+    """Make `run(flags, output, notes)` a command with these flags. `output` is the help of -o."""
+    every = dict(inspect.signature(Flags).parameters)
+    kind = Annotated[Path | None, option(output, "FILE", "--output", "-o")]
+    every["output"] = every["model"].replace(name="output", annotation=kind, default=default)
 
-    return Flags.of(context.params)
+    def register(run: Any) -> None:
+        def command(output: Path | None, **given: Any) -> None:
+            with running(given["quiet"]) as notes:
+                run(Flags(given.pop("data", Path()), **given), output, notes)
+
+        command.__signature__ = inspect.Signature([every[name] for name in names.split()])  # type: ignore[attr-defined]
+        command.__annotations__ = {name: every[name].annotation for name in names.split()}
+        app.command(run.__name__, cls=_Command, help=inspect.getdoc(run))(command)
+
+    return register
 
 
-@app.command(cls=_Command)
-def demo(output: Page = Path("report.html"), quiet: Quiet = False) -> None:
+_READING = "header sep decimal encoding sheet date_format seed quiet"
+_PAGE = "The HTML file to write.", Path("report.html")
+
+
+@_command("output quiet", *_PAGE)
+def demo(_: Flags, output: Path, notes: ShownNotes) -> None:
     """Write the report for the bundled table of shop orders."""
-    with running(quiet) as notes:
-        from whyfit._cli import reporting
+    from whyfit._cli import reporting
 
-        reporting.demo(output, notes)
+    reporting.demo(output, notes)
 
 
-@app.command(cls=_Command)
-def report(
-    context: typer.Context,
-    data: Data,
-    target: Target = None,
-    output: Page = Path("report.html"),
-    rows: Annotated[int, typer.Option(help="How many rows the picker offers.", metavar="N")] = 24,
-    model: Model = None,
-    background: Background = None,
-    trust_pickle: Trust = False,
-    label: Label = None,
-    units: Units = None,
-    columns: Columns = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    categorical: Categorical = None,
-    special: Special = None,
-    header: Header = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    date_format: DateFormat = None,
-    seed: Seed = 0,
-    quiet: Quiet = False,
-) -> None:
+@_command(
+    "data target output rows model background trust_pickle label units columns drop keep "
+    f"categorical special {_READING}",
+    *_PAGE,
+)
+def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
     """Fit two models, compare and explain them, in one HTML file.
 
     A fifth of the rows is held out. A penalised linear model and gradient-boosted trees are fitted
     to the rest. With --model, that model is explained on every row instead.
     """
-    with running(quiet) as notes:
-        from whyfit._cli import reporting
+    from whyfit._cli import reporting
 
-        reporting.run(_flags(context), output, rows, notes)
+    reporting.run(flags, output, notes)
 
 
-@app.command(cls=_Command)
-def fit(
-    context: typer.Context,
-    data: Data,
-    target: Target = None,
-    output: Annotated[Path, _output("The JSON file to write.")] = Path("model.json"),
-    l1_ratio: Annotated[
-        float | None, _option("From 0 (ridge) to 1 (lasso).", "SHARE", "--l1-ratio")
-    ] = None,
-    rule: Annotated[
-        str,
-        typer.Option(
-            help="min: the best penalty. 1se: the simplest model near it.", metavar="min|1se"
-        ),
-    ] = "min",
-    drop: Drop = None,
-    keep: Keep = None,
-    categorical: Categorical = None,
-    special: Special = None,
-    header: Header = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    date_format: DateFormat = None,
-    seed: Seed = 0,
-    quiet: Quiet = False,
-) -> None:
+@_command(
+    f"data target output l1_ratio rule drop keep categorical special {_READING}",
+    "The JSON file to write.",
+    Path("model.json"),
+)
+def fit(flags: Flags, output: Path, notes: ShownNotes) -> None:
     """Fit a penalised linear model, save it, and print its summary."""
-    with running(quiet) as notes:
-        from whyfit._cli import fitting
+    from whyfit._cli import fitting
 
-        fitting.run(_flags(context), output, l1_ratio, rule, notes)
+    fitting.run(flags, output, notes)
 
 
-@app.command(cls=_Command)
-def explain(
-    context: typer.Context,
-    data: Data,
-    model: Model = None,
-    output: Annotated[
-        Path | None, _output("A .csv, .tsv, .json or .parquet file. [default: stdout]")
-    ] = None,
-    form: Annotated[
-        str | None,
-        _option(
-            "csv, tsv, json or parquet. [default: the file's ending, or csv]", "NAME", "--format"
-        ),
-    ] = None,
-    background: Background = None,
-    ids: Annotated[
-        list[str] | None, _option("A column to copy to the output. Repeatable.", "COLUMN", "--id")
-    ] = None,
-    reasons: Annotated[
-        int, typer.Option(help="Reasons in words for each row; 0 for none.", metavar="N")
-    ] = 4,
-    trust_pickle: Trust = False,
-    label: Label = None,
-    units: Units = None,
-    columns: Columns = None,
-    drop: Drop = None,
-    categorical: Categorical = None,
-    header: Header = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    date_format: DateFormat = None,
-    seed: Seed = 0,
-    quiet: Quiet = False,
-) -> None:
+@_command(
+    "data model output format background id reasons trust_pickle label units columns drop "
+    f"categorical {_READING}",
+    "A .csv, .tsv, .json or .parquet file. [default: stdout]",
+    None,
+)
+def explain(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     """Write each row's prediction, Shapley values and reasons."""
-    with running(quiet) as notes:
-        from whyfit._cli import explaining
+    from whyfit._cli import explaining
 
-        wanted = explaining.Wanted(output, form, tuple(ids or ()), reasons)
-        explaining.run(_flags(context), wanted, notes)
+    explaining.run(flags, output, notes)
 
 
 def main() -> None:

@@ -2,13 +2,13 @@
 
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from whyfit._checks import suggestion
-from whyfit._cli.flags import Flags
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._reasons.wording import SECTIONS as WORDING
-from whyfit._table.files.reader import column_names, find_column, same_column
+from whyfit._table.files.reader import find_column, same_column
 
 _SECTIONS = {"protected": list, "groups": dict, "constraints": dict} | dict.fromkeys(WORDING, dict)
 _CONSTRAINTS = {
@@ -28,18 +28,16 @@ class Description(NamedTuple):
 
 
 def read_description(
-    flags: Flags, features: Sequence[str], target: str | None = None
+    path: Path | None, names: Sequence[str], features: Sequence[str], target: str | None = None
 ) -> Description:
     """One file serves every command, so it may speak of columns that the model does not take.
 
-    Their entries are skipped, except that such a column can be protected.
+    `names` are all the table's. Entries for unused ones are skipped, but those can be protected.
     """
-    path = flags.columns
     if path is None:
         return Description()
     if not path.is_file():
         raise FileNotFoundError(f"{path} does not exist; check the path given to --columns.")
-    names = column_names(flags.data, flags.file)
     unused = [name for name in names if same_column(name, features) is None]
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))

@@ -1,94 +1,58 @@
 """`whyfit explain`: the whole file is checked first, and then explained a part at a time."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import redirect_stdout
-from dataclasses import replace
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from whyfit._checks import Notes, counted, one_of, whole_number
+from whyfit._checks import counted, one_of, whole_number
 from whyfit._cli import models
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description
 from whyfit._cli.flags import Flags
 from whyfit._files import replacing, writable
 from whyfit._parallel import track
-from whyfit._predictor.adapters.recognise import needed_names
 from whyfit._reasons.reasons import RankedReasons, rank_reasons
 from whyfit._reasons.wording import Wording
 from whyfit._table import make_frame
 from whyfit._table.files import writer
 from whyfit._table.files.grid import extra
-from whyfit._table.files.options import FileOptions
-from whyfit._table.files.reader import column_names, find_column, stream_file
+from whyfit._table.files.reader import find_column, written
 
 
-class Wanted(NamedTuple):
-    output: Path | None
-    form: str | None
-    ids: tuple[str, ...]
-    reasons: int
-
-
-def run(flags: Flags, wanted: Wanted, notes: ShownNotes) -> None:
-    stdout = sys.stdout
+def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
+    form = _format(flags.format, output)
+    whole_number("--reasons", flags.reasons, minimum=0)
+    if output is not None:
+        flags.refuse_overwriting(writable(output))
+    stdout = nullcontext(sys.stdout.buffer)
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
-        _run(flags, wanted, notes, stdout)
+        given = models.Given(flags, notes)
+        reading = given.reading(given.file)
+        ids = {find_column(name, given.file.names, "--id"): None for name in flags.id or ()}
+        sample = given.sample(reading)
+        reference = given.reference(sample)
+        notes.add(reference.sentence)
+        models.require_label(reference.predictor)
+        said = read_description(flags.columns, given.file.names, reference.predictor.features)
+        parts = zip(track(sample.lengths, "Explaining"), given.file.parts(), strict=False)
+        frames = (
+            _explained(reference, reading.frame(part), written(part, ids), said, flags, notes)
+            for _, part in parts
+        )
+        with stdout if output is None else replacing(output) as stream:
+            writer.write(frames, stream, form, ids, notes)
+    if output is not None:
+        notes.say(f"Wrote {output}: {counted(sum(sample.lengths), 'row')}.")
 
 
-def _run(flags: Flags, wanted: Wanted, notes: ShownNotes, stdout: Any) -> None:
-    form = _format(wanted)
-    whole_number("--reasons", wanted.reasons, minimum=0)
-    if wanted.output is not None:
-        flags.refuse_overwriting(writable(wanted.output))
-    model = models.open_model(flags)
-    options = models.options_for(model, flags, notes, *wanted.ids)
-    names = column_names(flags.data, flags.file) if wanted.ids else []
-    ids = tuple(dict.fromkeys(find_column(name, names, "--id") for name in wanted.ids))
-    inputs = needed_names(model) or [name for name in options.only if name not in wanted.ids]
-    flags = replace(flags, file=replace(options, only=tuple(inputs)))
-    data, options = models.survey(flags, notes, ids)
-    sample = data._replace(frame=data.frame.drop(columns=list(options.verbatim)))
-    reference = models.reference(model, sample, flags, models.read_background(flags, notes))
-    notes.add(reference.sentence)
-    models.require_label(reference.predictor)
-    said = read_description(flags, reference.predictor.features)
-
-    parts = _with_identifiers(flags.data, options, ids, notes)
-    frames = (
-        _explained(reference, *next(parts), said, wanted.reasons, flags.seed, notes)
-        for _ in track(range(data.parts), "Explaining")
-    )
-    if wanted.output is None:
-        stdout.reconfigure(encoding="utf-8", newline="")
-        writer.write_text(frames, stdout, form, ids, notes)
-    else:
-        with replacing(wanted.output) as stream:
-            writer.write_bytes(frames, stream, form, ids, notes)
-        notes.say(f"Wrote {wanted.output}: {counted(data.rows, 'row')}.")
-
-
-def _with_identifiers(
-    path: Path, options: FileOptions, ids: tuple[str, ...], notes: Notes
-) -> Iterator[tuple[Any, Any]]:
-    """Each part as the model takes it, and its identifiers as they are written."""
-    parts = stream_file(path, options, notes)
-    if all(name in options.verbatim for name in ids):
-        return ((part, part[list(ids)]) for part in parts)
-    # An identifier that is also one of the model's columns is read a second time, untyped.
-    plain = replace(options, only=ids, verbatim=ids, known={}, spellings={})
-    copies = (part[list(ids)] for part in stream_file(path, plain, Notes()))
-    return zip(parts, copies, strict=True)
-
-
-def _format(wanted: Wanted) -> str:
-    ending = "" if wanted.output is None else wanted.output.suffix.lower().lstrip(".")
-    form = (wanted.form or ending or "csv").lower()
-    one_of("--format" if wanted.form else "The output's ending", form, writer.FORMATS)
-    if form == "parquet" and wanted.output is None:
+def _format(stated: str | None, output: Path | None) -> str:
+    ending = "" if output is None else output.suffix.lower().lstrip(".")
+    form = (stated or ending or "csv").lower()
+    one_of("--format" if stated else "The output's ending", form, writer.FORMATS)
+    if form == "parquet" and output is None:
         raise ValueError("Parquet cannot go to standard output; name a file with -o.")
     if form == "parquet":
         extra("pyarrow.parquet", "parquet")  # before the long work, not after it
@@ -100,12 +64,11 @@ def _explained(
     part: Any,
     ids: Any,
     said: Description,
-    top: int,
-    seed: int,
+    flags: Flags,
     notes: ShownNotes,
 ) -> Any:
     p = reference.predictor
-    why = reference.shapley(part[list(p.features)], groups=said.groups, random_state=seed)
+    why = reference.shapley(part[list(p.features)], groups=said.groups, random_state=flags.seed)
     made = why.provenance
     columns: dict[str, Any] = {"units": made.units}
     if made.label is not None:
@@ -118,10 +81,10 @@ def _explained(
         columns |= {f"std_error_{n}": why.std_error[:, at] for at, n in enumerate(why.features)}
     for note in made.notes:
         notes.add(note)
-    if top:
+    if flags.reasons:
         words = Wording(said.wording, why._rows.schema, why.features, made)
         watched = [name for name in said.protected or () if name in p.features]
-        columns |= _reason_columns(rank_reasons(why, top, "both", words, watched, notes))
+        columns |= _reason_columns(rank_reasons(why, flags.reasons, "both", words, watched, notes))
     columns["reference"] = reference.source
     copied: dict[str, Any] = {}
     for name, cells in ids.items():

@@ -9,10 +9,10 @@ from whyfit._cli.console import ShownNotes, one_line
 from whyfit._cli.flags import Flags
 from whyfit._cli.screening import Labelled, read_for_fitting
 from whyfit._files import is_standard_output, writable
-from whyfit._linear.table.model import fit_linear
+from whyfit._linear.table.fit_linear import fit_linear
 from whyfit._table import Schema, make_frame, show_number
 from whyfit._table.files.reader import find_column
-from whyfit._table.files.writer import write_delimited
+from whyfit._table.files.writer import write
 
 
 def fit_penalised(data: Labelled, flags: Flags, **options: Any) -> Any:
@@ -20,14 +20,14 @@ def fit_penalised(data: Labelled, flags: Flags, **options: Any) -> Any:
         data.table,
         make_frame({data.target.name: data.y})[data.target.name],
         task="classification" if data.has_classes else "regression",
-        special=_special_codes(flags.special, data.table.schema),
+        special=_special_codes(flags.special or [], data.table.schema),
         cv_groups=data.customers,
         random_state=flags.seed,
         **options,
     )
 
 
-def _special_codes(given: tuple[str, ...], schema: Schema) -> dict[str, list[Any]] | None:
+def _special_codes(given: list[str], schema: Schema) -> dict[str, list[Any]] | None:
     """From ``months=-7,-8``. With nothing after the sign, the column has no codes."""
     codes: dict[str, list[Any]] = {}
     for entry in given:
@@ -45,11 +45,11 @@ def _special_codes(given: tuple[str, ...], schema: Schema) -> dict[str, list[Any
     return codes or None
 
 
-def run(flags: Flags, output: Path, l1_ratio: float | None, rule: str, notes: ShownNotes) -> None:
+def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     flags.refuse_overwriting(output := writable(output))
     data = read_for_fitting(flags, notes)
-    mix = {} if l1_ratio is None else {"l1_ratio": l1_ratio}
-    model = fit_penalised(data, flags, rule=rule, **mix)
+    mix = {} if flags.l1_ratio is None else {"l1_ratio": flags.l1_ratio}
+    model = fit_penalised(data, flags, rule=flags.rule, **mix)
     model.save(output)
     notes.say(
         f"Wrote {output}: {model.n_nonzero_:,} of {counted(model.n_features_in_, 'column')} kept, "
@@ -69,4 +69,4 @@ def run(flags: Flags, output: Path, l1_ratio: float | None, rule: str, notes: Sh
         )
         print(text.to_string(index=False))
     else:
-        write_delimited([summary], sys.stdout)
+        write([summary], sys.stdout.buffer, "csv", (), notes)

@@ -1,41 +1,93 @@
-"""The flags that the commands share, as one value."""
+"""Every flag, stated once with its help. A command names those that it takes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from whyfit._checks import seed
-from whyfit._table.files.options import FileOptions
+
+if TYPE_CHECKING:
+    from whyfit._table.files.options import FileOptions
+
+Text = str | None
+Texts = list[str] | None
+File = Path | None
+
+
+def option(help: str, metavar: str | None = None, *names: str) -> Any:
+    # Not `readable`, which would refuse an output that may only be written, in typer's own words.
+    return typer.Option(*names, help=help, metavar=metavar, readable=False)
 
 
 @dataclass(frozen=True)
 class Flags:
-    data: Path
-    file: FileOptions = FileOptions()  # noqa: RUF009  (it is frozen)
-    target: str | None = None
-    model: Path | None = None
-    trust_pickle: bool = False
-    label: str | None = None
-    units: str | None = None
-    columns: Path | None = None
-    background: Path | None = None
-    special: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    seed: int = 0
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx, xls or ods file.")
+    ]
+    target: Annotated[Text, option("The column to predict.", "COLUMN", "--target", "-t")] = None
+    rows: Annotated[int, option("How many rows the picker offers.", "N")] = 24
+    l1_ratio: Annotated[float | None, option("From 0 (ridge) to 1 (lasso).", "SHARE")] = None
+    rule: Annotated[
+        str, option("min: the best penalty. 1se: the simplest model near it.", "min|1se")
+    ] = "min"
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Flags":
-        def picked(kind: Any) -> dict[str, Any]:
-            names = {field.name for field in fields(kind)}
-            values = {k: v for k, v in given.items() if k in names and v is not None}
-            return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+    model: Annotated[
+        File,
+        option("A model: whyfit's JSON, an XGBoost, LightGBM or CatBoost file, or skops.", "FILE"),
+    ] = None
+    trust_pickle: Annotated[
+        bool, option("Load a pickle or joblib model. That runs code in it.", None, "--trust-pickle")
+    ] = False
+    background: Annotated[
+        File,
+        option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
+    ] = None
+    label: Annotated[Text, option("The class to explain.", "CLASS")] = None
+    units: Annotated[
+        Text, option("prediction, probability, log_odds or raw.", "UNITS", "--units")
+    ] = None
+    columns: Annotated[
+        File, option("A TOML file of labels, units, groups, constraints and wording.", "FILE")
+    ] = None
 
-        own = picked(cls)
-        seed(own["seed"])
-        paths = ("data", "model", "columns", "background")
-        own |= {name: Path(own[name]) for name in paths if name in own}
-        return cls(**own, file=FileOptions(**picked(FileOptions)))
+    format: Annotated[
+        Text, option("csv, tsv, json or parquet. [default: the file's ending, or csv]", "NAME")
+    ] = None
+    id: Annotated[Texts, option("A column to copy to the output. Repeatable.", "COLUMN")] = None
+    reasons: Annotated[int, option("Reasons in words for each row; 0 for none.", "N")] = 4
+
+    drop: Annotated[Texts, option("A column to leave out. Repeatable.", "COLUMN")] = None
+    keep: Annotated[
+        Texts, option("A seeming identifier or leak to model all the same. Repeatable.", "COLUMN")
+    ] = None
+    categorical: Annotated[
+        Texts, option("A column whose cells are labels, not amounts. Repeatable.", "COLUMN")
+    ] = None
+    special: Annotated[
+        Texts, option("Codes among amounts, such as months=-7,-8. Repeatable.", "COLUMN=CODES")
+    ] = None
+
+    header: Annotated[
+        Text, option("For a file without a row of names: a,b,c or 'none'.", "NAMES")
+    ] = None
+    sep: Annotated[Text, option("The separator: one character, 'tab' or 'space'.", "CHAR")] = None
+    decimal: Annotated[Text, option("The decimal mark: . or ,", "CHAR")] = None
+    encoding: Annotated[Text, option("The text encoding, if not UTF-8.", "NAME")] = None
+    sheet: Annotated[Text, option("The sheet of a workbook.", "NAME")] = None
+    date_format: Annotated[Text, option("How dates are written: %d/%m/%Y, say.", "FORMAT")] = None
+    seed: Annotated[int, option("The seed for everything that is sampled.", "N")] = 0
+    quiet: Annotated[bool, option("Show no progress or notes.", None, "--quiet", "-q")] = False
+
+    def __post_init__(self) -> None:
+        seed(self.seed)
+
+    def file_options(self, **more: Any) -> "FileOptions":
+        from whyfit._table.files.options import FileOptions
+
+        given = {field.name: getattr(self, field.name, None) for field in fields(FileOptions)}
+        return FileOptions(**{name: value for name, value in given.items() if value} | more)
 
     def refuse_overwriting(self, output: Path) -> None:
         for source in (self.data, self.model, self.columns, self.background):

@@ -1,13 +1,12 @@
 """The model that --model names: how it reads a file, and what its rows are compared with."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from whyfit._checks import Notes, counted, listing, nearest, suggestion
+from whyfit._checks import Notes, counted, listing, suggestion
 from whyfit._cli.flags import Flags
 from whyfit._linear.table.model import TableModel
 from whyfit._loading import load
@@ -22,23 +21,76 @@ from whyfit._results.attribution import Attribution
 from whyfit._shapley.shapley import shapley
 from whyfit._shapley.tree_shap import training_counts
 from whyfit._table import Column, read_table
-from whyfit._table.files.grid import extra
-from whyfit._table.files.options import FileOptions
-from whyfit._table.files.reader import (
-    column_names,
-    find_column,
-    same_column,
-    stream_file,
-    survey_file,
-)
-from whyfit._table.files.sampling import Sample, sample_parts
+from whyfit._table.files.reader import Reading, TableFile, find_column, same_column, sample_parts
 
 _REFERENCE_ROWS = 10_000
 _FEWEST_AS_OWN_REFERENCE = 20
 _BACKGROUND_CURE = "Name rows to compare with, such as the training table, with --background."
 
 
-def open_model(flags: Flags) -> Any:
+class Sample(NamedTuple):
+    frame: Any
+    lengths: list[int]  # of the whole table's parts
+
+
+class Given:
+    """The model, and the files whose cells it types: DATA, and any --background."""
+
+    def __init__(self, flags: Flags, notes: Notes) -> None:
+        self.flags, self.notes, self.model = flags, notes, _open_model(flags)
+        others = flags.id or []
+        names = needed_names(self.model) or _by_position(self.model, flags, others)
+        options = flags.file_options(only=names, verbatim=others)
+        self.file = TableFile(flags.data, options, notes)
+        self.background = flags.background and TableFile(flags.background, options, notes)
+        stated = {same_column(name, names) for name in options.categorical}
+        evidence = Evidence(self._texts, self._stored_levels, stated)
+        self.known = known_columns(self.model, names, evidence)
+        if guessed := [name for name in names if name not in self.known and name not in stated]:
+            notes.add(
+                f"The model does not record what it takes in {listing(guessed, 6)}, so the file's "
+                "cells decide. Name any that hold labels, such as 01, with --categorical."
+            )
+
+    def _texts(self, names: Sequence[str]) -> dict[str, set[str]]:
+        found = [file.texts(names) for file in (self.file, self.background) if file]
+        return {name: found[0][name] | found[-1][name] for name in names}
+
+    def _stored_levels(self, name: str) -> tuple[Any, ...]:
+        """A column's categories, in their order, if the background is Parquet and stores them."""
+        if not self.background:
+            return ()
+        found = find_column(name, self.background.names, "--background")
+        dtype = getattr(dict(next(self.background.parts())[1])[found], "dtype", None)
+        return tuple(getattr(dtype, "categories", ()))
+
+    def reading(self, file: TableFile, *also: str) -> Reading:
+        """The columns that the model takes, as it knows them, and those in `also`."""
+        return Reading(file, self.notes, only=[*file.options.only, *also], known=self.known)
+
+    def checked(self, reading: Reading) -> Iterator[Any]:
+        """The file's parts. Cells that the model cannot take or has not met are named."""
+        path, noted = reading.file.path, set()
+        for part in reading:
+            for name, known in self.known.items():
+                _refuse_untaken(part[name], known, path)
+                if name not in noted and len(new := _unseen(part[name], known)):
+                    noted.add(name)
+                    self.notes.add(
+                        f"{path.name}: column {name!r} has levels that the model was not "
+                        f"fitted on, first {str(new.iloc[0])!r} in row {new.index[0]}."
+                    )
+            yield part
+
+    def sample(self, reading: Reading) -> Sample:
+        return Sample(*sample_parts(self.checked(reading), _REFERENCE_ROWS, self.flags.seed))
+
+    def reference(self, data: Sample) -> "Reference":
+        background = self.sample(self.reading(self.background)) if self.background else None
+        return reference(self.model, data, self.flags, background)
+
+
+def _open_model(flags: Flags) -> Any:
     if flags.model is None:
         raise ValueError("Name a model with --model. `whyfit fit` makes one from a table.")
     kind = loading.kind_of(flags.model)
@@ -50,38 +102,11 @@ def open_model(flags: Flags) -> Any:
     return model
 
 
-def options_for(model: Any, flags: Flags, notes: Notes, *also: str) -> FileOptions:
-    """Read the columns that the model takes, as it knows them, and those in `also`."""
-    names = needed_names(model) or _by_position(model, flags, also)
-    extras = [name for name in also if same_column(name, names) is None]
-    options = replace(flags.file, only=tuple(dict.fromkeys([*names, *extras])))
-
-    def texts(wanted: Sequence[str]) -> dict[str, set[str]]:
-        known = {name: Column(name, "category") for name in names}
-        found: dict[str, set[str]] = {name: set() for name in wanted}
-        as_written = replace(options, known=known, verbatim=tuple(extras))
-        for path in filter(None, (flags.data, flags.background)):
-            for part in stream_file(path, as_written, Notes()):
-                for name in found.keys() & set(part):
-                    found[name].update(map(str, part[name].dropna().unique()))
-        return found
-
-    stated = {same_column(name, names) for name in flags.file.categorical}
-    evidence = Evidence(texts, lambda name: _stored_levels(flags, name), stated)
-    known = known_columns(model, names, evidence)
-    if guessed := [name for name in names if name not in known and name not in stated]:
-        notes.add(
-            f"The model does not record what it takes in {listing(guessed, 6)}, so the file's "
-            "cells decide. Name any that hold labels, such as 01, with --categorical."
-        )
-    return replace(options, known=known)
-
-
-def _by_position(model: Any, flags: Flags, also: Sequence[str]) -> list[str]:
+def _by_position(model: Any, flags: Flags, others: Sequence[str]) -> list[str]:
     """The file's names for the columns of a model that was fitted without any."""
-    width, names = width_of(model), column_names(flags.data, flags.file)
-    aside: set[str | None] = {find_column(name, names, "--drop") for name in flags.file.drop}
-    aside |= {same_column(name, names) for name in (*also, flags.target) if name}
+    width, names = width_of(model), TableFile(flags.data, flags.file_options(), Notes()).names
+    aside: set[str | None] = {find_column(name, names, "--drop") for name in flags.drop or ()}
+    aside |= {same_column(name, names) for name in (*others, flags.target) if name}
     names = [name for name in names if name not in aside]
     if width not in (None, len(names)):
         raise ValueError(
@@ -89,51 +114,6 @@ def _by_position(model: Any, flags: Flags, also: Sequence[str]) -> list[str]:
             f"takes {width}, by position. Give just those, in order, or --drop the others."
         )
     return names
-
-
-def _stored_levels(flags: Flags, name: str) -> tuple[Any, ...]:
-    """A column's categories, in their order, if the background is Parquet and stores them."""
-    if flags.background is None or flags.background.suffix.lower() not in (".parquet", ".pq"):
-        return ()
-    with extra("pyarrow.parquet", "parquet").ParquetFile(flags.background) as file:
-        found = find_column(name, file.schema_arrow.names, "--background")
-        dtype = file.read([found]).to_pandas()[found].dtype
-    return tuple(getattr(dtype, "categories", ()))
-
-
-def survey(flags: Flags, notes: Notes, copied: Sequence[str] = ()) -> tuple[Sample, FileOptions]:
-    """Check every cell of the table, and sample its rows. Also the options to stream it with.
-
-    The columns in `copied` that the model does not take are read as they are written.
-    """
-    others = tuple(name for name in copied if same_column(name, flags.file.only) is None)
-    options = replace(flags.file, only=flags.file.only + others, verbatim=others)
-
-    def sample(parts: Iterator[Any], notes: Notes) -> Sample:
-        return sample_parts(_checked(parts, flags, notes), _REFERENCE_ROWS, flags.seed)
-
-    return survey_file(flags.data, options, notes, sample)
-
-
-def _checked(parts: Iterator[Any], flags: Flags, notes: Notes) -> Iterator[Any]:
-    """The file's parts. Cells that the model cannot take or has not met are named."""
-    noted: set[str] = set()
-    for part in parts:
-        if absent := [name for name in flags.file.only if name not in part]:
-            similar = nearest(absent[0], [name for name in part if name not in flags.file.only])
-            raise ValueError(
-                f"{flags.data.name} lacks the column {listing(absent)}, which the model needs. "
-                + (f"Is {absent[0]!r} the one called {similar!r}?" if similar else "Add it.")
-            )
-        for name, known in flags.file.known.items():
-            _refuse_untaken(part[name], known, flags.data)
-            if name not in noted and len(new := _unseen(part[name], known)):
-                noted.add(name)
-                notes.add(
-                    f"{flags.data.name}: column {name!r} has levels that the model was not "
-                    f"fitted on, first {str(new.iloc[0])!r} in row {new.index[0]}."
-                )
-        yield part
 
 
 def _unseen(cells: Any, known: Column) -> Any:
@@ -156,13 +136,6 @@ def _refuse_untaken(cells: Any, known: Column, path: Path) -> None:
     else:
         return
     raise ValueError(f"{path.name}: row {bad.index[0]}, column {known.name!r} {fault}")
-
-
-def read_background(flags: Flags, notes: Notes) -> Sample | None:
-    """The rows that --background names, read with the model's options in `flags.file`."""
-    if flags.background is None:
-        return None
-    return survey(replace(flags, data=flags.background), notes)[0]
 
 
 class Reference(NamedTuple):
@@ -189,15 +162,13 @@ class Reference(NamedTuple):
         return shapley(p, X, groups=groups, random_state=random_state)
 
 
-def reference(model: Any, data: Any, flags: Flags, background: Sample | None = None) -> Reference:
+def reference(model: Any, data: Sample, flags: Flags, background: Sample | None) -> Reference:
     """The first that exists: the background, the model's own record of its training, the file."""
     if background is not None and flags.background is not None:
         p = predictor(model, background.frame, flags)
         return Reference(p, "background", _compared_with(background, flags.background.name))
     chain = unwrap(model)
     own = isinstance(chain.final, TableModel) and not chain.steps
-    if not isinstance(data, Sample):
-        data = Sample(data, len(data), 1)
     if own and (rows := chain.final._reference()) is not None:
         if not rows.schema.named:
             rows = rows.to_frame().set_axis(read_table(data.frame).schema.names, axis=1)
@@ -215,10 +186,10 @@ def reference(model: Any, data: Any, flags: Flags, background: Sample | None = N
             f"The model's training counts give no values in {flags.units} units; leave --units "
             f"out. Or: {_BACKGROUND_CURE}"
         )
-    if data.rows < _FEWEST_AS_OWN_REFERENCE:
+    if len(data.frame) < _FEWEST_AS_OWN_REFERENCE:
         raise ValueError(
             f"The model keeps no record of its training rows, and {flags.data.name} has too few "
-            f"to stand in for them: {counted(data.rows, 'row')}. {_BACKGROUND_CURE}"
+            f"to stand in for them: {counted(len(data.frame), 'row')}. {_BACKGROUND_CURE}"
         )
     sentence = (
         f"{_compared_with(data, 'the file itself')} The model keeps no usable record of its "
@@ -236,9 +207,9 @@ def _has_counts(p: Predictor) -> bool:
 
 
 def _compared_with(sample: Sample, source: str) -> str:
-    rows = counted(sample.rows, "row")
-    if len(sample.frame) < sample.rows:
-        rows = f"{len(sample.frame):,} rows drawn at random from the {sample.rows:,}"
+    rows = counted(total := sum(sample.lengths), "row")
+    if len(sample.frame) < total:
+        rows = f"{len(sample.frame):,} rows drawn at random from the {total:,}"
     return f"Rows are compared with the average of {rows} of {source}."
 
 

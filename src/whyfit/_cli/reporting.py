@@ -7,6 +7,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, refuse_options
 from whyfit._cli import models, screening
 from whyfit._cli.challenger import fit_challenger
@@ -22,7 +23,8 @@ from whyfit._report import page
 from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
 from whyfit._report.rare_levels import RareLevels
-from whyfit._table import Table
+from whyfit._table import Table, read_table
+from whyfit._table.files.reader import TableFile, find_column
 from whyfit._table.repeats import Repeats
 
 _FEWEST_CUSTOMERS = 10
@@ -32,17 +34,17 @@ _CELLS_WORTH_OPENMP = 2_000_000
 def demo(output: Path, notes: ShownNotes) -> None:
     with resources.as_file(resources.files("whyfit._cli") / "data") as folder:
         flags = Flags(folder / "orders.csv", target="fraud", columns=folder / "orders.toml")
-        run(flags, output, 24, notes)
+        run(flags, output, notes)
 
 
 @compiling_ahead()
-def run(flags: Flags, output: Path, rows: int, notes: ShownNotes) -> None:
+def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     flags.refuse_overwriting(writable(output))
-    checked_count("--rows", rows)
+    checked_count("--rows", flags.rows)
     brief, introduction = (_two_models if flags.model is None else _given_model)(flags, notes)
     notes.say("Explaining ...")
     # Warnings from here on belong to a figure, and the page lists them with its method.
-    brief = replace(brief, n_rows=rows, notes=Notes(notes))
+    brief = replace(brief, n_rows=flags.rows, notes=Notes(notes))
     with notes.silenced(), _openmp_for(brief.table):
         report = page.build(brief, introduction)
     report.save(output)
@@ -57,6 +59,7 @@ def _openmp_for(table: Table) -> Any:
 
 def _brief(
     subjects: tuple[Subject, ...],
+    file: TableFile,
     rows: tuple[Table, Repeats | None],
     data: Labelled | None,
     rare: RareLevels,
@@ -65,8 +68,8 @@ def _brief(
 ) -> Brief:
     table, repeats = rows
     # The audit compares the groups of a protected column even if no model is given it.
-    if absent := tuple(name for name in said.protected or () if name not in table.schema.names):
-        table = screening.with_file_columns(flags, table, absent)
+    if absent := [name for name in said.protected or () if name not in table.schema.names]:
+        table = with_columns(table, screening.file_columns(file, table, absent))
     return Brief(
         subjects,
         table,
@@ -84,13 +87,14 @@ def _brief(
 
 def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("without --model", **{"--background": flags.background})
-    data, rare = screening.read_labelled(flags, notes), RareLevels()
+    file = TableFile(flags.data, flags.file_options(), notes)
+    data, rare = screening.read_labelled(file, flags, notes), RareLevels()
     # Before screening, since the notes on the data may quote what is left out.
     rare.count(data.table, data.repeats)
     rare.count(data.target_table(), None)
     data = screening.screened(data, flags, notes)
     names = data.table.schema.names
-    said = read_description(flags, names, data.target.name)
+    said = read_description(flags.columns, file.names, names, data.target.name)
     train, test = _split(data, flags)
     notes.say(
         f"Fitting to {counted(len(train.table), 'row')} of {counted(len(names), 'column')} ..."
@@ -106,7 +110,7 @@ def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"{len(test.table):,} other rows, {_split_in_words(data)}. "
         "Row numbers are those of the file."
     )
-    return _brief(subjects, (test.table, test.repeats), test, rare, said, flags), introduction
+    return _brief(subjects, file, (test.table, test.repeats), test, rare, said, flags), introduction
 
 
 def _split(data: Labelled, flags: Flags) -> tuple[Labelled, Labelled]:
@@ -131,24 +135,22 @@ def _split_in_words(data: Labelled) -> str:
 
 
 def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
-    refuse_options("with --model, which takes its own columns", **{"--keep": flags.keep or None})
-    model = models.open_model(flags)
-    own = replace(flags, file=models.options_for(model, flags, notes))
-    models.survey(own, notes)  # names the cells that the model cannot take or has not met
-    data = None
-    if flags.target is None:
-        table = screening.read_unlabelled(own, notes)
-        repeats = screening.repeats_in_file(own, table)
-    else:
-        labelled = replace(flags, file=models.options_for(model, flags, notes, flags.target))
-        data = screening.read_labelled(labelled, notes)
-        table, repeats = data.table, data.repeats
-    reference = models.reference(model, table, flags, models.read_background(own, notes))
+    refuse_options("with --model, which takes its own columns", **{"--keep": flags.keep})
+    given, data = models.Given(flags, notes), None
+    file = given.file
+    also = [find_column(flags.target, file.names, "--target")] if flags.target else []
+    reading = given.reading(file, *also)
+    table = read_table(reading.whole(given.checked(reading)))
+    if also:
+        data = screening.labelled(table, file, flags, notes)
+    table = table if data is None else data.table
+    repeats = screening.repeats_in_file(file, table) if data is None else data.repeats
+    reference = given.reference(models.Sample(table, [len(table)]))
     p = reference.predictor
     subjects = (Subject("model", p),)
     if not subjects[0].classes:
         models.require_label(p)
-    said = read_description(flags, p.features, None if data is None else data.target.name)
+    said = read_description(flags.columns, file.names, p.features, data and data.target.name)
     if data is not None:
         notes.add("If the model was trained on these rows, it will do worse on new ones than here.")
     assert flags.model is not None
@@ -157,5 +159,5 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"{flags.data.name}. {reference.sentence} Row numbers are those of the file."
     )
     rare = rare_levels(subjects, table, repeats)
-    brief = _brief(subjects, (table, repeats), data, rare, said, own)
+    brief = _brief(subjects, file, (table, repeats), data, rare, said, flags)
     return replace(brief, explainer=reference.shapley, made_up=reference.made_up), introduction

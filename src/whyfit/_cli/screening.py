@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,7 +13,7 @@ from whyfit._checks import Notes, counted, listing
 from whyfit._cli.flags import Flags
 from whyfit._estimates import hold_out, labels_of, one_each
 from whyfit._table import Column, Table, holds_classes, read_table
-from whyfit._table.files.reader import column_names, find_column, read_file, same_column
+from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column, written
 from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name
 
 _FEWEST_ROWS = 20
@@ -57,9 +57,8 @@ class Labelled(NamedTuple):
         return self._replace(table=self.table.take(rows), cells=self.cells[rows], repeats=repeats)
 
 
-def read_labelled(flags: Flags, notes: Notes) -> Labelled:
-    """The file's rows that have a target, with the target set apart."""
-    table = read_unlabelled(flags, notes)
+def labelled(table: Table, file: TableFile, flags: Flags, notes: Notes) -> Labelled:
+    """The rows that have a target, with the target set apart."""
     names = table.schema.names
     if flags.target is None:
         raise ValueError(f"Name the column to predict with --target: one of {listing(names, 30)}.")
@@ -81,7 +80,7 @@ def read_labelled(flags: Flags, notes: Notes) -> Labelled:
     del table
     has_classes = holds_classes(cells[~unknown], categorical=target.is_categorical)
     data = Labelled(others, target, cells, has_classes).take(~unknown)
-    repeats = repeats_in_file(flags, data.table, target.name) or _repeats_of_target(data)
+    repeats = repeats_in_file(file, data.table, target.name) or _repeats_of_target(data)
     return data._replace(repeats=repeats)
 
 
@@ -95,48 +94,37 @@ def _repeats_of_target(data: Labelled) -> Repeats | None:
     return None
 
 
-def repeats_in_file(flags: Flags, table: Table, target: str | None = None) -> Repeats | None:
+def repeats_in_file(file: TableFile, table: Table, target: str = "") -> Repeats | None:
     """The customers, also where the column that tells them apart is not among the table's."""
-    read = [*table.schema.names, *([target] if target else [])]
-    if flags.file.drop or flags.file.only:
-        names = column_names(flags.data, flags.file)
-        others = tuple(name for name in names if same_column(name, read) is None)
-        frame = _file_columns(flags, table, others, others) if others else {}
-        # Parquet may hold lists beside the columns that the model takes.
-        if plain := [
-            n for n in frame if all(isinstance(c, Hashable) for c in frame[n].dropna().iloc[:1])
-        ]:
-            return find_repeats(with_columns(table, read_table(frame[plain]))) or find_repeats(
-                table
-            )
+    read = dict.fromkeys([*table.schema.names, target])
+    others = [name for name in file.names if same_column(name, read) is None]
+    frame = joined([written(part, others) for part in file.parts()]) if others else {}
+    # Parquet may hold lists beside the columns that the model takes.
+    if plain := [n for n in frame if isinstance(next(iter(frame[n].dropna()), 0), Hashable)]:
+        more = read_table(frame[plain].reindex(table.index))
+        return find_repeats(with_columns(table, more)) or find_repeats(table)
     return find_repeats(table)
 
 
-def with_file_columns(flags: Flags, table: Table, names: tuple[str, ...]) -> Table:
-    """The table, and beside it columns of the same rows that were dropped or not read."""
-    return with_columns(table, read_table(_file_columns(flags, table, names, ())))
+def file_columns(file: TableFile, table: Table, names: list[str]) -> Table:
+    """Columns of the same rows that were dropped or not read."""
+    return read_table(Reading(file, Notes(), drop=(), only=names).whole().reindex(table.index))
 
 
-def _file_columns(
-    flags: Flags, table: Table, names: tuple[str, ...], verbatim: tuple[str, ...]
-) -> Any:
-    options = replace(flags.file, drop=(), only=names, verbatim=verbatim, known={})
-    return read_file(flags.data, options, Notes()).reindex(table.index)[list(names)]
-
-
-def read_unlabelled(flags: Flags, notes: Notes) -> Table:
-    return read_table(read_file(flags.data, flags.file, notes))
+def read_labelled(file: TableFile, flags: Flags, notes: Notes) -> Labelled:
+    return labelled(read_table(Reading(file, notes).whole()), file, flags, notes)
 
 
 def read_for_fitting(flags: Flags, notes: Notes) -> Labelled:
-    return screened(read_labelled(flags, notes), flags, notes)
+    data = read_labelled(TableFile(flags.data, flags.file_options(), notes), flags, notes)
+    return screened(data, flags, notes)
 
 
 def screened(data: Labelled, flags: Flags, notes: Notes) -> Labelled:
     """The rows and columns that a model can be fitted to."""
     data = _with_usable_target(data, notes)
     schema = data.table.schema
-    kept = {find_column(name, schema.names, "--keep") for name in flags.keep}
+    kept = {find_column(name, schema.names, "--keep") for name in flags.keep or ()}
     faults: dict[str, list[str]] = {}
     separate = np.arange(len(data.cells)) if data.customers is None else one_each(data.customers)
     for column, cells in zip(schema.columns, data.table.values.T, strict=True):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._table.column import Column
-from whyfit._table.schema import Table
+from whyfit._table.schema import Table, fingerprints
 
 _IDENTIFIER = re.compile(r"(.*[\W_])?(?i:id|uuid|key|index|row|rownames|no|number)|.*[a-z]I[Dd]")
 _PEOPLE = (
@@ -209,7 +209,9 @@ def _by_copies(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
     kept = np.flatnonzero(np.logical_not(labels_rows))
     if not len(kept) or (distinct[kept] == len(table)).any():
         return None
-    found = _grouped(_hashes(table.values, kept), None, _FEWEST_NAMED)
+    blocks = np.array_split(table.values, 1 + table.values.size // _CELLS_HASHED)
+    prints = [fingerprints(_comparable(block.take(kept, axis=1))) for block in blocks]
+    found = _grouped(np.concatenate(prints), None, _FEWEST_NAMED)
     if found is None:
         return None
     _, first, sizes = np.unique(found.groups, return_index=True, return_counts=True)
@@ -245,13 +247,6 @@ def _by_periods(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
             if by_chance >= _FEWEST_PAIRS and len(np.unique(keys * count + period)) == count:
                 return _grouped(table.values[:, at], columns[at].name, _FEWEST_GROUPS)
     return None
-
-
-def _hashes(values: Floats, columns: Ints) -> Array:
-    odd = np.random.default_rng(0).integers(2**63, size=len(columns), dtype=np.uint64) * 2 + 1
-    blocks = np.array_split(values, 1 + values.size // _CELLS_HASHED)
-    bits = (_comparable(block.take(columns, axis=1)).view(np.uint64) for block in blocks)
-    return np.concatenate([(each ^ (each >> np.uint64(32))) @ odd for each in bits])
 
 
 def _twins_by_chance(rows: Floats) -> Floats:

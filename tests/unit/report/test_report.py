@@ -21,7 +21,6 @@ from whyfit._cli.flags import Flags
 from whyfit._cli.screening import Labelled
 from whyfit._report.brief import percent
 from whyfit._table import read_table
-from whyfit._table.files.options import FileOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 
@@ -159,7 +158,7 @@ def test_the_command_keeps_a_protected_column_that_no_model_takes(tmp_path, give
         wf.fit_linear(X, y).save(tmp_path / "m.json")
         brief, _ = reporting._given_model(replace(flags, model=tmp_path / "m.json"), Notes())
     else:
-        dropping = replace(flags, file=FileOptions(drop=("SEX",)))
+        dropping = replace(flags, drop=["SEX"])
         brief, _ = reporting._two_models(dropping, ShownNotes(quiet=True))
     rows, p = brief.table.to_frame(), brief.subjects[-1].p
     assert p.features == ("height",) and ((rows["height"] > 0) == (rows["Sex"] == "m")).all()

@@ -26,6 +26,7 @@ from whyfit._report.brief import Brief, Subject
 from whyfit._report.rare_levels import RareLevels
 from whyfit._table import read_table
 from whyfit._table.files.options import FileOptions
+from whyfit._table.files.reader import TableFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 
@@ -207,7 +208,7 @@ def visits(path, customers=200, copies=6, identifier="customer_id", jitter=0.01)
 )
 def test_a_customers_rows_are_held_out_together(tmp_path, options, drop):
     owners = visits(tmp_path / "t.csv", copies=60, **options)
-    flags = Flags(tmp_path / "t.csv", FileOptions(drop=drop), target="left")
+    flags = Flags(tmp_path / "t.csv", drop=drop, target="left")
     data = screening.read_for_fitting(flags, Notes())
     aside = screening.held_out(data, 0)
     assert data.table.schema.names == ("a", "b")  # neither is taken for a leak
@@ -218,8 +219,9 @@ def test_customers_are_found_beside_a_models_columns_whatever_else_the_file_hold
     owners = visits(tmp_path / "t.csv", customers=30, jitter=3)
     rows = pd.read_csv(tmp_path / "t.csv")
     rows.assign(tags=[[1, 2]] * len(rows)).to_parquet(tmp_path / "t.parquet")
-    flags = Flags(tmp_path / "t.parquet", FileOptions(only=("a", "b", "left")), target="left")
-    assert screening.read_labelled(flags, Notes()).customers.tolist() == owners.tolist()
+    flags = Flags(tmp_path / "t.parquet", target="left")
+    file = TableFile(flags.data, FileOptions(only=("a", "b", "left")), Notes())
+    assert screening.read_labelled(file, flags, Notes()).customers.tolist() == owners.tolist()
 
 
 def test_an_identifier_that_shares_only_the_target_is_not_modelled(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from table_files import read_file, reading
 
 from whyfit._checks import Notes
 from whyfit._table.files import reader, values
@@ -38,7 +39,7 @@ def read(tmp_path):
     def read(text, notes=None, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        frame = reader.read_file(path, FileOptions(**options), notes or Notes())
+        frame = read_file(path, FileOptions(**options), notes or Notes())
         return frame.reset_index(drop=True)
 
     return read
@@ -180,7 +181,7 @@ def test_spreadsheets_and_parquet_give_the_same_table(tmp_path):
     book.save(tmp_path / "t.xlsx")
     EXPECTED.astype({"town": object}).to_parquet(tmp_path / "t.parquet")
     for name in ("t.xlsx", "t.parquet"):
-        frame = reader.read_file(tmp_path / name, FileOptions(), Notes())
+        frame = read_file(tmp_path / name, FileOptions(), Notes())
         assert_frame_equal(frame.reset_index(drop=True), EXPECTED)
 
     other = book.create_sheet("Other")
@@ -188,15 +189,15 @@ def test_spreadsheets_and_parquet_give_the_same_table(tmp_path):
         other.append(row)
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(ValueError, match="--sheet"):
-        reader.read_file(tmp_path / "t.xlsx", FileOptions(), Notes())
-    frame = reader.read_file(tmp_path / "t.xlsx", FileOptions(sheet="other"), Notes())
+        read_file(tmp_path / "t.xlsx", FileOptions(), Notes())
+    frame = read_file(tmp_path / "t.xlsx", FileOptions(sheet="other"), Notes())
     assert frame["x"].tolist() == [1.234]
 
 
 def test_a_spreadsheets_numbers_among_labels_keep_their_spelling_and_are_noted(tmp_path):
     cells = [1.234, 2.345, 1.5, "0.7-", "3.1-", "2.2-"]
     pd.DataFrame({"n": range(6), "rate": cells}).to_excel(tmp_path / "t.xlsx", index=False)
-    frame = reader.read_file(tmp_path / "t.xlsx", FileOptions(), notes := Notes())
+    frame = read_file(tmp_path / "t.xlsx", FileOptions(), notes := Notes())
     assert frame["rate"].tolist() == [str(cell) for cell in cells]
     assert "'rate' was read as labels, because of cells such as '0.7-'" in " ".join(notes)
 
@@ -207,7 +208,7 @@ def test_a_long_row_group_is_not_held_whole(tmp_path, monkeypatch):
     pd.DataFrame({"x": cells}).to_parquet(path, row_group_size=len(cells))
     before, parts = (
         pyarrow.total_allocated_bytes(),
-        reader.stream_file(path, FileOptions(), Notes()),
+        reading(path, FileOptions(), Notes()),
     )
     assert max(pyarrow.total_allocated_bytes() for _ in parts) - before < cells.nbytes / 2
 
@@ -216,6 +217,15 @@ def test_streaming_gives_the_rows_of_reading_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
     rows = "".join(f"{at};{at},5\n" for at in range(3005))
     (tmp_path / "t.csv").write_text("a;b\n" + rows + "Total;9\n")
-    parts = list(reader.stream_file(tmp_path / "t.csv", FileOptions(), Notes()))
+    parts = list(reading(tmp_path / "t.csv", FileOptions(), Notes()))
     assert len(parts) == 3
     assert pd.concat(parts)["b"].tolist() == [at + 0.5 for at in range(3005)]
+
+
+@pytest.mark.parametrize(("held", "passes"), [(10**6, 1), (0, 4)])
+def test_a_file_is_parsed_once_unless_it_is_too_large_to_hold(read, monkeypatch, held, passes):
+    parsed, parse = [], reader.grid.text_rows
+    monkeypatch.setattr(reader, "_MOST_BYTES_HELD", held)
+    monkeypatch.setattr(reader.grid, "text_rows", lambda *a: parsed.append(a) or parse(*a))
+    assert_frame_equal(read(CLEAN), EXPECTED, check_exact=True)
+    assert len(parsed) == passes

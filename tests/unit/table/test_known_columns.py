@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from table_files import read_file
 
 from whyfit._checks import Notes
 from whyfit._table import Column
@@ -20,7 +21,7 @@ def read(tmp_path):
         frame, path = pd.DataFrame({"n": range(len(cells)), "x": cells}), tmp_path / f"t.{form}"
         getattr(frame, "to_excel" if form == "xlsx" else f"to_{form}")(path, index=False)
         known = {column.name: column} if column else {}
-        return reader.read_file(path, FileOptions(known=known, **options), Notes())["x"]
+        return read_file(path, FileOptions(known=known, **options), Notes())["x"]
 
     return read
 
@@ -117,9 +118,9 @@ def test_a_time_with_an_offset_is_the_same_moment_in_the_models_zone(read):
 
 def test_a_file_without_names_takes_those_of_the_model(tmp_path):
     (path := tmp_path / "t.data").write_text("30, State\n41, Private\n")
-    frame = reader.read_file(path, FileOptions(header="none", only=("age", "work")), Notes())
+    frame = read_file(path, FileOptions(header="none", only=("age", "work")), Notes())
     assert frame.to_dict("list") == {"age": [30, 41], "work": ["State", "Private"]}
-    assert list(reader.read_file(path, FileOptions(header="none"), Notes())) == [
+    assert list(read_file(path, FileOptions(header="none"), Notes())) == [
         "column 1",
         "column 2",
     ]
@@ -135,14 +136,14 @@ def test_identifiers_come_out_as_they_went_in(read, form):
 @pytest.mark.parametrize("verbatim", [(), ("id",)])
 def test_a_large_whole_number_beside_a_null_is_exact(tmp_path, kind, verbatim):
     pq.write_table(pa.table({"id": pa.array([None, 2**60 + 1], kind)}), tmp_path / "t.parquet")
-    frame = reader.read_file(tmp_path / "t.parquet", FileOptions(verbatim=verbatim), Notes())
+    frame = read_file(tmp_path / "t.parquet", FileOptions(verbatim=verbatim), Notes())
     assert frame["id"].tolist()[1] == 2**60 + 1
 
 
 def test_a_column_that_is_set_aside_takes_no_name_of_the_models(tmp_path):
     (path := tmp_path / "t.data").write_text("A1,30,State\nA2,41,Private\n")
-    options = FileOptions(header="none", only=("age", "work", "column 1"), verbatim=("column 1",))
-    assert reader.read_file(path, options, Notes()).iloc[0].to_dict() == {
+    options = FileOptions(header="none", only=("age", "work"), verbatim=("column 1",))
+    assert read_file(path, options, Notes()).iloc[0].to_dict() == {
         "column 1": "A1",
         "age": 30,
         "work": "State",
@@ -153,7 +154,7 @@ def test_a_counting_index_in_parquet_is_a_column_of_every_part(tmp_path, monkeyp
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
     index = pd.RangeIndex(10, 5010, 2, name="id")
     pd.DataFrame({"x": 1.5}, index).to_parquet(tmp_path / "t.parquet")
-    frame = reader.read_file(tmp_path / "t.parquet", FileOptions(verbatim=("id",)), Notes())
+    frame = read_file(tmp_path / "t.parquet", FileOptions(verbatim=("id",)), Notes())
     assert frame["id"].tolist() == list(index)
 
 
@@ -165,4 +166,4 @@ def test_a_point_before_three_digits_is_in_doubt_where_the_model_counts(read):
 def test_a_space_after_every_separator_is_no_part_of_a_label(tmp_path):
     (path := tmp_path / "t.csv").write_text("age, work\n30, State\n41, Private\n")
     options = FileOptions(known={"work": Column("work", "category")})
-    assert reader.read_file(path, options, Notes()).work.tolist() == ["State", "Private"]
+    assert read_file(path, options, Notes()).work.tolist() == ["State", "Private"]

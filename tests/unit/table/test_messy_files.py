@@ -6,13 +6,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from table_files import read_file
 from typer.testing import CliRunner
 
 from whyfit._checks import Notes
 from whyfit._cli.app import app
 from whyfit._table.files import reader, values
 from whyfit._table.files.options import FileOptions
-from whyfit._table.files.reader import read_file
 
 rng = np.random.default_rng(0)
 SHOPS = pd.DataFrame({"shop": np.repeat(["a", "b", "c"], 20), "w": rng.integers(1, 25, 60)})

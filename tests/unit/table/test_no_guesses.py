@@ -5,6 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
+from table_files import read_file, reading
 
 from whyfit._checks import Notes
 from whyfit._table.files import reader
@@ -23,7 +24,7 @@ def read(tmp_path):
             source = pd.DataFrame({"n": range(len(source)), "x": source}).to_csv(index=False)
         if isinstance(source, str):
             (path := tmp_path / "t.csv").write_text(source, encoding="utf-8")
-        return reader.read_file(path, FileOptions(**options), Notes())
+        return read_file(path, FileOptions(**options), Notes())
 
     return read
 
@@ -179,7 +180,7 @@ def test_a_late_row_types_a_column_as_the_first_would(tmp_path, monkeypatch, ear
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
     path = tmp_path / "t.csv"
     pd.DataFrame({"n": 1, "x": [*early, late, early[-1]]}).to_csv(path, index=False)
-    parts = [part.x for part in reader.stream_file(path, FileOptions(), Notes())]
+    parts = [part.x for part in reading(path, FileOptions(), Notes())]
     assert len(parts) > 1
     assert len({str(part.dtype) for part in parts}) == 1
     assert pd.isna(parts[0].iloc[0]) if first is None else parts[0].iloc[0] == first

@@ -1,4 +1,4 @@
-"""A text file or a workbook as numbered rows of text cells."""
+"""A text file or a workbook as numbered rows of text cells, and Parquet as typed columns."""
 
 import csv
 import importlib
@@ -9,16 +9,22 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from whyfit._checks import listing, refuse_options, suggestion
 from whyfit._table.files.cells import UNCALCULATED, as_text
 from whyfit._table.files.options import FileOptions
 
 Row = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
+# Row numbers, and named columns that are either a list of texts or a Series that has a type.
+Part = tuple[Sequence[int], list[tuple[str, Any]]]
 
+PARQUET = (".parquet", ".pq")
+_BYTES_PER_READ = 1 << 18  # unbuffered, Arrow reads a whole row group, however long
 HEAD = 200  # rows that show a file's layout
 _FORMULA = re.compile(
     rb'(<c r="([A-Z]+)\d+")([^>]*)><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v>([^<]*)</v>)?</c>'
@@ -80,7 +86,7 @@ def text_rows(path: Path, sep: str, options: FileOptions) -> Iterator[Row]:
     head = list(itertools.islice(_lines(path, options, []), HEAD))
     spaced = sum(line.count(sep + " ") == line.count(sep) > 0 for line in head) >= len(head) // 2
     spaced |= sep == " " or any(f'{sep} "' in line for line in head)
-    exact = not spaced and (options.verbatim or options.known)
+    exact = not spaced and (options.only or options.known or options.verbatim)
     dialect: dict[str, Any] = {"delimiter": sep, "skipinitialspace": not exact}
     number_cell = re.compile(rf"{re.escape(sep)}-?[\d.]+[{re.escape(sep)}\r\n]")
     number = 1
@@ -171,3 +177,30 @@ def _refuse_sprawl(xml: bytes) -> None:
             f"a sheet has stray cells as far as column {far.decode()} and row {last[1].decode()}; "
             "delete what is outside the table."
         )
+
+
+def parquet_parts(path: Path, options: FileOptions, size: int) -> Iterator[Part]:
+    flags = ("sep", "encoding", "sheet", "header")
+    refuse_options("to Parquet", **{f"--{flag}": getattr(options, flag) for flag in flags})
+    parquet = extra("pyarrow.parquet", "parquet")
+
+    def nullable(kind: Any) -> Any:
+        """Or a whole number beside a null would pass through a float."""
+        name = str(kind).replace("uint", "UInt").replace("int", "Int")
+        return pd.api.types.pandas_dtype(name) if name.startswith(("Int", "UInt")) else None
+
+    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=_BYTES_PER_READ) as file:
+        if not file.metadata.num_rows:
+            raise ValueError("the table is empty: it has column names but no rows.")
+        first, saved = 1, file.schema_arrow.pandas_metadata or {}
+        # pandas saves an evenly spaced index as its ends, which Arrow drops from a part of a file.
+        ranges = [i for i in saved.get("index_columns", ()) if isinstance(i, dict) and i["name"]]
+        for batch in file.iter_batches(max(1000, size // file.metadata.num_columns)):
+            frame = batch.to_pandas(date_as_object=False, types_mapper=nullable)
+            for index in ranges:
+                whole = pd.RangeIndex(index["start"], index["stop"], index["step"])
+                if len(whole) == file.metadata.num_rows:
+                    frame.index = whole[first - 1 :][: len(frame)].rename(index["name"])
+            frame = frame.reset_index(drop=not any(frame.index.names))
+            yield range(first, first + len(frame)), [(str(k), cells) for k, cells in frame.items()]
+            first += len(frame)

@@ -3,18 +3,14 @@
 import itertools
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from whyfit._checks import Notes, counted, listing
 from whyfit._table.files import values
 from whyfit._table.files.cells import TYPED_GAPS, loosely, tidy
-from whyfit._table.files.grid import HEAD, Row
+from whyfit._table.files.grid import HEAD, Part, Row
 from whyfit._table.files.options import FileOptions
 from whyfit._table.files.totals import TOTAL
-
-# Row numbers, and named columns that are either texts or a Series that has a type.
-Part = tuple[Sequence[int], list[tuple[str, Any]]]
 
 _TAIL = 1000  # rows held back, so that a footer can be compared with them
 _BRACKETED = re.compile(r"[(\[](\D.*|0+)[)\]]")
@@ -59,7 +55,7 @@ def parts(rows: Iterator[Row], size: int, options: FileOptions, notes: Notes) ->
         short = short or next((n for n, row in block[: len(cells)] if len(row) <= last), 0)
         columns = list(itertools.zip_longest(*cells, fillvalue=""))
         columns += [("",) * len(numbers)] * (len(header) - len(columns))
-        yield numbers, [(name, columns[at]) for at, name in names.items()]
+        yield numbers, [(name, list(columns[at])) for at, name in names.items()]
         del block[: len(numbers)], cells, columns
     if short:
         notes.add(f"Rows that end early, first row {short}, lack their last cells.")
@@ -84,10 +80,9 @@ def _given_header(given: str, head: list[Row], options: FileOptions) -> list[str
     if given.lower() == "none":
         names = [f"column {at + 1}" for at in range(width)]
         others = [*options.drop, *options.verbatim, options.target or ""]
-        inputs = [name for name in options.only if name in options.known or name not in others]
         free = [name for name in names if not same_column(name, others)]
-        taken = dict(zip(free, inputs, strict=False))
-        by_model = len(free) == len(inputs) and not set(inputs) & set(names)
+        taken = dict(zip(free, options.only, strict=False))
+        by_model = len(free) == len(options.only) and not set(options.only) & set(names)
         return [taken.get(name, name) for name in names] if by_model else names
     names = [tidy(name) for name in given.split(",")]
     if not width <= len(names) <= max(len(cells) for _, cells in head):

@@ -1,8 +1,7 @@
 """What a user or a model can say about a file, where the file itself is ambiguous."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from whyfit._table.column import Column
 
@@ -16,9 +15,8 @@ class FileOptions:
     date_format: str | None = None
     header: str | None = None  # for a file without a row of names: "age,sex,income", or "none"
     target: str | None = None  # a row that holds it is the row of names
-    categorical: tuple[str, ...] = ()  # columns to keep as labels, exactly as they are written
-    verbatim: tuple[str, ...] = ()  # columns to keep as plain text, such as identifiers
-    drop: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()  # if the file has all of these columns, its others are not read
+    categorical: Sequence[str] = ()  # columns to keep as labels, exactly as they are written
+    verbatim: Sequence[str] = ()  # columns that are used beside the model's, such as identifiers
+    drop: Sequence[str] = ()
+    only: Sequence[str] = ()  # the columns to read, if not all
     known: Mapping[str, Column] = field(default_factory=dict)  # how a fitted model knows a column
-    spellings: Mapping[str, Any] | None = None  # how each column is written, once that is settled

@@ -1,30 +1,29 @@
-"""The one reader of text files, workbooks and Parquet: a pass to settle, then a pass to type."""
+"""The one reader of text files, workbooks and Parquet.
 
-from collections.abc import Callable, Iterable, Iterator
+A `TableFile` has the cells, and parses them once unless the file is large. A `Reading` passes over
+them to settle how each column is written, and then types them a part at a time.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whyfit._checks import Notes, one_of, refuse_options, suggestion
+from whyfit._checks import Notes, listing, nearest, one_of, suggestion
 from whyfit._table.files import grid, layout
-from whyfit._table.files.cells import as_text
-from whyfit._table.files.layout import Part
+from whyfit._table.files.cells import UNCALCULATED, as_text
 from whyfit._table.files.layout import same_column as same_column
 from whyfit._table.files.options import FileOptions
-from whyfit._table.files.sampling import joined
 from whyfit._table.files.spelling import Spelling, settle
 from whyfit._table.files.totals import refusing_totals
 from whyfit._table.files.typed import as_known, typed
 
-T = TypeVar("T")
-
 _CELLS_PER_PART = 1_000_000
-_CELLS_PER_BLOCK = 50_000  # few enough to stay in the processor's cache
-_BYTES_PER_READ = 1 << 18  # unbuffered, Arrow reads a whole row group, however long
+_MOST_BYTES_HELD = 50_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NOT_READ = (".numbers", ".json", ".zip", ".gz", ".feather", ".pkl", ".pdf")
 _DTYPE_KINDS = {"number": "iuf", "integer": "iuf", "boolean": "b", "date": "M", "duration": "m"}
@@ -36,171 +35,199 @@ def find_column(wanted: str, names: Iterable[str], option: str) -> str:
     return found
 
 
-def read_file(path: Path, options: FileOptions, notes: Notes) -> Any:
-    """The whole table as a pandas frame. Its index is the row numbers that an editor shows."""
-    frame, options = survey_file(path, options, notes, lambda parts, _: joined(list(parts)))
-    for name, how in (options.spellings or {}).items():
-        if frame[name].dtype == "category" and not how.known:
-            frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
-    return frame
+class TableFile:
+    parts: Callable[[], Iterator[grid.Part]]  # each call passes over the cells again
+
+    def __init__(self, path: Path, options: FileOptions, notes: Notes) -> None:
+        if not path.is_file():
+            cause = "is a folder or a pipe, not a file" if path.exists() else "does not exist"
+            raise FileNotFoundError(f"{path} {cause}; check the path.")
+        self.path, self.options, self.sep, size = path, options, "", _CELLS_PER_PART
+        with _named(path):
+            one_of("--decimal", options.decimal or ".", ".,")
+            if (suffix := path.suffix.lower()) in _NOT_READ:
+                raise ValueError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet.")
+            if suffix in grid.PARQUET:
+                self.parts = lambda: grid.parquet_parts(path, options, size)
+            elif suffix in _WORKBOOKS:
+                held = list(layout.parts(grid.sheet_rows(path, options), size, options, notes))
+                self.parts = lambda: iter(held)
+            else:
+                self.sep = sep = grid.separator(path, options)
+                self.parts = lambda: layout.parts(
+                    grid.text_rows(path, sep, options), size, options, notes
+                )
+                if path.stat().st_size <= _MOST_BYTES_HELD:
+                    # Joined, the cells take no more memory than the file.
+                    packed = [_each("\0".join, part) for part in self.parts()]
+                    self.parts = lambda: (_each(lambda c: c.split("\0"), part) for part in packed)
+            self.names = list(dict(next(self.parts())[1]))
+
+    def texts(self, names: Sequence[str]) -> dict[str, set[str]]:
+        """The distinct cells of these columns, as they are written."""
+        found: dict[str, set[str]] = {name: set() for name in names}
+        with _named(self.path):
+            for given in (dict(columns) for _, columns in self.parts()):
+                for name in names:
+                    cells = given.get(same_column(name, given) or "", [])
+                    found[name].update(filter(str.strip, set(_texts(cells))))
+        return found
 
 
-def survey_file(
-    path: Path, options: FileOptions, notes: Notes, use: Callable[[Iterator[Any], Notes], T]
-) -> tuple[T, FileOptions]:
-    """What `use` makes of all the table's parts, and the options that stream those parts again."""
-    settled = _settled(path, options, notes)
-    return use(stream_file(path, settled, notes), notes), settled
-
-
-def stream_file(path: Path, options: FileOptions, notes: Notes) -> Iterator[Any]:
-    """The table a part at a time. A fault may be raised as late as after the last part."""
-    settled = _settled(path, options, notes) if options.spellings is None else options
-    with _named(path):
-        parts = _parts(path, options, _CELLS_PER_PART, Notes())[0]
-        yield from refusing_totals((_frame(part, settled, notes) for part in parts), notes)
-
-
-def column_names(path: Path, options: FileOptions) -> list[str]:
-    """Every column of the file, whether or not `options` keeps it."""
-    with _named(path):
-        return list(dict(next(_parts(path, options, 1, Notes())[0])[1]))
+def _each(change: Any, part: grid.Part) -> grid.Part:
+    return part[0], [(name, change(cells)) for name, cells in part[1]]
 
 
 @contextmanager
 def _named(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        cause = "is a folder or a pipe, not a file" if path.exists() else "does not exist"
-        raise FileNotFoundError(f"{path} {cause}; check the path.")
     try:
         yield
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
 
 
-def _settled(path: Path, options: FileOptions, notes: Notes) -> FileOptions:
-    with _named(path):
-        one_of("--decimal", options.decimal or ".", ".,")
-        found: dict[str, Spelling] = {}
-        parts, sep = _parts(path, options, _CELLS_PER_BLOCK, notes)
-        for _, given in parts:
-            columns, resolved = _chosen(given, options)
-            for name, cells in columns.items():
-                if name not in found and _needs_typing(name, cells, resolved):
-                    found[name] = Spelling(name, resolved)
-                if name in found:
-                    found[name].add(_texts(cells))
-        settle(found.values(), resolved, sep == ";", notes)
-        return replace(options, spellings=found)
+def written(part: grid.Part, names: Iterable[str]) -> Any:
+    """Columns of a part without any typing, such as identifiers."""
+    given, frame = dict(part[1]), {}
+    for name in names:
+        text = isinstance(cells := given[name], list)
+        frame[name] = pd.array([cell or None for cell in cells], "string") if text else cells.array
+    return pd.DataFrame(frame, pd.Index(part[0], name="row"))
 
 
-def _frame(part: Part, options: FileOptions, notes: Notes) -> tuple[Any, list[Any]]:
-    """The chosen columns with their types, and every column of text as it is written."""
-    rows, given = part
-    columns, options = _chosen(given, options)
-    for name, cells in columns.items():
-        how = (options.spellings or {}).get(name)
-        if how is None and not isinstance(cells, tuple):
-            values = _as_stored(cells, name, options)
-        else:
-            values = typed(name, _texts(cells), rows, how, notes)
-            if how and "" in how.column.levels and not isinstance(cells, tuple):
-                values[cells.isna().to_numpy()] = np.nan
-        columns[name] = as_known(values, options.known.get(name))
-    texts = [cells for _, cells in given if _is_text(cells, "categorical")]
-    return pd.DataFrame(columns).set_axis(pd.Index(rows, name="row")), texts
+class Reading:
+    """Typed columns of a file, as frames whose index is the row numbers that an editor shows."""
+
+    def __init__(self, file: TableFile, notes: Notes, **changes: Any) -> None:
+        self.file, self.notes = file, notes
+        self.options = options = replace(file.options, **changes)
+        self._spellings: dict[str, Spelling] = {}
+        with _named(file.path):
+            self._names = _chosen(file.names, options)
+            stated = (find_column(n, file.names, "--categorical") for n in options.categorical)
+            self._labels = set(map(self._names.get, stated))
+            used = {*self._names, *(same_column(name, file.names) for name in options.verbatim)}
+            for part in file.parts():
+                _refuse_unreadable(part, used)
+                for name, cells in self._columns(part):
+                    known = options.known.get(name)
+                    if name not in self._spellings and _needs_typing(cells, known):
+                        self._spellings[name] = Spelling(name, known, name in self._labels)
+                    if name in self._spellings:
+                        self._spellings[name].add(_texts(cells))
+            target = same_column(options.target or "", self._names.values())
+            settle(self._spellings.values(), replace(options, target=target), file.sep, notes)
+
+    def _columns(self, part: grid.Part) -> Iterator[tuple[str, Any]]:
+        given = dict(part[1])
+        return ((ours, given[name]) for name, ours in self._names.items())
+
+    def frame(self, part: grid.Part) -> Any:
+        columns = {}
+        for name, cells in self._columns(part):
+            known = self.options.known.get(name)
+            if (how := self._spellings.get(name)) is None:
+                values = _as_stored(cells, name in self._labels and known is None)
+            else:
+                values = typed(_texts(cells), part[0], how, self.notes)
+                if "" in how.column.levels and not isinstance(cells, list):
+                    values[cells.isna().to_numpy()] = np.nan
+            columns[name] = as_known(values, known)
+        return pd.DataFrame(columns, range(len(part[0]))).set_axis(pd.Index(part[0], name="row"))
+
+    def __iter__(self) -> Iterator[Any]:
+        """The table a part at a time. A fault may be raised as late as after the last part."""
+        with_texts = (
+            (self.frame(part), [cells for _, cells in part[1] if _is_text(cells, "categorical")])
+            for part in self.file.parts()
+        )
+        with _named(self.file.path):
+            yield from refusing_totals(with_texts, self.notes)
+
+    def whole(self, parts: Iterable[Any] | None = None) -> Any:
+        """The table as one frame. `parts` are its own, on their way through a check."""
+        frame = joined(list(parts or self))
+        for name, how in self._spellings.items():
+            if frame[name].dtype == "category" and not how.known:
+                frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
+        return frame
 
 
-def _chosen(
-    part: list[tuple[str, Any]], options: FileOptions
-) -> tuple[dict[str, Any], FileOptions]:
-    """The columns to read, and the options in terms of those columns' names."""
-    given = dict(part)
+def sample_parts(parts: Iterable[Any], size: int, seed: int) -> tuple[Any, list[int]]:
+    """At most `size` random rows in their order, with the levels of all; and each part's length."""
+    rng = np.random.default_rng(seed)
+    kept, keys, lengths = None, np.empty(0), []
+    for part in parts:
+        lengths.append(len(part))
+        both = part if kept is None else joined([kept, part])
+        keys = np.concatenate([keys, rng.random(len(part))])
+        lowest = np.sort(np.argpartition(keys, min(size, len(keys)) - 1)[:size])
+        kept, keys = both.iloc[lowest], keys[lowest]
+    return kept, lengths
+
+
+def joined(frames: Sequence[Any]) -> Any:
+    shared = {}
+    for name, dtype in frames[0].dtypes.items():
+        if dtype == "category" and any(frame[name].dtype != dtype for frame in frames):
+            levels = (v for frame in frames for v in frame[name].astype("category").cat.categories)
+            shared[name] = pd.CategoricalDtype(list(dict.fromkeys(levels)), dtype.ordered)
+    return pd.concat([frame.astype(shared) for frame in frames])
+
+
+def _chosen(given: list[str], options: FileOptions) -> dict[str, str]:
+    """The file's names of the columns to read, each with the name that it is read by."""
     dropped = {find_column(name, given, "--drop") for name in options.drop}
+    names = dict.fromkeys(name for name in given if name not in dropped)
+    if absent := [name for name in options.only if same_column(name, names) is None]:
+        similar = nearest(absent[0], [name for name in names if name not in options.only])
+        raise ValueError(
+            f"it lacks the column {listing(absent)}, which the model needs. "
+            + (f"Is {absent[0]!r} the one called {similar!r}?" if similar else "Add it.")
+        )
     # Of two spellings of one column, the first is kept.
-    renamed = {same_column(name, given): name for name in reversed([*options.known, *options.only])}
-    if options.only and all(same_column(name, given) for name in options.only):
-        dropped |= given.keys() - renamed.keys()
-    for name, cells in part:
-        if name not in dropped and cells is not given[name] and list(cells) != list(given[name]):
+    ours = {same_column(name, names): name for name in reversed([*options.known, *options.only])}
+    return {name: ours.get(name, name) for name in names if name in ours or not options.only}
+
+
+def _refuse_unreadable(part: grid.Part, used: set[str | None]) -> None:
+    rows, given = part[0], dict(part[1])
+    for name, cells in (column for column in part[1] if column[0] in used):
+        if cells is not given[name] and list(cells) != list(given[name]):
             raise ValueError(f"it has the name {name!r} twice, over different cells; rename one.")
-    columns = {renamed.get(name, name): given[name] for name in given if name not in dropped}
-    labels = (find_column(name, given, "--categorical") for name in options.categorical)
-    copied = (same_column(name, columns) for name in options.verbatim)
-    return columns, replace(
-        options,
-        categorical=tuple(renamed.get(name, name) for name in labels),
-        verbatim=tuple(name for name in copied if name and name not in options.known),
-        target=same_column(options.target or "", columns),
-    )
+        if isinstance(cells, list) and UNCALCULATED in cells:
+            raise ValueError(
+                f"row {rows[cells.index(UNCALCULATED)]}, column {name!r} is a formula that was "
+                "never calculated. Recalculate and save."
+            )
 
 
 def _is_text(cells: Any, *also: str) -> bool:
-    return isinstance(cells, tuple) or pd.api.types.infer_dtype(cells) in ("string", *also)
+    return isinstance(cells, list) or pd.api.types.infer_dtype(cells) in ("string", *also)
 
 
-def _needs_typing(name: str, cells: Any, options: FileOptions) -> bool:
+def _needs_typing(cells: Any, known: Any) -> bool:
     """Whether the column is text, or is stored as another kind than the model takes."""
-    if name in options.known and not isinstance(cells, tuple):
-        return cells.dtype.kind not in _DTYPE_KINDS.get(options.known[name].kind, "")
-    return name not in options.verbatim and _is_text(cells)
+    if known is None or isinstance(cells, list):
+        return _is_text(cells)
+    return cells.dtype.kind not in _DTYPE_KINDS.get(known.kind, "")
 
 
-def _texts(cells: Any) -> tuple[str, ...]:
-    if isinstance(cells, tuple):
+def _texts(cells: Any) -> list[str]:
+    if isinstance(cells, list):
         return cells
     codes, distinct = pd.factorize(cells)
     # A float32 is the level that its own shortest text names.
     values = distinct.astype(str).astype(float) if cells.dtype == "float32" else distinct
-    return tuple(np.array([*map(as_text, values.tolist()), ""], object)[codes])
+    return list(np.array([*map(as_text, values.tolist()), ""], object)[codes])
 
 
-def _as_stored(cells: Any, name: str, options: FileOptions) -> Any:
-    if name in options.categorical and name not in options.known:
+def _as_stored(cells: Any, labels: bool) -> Any:
+    if labels:
         return cells.astype("category").array
-    if cells.dtype.kind in "iu" and name not in options.verbatim:
+    if cells.dtype.kind in "iu":
         if not cells.hasnans:
             return cells.to_numpy(getattr(cells.dtype, "numpy_dtype", None))
         if not (cells.abs() >= 2**53).any():
             return cells.to_numpy(float, na_value=np.nan)
     return cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array
-
-
-def _parts(path: Path, options: FileOptions, size: int, notes: Notes) -> tuple[Iterator[Part], str]:
-    """The parts, and the separator if the file is text."""
-    suffix = path.suffix.lower()
-    if suffix in _NOT_READ:
-        raise ValueError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet.")
-    if suffix in (".parquet", ".pq"):
-        return _parquet_parts(path, options, size), ""
-    if suffix in _WORKBOOKS:
-        return layout.parts(grid.sheet_rows(path, options), size, options, notes), ""
-    sep = grid.separator(path, options)
-    return layout.parts(grid.text_rows(path, sep, options), size, options, notes), sep
-
-
-def _parquet_parts(path: Path, options: FileOptions, size: int) -> Iterator[Part]:
-    flags = ("sep", "encoding", "sheet", "header")
-    refuse_options("to Parquet", **{f"--{flag}": getattr(options, flag) for flag in flags})
-    parquet = grid.extra("pyarrow.parquet", "parquet")
-
-    def nullable(kind: Any) -> Any:
-        """Or a whole number beside a null would pass through a float."""
-        name = str(kind).replace("uint", "UInt").replace("int", "Int")
-        return pd.api.types.pandas_dtype(name) if name.startswith(("Int", "UInt")) else None
-
-    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=_BYTES_PER_READ) as file:
-        if not file.metadata.num_rows:
-            raise ValueError("the table is empty: it has column names but no rows.")
-        first, saved = 1, file.schema_arrow.pandas_metadata or {}
-        # pandas saves an evenly spaced index as its ends, which Arrow drops from a part of a file.
-        ranges = [i for i in saved.get("index_columns", ()) if isinstance(i, dict) and i["name"]]
-        for batch in file.iter_batches(max(1000, size // file.metadata.num_columns)):
-            frame = batch.to_pandas(date_as_object=False, types_mapper=nullable)
-            for index in ranges:
-                whole = pd.RangeIndex(index["start"], index["stop"], index["step"])
-                if len(whole) == file.metadata.num_rows:
-                    frame.index = whole[first - 1 :][: len(frame)].rename(index["name"])
-            frame = frame.reset_index(drop=not any(frame.index.names))
-            yield range(first, first + len(frame)), [(str(k), cells) for k, cells in frame.items()]
-            first += len(frame)

@@ -27,9 +27,9 @@ _QUANTITY = re.compile(r"('|[A-Z]{3} |[A-Z]{1,2}\$ ?)?[-+]?\d[\d.,]*( ?[^\d\s]{1
 class Spelling:
     """One column. Cells that differ only in their digits share an example, which bounds memory."""
 
-    def __init__(self, name: str, options: FileOptions) -> None:
-        self.name, self.known, self.exact = name, name in options.known, name in options.categorical
-        self.column = options.known.get(name, Column(name, "category"))
+    def __init__(self, name: str, known: Column | None, exact: bool) -> None:
+        self.name, self.known, self.exact = name, known is not None, exact
+        self.column = known or Column(name, "category")
         self.texts, self.examples = Counter[str](), Counter[str]()  # the texts while they are few
         self.gaps: set[str] = set()
         self.forms = ["."]  # decimal marks or date formats; a cell must read the same in all
@@ -70,9 +70,7 @@ class Spelling:
         return [form for form in forms if fits[form] == max(fits.values()) > 0]
 
 
-def settle(
-    columns: Collection[Spelling], options: FileOptions, semicolons: bool, notes: Notes
-) -> None:
+def settle(columns: Collection[Spelling], options: FileOptions, sep: str, notes: Notes) -> None:
     dates = [options.date_format, values.ISO] if options.date_format else [values.ISO, *values.DAYS]
     for one in columns:
         if not one.known and not one.exact:
@@ -88,7 +86,7 @@ def settle(
     for one in columns:
         if one in marks and one.column.kind != "date":
             found = list(shown) if len(shown) == 1 and len(marks[one]) > 1 else marks[one]
-            one.forms = [options.decimal] if options.decimal else _marks(one, found, semicolons)
+            one.forms = [options.decimal] if options.decimal else _marks(one, found, sep == ";")
         if one.column.kind in ("number", "integer"):
             _settle_numbers(one, notes)
         elif one.column.kind == "category" and not one.known:

@@ -25,7 +25,7 @@ def refusing_totals(parts: Iterable[tuple[Any, list[Any]]], notes: Notes) -> Ite
     for frame, columns in parts:
         named = np.zeros(len(frame), bool)
         for cells in columns:
-            texts = cells if isinstance(cells, tuple) else list(map(str, cells.unique()))
+            texts = cells if isinstance(cells, list) else list(map(str, cells.unique()))
             if any(map("\n".join(texts).lower().__contains__, _STEMS)):
                 named |= pd.Index(cells).isin(list(filter(_LABEL.fullmatch, set(texts))))
         amounts = amounts or [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]

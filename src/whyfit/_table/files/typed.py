@@ -11,7 +11,7 @@ import pandas as pd
 from whyfit._checks import Notes
 from whyfit._table.column import Column
 from whyfit._table.files import values
-from whyfit._table.files.cells import GAPS, TYPED_GAPS, UNCALCULATED, as_text, loosely, tidy
+from whyfit._table.files.cells import GAPS, TYPED_GAPS, as_text, loosely, tidy
 from whyfit._table.files.spelling import MOST_LEVELS, Spelling
 
 _OFFSET = re.compile(r":\d\d.*(Z|[-+]\d\d(:?\d\d)?)$")
@@ -23,19 +23,14 @@ class _UnfitError(Exception):
     """A cell's text, and what is wrong with it."""
 
 
-def typed(name: str, cells: Any, rows: Sequence[int], how: Spelling | None, notes: Notes) -> Any:
-    """The cells as an array for a pandas frame; with no spelling, as the texts that they are."""
-    if UNCALCULATED in cells:
-        where = f"row {rows[cells.index(UNCALCULATED)]}, column {name!r}"
-        raise ValueError(f"{where} is a formula that was never calculated. Recalculate and save.")
-    if how is None:
-        return pd.array([cell or None for cell in cells], "string")
+def typed(cells: list[str], rows: Sequence[int], how: Spelling, notes: Notes) -> Any:
+    """The cells as an array for a pandas frame."""
     try:
         return _levels(cells, how, notes) if how.column.kind == "category" else _values(cells, how)
     except _UnfitError as error:
         text, problem = error.args
         row = rows[list(map(tidy, cells)).index(text)]
-        raise ValueError(f"row {row}, column {name!r}: {text!r} {problem}") from None
+        raise ValueError(f"row {row}, column {how.name!r}: {text!r} {problem}") from None
 
 
 def _values(cells: Sequence[str], how: Spelling) -> Any:

@@ -1,12 +1,11 @@
 """Frames to CSV, JSON or Parquet, a part at a time."""
 
-import io
 import json
 import math
 import operator
 import re
 from collections.abc import Collection, Iterable
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -26,35 +25,22 @@ def _inert(cell: Any, harmless: re.Pattern[str] = _SIGNED_NUMBER) -> Any:
     return "'" + cell if risky else cell
 
 
-def write_bytes(
+def write(
     parts: Iterable[Any], stream: BinaryIO, form: str, ids: Collection[str], notes: Notes
 ) -> None:
+    """`ids` names the columns of identifiers, which are changed only if they could run."""
     if form == "parquet":
         _write_parquet(parts, stream)
-        return
-    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
-        write_text(parts, text, form, ids, notes)
-
-
-def write_text(
-    parts: Iterable[Any], stream: TextIO, form: str, ids: Collection[str], notes: Notes
-) -> None:
-    """`ids` names the columns of identifiers, which are changed only if they could run."""
-    if form == "json":
+    elif form == "json":
         _write_json(parts, stream)
-        return
-    for name in write_delimited(parts, stream, "\t" if form == "tsv" else ",", ids):
-        notes.add(
-            f"Cells of {name!r} that a spreadsheet would run as formulas got a leading apostrophe. "
-            "JSON and Parquet output hold them unchanged."
-        )
+    else:
+        _write_delimited(parts, stream, "\t" if form == "tsv" else ",", ids, notes)
 
 
-def write_delimited(
-    parts: Iterable[Any], stream: TextIO, sep: str = ",", ids: Collection[str] = ()
-) -> list[str]:
-    """Returns those of `ids` in which a cell had to be marked as text."""
-    marked, names = set(), None
+def _write_delimited(
+    parts: Iterable[Any], stream: BinaryIO, sep: str, ids: Collection[str], notes: Notes
+) -> None:
+    names = None
     for frame in parts:
         header = [_inert(name) for name in frame] if names is None else False
         names = list(frame) if names is None else names
@@ -69,9 +55,11 @@ def write_delimited(
                 cells = [_inert(cell, harmless) for cell in given]
                 frame[name] = pd.Series(cells, frame.index, object)
                 if name in ids and any(map(operator.is_not, cells, given)):
-                    marked.add(name)
-        frame.to_csv(stream, sep=sep, index=False, header=header, lineterminator="\n")
-    return sorted(marked)
+                    notes.add(
+                        f"Cells of {name!r} that a spreadsheet would run as formulas got a leading "
+                        "apostrophe. JSON and Parquet output hold them unchanged."
+                    )
+        frame.to_csv(stream, mode="wb", sep=sep, index=False, header=header, lineterminator="\n")
 
 
 def _json_cell(cell: Any) -> Any:
@@ -80,15 +68,15 @@ def _json_cell(cell: Any) -> Any:
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell
 
 
-def _write_json(parts: Iterable[Any], stream: TextIO) -> None:
+def _write_json(parts: Iterable[Any], stream: BinaryIO) -> None:
     """An array with one object per row, and per line."""
-    before = "[\n"
+    before = b"[\n"
     for frame in parts:
         for record in frame.to_dict("records"):
             cells = {name: _json_cell(cell) for name, cell in record.items()}
-            stream.write(before + json.dumps(cells, ensure_ascii=False, default=str))
-            before = ",\n"
-    stream.write("\n]\n")
+            stream.write(before + json.dumps(cells, ensure_ascii=False, default=str).encode())
+            before = b",\n"
+    stream.write(b"\n]\n")
 
 
 def _for_all_parts(arrow: Any, kind: Any) -> Any:
