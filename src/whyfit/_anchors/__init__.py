@@ -11,8 +11,8 @@ the winner is certified, on a fresh sample, by a Clopper-Pearson bound.
 
 In reading order:
 
-- anchor.py: the public function; it divides the budget, and certifies the rule.
-- outcome.py: what the rule holds in place, a class or a range.
+- anchor.py: the public function; it divides the budget, and certifies the rule. What the rule holds
+  in place is a goal of `_predictor.goals`.
 - perturbation.py: the candidate conditions, and the perturbed rows that test them.
 - search.py: the beam search, which grows a rule and then loosens it.
 - result.py, plot.py: the `Anchor`.

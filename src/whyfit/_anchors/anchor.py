@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from whyfit._anchors.outcome import Memoized, Outcome, outcome_of
 from whyfit._anchors.perturbation import Perturbations, RuleSpace
 from whyfit._anchors.result import Anchor
 from whyfit._anchors.search import BeamSearch
 from whyfit._arrays import Bools, Floats
-from whyfit._checks import Notes, counted, real_number, seed, whole_number
+from whyfit._checks import Notes, counted, goal_ends, real_number, seed, whole_number
 from whyfit._estimates import halves
 from whyfit._masking.background import reference_clusters
-from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.bound import BoundModel, provenance_of, quantity_of
+from whyfit._predictor.goals import Decision, Goal, Memoized, Range, outcomes_of
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.routing import choose_route
 from whyfit._results.conditions import Condition, meeting
+from whyfit._table import show_number
 
 _RISK = 0.01  # that a bound is wrong, shared among the attempts to certify a rule
 _ATTEMPTS = 3
@@ -102,16 +104,16 @@ def anchor(
     model, table = bind(p).read_row(row)
     clusters = reference_clusters(model)
     plan, budget = _plan(precision, budget, int(clusters.max()) + 1, len(model.schema))
-    outcome = outcome_of(model, table.values, goal)
+    outcome, text = _outcome(model, table.values, goal)
     space = RuleSpace.around(model, table.values[0])
     sides = [half[: _MOST_CELLS // len(space.row)] for half in halves(clusters, rng)]
     searched, held_out = (model.data[half] for half in sides)
     real = searched[: plan.real]
-    real_hits = outcome.holds(real)
+    real_hits = outcome.met(real)
     reserved = _ATTEMPTS * plan.check + min(plan.real, len(held_out)) + plan.steps
     trials = (budget - model.sent.rows - reserved) // plan.trial
     sample = Perturbations.draw(space, searched, plan.trial, rng)
-    quick = Memoized(outcome.through_trees(real, real_hits))
+    quick = Memoized(_through_trees(outcome, real, real_hits))
     search = BeamSearch(sample, quick, real, real_hits, plan.target, trials)
     rule, hits = _certified(search, plan, outcome, rng)
 
@@ -124,7 +126,7 @@ def anchor(
     _add_notes(model.notes, plan.target, bound, steps, wins, len(met), search.left == 0)
     return Anchor(
         conditions=tuple(map(str, rule)),
-        outcome=outcome.text,
+        outcome=text,
         precision=float(hits.mean()),
         lower_bound=bound,
         certified=bound >= plan.target,
@@ -137,6 +139,40 @@ def anchor(
         _schema=model.schema,
         _steps=steps,
     )
+
+
+def _outcome(model: BoundModel, row: Floats, goal: Any) -> tuple[Goal, str]:
+    """What the rule must hold in place, and that in words."""
+    if goal is not None:
+        kept, quantity = Range(model, *goal_ends(goal)), quantity_of(model)
+        if not kept.met(row)[0]:
+            raise ValueError(
+                f"goal asks that the {quantity} be {kept.span}, but this row's is "
+                f"{show_number(kept.answers(row)[0])}. An anchor explains what the model does "
+                "say, so give a range that holds it."
+            )
+        return kept, f"the {quantity} is {kept.span}"
+    own, adapter = outcomes_of(model, row)[0], model.adapter
+    if isinstance(own, Range):
+        return own, f"the model predicts {show_number(own.low)}"
+    label, decides = adapter.classes[own.position], adapter.predict and adapter.outputs == 1
+    own = Decision(model.in_units("prediction" if decides else "probability", label), own.position)
+    return own, f"the model predicts {repr(label) if isinstance(label, str) else f'label {label}'}"
+
+
+def _through_trees(outcome: Goal, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
+    """`outcome.met`, through the model's trees if they give the `known` outcomes of these rows.
+
+    That spares a search the model's overhead on each call. Nothing is certified this way.
+    """
+    side = outcome.side() if isinstance(outcome, Decision) else outcome
+    if side is None or not (trees := choose_route(side.model, only="tree", quiet=True).structure):
+        return outcome.met
+
+    def met(values: Floats) -> Bools:
+        return side.holds(trees.predict(values))
+
+    return met if np.array_equal(met(rows), known) else outcome.met
 
 
 def _clopper_pearson(wins: Any, count: int, risk: float) -> Floats:
@@ -167,7 +203,7 @@ def _plan(precision: Any, budget: Any, rows: int, columns: int) -> tuple[_Sample
 
 
 def _certified(
-    search: BeamSearch, plan: _SampleSizes, outcome: Outcome, rng: np.random.Generator
+    search: BeamSearch, plan: _SampleSizes, outcome: Goal, rng: np.random.Generator
 ) -> tuple[list[Condition], Bools]:
     """A rule, and the outcomes of the fresh rows that it was last checked on.
 
@@ -180,7 +216,7 @@ def _certified(
         if found == checked:
             break
         rule, checked = space.conditions(found), found
-        hits = outcome.holds(
+        hits = outcome.met(
             Perturbations.draw(space, outcome.model.data, plan.check, rng).mixed(rule)
         )
         if plan.bound(hits.sum()) >= plan.target:
@@ -203,7 +239,7 @@ def _by_importance(
 def _measured(
     rule: list[Condition],
     precision: float,
-    outcome: Outcome,
+    outcome: Goal,
     sample: Perturbations,
     count: int,
     met: Floats,
@@ -211,7 +247,7 @@ def _measured(
     """The precision and coverage after each condition, and the hits among the real rows `met`."""
     firsts = [rule[:at] for at in range(len(rule))]
     rows = np.vstack([met, *(sample.mixed(each, count) for each in firsts)])
-    real, mixed = np.split(outcome.holds(rows) if len(rows) else np.empty(0, bool), [len(met)])
+    real, mixed = np.split(outcome.met(rows) if len(rows) else np.empty(0, bool), [len(met)])
     shares = mixed.reshape(len(rule), count).mean(axis=1) if count else np.full(len(rule), np.nan)
     coverage = [meeting(each, outcome.model.data).mean() for each in (*firsts, rule)]
     return np.column_stack([[*shares, precision], coverage]), int(real.sum())

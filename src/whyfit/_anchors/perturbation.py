@@ -182,7 +182,6 @@ class Perturbations:
     space: RuleSpace
     rows: Floats
     seed: int
-    _picks: dict[int, Floats] = field(default_factory=dict)
     _cells: dict[Clause, Floats] = field(default_factory=dict)
 
     @classmethod
@@ -216,8 +215,6 @@ class Perturbations:
     def _meeting(self, clause: Clause) -> Floats:
         """The cells of the clause's columns, replaced together in the rows that break it."""
         columns = self.space.columns(clause)
-        at = int(columns[0])
-        if at not in self._picks:
-            self._picks[at] = np.random.default_rng([self.seed, at]).random(len(self.rows))
-        drawn = self.space.cells(clause, self._picks[at])
+        picks = np.random.default_rng([self.seed, int(columns[0])]).random(len(self.rows))
+        drawn = self.space.cells(clause, picks)
         return np.where(meeting(clause, self.rows)[:, None], self.rows[:, columns], drawn)

@@ -11,17 +11,17 @@ The problem, in reading order:
 
 - counterfactuals.py: the two public functions, and their notes.
 - constraints.py: the user's `Constraints`.
-- goals.py: what a changed row must achieve, and how far a row is from that.
 - profile.py: each column's range and spread, which give the default bounds and costs.
 - dummies.py: one-hot dummies folded into one category, so that searches need not know of them.
 - axis.py, space.py: the values that one column may take, and the rows that are allowed.
 
 The searches:
 
-- solving.py: chooses one, asks it for several diverse rows, and checks them.
+- solving.py: gives each row its goal (see `_predictor.goals`), chooses a search,
+  asks it for several diverse rows, and checks them.
 - score_goal.py, margin.py: the goal restated in the model's scores, before the link.
 - knapsack.py: linear models.
 - local_search.py: greedy search on a grid of values, which the next two start with.
-- black_box.py: any model.
+- black_box.py: any model, guided by gaps.py.
 - tree_search.py: trees, with its kernels in forest.py and branch_and_bound.py.
 """

@@ -13,11 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._counterfactuals.goals import Goal, Range
+from whyfit._counterfactuals.gaps import gaps_from
 from whyfit._counterfactuals.local_search import CandidateGrid, LocalSearch
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.score_goal import Found
 from whyfit._counterfactuals.space import SearchSpace
+from whyfit._predictor.goals import Goal, Range
 
 _MOST_CELLS = 4_000_000  # in one batch of candidates
 _LINE = np.linspace(0, 1, 17)[:-1]
@@ -51,7 +52,7 @@ class BlackBoxSearch:
             space, {at: self._candidates(at, candidates.get(at)) for at in space.movable}
         )
         goal = self._goal
-        if isinstance(goal, Range) and math.isfinite(goal.high - goal.low):
+        if isinstance(goal, Range) and math.isfinite(goal.high - goal.low) and not goal.leave:
             # A coarse grid can jump over a narrow range, so pass its near edge and come back.
             rises = goal.answers(space.start[None])[0] < goal.low
             passing = replace(goal, high=math.inf) if rises else replace(goal, low=-math.inf)
@@ -80,7 +81,7 @@ class BlackBoxSearch:
         asked = asked[space.obeys_rule(rows[asked])][: max(0, self._left)]
         self._left -= max(1, len(asked))
         if len(asked):
-            gaps[asked] = self._goal.gaps(rows[asked])
+            gaps[asked] = gaps_from(self._goal, rows[asked])
             costs = np.where(gaps <= 0, space.costs(rows), np.inf)
             if costs.min() < self._cost:
                 self._best, self._cost = rows[costs.argmin()].copy(), float(costs.min())

@@ -11,13 +11,15 @@ from whyfit._arrays import Floats, differs
 from whyfit._checks import Notes, counted, listing, seed, whole_number
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.dummies import Folding, folded
-from whyfit._counterfactuals.goals import Decision, Goal, Range, goal_of
 from whyfit._counterfactuals.profile import Profile, profile_of
-from whyfit._counterfactuals.solving import Answers, solve
+from whyfit._counterfactuals.score_goal import score_goal_of
+from whyfit._counterfactuals.solving import Answers, goals_of, solve
 from whyfit._counterfactuals.space import Limits, SearchSpace
 from whyfit._parallel import track
-from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.bound import BoundModel, provenance_of, quantity_of
+from whyfit._predictor.goals import Decision, Goal, Range
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._results.conditions import shortest_decimal
 from whyfit._results.examples import Change, Examples
 from whyfit._table import Column, Table, show_number
 
@@ -87,10 +89,10 @@ def counterfactuals(
     profile, (model, folding) = profile_of(plain), folded(plain, table.values)
     limits = Limits(constraints, folding, profile)
     space = SearchSpace(model.schema, folding.fold(table.values)[0], limits)
-    aim = goal_of(model, space.row, goal, towards_label=True)
+    aim = goals_of(model, space.row[None], goal, towards_label=True)[0]
     if isinstance(aim, Decision) and model.label is None:
         model = replace(model, label=model.adapter.classes[aim.position])
-    answers = solve(aim, space, profile, count, work, state)
+    answers = solve(aim, score_goal_of(aim, space.row[None]), space, profile, count, work, state)
     rows, costs = answers.rows, space.costs(answers.rows)
     both = np.vstack([space.row, rows])
     said = aim.answers(both) if isinstance(aim, Range) else model.predict(both)
@@ -107,9 +109,23 @@ def counterfactuals(
         provenance,
         cost_in_words(constraints),
         tuple(changes_of(space, folding, changed) for changed in rows),
-        _title=f"Changes that {aim}\n{name} now has {provenance.quantity} {show_number(said[0])}.",
+        _title=f"Changes that {_wish(aim)}\n"
+        f"{name} now has {provenance.quantity} {show_number(said[0])}.",
         _score_name="cost",
     )
+
+
+def _wish(goal: Goal) -> str:
+    """What a change is to do, as in "changes that ..."."""
+    if isinstance(goal, Range):
+        if goal.leave:
+            return f"make the model say anything but {show_number(goal.low)}"
+        span = goal.span if goal.span.startswith("between") else f"to {goal.span}"
+        return f"bring the {quantity_of(goal.model)} {span}"
+    classes = goal.model.adapter.classes
+    if goal.leave and len(classes) > 2:
+        return f"make the model decide anything but {classes[goal.position]!r}"
+    return f"make the model decide {classes[1 - goal.position if goal.leave else goal.position]!r}"
 
 
 def _note_shortage(
@@ -123,8 +139,8 @@ def _note_shortage(
         notes.add("No column may change: each is fixed, or has no other value within its bounds.")
     elif not found and answers.proved:
         notes.add(
-            f"The goal is impossible: no allowed change can {aim}. Loosen the constraints; a "
-            "column without bounds stays within the range of the data."
+            f"The goal is impossible: no allowed change can {_wish(aim)}. Loosen the "
+            "constraints; a column without bounds stays within the range of the data."
         )
     elif not found:
         notes.add(
@@ -204,11 +220,12 @@ def adversarial_examples(
     limits = Limits(constraints, folding, profile, _reach(model, folding, profile))
     note_withheld(model.notes, limits)
     starts = folding.fold(table.values)
+    aims = goals_of(model, starts, goal, towards_label=False)
+    restated = {aim: score_goal_of(aim, starts) for aim in dict.fromkeys(aims)}
     found, names, missed, proved = [], [], [], []
     for at in track(range(len(table)), "Perturbing rows"):
-        space = SearchSpace(model.schema, starts[at], limits)
-        aim = goal_of(model, space.row, goal, towards_label=False)
-        answers = solve(aim, space, profile, 1, work, state)
+        aim, space = aims[at], SearchSpace(model.schema, starts[at], limits)
+        answers = solve(aim, restated[aim], space, profile, 1, work, state)
         names += answers.algorithm.split(" and ")
         proved.append(answers.proved)
         if not len(answers.rows):
@@ -228,7 +245,9 @@ def adversarial_examples(
             f"Left out: {counted(len(missed), 'row')} that could not be flipped (positions "
             f"{listing(missed)}); for {proofs[missed].sum():,} of them it was proved impossible."
         )
-    title = f"The smallest perturbations that {'flip each decision' if goal is None else aim}"
+    title = (
+        f"The smallest perturbations that {'flip each decision' if goal is None else _wish(aim)}"
+    )
     if found:
         title += f"\nMedian size {show_number(np.median(sizes))}; least {show_number(min(sizes))}."
     algorithm = " and ".join(dict.fromkeys(names))
@@ -300,8 +319,7 @@ def _change(column: Column, before: float, after: float) -> Change:
     if column.kind != "number" or not math.isfinite(before):
         return column.name, column.show(before), column.show(after)
     rounding = ROUND_CEILING if after > before else ROUND_FLOOR
-    narrow = float(np.float32(after)) == after and "32" in str(column.dtype)
-    exact = Decimal(str(np.float32(after)) if narrow else repr(float(after)))
+    exact = shortest_decimal(column, float(after))
     # Enough digits to show the first two of the change itself.
     digits = max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(after - before).adjusted()))
     unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - digits))

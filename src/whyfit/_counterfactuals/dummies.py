@@ -66,7 +66,7 @@ class _FoldedModel(BoundModel):
 
     @property
     def _unfolded(self) -> BoundModel:
-        return replace(self.plain, units=self.units, label=self.label)
+        return replace(self.plain, units=self.units, label=self.label, sent=self.sent)
 
     def predict(self, values: Floats) -> Floats:
         return self._unfolded.predict(self.folding.unfold(values))

@@ -15,11 +15,11 @@ from scipy import optimize, sparse, special
 
 from whyfit._arrays import Floats, Ints
 from whyfit._counterfactuals.axis import Axis
-from whyfit._counterfactuals.goals import Goal
 from whyfit._counterfactuals.margin import Margin
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.score_goal import Found, ScoreGoal
 from whyfit._counterfactuals.space import SearchSpace
+from whyfit._predictor.goals import Goal
 from whyfit._predictor.structure import Structure
 
 _ALL_TRIED = 256
@@ -116,9 +116,8 @@ class LinearSearch:
 
     name = "knapsack"
 
-    def __init__(
-        self, model: Structure, restated: ScoreGoal, space: SearchSpace, profile: Profile
-    ) -> None:
+    def __init__(self, restated: ScoreGoal, space: SearchSpace, profile: Profile) -> None:
+        model = restated.scores.structure
         self._model, self._space, self._margin = model, space, restated.margin
         used = set(model.columns_used().tolist())
         self.candidates = first_probes(space, profile, [at for at in space.movable if at in used])

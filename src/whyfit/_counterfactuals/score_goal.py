@@ -6,28 +6,37 @@ score. The model's own answers on a sample confirm the restatement before it is 
 """
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats
-from whyfit._counterfactuals.goals import ROWS_TRIED, Decision, Goal, Range, sampled_decisions
+from whyfit._counterfactuals.gaps import ROWS_TRIED
 from whyfit._counterfactuals.margin import Margin
 from whyfit._masking.background import sample_rows
-from whyfit._predictor.bound import BoundModel, per_output, per_predictor
+from whyfit._predictor.adapter import Units
+from whyfit._predictor.bound import BoundModel, per_output
+from whyfit._predictor.decisions import decided_classes
+from whyfit._predictor.goals import Decision, Goal, Range
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure, Unreadable, side_by_side
 from whyfit._trees.links import Link
 
 
-class ScoreGoal(NamedTuple):
-    """The goal is met where the scores of `structure` are within `margin`."""
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A structure that gave the model's answers on a sample. Its identity can key a cache."""
 
     structure: Structure
+
+
+class ScoreGoal(NamedTuple):
+    """The goal is met where the scores of the structure are within `margin`."""
+
+    scores: Checked
     margin: Margin
-    cache: dict[Any, Any]  # for what a search derives from the structure, between calls
 
 
 class Found(NamedTuple):
@@ -37,11 +46,12 @@ class Found(NamedTuple):
     proved: bool
 
 
-def score_goal_of(goal: Goal, row: Floats) -> ScoreGoal | None:
-    """None if the model must be treated as a black box."""
-    if isinstance(goal, Range):
-        return _for_range(goal, row)
-    return _for_decision(goal, row) if isinstance(goal, Decision) else None
+def score_goal_of(goal: Goal, rows: Floats) -> ScoreGoal | None:
+    """For searches from these rows. None if the model must be treated as a black box."""
+    try:
+        return _for_range(goal, rows) if isinstance(goal, Range) else _for_decision(goal, rows)
+    except Unreadable:  # whatever raised it has left a note
+        return None
 
 
 def reproduces(structure: Structure, goal: Goal, row: Floats, inputs: Floats) -> bool:
@@ -64,38 +74,20 @@ def _is_of_decision(goal: Range) -> bool:
 
 
 @per_output
-def _output_cache(model: BoundModel) -> dict[str, Any]:
-    return {}
+def _checked(model: BoundModel) -> Checked:
+    return Checked(choose_route(model, sample_rows(model.data, ROWS_TRIED, 0)).require())
 
 
-@per_predictor
-def _decision_cache(model: BoundModel) -> dict[str, Any]:
-    return {}
-
-
-def _read(model: BoundModel, *matrices: Floats) -> Structure | None:
-    """The structure, checked on these rows and, the first time, on a sample of the data."""
-    cache = _output_cache(model)
-    if not cache.get("checked"):
-        matrices = (np.vstack([*matrices, sample_rows(model.data, ROWS_TRIED, 0)]),)
-    structure = choose_route(model, *matrices).structure
-    if structure is not None:
-        cache["checked"] = True
-    return structure
-
-
-def _for_range(goal: Range, row: Floats) -> ScoreGoal | None:
+def _for_range(goal: Range, rows: Floats) -> ScoreGoal | None:
     model = goal.model
-    if _is_of_decision(goal):
-        no, yes = (goal.low <= answer <= goal.high for answer in (0, 1))
-        return None if no == yes else _for_decision(Decision(model, model.position, no), row)
-    structure = _read(model)
-    if structure is None:
+    if goal.leave:
         return None
-    low, high = (_before_link(structure.link, end) for end in (goal.low, goal.high))
-    return ScoreGoal(
-        structure, Margin(structure.link.position, low, high, False), _output_cache(model)
-    )
+    if _is_of_decision(goal):
+        no, yes = goal.holds(np.arange(2.0)).tolist()
+        return None if no == yes else _for_decision(Decision(model, model.position, no), rows)
+    link = choose_route(model).require().link
+    low, high = (_before_link(link, end) for end in (goal.low, goal.high))
+    return ScoreGoal(_checked(model), Margin(link.position, low, high, False))
 
 
 def _before_link(link: Link, end: float) -> float:
@@ -107,56 +99,44 @@ def _before_link(link: Link, end: float) -> float:
     return float(special.expit(end)) if link.name == "logit" else end
 
 
-def _for_decision(goal: Decision, row: Floats) -> ScoreGoal | None:
-    model, classes = goal.model, goal.model.adapter.classes
-    units: Any = "probability" if model.adapter.probability is not None else "raw"
-    if units not in model.adapter.available_units:
+def _for_decision(goal: Decision, rows: Floats) -> ScoreGoal | None:
+    adapter, cutoff = goal.model.adapter, goal.model.cutoff()
+    by_score = adapter.raw is not None and adapter.link not in ("sigmoid", "softmax")
+    by_score |= adapter.probability is None or (cutoff is not None and cutoff.units == "raw")
+    units: Units = "raw" if by_score else "probability"
+    if units not in adapter.available_units:
         return None
-    cutoff = model.cutoff()
-    if model.adapter.raw is not None and model.adapter.link not in ("sigmoid", "softmax"):
-        units = "raw"
-    if cutoff is not None and cutoff.units == "raw":
-        units = "raw"
-    first = _read(model.in_units(units, classes[-1]), row[None])
-    if first is None:
-        return None
-    cache = _decision_cache(model)
-    cut = 0.5 if units == "probability" and first.link.is_identity else 0.0
+    model = goal.model.in_units(units, adapter.classes[-1])
+    link = choose_route(model, rows).require().link
+    cut = 0.5 if units == "probability" and link.is_identity else 0.0
     if cutoff is not None and cutoff.units == units:
-        cut = _before_link(first.link, cutoff.value)
+        cut = _before_link(link, cutoff.value)
     if not math.isfinite(cut):
         return None
-    if "structure" not in cache:
-        cache["structure"] = _deciding(model, units, first, cut, row)
-    if cache["structure"] is None:
-        return None
-    if len(classes) == 2:
+    if len(adapter.classes) == 2:
         position, rises = 0, (goal.position == 1) != goal.leave
     else:
         position, rises, cut = goal.position, not goal.leave, 0.0
     low, high = (cut, math.inf) if rises else (-math.inf, cut)
-    return ScoreGoal(cache["structure"], Margin(position, low, high, True), cache)
+    return ScoreGoal(_deciding(model, cut), Margin(position, low, high, True))
 
 
-def _deciding(
-    model: BoundModel, units: Any, last: Structure, cut: float, row: Floats
-) -> Structure | None:
-    """Scores whose largest is the model's decision (one score: its side of `cut`), if any."""
-    classes, structure = model.adapter.classes, last
-    if len(classes) > 2 and last.link.name != "softmax":
-        parts = [_read(model.in_units(units, label), row[None]) for label in classes]
-        read = [part for part in parts if part is not None]
-        if len(read) < len(parts) or (stacked := side_by_side(read)) is None:
-            return None
-        structure = stacked
-    rows, decided = sampled_decisions(model)
-    scores = structure.scores(rows)
+@per_output
+def _deciding(model: BoundModel, cut: float) -> Checked:
+    """Scores whose largest is the model's decision; for two classes, one score's side of `cut`."""
+    classes, checked = model.adapter.classes, _checked(model)
+    if len(classes) > 2 and checked.structure.link.name != "softmax":
+        each = [_checked(model.in_units(model.units, label)).structure for label in classes]
+        if (stacked := side_by_side(each)) is None:
+            raise Unreadable("each class has trees of its own", expected=True)
+        checked = Checked(stacked)
+    rows = sample_rows(model.data, ROWS_TRIED, 0)
+    scores = checked.structure.scores(rows)
     if len(classes) == 2:
         scores = np.column_stack([np.full(len(rows), cut), scores[:, 0]])
-    behind = scores.max(axis=1) - scores[np.arange(len(rows)), decided]
-    if (behind > 10 * structure.precision * (1 + np.abs(scores).max())).any():
-        model.notes.add(
-            "The model was treated as a black box, because its scores do not give its decisions."
-        )
-        return None
-    return structure
+    behind = scores.max(axis=1) - scores[np.arange(len(rows)), decided_classes(model, rows)]
+    if (behind > 10 * checked.structure.precision * (1 + np.abs(scores).max())).any():
+        reason = Unreadable("its scores do not give its decisions")
+        model.note_black_box(reason)
+        raise reason
+    return checked

@@ -14,12 +14,13 @@ from whyfit._arrays import Bools, Floats, Ints
 from whyfit._counterfactuals import branch_and_bound
 from whyfit._counterfactuals.axis import Axis, Lattice
 from whyfit._counterfactuals.forest import Forest, add_single_moves, extremes_below, left_options
-from whyfit._counterfactuals.goals import Goal
 from whyfit._counterfactuals.local_search import CandidateGrid, LocalSearch
 from whyfit._counterfactuals.margin import Margin
 from whyfit._counterfactuals.profile import Profile
-from whyfit._counterfactuals.score_goal import Found, ScoreGoal
+from whyfit._counterfactuals.score_goal import Checked, Found, ScoreGoal
 from whyfit._counterfactuals.space import SearchSpace
+from whyfit._predictor.bound import BoundModel, per_predictor
+from whyfit._predictor.goals import Goal
 from whyfit._predictor.structure import Structure
 from whyfit._trees.ensemble import LEAF
 
@@ -162,9 +163,10 @@ class _IndexedTrees(NamedTuple):
     finder: CutFinder
 
 
-def _indexed(model: Structure, profile: Profile) -> _IndexedTrees:
+@per_predictor
+def _indexed(_: BoundModel, scores: Checked, profile: Profile) -> _IndexedTrees:
     """Number the distinct splits by column, so that each is evaluated once for all its nodes."""
-    trees = model.trees
+    model, trees = scores.structure, scores.structure.trees
     inner = np.flatnonzero(trees.feature != LEAF)
     feature = trees.feature[inner]
     keys = np.array(
@@ -194,11 +196,9 @@ class TreeSearch:
     name = "branch and bound"
 
     def __init__(
-        self, model: Structure, restated: ScoreGoal, space: SearchSpace, profile: Profile
+        self, goal: Goal, restated: ScoreGoal, space: SearchSpace, profile: Profile
     ) -> None:
-        if "trees" not in restated.cache:
-            restated.cache["trees"] = _indexed(model, profile)
-        indexed: _IndexedTrees = restated.cache["trees"]
+        model, indexed = restated.scores.structure, _indexed(goal.model, restated.scores, profile)
         self._space, self._margin, self._forest = space, restated.margin, indexed.forest
         self._rounding = model.precision * model.size
         axes = {at: space.axes[at] for at in indexed.columns}

@@ -119,7 +119,7 @@ class Condition:
             return str(self.column.value(cell).tz_localize(None))
         if self.column.kind != "number":
             return self.column.show(cell)
-        number = _decimal(self.column, cell + 0.0).normalize()
+        number = shortest_decimal(self.column, cell + 0.0).normalize()
         # As in `Column.show`, which spares a year its separator.
         style = "f" if abs(number) < 10_000 else ",f"
         return format(number, style) if -5 < number.adjusted() < 15 else f"{number:g}"
@@ -167,7 +167,7 @@ def readable_cut(column: Column, below: float, above: float) -> float:
         return float(next((cut for cut in cuts if cut < above), below))
     if column.kind != "number" or not math.isfinite(below):
         return float(below)
-    exact = _decimal(column, below)
+    exact = shortest_decimal(column, below)
     for digits in range(_FEWEST_DIGITS, _MOST_DIGITS):
         unit = Decimal(1).scaleb(exact.adjusted() + 1 - digits)
         cut = float(_precision(column)(exact.quantize(unit, rounding="ROUND_CEILING")))
@@ -180,7 +180,7 @@ def _precision(column: Column) -> type[np.float32] | type[np.float64]:
     return np.float32 if str(column.dtype).lower() in ("float32", "float") else np.float64
 
 
-def _decimal(column: Column, cell: float) -> Decimal:
+def shortest_decimal(column: Column, cell: float) -> Decimal:
     """The shortest decimal that the column's own precision reads as this cell."""
     narrow = _precision(column)(cell)
     return Decimal(str(narrow) if float(narrow) == cell else repr(float(cell)))

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import whyfit as wf
-from whyfit._anchors.outcome import Memoized
+from whyfit._predictor.goals import Memoized
 
 
 def normal(rows, columns=5, seed=0):
