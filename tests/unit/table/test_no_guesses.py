@@ -235,3 +235,25 @@ def test_a_last_record_rated_average_is_kept_wherever_a_part_ends(read, monkeypa
     monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
     ratings = ["Average"] * 900 + ["Good"] * 110 + ["Average"]
     assert len(read("rating,score\n" + "".join(f"{rating},3\n" for rating in ratings))) == 1011
+
+
+@pytest.mark.parametrize(
+    ("codes", "number"),
+    [(("1", "01"), 1), (("1.1", "1.10"), 1.1), (("0", "00"), 0), (("2,5", "2,50"), 2.5)],
+)
+def test_codes_that_would_become_one_number_are_refused_until_a_flag_decides(
+    read, monkeypatch, codes, number
+):
+    monkeypatch.setattr(reader, "_CELLS_PER_PART", 1)
+    cells = [codes[0], *(f"{at % 400}" for at in range(2500)), codes[1]]
+    with pytest.raises(ValueError, match=f"row 2503, column 'x': '{codes[1]}'.*--categorical"):
+        read(cells)
+    assert read(cells, categorical=("x",)).x.tolist() == cells
+    assert read(cells, decimal="," if "," in codes[0] else ".").x.iloc[-1] == number
+
+
+@pytest.mark.parametrize(
+    "cells", [["01", "02", "10"], ["1.10", "1.20", "1.25"], ["0", "0.00", "1", "1.0", "2.5"]]
+)
+def test_numbers_with_no_twin_that_could_be_a_code_stay_numbers(read, cells):
+    assert read(cells).x.tolist() == list(map(float, cells))

@@ -15,7 +15,7 @@ from whyfit._table.files.cells import GAPS, MARKS, TYPED_GAPS, loosely, tidy
 from whyfit._table.files.options import FileOptions
 
 MOST_LEVELS = 100  # beyond it, a column holds names or free text, where near misses are usual
-_MOST_TEXTS, _MOST_SHAPES = 200, 2000
+_MOST_TEXTS, _MOST_SHAPES, _MOST_CODES = 200, 2000, 2000
 _NINES = str.maketrans("012345678", "9" * 9)
 # What the digits can tell: a code, no thousands, a fraction, the day first, and the month first.
 _DAY = r"(1[3-9]|[23]\d)[-/]"
@@ -34,10 +34,13 @@ class Spelling:
         self.gaps: set[str] = set()
         self.forms = ["."]  # decimal marks or date formats; a cell must read the same in all
         self.unit = ""
+        self.twins: dict[str, str] = {}  # codes such as 01 or 1.10, each with its 1 or 1.1
+        self.distinct: set[str] = set()  # until there are more than a list of codes has
         self._shapes: dict[str, str] = {}
         self._untold = list(_TELLING)
 
     def add(self, cells: Sequence[str]) -> None:
+        self.distinct.update(cells if len(self.distinct) <= _MOST_CODES else ())
         counts = Counter(cells if len(self.texts) <= _MOST_TEXTS else ())
         for text, count in counts.most_common(_MOST_TEXTS + 1):
             self.texts[tidy(text)] += count
@@ -89,6 +92,7 @@ def settle(columns: Collection[Spelling], options: FileOptions, sep: str, notes:
             one.forms = [options.decimal] if options.decimal else _marks(one, found, sep == ";")
         if one.column.kind in ("number", "integer"):
             _settle_numbers(one, notes)
+            one.twins = {} if one.known or options.decimal else _twins(one)
         elif one.column.kind == "category" and not one.known:
             _settle_levels(one, one.name == options.target, notes)
 
@@ -132,6 +136,18 @@ def _settle_numbers(one: Spelling, notes: Notes) -> None:
         one.column = Column(one.name, "integer")
         if all(re.fullmatch(r"(3[3-9]|4\d)\d{3}", text) for text in one.texts.keys() - one.gaps):
             notes.add(f"If column {one.name!r} holds dates as serial numbers, save them as dates.")
+
+
+def _twins(one: Spelling) -> dict[str, str]:
+    """Texts that would become one number, though as codes they differ. 1.0 is just 1."""
+    texts = list(map(tidy, one.distinct)) if len(one.distinct) <= _MOST_CODES else []
+    mark = re.escape(one.forms[0])
+    padded = re.compile(rf"0\d[\d{mark}]*|\d+{mark}\d*[1-9]0+")
+    codes = list(filter(padded.fullmatch, texts))
+    numbers = {text: values.number(text, one.forms[0]) for text in codes and texts}
+    shortest = {numbers[text]: text for text in sorted(numbers, key=len, reverse=True)}
+    twins = {code: shortest[numbers[code]] for code in codes if numbers[code] is not None}
+    return {code: twin for code, twin in twins.items() if len(twin) < len(code)}
 
 
 def _settle_levels(one: Spelling, is_target: bool, notes: Notes) -> None:

@@ -35,6 +35,9 @@ def typed(cells: list[str], rows: Sequence[int], how: Spelling, notes: Notes) ->
 
 def _values(cells: Sequence[str], how: Spelling) -> Any:
     kind, found, joined = how.column.kind, None, "".join(cells)
+    for code in filter(how.twins.__contains__, map(tidy, cells)) if how.twins else ():
+        cure = f"--categorical {how.name!r} for codes, or --decimal {how.forms[0]} for amounts"
+        raise _UnfitError(code, f"could be {how.twins[code]!r} or another code. Give {cure}")
     mark = how.forms[0] if len(how.forms) == 1 else ""
     plain = kind in ("number", "integer") and re.fullmatch(f"[-+0-9eE {mark}]*", joined)
     if plain and not how.unit:  # the quick way, for digits with a decimal mark that is in no doubt
