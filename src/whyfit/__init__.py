@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from whyfit._linear.paths import lasso_path as lasso_path
     from whyfit._linear.ridge import Ridge as Ridge
     from whyfit._linear.ridge_cv import RidgeCV as RidgeCV
-    from whyfit._linear.table.model import fit_linear as fit_linear
+    from whyfit._linear.table.fit_linear import fit_linear as fit_linear
     from whyfit._loading import load as load
     from whyfit._neighbours.prototypes import prototypes as prototypes
     from whyfit._neighbours.similar import similar as similar
@@ -99,7 +99,7 @@ _HOMES = {
     "counterfactuals": "_counterfactuals.counterfactuals",
     "decompose": "_effects.decompose",
     "enet_path": "_linear.paths",
-    "fit_linear": "_linear.table.model",
+    "fit_linear": "_linear.table.fit_linear",
     "h_statistic": "_effects.h_statistic",
     "influence": "_influence.influence",
     "integrated_gradients": "_gradients.integrated_gradients",

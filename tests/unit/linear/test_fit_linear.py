@@ -190,7 +190,7 @@ def test_a_table_with_nothing_usable_gives_the_mean(y):
     model = wf.fit_linear(X[["id", "same", "empty"]], y)
     guess = model.predict_proba(X)[:, 1] if is_classifier(model) else model.predict(X)
     np.testing.assert_allclose(guess, y.mean())
-    assert model.summary().empty and model.plot_path() is not None
+    assert list(model.summary()["column"]) == ["(intercept)"] and model.plot_path() is not None
 
 
 @pytest.mark.parametrize(
@@ -239,7 +239,7 @@ def test_a_rare_flag_shows_the_few_rows_that_it_rests_on():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"flag": (np.arange(200) % 40 == 0).astype(int), "x": rng.normal(size=200)})
     model = wf.fit_linear(X, 9 * X["flag"] + X["x"] + rng.normal(size=200), rule="1se")
-    assert dict(model.summary()[["column", "rows"]].to_numpy()) == {"flag": 5, "x": 200}
+    assert dict(model.summary()[:-1][["column", "rows"]].to_numpy()) == {"flag": 5, "x": 200}
 
 
 def test_cv_groups_keep_a_persons_rows_from_vouching_for_each_other():

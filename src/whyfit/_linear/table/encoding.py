@@ -132,9 +132,9 @@ class LinearEncoding:
 class EncodingRules(NamedTuple):
     min_rows: int
     special: Special
-    personal: Mapping[
-        int, Ints
-    ]  # by column, the levels that are pooled however many rows have them
+    personal: Mapping[int, Ints]  # by column, the levels that are pooled however common they are
+    signs: Mapping[int, float]  # the columns with a direction, which are one number each
+    offsets: tuple[int, ...]  # the columns that get no coefficient
 
 
 def learn_encoding(
@@ -142,7 +142,8 @@ def learn_encoding(
 ) -> LinearEncoding:
     """Learn from these rows alone. The weights are positive and sum to one."""
     columns, special = table.schema.columns, rules.special
-    measured = np.array([at for at, c in enumerate(columns) if not c.is_categorical], int)
+    amounts = [at for at, c in enumerate(columns) if not c.is_categorical or at in rules.signs]
+    measured = np.setdiff1d(amounts, rules.offsets).astype(int)
     means, spreads, present = np.empty((3, len(measured)))
     marks = []
     for span in spans(len(measured), max(1, _CELLS_AT_ONCE // len(rows))):
@@ -159,7 +160,7 @@ def learn_encoding(
         )
     factors = []
     for at, column in enumerate(columns):
-        if column.is_categorical or column.kind == "date":
+        if (column.is_categorical or column.kind == "date") and at not in rules.signs:
             cells = without_codes(table.values[rows, at], special.get(at, ()))
             for part in _parts(column, cells):
                 factors.append(

@@ -37,6 +37,7 @@ class TableProblem:
     table: Table
     target: Target
     rules: EncodingRules
+    factors: Floats  # of the penalty, for each column
     groups: Ints | None  # rows with one label are resampled together
 
     def solver(self, rows: Ints) -> tuple[LinearEncoding, Solver]:
@@ -44,10 +45,7 @@ class TableProblem:
         loss = self.target.loss.take(rows)
         encoding = learn_encoding(self.table, rows, loss.weights, self.rules)
         sizes = encoding.sizes
-        # A block without effect has a gradient as long as the root of its degrees of freedom.
-        lasso = np.sqrt((sizes - 1).clip(1))
-        penalty = replace(Penalty.of(np.ones(len(sizes))), l1=lasso, sizes=sizes * loss.width)
-        penalty = penalty.after_intercepts(loss.width, True)
+        penalty = self._penalty(encoding).after_intercepts(loss.width, True)
         design = self.design(encoding, rows)
         inputs, held = sizes.sum(), sizes.sum() if isinstance(design, Dense) else len(sizes)
         if loss.is_quadratic and 0 < 6 * inputs**2 < len(rows) * held:
@@ -55,6 +53,16 @@ class TableProblem:
         return encoding, Solver(
             design, loss, penalty, TOL if loss.is_quadratic else _SEARCH_TOL, MAX_STEPS
         )
+
+    def _penalty(self, encoding: LinearEncoding) -> Penalty:
+        factors, sizes, signs = self.factors[encoding.owners], encoding.sizes, None
+        if self.rules.signs:
+            own = [self.rules.signs.get(at, 0.0) for at in encoding.numbers.tolist()]
+            signs = np.append(own, np.zeros(len(sizes) - len(own)))
+        # A block without effect has a gradient as long as the root of its degrees of freedom.
+        lasso = factors * np.sqrt((sizes - 1).clip(1))
+        sizes = sizes * self.target.loss.width
+        return replace(Penalty.of(factors), l1=lasso, sizes=sizes, signs=signs)
 
     def design(self, encoding: LinearEncoding, rows: Ints) -> Design:
         values, schema = self.table.values, self.table.schema
@@ -132,6 +140,8 @@ def fit_table(
         cv_losses=losses * (2 * target.spread**2 if target.classes is None else 1),
         path=np.array([block_effects(encoding, coefs[1:] * target.spread) for coefs in path]),
         selected=selected,
+        power=target.loss.power,
+        rows=int(np.count_nonzero(target.loss.weights)),
     )
 
 

@@ -1,4 +1,4 @@
-"""`fit_linear`, and the scikit-learn estimators of a raw table that it returns."""
+"""The scikit-learn estimators of a raw table that `fit_linear` returns."""
 
 import numbers
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from whyfit._files import PathLike
 from whyfit._linear.base import LogOddsClassifier
 from whyfit._linear.folds import splits_of, usable_splits
 from whyfit._linear.selection import RULES, checked_numbers
+from whyfit._linear.table.columns import read_factors, read_monotone, read_offsets
 from whyfit._linear.table.encoding import EncodingRules
 from whyfit._linear.table.fit import TableProblem, fit_table
 from whyfit._linear.table.levels import (
@@ -25,22 +26,27 @@ from whyfit._linear.table.levels import (
     withhold_levels,
 )
 from whyfit._linear.table.reading import read_later_rows, read_training_rows
-from whyfit._linear.table.record import LinearFit, summarise
+from whyfit._linear.table.record import LinearFit
 from whyfit._linear.table.reference import made_up_rows, summarise_rows
 from whyfit._linear.table.special_codes import read_special
+from whyfit._linear.table.summary import block_labels, origin, summarise
 from whyfit._linear.table.target import (
     MOST_CLASSES,
+    OF_CLASSES,
+    POWERS,
     Target,
     class_target,
-    is_categorical,
+    evident_family,
     name_of,
     numeric_target,
+    power_of,
     read_target,
     shares_of,
 )
 from whyfit._parallel import serial_blas
+from whyfit._predictor.adapter import Offsets
 from whyfit._records import saving
-from whyfit._table import Table, holds_classes, read_weights, warn_if_reordered
+from whyfit._table import Table, read_weights, warn_if_reordered
 from whyfit._table.repeats import find_repeats
 
 # An encoder of the user's tables, each input's column, the weights and the intercept.
@@ -53,7 +59,13 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
+        family: str = "auto",
+        power: float = 1.5,
+        offset: Any = None,
+        exposure: Any = None,
         l1_ratio: Any = 0.9,
+        penalty_factor: Any = None,
+        monotone: Any = None,
         cv: Any = 5,
         rule: str = "min",
         categorical: Any = None,
@@ -62,7 +74,13 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         bootstrap: int = 0,
         random_state: int = 0,
     ) -> None:
+        self.family = family
+        self.power = power
+        self.offset = offset
+        self.exposure = exposure
         self.l1_ratio = l1_ratio
+        self.penalty_factor = penalty_factor
+        self.monotone = monotone
         self.cv = cv
         self.rule = rule
         self.categorical = categorical
@@ -76,7 +94,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _target(self, values: Array, weights: Floats) -> Target:
+    def _target(self, values: Array, weights: Floats, offsets: Floats | None) -> Target:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -89,16 +107,33 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
         warn_if_reordered(table.index, _checks.Notes(), **vectors)
         weights = read_weights(sample_weight, len(table))
-        target = self._target(values, shares_of(weights, len(table)))
+        offsets = read_offsets(table.schema, self.offset, self.exposure)
+        shifts = offsets.terms(table.schema, table.values, "X").sum(axis=1)
+        shares = shares_of(weights, len(table))
+        target = self._target(values, shares, shifts if offsets.columns else None)
+        if self.exposure is not None and not target.loss.power:
+            raise ValueError(
+                "An exposure multiplies an expected count or amount, so it needs family='poisson', "
+                "'gamma' or 'tweedie'. For a column that adds to the score, pass offset= instead."
+            )
         rows = np.flatnonzero(target.loss.weights)
         cv, clusters = self._folding(table, groups)
         dealt = isinstance(cv, numbers.Number)
         splits = splits_of(cv, X, values, target.loss, clusters if dealt else groups, seed)
         splits = usable_splits(splits, target.loss)
         people = people_of(clusters)
-        problem = TableProblem(table, target, self._rules(table, rows, people), clusters)
+        rules = self._rules(table, rows, people, offsets)
+        if target.loss.width > 1 and (rules.signs or offsets.columns):
+            raise ValueError(
+                f"{'monotone' if rules.signs else 'offset'} acts on one score, but y has "
+                f"{target.loss.width} classes with a score each. Leave it out, or fit one class "
+                "against the rest."
+            )
+        factors = read_factors(table.schema, self.penalty_factor, offsets)
+        problem = TableProblem(table, target, rules, factors, clusters)
         with serial_blas():
             fit = fit_table(problem, splits, ratios, rule, resamples, seed)
+            fit = replace(fit, offset=offsets.offset, exposure=offsets.exposure)
             table, fit = withhold_levels(table, fit)
             reference = summarise_rows(table, target.loss.weights, people, fit.encoding, fit.terms)
         name = name_of(y)
@@ -115,13 +150,18 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             cv = int(repeats.groups.max()) + 1
         return cv, repeats.groups
 
-    def _rules(self, table: Table, rows: Ints, people: Ints | None) -> EncodingRules:
+    def _rules(
+        self, table: Table, rows: Ints, people: Ints | None, offsets: Offsets
+    ) -> EncodingRules:
         min_rows = int(np.clip(len(rows) // 20, 2, 5))
         if self.min_rows is not None:
             min_rows = _checks.whole_number("min_rows", self.min_rows)
         named = [] if self.categorical is None else table.schema.positions(self.categorical)
         personal = personal_levels(table, people, named)
-        return EncodingRules(min_rows, read_special(self.special, table, rows), personal)
+        special = read_special(self.special, table, rows)
+        special = {at: codes for at, codes in special.items() if at not in offsets.columns}
+        signs = read_monotone(table.schema, self.monotone, offsets)
+        return EncodingRules(min_rows, special, personal, signs, offsets.columns)
 
     def _adopt(self, fit: LinearFit) -> Self:
         self._fit = fit
@@ -132,6 +172,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         if fit.classes is not None:
             self.classes_ = fit.classes
         self.alpha_, self.l1_ratio_, self.dual_gap_ = fit.alpha, fit.l1_ratio, fit.dual_gap
+        self.family_, self.power_ = fit.family, fit.power if fit.classes is None else None
+        self.target_, self.intercept_ = fit.target, origin(fit).squeeze()[()]
         self.alphas_, self.loss_path_ = fit.alphas, fit.cv_losses
         self.selected_columns_ = [fit.schema.names[at] for at in fit.columns_kept()]
         self.n_nonzero_ = len(self.selected_columns_)
@@ -175,8 +217,16 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         owners = fit.encoding.owners.repeat(fit.encoding.sizes)
         return encode, [fit.schema.names[at] for at in owners], fit.weights, fit.intercept
 
+    def _offsets(self, X: Any) -> Floats | None:
+        """What the offset and the exposure add to `_linear_form`."""
+        fit = self._fitted()
+        if not fit.offsets.columns:
+            return None
+        table = read_later_rows(X, fit.schema, fit.text_dates)
+        return np.asarray(fit.offsets.terms(fit.schema, table.values, "X").sum(axis=1))
+
     def _linear_terms(self) -> _Form:
-        """The same scores from fewer inputs: a block of many levels gives its effect on each."""
+        """The whole scores, from fewer inputs: a block of many levels gives its effect on each."""
         fit = self._fitted()
         encoding, scores = fit.encoding, len(fit.intercept)
         weights = np.split(fit.weights, encoding.sizes.cumsum())
@@ -187,9 +237,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
         def encode(X: Any) -> Floats:
             table = read_later_rows(X, fit.schema, fit.text_dates)
-            return encoding.encode(table.values, fit.schema, patterns)
+            inputs = encoding.encode(table.values, fit.schema, patterns)
+            return np.hstack([inputs, fit.offsets.terms(fit.schema, table.values, "X")])
 
-        owners = encoding.owners.repeat([len(own) for own in weights[:-1]])
+        owners = [*encoding.owners.repeat([len(own) for own in weights[:-1]]), *fit.offsets.columns]
+        weights.append(np.ones((len(fit.offsets.columns), scores)))
         return encode, [fit.schema.names[at] for at in owners], np.vstack(weights), fit.intercept
 
     def _worded(self, name: Callable[[str], str], level: Callable[[str, str], str]) -> Self:
@@ -206,9 +258,9 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         """The effects in the table's own terms, as a pandas frame, strongest column first.
 
         Its columns are ``column``, ``level``, ``class`` (with more than two classes), ``effect``,
-        ``odds_ratio`` (classifiers), ``unit``, ``standardized_effect``, ``rows`` and, after a fit
-        with `bootstrap`, ``selection_frequency``. With ``dropped=True`` the terms that the
-        penalty removed are listed too.
+        ``odds_ratio`` (classifiers) or ``factor`` (a log link), ``unit``, ``standardized_effect``,
+        ``rows`` and, after a fit with `bootstrap`, ``selection_frequency``. The intercept comes
+        last. With ``dropped=True`` the terms that the penalty removed are listed too.
         """
         return summarise(self._fitted(), _checks.one_of("dropped", dropped, (True, False)))
 
@@ -221,7 +273,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
         fit = self._fitted()
         y_label = f"Standardised effect on {fit.quantity}"
-        labels = fit.block_labels()
+        labels = block_labels(fit)
         if len(fit.intercept) > 1:
             y_label = f"Size of effect on {fit.quantity}"
         return draw_path(fit.alphas, fit.path, labels, chosen=fit.alpha, y_label=y_label, ax=ax)
@@ -232,6 +284,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
         fit = self._fitted()
         loss = "mean squared error" if fit.classes is None else "log loss"
+        loss = f"{fit.family.capitalize()} deviance" if fit.power else loss
         return draw_cv(
             *fit.curve,
             chosen=fit.alpha,
@@ -251,22 +304,34 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         if self.categorical is not None:
             labels = fit.schema.positions(self.categorical)
             options["categorical"] = [fit.schema.columns[at].key for at in labels]
+        keys = [column.key for column in fit.schema.columns]
         if self.special:
             stated = (fit.schema.position(name) for name in self.special)
-            named = {fit.schema.columns[at].key: fit.schema.names[at] for at in stated}
-            options["special"] = {key: list(self.special_.get(n, ())) for key, n in named.items()}
+            names = fit.schema.names
+            options["special"] = {keys[at]: list(self.special_.get(names[at], ())) for at in stated}
+        if self.penalty_factor is not None:
+            factors = read_factors(fit.schema, self.penalty_factor, fit.offsets).tolist()
+            own = set(range(len(keys))) - set(fit.offsets.columns)
+            options["penalty_factor"] = {keys[at]: factors[at] for at in own if factors[at] != 1}
+        if self.monotone is not None:
+            signs = read_monotone(fit.schema, self.monotone, fit.offsets)
+            options["monotone"] = {keys[at]: int(sign) for at, sign in signs.items()}
         saving.save(replace(fit, options=options), path)
 
 
 class TableRegressor(RegressorMixin, TableModel):  # type: ignore[misc]
     """What `whyfit.fit_linear` returns for a numeric target."""
 
-    def _target(self, values: Array, weights: Floats) -> Target:
-        return numeric_target(values, weights)
+    def _target(self, values: Array, weights: Floats, offsets: Floats | None) -> Target:
+        family = _checks.one_of("family", self.family, ("auto", *POWERS))
+        if family == "auto":
+            family = evident_family(values, self.offset is not None, self.exposure is not None)
+        return numeric_target(values, weights, offsets, power_of(family, self.power))
 
     def predict(self, X: Any) -> Floats:
         """The expected target."""
-        return self._scores(X)[:, 0]
+        scores = self._scores(X)[:, 0]
+        return np.exp(scores) if self.power_ else scores
 
 
 class TableClassifier(LogOddsClassifier, TableModel):
@@ -274,8 +339,15 @@ class TableClassifier(LogOddsClassifier, TableModel):
 
     _scores = TableModel._scores
 
-    def _target(self, values: Array, weights: Floats) -> Target:
+    def _target(self, values: Array, weights: Floats, offsets: Floats | None) -> Target:
+        power_of(_checks.one_of("family", self.family, ("auto", *OF_CLASSES)), self.power)
         target = class_target(values, weights)
+        target = target._replace(loss=replace(target.loss, offsets=offsets))
+        if self.family == "binomial" and target.loss.classes > 2:
+            raise ValueError(
+                f"family='binomial' needs two classes, but y has {target.loss.classes:,} values. "
+                "Pass family='multinomial' for more classes, or 'poisson' for counts."
+            )
         if target.loss.classes > MOST_CLASSES:
             raise ValueError(
                 f"y has {target.loss.classes:,} classes, and the limit is "
@@ -283,105 +355,6 @@ class TableClassifier(LogOddsClassifier, TableModel):
                 "it as numbers with task='regression'."
             )
         return target
-
-
-def fit_linear(
-    X: Any,
-    y: Any,
-    *,
-    task: str = "auto",
-    l1_ratio: Any = 0.9,
-    cv: Any = 5,
-    rule: str = "min",
-    categorical: Any = None,
-    special: Any = None,
-    min_rows: int | None = None,
-    bootstrap: int = 0,
-    sample_weight: Any = None,
-    cv_groups: Any = None,
-    random_state: int = 0,
-) -> TableRegressor | TableClassifier:
-    """Fit a cross-validated elastic net to a table as it is: text, gaps, dates and all.
-
-    Numbers are standardised, gaps filled and marked, rare levels pooled, and dates split into a
-    trend and cycles, all inside each fold. A group penalty keeps or drops a categorical column
-    whole. The cost is that of ``cv + 1`` paths of at most 61 penalties each.
-
-    The effects are shrunk towards zero, and each holds the other columns fixed. Of two columns
-    that say the same, either may be kept; `bootstrap` shows how firm the choice is.
-
-    Parameters
-    ----------
-    X, y
-        A pandas, polars or Arrow frame or a 2-D array, and one target for each row.
-    task
-        ``"regression"`` or ``"classification"``. ``"auto"`` takes as classes: text, booleans,
-        categories and two whole numbers. Counts, ratings and other numbers are amounts.
-    l1_ratio
-        The lasso's share of the penalty, from 0 to 1, or a list to choose from.
-    cv
-        A number of shuffled (for classes, stratified) folds, or any scikit-learn splitter.
-    rule
-        ``"min"`` takes the alpha with the least held-out loss, ``"1se"`` the largest within one
-        standard error of that.
-    categorical
-        Columns whose numbers, or dates in text, are only labels.
-    special
-        Values that are codes, not amounts, by column: ``{"months": [-7, -8]}``. Each gets its own
-        effect, like a gap. In the columns that it does not name, evident codes are found: a few
-        heavily repeated values set apart from the rest. ``False`` finds none.
-    min_rows
-        Levels with fewer rows are pooled. The default is 5, and less below 100 rows.
-    bootstrap
-        How many resamples to refit for the summary's ``selection_frequency``.
-    sample_weight
-        A weight for each row.
-    cv_groups
-        A label for each row; rows with the same label share a fold and are resampled together.
-        By default these are the rows of one customer, where an identifier repeats or rows are
-        copies. It is what scikit-learn's splitters, and the estimator's `fit`, call ``groups``.
-    random_state
-        Seeds the folds and the resamples.
-
-    Returns
-    -------
-    A fitted scikit-learn estimator that takes raw tables, with `summary`, `plot_path`, `plot_cv`
-    and `save`, and the attributes ``alpha_``, ``l1_ratio_``, ``dual_gap_``, ``alphas_``,
-    ``loss_path_``, ``selected_columns_``, ``n_nonzero_`` (how many columns it kept) and
-    ``special_`` (the codes, by column).
-
-    References
-    ----------
-    Yuan and Lin (2006), Model selection and estimation in regression with grouped variables.
-
-    Examples
-    --------
-    >>> import numpy as np, pandas as pd, whyfit as wf
-    >>> rng = np.random.default_rng(0)
-    >>> X = pd.DataFrame({"area": rng.uniform(30, 120, 300), "town": rng.choice(["A", "B"], 300)})
-    >>> y = 2 * X["area"] + 40 * (X["town"] == "B") + rng.normal(size=300)
-    >>> model = wf.fit_linear(X, y)
-    >>> model.selected_columns_
-    ['area', 'town']
-    >>> round(float(model.summary().set_index("column").loc["area", "effect"]), 1)
-    2.0
-    """
-    _checks.one_of("task", task, ("auto", "regression", "classification"))
-    classify = task == "classification"
-    if task == "auto":
-        values = read_target(y, len(y) if hasattr(y, "__len__") else 0)
-        classify = holds_classes(values, categorical=is_categorical(y))
-    model = (TableClassifier if classify else TableRegressor)(
-        l1_ratio=l1_ratio,
-        cv=cv,
-        rule=rule,
-        categorical=categorical,
-        special=special,
-        min_rows=min_rows,
-        bootstrap=bootstrap,
-        random_state=random_state,
-    )
-    return model.fit(X, y, sample_weight, cv_groups)
 
 
 def revived(fit: LinearFit) -> TableModel:

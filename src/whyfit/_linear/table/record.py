@@ -1,10 +1,9 @@
-"""All that a model fitted on a raw table knows, its summary, and the record that saves it."""
+"""All that a model fitted on a raw table knows, and the record that saves it."""
 
-import calendar
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from whyfit._arrays import Array, Floats, Ints
 from whyfit._linear.selection import Curve
 from whyfit._linear.table.encoding import POOLED, LinearEncoding, LinearFactor
 from whyfit._linear.table.reference import ColumnSummary, DummyColumns, LinearReference
+from whyfit._linear.table.target import POWERS
 from whyfit._parallel import spans
+from whyfit._predictor.adapter import Offsets
 from whyfit._records.record import (
     Key,
     record,
@@ -22,7 +23,7 @@ from whyfit._records.record import (
     require_shape,
 )
 from whyfit._settings import rows_per_batch
-from whyfit._table import DAY, Column, Schema, make_frame
+from whyfit._table import Column, Schema
 
 _CYCLES = {"hour": 24, "weekday": 7, "month": 12}
 
@@ -45,6 +46,20 @@ class LinearFit:
     options: Mapping[str, Any] = field(default_factory=dict)  # the estimator's, once it is saved
     text_dates: tuple[int, ...] = ()  # the columns of dates that came as text
     reference: LinearReference | None = None
+    power: float = 0.0  # of the Tweedie deviance, if the link is the logarithm
+    offset: int | None = None  # positions in the schema
+    exposure: int | None = None
+    rows: int = 0  # how many it was fitted on, where that is known
+
+    @property
+    def family(self) -> str:
+        if self.classes is not None:
+            return "binomial" if len(self.classes) == 2 else "multinomial"
+        return next((name for name, power in POWERS.items() if power == self.power), "tweedie")
+
+    @property
+    def offsets(self) -> Offsets:
+        return Offsets(tuple(range(len(self.schema))), self.offset, self.exposure)
 
     @property
     def curve(self) -> Curve:
@@ -54,7 +69,7 @@ class LinearFit:
     def quantity(self) -> str:
         """What the effects add up to."""
         if self.classes is None:
-            return self.target
+            return f"log of {self.target}" if self.power else self.target
         if len(self.classes) > 2:
             return f"the class scores of {self.target}"
         return f"log odds of {self.target} = {self.classes[1]}"
@@ -62,23 +77,6 @@ class LinearFit:
     def columns_kept(self) -> list[int]:
         owners = self.encoding.owners.repeat(self.encoding.sizes)
         return sorted(set(owners[self.weights.any(axis=1)].tolist()))
-
-    def block_labels(self) -> list[str]:
-        names, encoding = self.schema.names, self.encoding
-        labels = [names[at] for at in encoding.numbers]
-        for at, code in zip(encoding.gaps, encoding.marked, strict=True):
-            labels.append(f"{names[at]} {_mark_name(self.schema.columns[at], code)}")
-        for factor in encoding.factors:
-            column = self.schema.columns[factor.position]
-            if len(factor.codes) == 2 and len(self.intercept) == 1:
-                labels.append(
-                    f"{column.name} = {_level_name(factor.part, column, factor.codes[1])}"
-                )
-            elif factor.part == "level":
-                labels.append(f"{column.name} ({len(factor.codes)} levels)")
-            else:
-                labels.append(f"{column.name} ({factor.part})")
-        return labels
 
     @cached_property
     def slot_effects(self) -> list[Floats]:
@@ -97,7 +95,8 @@ class LinearFit:
             scores[span] = np.einsum("ij,kj->ik", encoding.standardised(values[span]), by_score)
             for own, slots in zip(effects, encoding.slots(values[span], self.schema), strict=True):
                 scores[span] += own[slots]
-        return np.asarray(scores + self.intercept)
+        offsets = self.offsets.terms(self.schema, values, "X").sum(axis=1, keepdims=True)
+        return np.asarray(scores + self.intercept + offsets)
 
     def terms(self, values: Floats) -> Floats:
         """What each column adds to the score; of several, to the mix of them that varies most."""
@@ -109,6 +108,7 @@ class LinearFit:
         slots = encoding.slots(values, self.schema)
         for at, effects, own in zip(encoding.owners[first:], self.slot_effects, slots, strict=True):
             terms[:, at] += (effects @ mix)[own]
+        terms[:, self.offsets.columns] = self.offsets.terms(self.schema, values)
         return terms
 
 
@@ -126,94 +126,6 @@ def block_effects(encoding: LinearEncoding, weights: Floats) -> Floats:
     return np.concatenate((effects, spreads))
 
 
-class _Term(NamedTuple):
-    block: int
-    level: Any
-    unit: str
-    effect: Floats  # one for each score
-    spread: float
-    rows: int
-
-
-def summarise(fit: LinearFit, dropped: bool) -> Any:
-    """One row for each term and score. The strongest column comes first."""
-    encoding, width = fit.encoding, fit.weights.shape[1]
-    effects = block_effects(encoding, fit.weights)
-    strength = np.bincount(encoding.owners, effects**2, len(fit.schema))
-    terms = [term for term in _terms(fit) if dropped or effects[term.block]]
-    owners = [int(encoding.owners[term.block]) for term in terms]
-    if dropped:
-        unusable = sorted(set(range(len(fit.schema))) - set(owners))
-        terms += [_Term(-1, "", "not usable", np.zeros(width), 0.0, 0)] * len(unusable)
-        owners += unusable
-    order = sorted(range(len(terms)), key=lambda at: (-strength[owners[at]], owners[at]))
-    rows = [terms[at] for at in order for _ in range(width)]
-    effect = np.array([terms[at].effect for at in order]).ravel() + 0.0
-    columns: dict[str, Any] = {
-        "column": [fit.schema.names[owners[at]] for at in order for _ in range(width)],
-        "level": [term.level for term in rows],
-    }
-    if fit.classes is not None and width > 1:
-        columns["class"] = np.tile(fit.classes, len(terms))
-    columns["effect"] = effect
-    if fit.classes is not None:
-        with np.errstate(over="ignore"):
-            columns["odds_ratio"] = np.exp(effect)
-    columns["unit"] = [term.unit for term in rows]
-    columns["standardized_effect"] = effect * np.array([term.spread for term in rows])
-    columns["rows"] = np.array([term.rows for term in rows], int)
-    if fit.selected is not None:
-        blocks = np.array([term.block for term in rows], int)
-        columns["selection_frequency"] = np.append(fit.selected, 0.0)[blocks]
-    return make_frame(columns)
-
-
-def _terms(fit: LinearFit) -> Iterator[_Term]:
-    encoding, columns = fit.encoding, fit.schema.columns
-    for at, position in enumerate(encoding.numbers):
-        temporal = columns[position].is_temporal
-        spread = encoding.spreads[at] / (DAY if temporal else 1)
-        unit = "per day" if temporal else "per unit"
-        yield _Term(at, "", unit, fit.weights[at] / spread, spread, encoding.present[at])
-    first = len(encoding.numbers)
-    marks = encoding.gaps, encoding.marked, encoding.gap_spreads, encoding.gap_counts
-    for at, (position, code, spread, rows) in enumerate(zip(*marks, strict=True), first):
-        name = _mark_name(columns[position], code)
-        yield _Term(at, name, "against the mean", fit.weights[at] / spread, spread, rows)
-    first += len(encoding.gaps)
-    for block, factor in enumerate(encoding.factors, first):
-        own = fit.weights[first : (first := first + len(factor.codes))] / factor.scale
-        yield from _levels(block, factor, columns[factor.position], own)
-
-
-def _levels(block: int, factor: LinearFactor, column: Column, own: Floats) -> Iterator[_Term]:
-    """Levels are compared with the commonest one, and True with False."""
-    names = [_level_name(factor.part, column, code) for code in factor.codes]
-    base = int(np.where(factor.codes > 0, factor.counts, 0).argmax())
-    if column.kind == "boolean" and "False" in names:
-        base = names.index("False")
-    spreads = np.sqrt(factor.shares * (1 - factor.shares))
-    for at in sorted(range(len(names)), key=lambda at: (at != base, factor.codes[at] <= 0)):
-        unit = "reference" if at == base else f"against {names[base]}"
-        yield _Term(block, names[at], unit, own[at] - own[base], spreads[at], factor.counts[at])
-
-
-def _mark_name(column: Column, code: float) -> str:
-    if np.isnan(code):
-        return "(missing)"
-    return f"(code {column.show(code) if column.is_temporal else format(code, '.15g')})"
-
-
-def _level_name(part: str, column: Column, code: int) -> str:
-    if code <= 0:
-        return "(rare)" if code == POOLED else "(missing)"
-    if part == "level":
-        return column.show(float(code - 1))
-    if part == "hour":
-        return f"{code - 1:02d}:00"
-    return calendar.day_name[code - 1] if part == "weekday" else calendar.month_name[code]
-
-
 def _check(fit: LinearFit) -> None:
     schema, encoding = fit.schema, fit.encoding
     _check_encoding(encoding, schema)
@@ -224,9 +136,11 @@ def _check(fit: LinearFit) -> None:
     require_shape(fit, (fit.alphas.size, len(encoding.sizes)), "path")
     require(np.isfinite(np.append(fit.weights, fit.intercept)).all(), "a weight is no number")
     require_positions(fit.text_dates, len(schema), "text_dates")
-    special = fit.options.get("special") or {}
-    require(isinstance(special, Mapping), "special is no mapping")
-    for option in (fit.options.get("categorical"), special):
+    require_positions(fit.offsets.columns, len(schema), "the offset")
+    require(fit.power == 0 or (1 <= fit.power <= 2 and fit.classes is None), "its power is wrong")
+    by_column = [fit.options.get(name) or {} for name in ("special", "monotone", "penalty_factor")]
+    require(all(isinstance(option, Mapping) for option in by_column), "an option is no mapping")
+    for option in (fit.options.get("categorical"), *by_column):
         schema.positions([] if option is None else option, "options")
     if fit.reference is not None:
         _check_reference(fit.reference, schema)
@@ -237,7 +151,7 @@ def _check_encoding(encoding: LinearEncoding, schema: Schema) -> None:
     require(np.isfinite(encoding.means).all() and (encoding.spreads > 0).all(), "a scale is wrong")
     require(((encoding.gap_shares > 0) & (encoding.gap_shares < 1)).all(), "a share is wrong")
     for at in (*encoding.numbers, *encoding.gaps, *encoding.special):
-        require(not schema.columns[at].is_categorical, f"{schema.names[at]!r} is no amount")
+        require(schema.columns[at].kind != "category", f"{schema.names[at]!r} is no amount")
     for factor in encoding.factors:
         _check_factor(factor, schema.columns[factor.position])
 
@@ -286,6 +200,10 @@ record(
     options=Mapping[str, Any],
     text_dates=tuple[int, ...],
     reference=LinearReference | None,
+    power=float,
+    offset=int | None,
+    exposure=int | None,
+    rows=int,
 )
 record(
     LinearEncoding,

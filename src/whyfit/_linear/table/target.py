@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats
-from whyfit._checks import listing
-from whyfit._solver.family import Datafit, GaussianLoss, log_loss
+from whyfit._checks import counted, listing
+from whyfit._solver.family import Datafit, GaussianLoss, TweedieLoss, log_loss
 from whyfit._table import read_vector
 
 MOST_CLASSES = 100
 LARGEST = 1e150
+POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "tweedie": 1.5}  # of the variance
+OF_CLASSES = ("binomial", "multinomial")
 
 
 class Target(NamedTuple):
@@ -70,7 +72,30 @@ def class_target(values: Array, weights: Floats) -> Target:
     return Target(log_loss(codes.astype(np.float64), weights, len(classes)), classes)
 
 
-def numeric_target(values: Array, weights: Floats) -> Target:
+def evident_family(values: Array, has_offset: bool, has_exposure: bool) -> str:
+    if has_exposure:
+        return "poisson"
+    if has_offset and values.dtype.kind in "iuf" and values.min() == 0 and not (values % 1).any():
+        raise ValueError(
+            "y looks like counts, so the offset could add to their log or to the counts. Pass "
+            "family='poisson' for the first, or family='gaussian' for the second."
+        )
+    return "gaussian"
+
+
+def power_of(family: str, power: Any) -> float:
+    if family != "tweedie":
+        if power not in (POWERS["tweedie"], POWERS.get(family)):
+            raise ValueError(f"power applies only to family='tweedie'; got family={family!r}.")
+        return POWERS.get(family, 0.0)
+    if not (isinstance(power, numbers.Real) and 1 <= float(power) <= 2):
+        raise ValueError(f"power must be from 1 (Poisson) to 2 (gamma); got {power!r}.")
+    return float(power)
+
+
+def numeric_target(
+    values: Array, weights: Floats, offsets: Floats | None = None, power: float = 0.0
+) -> Target:
     if values.dtype.kind not in "biuf":
         raise TypeError(
             f"y must hold numbers for regression; got {listing(values[:3].tolist())}. Convert "
@@ -82,9 +107,27 @@ def numeric_target(values: Array, weights: Floats) -> Target:
         raise ValueError(f"y is infinite at position {first}; drop such rows.")
     if (largest := np.abs(values).max()) > LARGEST:
         raise ValueError(f"y is too large to square ({largest:g}); divide it by a constant.")
+    if power:
+        _require_range(values, weights, power)
+        return Target(TweedieLoss(values, weights, offsets=offsets, power=power), None)
+    values = values if offsets is None else values - offsets
     origin = values[weights.argmax()]
     mean = float(origin + weights @ (values - origin))
     spread = float(np.sqrt(weights @ (values - mean) ** 2))
     if spread == 0:
         raise ValueError(f"y has only one value, {mean:g}; there is nothing to fit.")
     return Target(GaussianLoss((values - mean) / spread, weights), None, mean, spread)
+
+
+def _require_range(values: Floats, weights: Floats, power: float) -> None:
+    outside = np.flatnonzero((values <= 0) if power == 2 else (values < 0))
+    if len(outside):
+        need, cure = "0 or more under a log link", "family='gaussian'"
+        if power == 2 and values.min() == 0:
+            need, cure = "above 0 for the gamma family", "family='tweedie', which allows zeros"
+        raise ValueError(
+            f"y must be {need}, but is not in {counted(len(outside), 'row')}: at position "
+            f"{outside[0]} it is {values[outside[0]]:g}. Leave those rows out, or use {cure}."
+        )
+    if not weights @ values:
+        raise ValueError("y is 0 in every row that has weight; there is nothing to fit.")

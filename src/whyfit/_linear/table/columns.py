@@ -1,0 +1,78 @@
+"""The options of `fit_linear` that name columns: offsets, penalty factors and directions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from whyfit._arrays import Floats
+from whyfit._linear.selection import checked_numbers
+from whyfit._predictor.adapter import Offsets
+from whyfit._table import Schema
+
+
+def read_offsets(schema: Schema, offset: Any, exposure: Any) -> Offsets:
+    places: list[int | None] = []
+    for role, name in (("offset", offset), ("exposure", exposure)):
+        if name is not None and not isinstance(name, str | int | np.integer):
+            raise TypeError(
+                f"{role} must name a column of X, which later rows carry too; got "
+                f"{type(name).__name__}. Add the values to X as a column, and pass its name."
+            )
+        at = None if name is None else schema.position(name, role)
+        if at is not None and (kind := schema.columns[at].kind) not in ("number", "integer"):
+            raise ValueError(f"{role} must hold numbers, but {name!r} is a {kind}. Convert it.")
+        places.append(at)
+    if offset is not None and places[0] == places[1]:
+        raise ValueError("offset and exposure name the same column; pass only one of them.")
+    return Offsets(tuple(range(len(schema))), places[0], places[1])
+
+
+def read_factors(schema: Schema, penalty_factor: Any, offsets: Offsets) -> Floats:
+    """One for each column, from a mapping or a list."""
+    factors = np.ones(len(schema))
+    if hasattr(penalty_factor, "items"):
+        for at, factor in _by_position(schema, "penalty_factor", penalty_factor, offsets).items():
+            factors[at] = checked_numbers("penalty_factor", [factor])[0]
+    elif penalty_factor is not None:
+        factors = checked_numbers("penalty_factor", penalty_factor)
+        if len(factors) != len(schema):
+            raise ValueError(
+                f"penalty_factor has {len(factors):,} values, but X has {len(schema):,} columns; "
+                "give one for each column, or a dict by column name."
+            )
+    return factors
+
+
+def read_monotone(schema: Schema, monotone: Any, offsets: Offsets) -> dict[int, float]:
+    if not (monotone is None or hasattr(monotone, "items")):
+        raise TypeError(
+            f"monotone must map columns to 1 or -1, such as {{'income': -1}}; got {monotone!r}."
+        )
+    signs = {} if monotone is None else _by_position(schema, "monotone", monotone, offsets)
+    for at, sign in signs.items():
+        column = schema.columns[at]
+        if isinstance(sign, bool) or sign not in (1, -1):
+            raise ValueError(
+                f"monotone[{column.name!r}] must be 1, for a score that never falls as it rises, "
+                f"or -1, for one that never rises; got {sign!r}."
+            )
+        if column.kind == "category":
+            raise ValueError(
+                f"monotone: {column.name!r} holds levels, which have no direction. Convert them to "
+                "numbers in their order, or leave it out of monotone."
+            )
+    return {at: float(sign) for at, sign in signs.items()}
+
+
+def _by_position(
+    schema: Schema, option: str, given: Mapping[Any, Any], offsets: Offsets
+) -> dict[int, Any]:
+    found = {schema.position(name, option): value for name, value in given.items()}
+    for at in offsets.columns:
+        if at in found:
+            raise ValueError(
+                f"{option}: {schema.names[at]!r} is the offset or exposure, whose effect is fixed. "
+                "To fit an effect as well, add a copy of the column."
+            )
+    return found
