@@ -83,7 +83,7 @@ class Wording:
         for key, text in own.items():
             _check_placeholders(f"The template {key!r}", text, TEMPLATES[key][1])
         texts = {key: text for key, (text, _) in TEMPLATES.items()}
-        self._templates = texts | {"outcome": _english_outcome(made)} | own
+        self._templates = texts | _english(made) | own
         # Wording that has its own sentences, perhaps in another language, keeps them.
         has_own = "multiplies" not in own and not own.keys().isdisjoint({"raises", "lowers"})
         self.in_factors = made.in_factors and not has_own
@@ -153,11 +153,21 @@ class Wording:
         return {ord(ours): other for ours, other in pairs if ours != other}
 
 
+def _english(made: Provenance) -> dict[str, str]:
+    """The defaults that depend on what was explained, and on whom it was compared with."""
+    texts = {"outcome": _english_outcome(made)}
+    if made.borderline:
+        for key in ("above", "below", "later", "earlier", "different"):
+            texts[key] = TEMPLATES[key][0] + " among borderline cases"
+    return texts
+
+
 def _english_outcome(made: Provenance) -> str:
     if made.link is not None:
         which = "" if made.label is None else " for {class}"
         if made.in_factors:
-            return f"the model's prediction{which}"
+            named = (made.target or "").replace("{", "{{").replace("}", "}}")
+            return f"the expected {named}{which}" if named else f"the model's prediction{which}"
         return f"the {made.link} of the model's prediction{which}"
     if made.label is None:
         return f"the model's {'prediction' if made.units in (None, 'prediction') else 'score'}"

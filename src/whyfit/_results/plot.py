@@ -11,6 +11,7 @@ from whyfit._checks import one_of, refuse_options, suggestion, whole_number
 from whyfit._confidence import Z_95
 from whyfit._plots import style
 from whyfit._plots.bars import bars, error_bars
+from whyfit._records.provenance import Provenance
 from whyfit._results.attribution import Attribution, signed, top_effects
 from whyfit._results.plot_swarms import Cells, beeswarm, dependence
 from whyfit._table import DAY, show_number
@@ -106,6 +107,7 @@ def _waterfall(why: Attribution, most: int, ax: Any) -> Any:
         )
     style.name_axes(ax, x=made.amount + error_bars(ax, ends, errors))
     low, high = (ends - Z_95 * errors).min(), rightmost.max()
+    low, high = _mark_threshold(ax, made, low, high)
     span = high - low or abs(high) or 1.0
     ax.set_xlim(low - 0.04 * span, high + 0.2 * span)
     style.name_rows(ax, labels)
@@ -113,6 +115,18 @@ def _waterfall(why: Attribution, most: int, ax: Any) -> Any:
         label.set_fontweight("bold")
     style.exp_ticks(ax.xaxis, factors=False) if made.in_factors else style.number_ticks(ax.xaxis)
     return ax
+
+
+def _mark_threshold(ax: Any, made: Provenance, low: float, high: float) -> tuple[float, float]:
+    """Name the decision, and draw it unless that would squeeze the bars. Returns the new range."""
+    cut, title = made.threshold_in_units, f"Threshold: {made.decision}" if made.decision else ""
+    if cut is not None and 2 * low - high <= cut <= 2 * high - low:
+        ax.axvline(cut, color=style.INK, linewidth=0.9, linestyle="--", zorder=0.9)
+        low, high, title = min(low, cut), max(high, cut), f"{title} (dashed line)"
+    elif cut is not None:
+        title += f" (far to the {'left' if cut < low else 'right'})"
+    style.name_axes(ax, title=title)
+    return low, high
 
 
 def _dependence(

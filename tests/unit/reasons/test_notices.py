@@ -113,3 +113,21 @@ def test_translated_sentences_stay_in_their_language(claims):
     wording = {"templates": {"raises": "{fact}: hoger.", "lowers": "{fact}: lager."}}
     sentences = wf.reasons(claims, wording=wording).sentences[0]
     assert [s.rpartition(" ")[2] for s in sentences] == ["hoger.", "lager."]
+
+
+def test_a_waterfall_draws_and_names_the_threshold():
+    X = pd.DataFrame({"x": np.linspace(-5, 1, 200)})
+    p = wf.Predictor(lambda t: t["x"], X, units="log_odds", threshold=0.08)
+    ax = wf.shapley(p, X[-1:]).plot()
+    assert "above 8%" in ax.get_title("left")
+    [line] = [line for line in ax.lines if line.get_linestyle() == "--"]
+    assert line.get_xdata()[0] == pytest.approx(np.log(0.08 / 0.92))
+    [[sentence]] = wf.reasons(wf.shapley(p, X[-1:], background="borderline")).sentences
+    assert "among borderline cases" in sentence
+
+
+def test_a_model_that_knows_its_target_names_it():
+    X = pd.DataFrame({"x": np.linspace(0, 2, 50)})
+    model = wf.fit_linear(X, np.exp(X["x"]).round().rename("{claims}"), family="poisson")
+    [[sentence]] = wf.reasons(wf.shapley(wf.Predictor(model, X), X[-1:])).sentences
+    assert "This multiplies the expected {claims} by" in sentence

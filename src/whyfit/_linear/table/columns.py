@@ -30,7 +30,7 @@ def read_offsets(schema: Schema, offset: Any, exposure: Any) -> Offsets:
 
 def read_factors(schema: Schema, penalty_factor: Any, offsets: Offsets) -> Floats:
     """One for each column, from a mapping or a list."""
-    factors = np.ones(len(schema))
+    factors: Floats = np.ones(len(schema))
     if hasattr(penalty_factor, "items"):
         for at, factor in _by_position(schema, "penalty_factor", penalty_factor, offsets).items():
             factors[at] = checked_numbers("penalty_factor", [factor])[0]
