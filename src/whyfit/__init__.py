@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from whyfit._influence.influence import influence as influence
     from whyfit._lime.lime import lime as lime
     from whyfit._lime.result import LocalFit as LocalFit
+    from whyfit._linear.glm import GLMNet as GLMNet
+    from whyfit._linear.glm import GLMNetCV as GLMNetCV
     from whyfit._linear.lasso import ElasticNet as ElasticNet
     from whyfit._linear.lasso import Lasso as Lasso
     from whyfit._linear.lasso_cv import ElasticNetCV as ElasticNetCV
@@ -82,6 +84,8 @@ _HOMES = {
     "Lasso": "_linear.lasso",
     "LassoCV": "_linear.lasso_cv",
     "LocalFit": "_lime.result",
+    "GLMNet": "_linear.glm",
+    "GLMNetCV": "_linear.glm",
     "LogisticNet": "_linear.logistic",
     "LogisticNetCV": "_linear.logistic",
     "Predictor": "_predictor.predictor",

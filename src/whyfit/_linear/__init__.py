@@ -1,4 +1,4 @@
-"""Penalised linear models: ridge, the lasso and the elastic net, for amounts and for classes.
+"""Penalised linear models: ridge, the lasso and the elastic net, for amounts, classes and counts.
 
 Ridge shrinks every coefficient (Hoerl and Kennard, 1970), the lasso sets some to zero (Tibshirani,
 1996), and the elastic net mixes the two (Zou and Hastie, 2005). This package checks the input,
@@ -10,7 +10,8 @@ The scikit-learn estimators on arrays, in reading order:
 - `paths`, `lasso`, `ridge`: least squares at given penalties.
 - `folds`, `selection`, `search`: cross-validation, and the choice of alpha from its losses.
 - `lasso_cv`, `ridge_cv`: the least-squares estimators that make that choice.
-- `net`: both kinds of estimator for any family. `logistic` gives them classes.
+- `net`: both kinds of estimator for any family. `logistic` gives them classes, and `glm` counts
+  and costs.
 - `partitioned`: least squares on a Dask collection, in one pass.
 - `plots`, `plot_paths`: coefficients and held-out loss against alpha.
 

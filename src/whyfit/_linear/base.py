@@ -108,9 +108,9 @@ class LogOddsClassifier(ClassifierMixin):  # type: ignore[misc]
 def warn_if_unsettled(solution: CertifiedFit, cure: str) -> None:
     if solution.separated:
         warn(
-            "The unpenalised columns separate the classes, so their coefficients have no finite "
-            "best value and those returned are arbitrary in size. Use an alpha above 0, and a "
-            "penalty_factor above 0 for those columns.",
+            "The unpenalised columns separate the classes, or rows whose y is 0 from the rest, so "
+            "their coefficients have no finite best value and those returned are arbitrary in "
+            "size. Use an alpha above 0, and a penalty_factor above 0 for those columns.",
             ConvergenceWarning,
         )
     elif solution.gap > solution.goal:

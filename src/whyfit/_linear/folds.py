@@ -56,12 +56,16 @@ def splits_for(
     """scikit-learn's folds. A number gives consecutive rows, unless those are sorted by category.
 
     Each fold would then hold out categories that it never trained on, and every effect would look
-    like noise.
+    like noise. With groups, which scikit-learn would ignore, a number deals out whole groups.
     """
+    is_count = cv is None or isinstance(cv, numbers.Integral)
+    if is_count and params.get("groups") is not None:
+        classes = np.unique(y, return_inverse=True)[1] if classifier else None
+        return list(_dealt(5 if cv is None else cv, len(y), classes, params["groups"], 0))
     # Any labels are classes here, which scikit-learn would not stratify unless they looked so.
     splitter = check_cv(cv, np.arange(2) if classifier else None, classifier=classifier)
     splits = list(splitter.split(X, y, **params))
-    if (cv is None or isinstance(cv, numbers.Integral)) and _hold_out_categories(X, splits):
+    if is_count and _hold_out_categories(X, splits):
         splits = list(type(splitter)(len(splits), shuffle=True, random_state=0).split(X, y))
     return splits
 
@@ -109,12 +113,16 @@ def splits_of(cv: Any, X: Any, values: Array, loss: Datafit, groups: Any, seed: 
     cv = 5 if cv is None else cv
     if not isinstance(cv, numbers.Number):
         return check_cv(cv).split(X, values, groups)
-    count, rows = whole_number("cv", cv, minimum=2), len(values)
+    classes = loss.targets.astype(np.intp) if loss.classes else None
+    return _dealt(cv, len(values), classes, groups, seed)
+
+
+def _dealt(cv: object, rows: int, classes: Ints | None, groups: Any, seed: int) -> Any:
+    count = whole_number("cv", cv, minimum=2)
     clusters = np.arange(rows) if groups is None else numbered(groups, rows, "groups")
     if (distinct := int(clusters.max()) + 1) < count:
         have = counted(distinct, "row" if groups is None else "group")
         raise ValueError(f"{have} cannot fill cv={count} folds; pass more, or a smaller cv.")
-    classes: Ints | None = loss.targets.astype(np.intp) if loss.classes else None
     if classes is not None and groups is not None:
         classes = rarity(np.bincount(classes))[classes]
     return splits_by(deal(clusters, count, seed, classes))
@@ -123,7 +131,7 @@ def splits_of(cv: Any, X: Any, values: Array, loss: Datafit, groups: Any, seed: 
 def usable_splits(splits: Any, loss: Datafit) -> list[tuple[Ints, Ints]]:
     """The splits without rows of no weight, or held-out rows of a class that was not trained on.
 
-    Such a row would add the same huge loss at every alpha.
+    Such a row would add the same huge loss at every alpha. So would a count, after only zeros.
     """
     usable, every = [], np.arange(len(loss.targets))
     for split in splits:
@@ -131,12 +139,12 @@ def usable_splits(splits: Any, loss: Datafit) -> list[tuple[Ints, Ints]]:
         if loss.classes:
             trained = np.unique(loss.targets[train])
             test = test[np.isin(loss.targets[test], trained) & (len(trained) > 1)]
-        if len(train) and len(test):
+        if len(train) and len(test) and (not loss.power or loss.targets[train].any()):
             usable.append((train, test))
     if not usable:
         raise ValueError(
-            "cv gave no split with held-out rows to score and, for classes, at least two classes "
-            "to train on; use more rows or a stratified splitter."
+            "cv gave no split with held-out rows to score and something to train on: two classes, "
+            "or a count above 0. Use more rows or a stratified splitter."
         )
     if loss.classes and np.ptp(loss.targets[np.concatenate([test for _, test in usable])]) == 0:
         warn(

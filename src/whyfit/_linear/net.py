@@ -1,6 +1,6 @@
 """An elastic net of any family, as an estimator: at one alpha, or with alpha cross-validated.
 
-`logistic` adds only its way of reading y and of predicting.
+`logistic` and `glm` add only their ways of reading y and of predicting.
 """
 
 from dataclasses import replace
@@ -55,19 +55,21 @@ class NetProblem:
                 "too large to square; replace them, or use fit_linear, which takes gaps."
             )
         allowed = (spread > 0) | ((mean != 0) & (not intercept))
-        penalty = replace(
-            Penalty.of(self.factors, spread if self.options.standardize else None), allowed=allowed
-        )
+        scales = spread if self.options.standardize else None
+        penalty = Penalty.of(self.factors, scales, getattr(self.options, "positive", False))
+        penalty = replace(penalty, allowed=allowed)
         # Each class's coefficient of a column is a block by itself.
         penalty = penalty.take(np.arange(len(mean)).repeat(loss.width))
         penalty = penalty.after_intercepts(loss.width, intercept)
         design = design_of(self.matrix, rows, mean * intercept)
         return Solver(design, loss, penalty, self.tol, self.max_iter), spread
 
-    def uncentred(self, solver: Solver, coefs: Floats) -> tuple[Floats, Floats]:
-        """``[score, column]``, and intercepts. What can shift freely across classes sums to 0."""
+    def uncentred(self, solver: Solver, coefs: Floats) -> tuple[Floats, Any]:
+        """``coef_`` and ``intercept_``. What could shift freely across classes sums to zero."""
         slopes = coefs[1:].copy()
         intercept = coefs[0] - solver.design.centre @ slopes
+        if not self.loss.classes:
+            return slopes[:, 0] + 0.0, float(intercept[0])
         if self.loss.width > 1:
             slopes[self.factors == 0] -= slopes[self.factors == 0].mean(axis=1, keepdims=True)
             intercept -= intercept.mean()
@@ -89,14 +91,14 @@ class NetBase(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _finish(self, problem: NetProblem, solver: Solver, alpha: float, l1_ratio: float) -> None:
-        solution = solver.finish(alpha, l1_ratio)
+        solution = solver.finish(alpha, l1_ratio, polish=not problem.loss.classes)
         cure = "Raise max_iter." if solution.steps >= problem.max_iter else "Raise tol or alpha."
         if not self.standardize:
             cure += " If the columns differ much in scale, set standardize=True."
         warn_if_unsettled(solution, cure)
         self.coef_, self.intercept_ = problem.uncentred(solver, solution.coefs)
         self.dual_gap_, self.n_iter_ = solution.gap, solution.steps
-        self.n_nonzero_ = int(self.coef_.any(axis=0).sum())
+        self.n_nonzero_ = int(np.atleast_2d(self.coef_).any(axis=0).sum())
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
@@ -104,10 +106,11 @@ class NetBase(BaseEstimator):  # type: ignore[misc]
             X = validate_data(
                 self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=False
             )
+        coefs = np.atleast_2d(self.coef_)
         if sparse.issparse(X):
-            return np.asarray(X @ self.coef_.T + self.intercept_)
+            return np.asarray(X @ coefs.T + self.intercept_)
         # Unlike BLAS, einsum adds in the same order for a row alone and in a batch.
-        return np.asarray(np.einsum("ij,kj->ik", X, self.coef_) + self.intercept_)
+        return np.asarray(np.einsum("ij,kj->ik", X, coefs) + self.intercept_)
 
 
 class Net(NetBase):
@@ -118,9 +121,8 @@ class Net(NetBase):
         l1_ratio = real_number("l1_ratio", self.l1_ratio, high=1.0)
         solver, _ = problem.solver()
         shape = (problem.loss.width, problem.matrix.shape[1])
-        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape:
-            intercept = self.intercept_ + self.coef_ @ solver.design.centre
-            solver.restart(np.vstack((intercept, self.coef_.T)))
+        if self.warm_start and (last := np.atleast_2d(getattr(self, "coef_", []))).shape == shape:
+            solver.restart(np.vstack((self.intercept_ + last @ solver.design.centre, last.T)))
         elif alpha * l1_ratio > 0 and problem.matrix.shape[0] < 10 * problem.matrix.shape[1]:
             # From afar, a Newton step lets in many columns that must then leave one by one.
             largest = max(alpha, solver.largest_alpha() / l1_ratio)
@@ -163,7 +165,7 @@ class _NewtonPaths:
         for span in spans(len(path), max(1, _SCORES_AT_ONCE // loss.width)):
             scores = design.scores(np.hstack(list(path[span])))
             losses += [loss.at(own)[0] for own in np.hsplit(scores, len(path[span]))]
-        return [np.array(losses)]
+        return [np.array(losses) * (1 if loss.classes else 2)]  # the log loss, or the deviance
 
     def follow(self, l1_ratio: float, alphas: Floats) -> None:
         self.path = self.whole.path(alphas, l1_ratio)

@@ -24,6 +24,7 @@ def draw_path(
     chosen: float,
     y_label: str,
     title: str = "Coefficient path",
+    factors: bool = False,
     ax: Any = None,
 ) -> Axes:
     """One line for each column of ``coefs[alpha, term]``; the largest at `chosen` are named."""
@@ -49,7 +50,7 @@ def draw_path(
         drawn.autoscale_view()
     _mark(drawn, chosen, "chosen", "--")
     _count_axis(drawn, alphas, np.count_nonzero(coefs, axis=1))
-    style.number_ticks(drawn.yaxis)
+    style.effect_ticks(drawn.yaxis, factors)
     style.name_axes(drawn, y=y_label, title=title)
     _legend(drawn)
     return drawn

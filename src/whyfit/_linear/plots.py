@@ -23,7 +23,9 @@ def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(trace.spread))]))
     coefs = trace.coefs.toarray() if sparse.issparse(trace.coefs) else trace.coefs
     quantity, classes = "Change in prediction", list(getattr(model, "classes_", ()))
-    if len(classes) == 2:
+    if factors := bool(getattr(model, "power_", 0)):
+        quantity = "Factor on the prediction"
+    elif len(classes) == 2:
         quantity = f"Log odds of {classes[1]}"
     elif len(classes) > 2:
         quantity = "Class score"
@@ -35,5 +37,6 @@ def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
         chosen=trace.chosen,
         y_label=f"{quantity} per standard deviation",
         title=f"{type(model).__name__}: coefficient path",
+        factors=factors,
         ax=ax,
     )

@@ -97,15 +97,19 @@ class Solver(WorkingSetLoop):
         self._fit_free_columns()
         return np.array(self._solve(alphas, l1_ratio))
 
-    def finish(self, alpha: float, l1_ratio: float) -> CertifiedFit:
-        """The coefficients, once the duality gap is under `tol` of the objective."""
+    def finish(self, alpha: float, l1_ratio: float, *, polish: bool = False) -> CertifiedFit:
+        """The coefficients, once the duality gap is under `tol` of the objective.
+
+        That may leave them off by the root of `tol`. So with `polish`, and on a small problem,
+        the steps go on for as long as the gap falls quickly.
+        """
         penalty, newton = self.penalty.times(alpha, l1_ratio), self._whole
         [coefs] = self._solve(np.array([alpha]), l1_ratio)
         newton.steps = self._last_steps
         point = self._point = self.design.evaluate(self.loss, coefs)
         goal, last_gain, fresh = self._goal(penalty, point), np.inf, False
         small = len(point.scores) * int(np.count_nonzero(coefs)) ** 2 < _SMALL
-        aim = min(goal, 1e-13 * self._null) if small else goal
+        aim = min(goal, (1e-15 if polish else 1e-13 if small else 1.0) * self._null)
         proof = duality_gap(self.design, self.loss, penalty, point)
         while proof.gap > aim and newton.steps < self.max_steps:
             step = newton.propose(penalty, point, aim * (aim / self._null), fresh or small)
