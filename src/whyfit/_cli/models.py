@@ -10,10 +10,10 @@ from whyfit._checks import Notes, counted, listing, suggestion
 from whyfit._cli.flags import Flags
 from whyfit._linear.table.model import TableModel
 from whyfit._loading import load
-from whyfit._predictor.adapters.recognise import needed_names
+from whyfit._predictor.columns import columns_taken, needed_names
 from whyfit._predictor.model_files import loading
 from whyfit._predictor.model_files.booster_columns import ClosedColumn, Evidence, HashedColumn
-from whyfit._predictor.model_files.column_types import known_columns, width_of
+from whyfit._predictor.model_files.column_types import known_columns
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import unwrap
@@ -104,7 +104,7 @@ def _open_model(flags: Flags) -> Any:
 
 def _by_position(model: Any, flags: Flags, others: Sequence[str]) -> list[str]:
     """The file's names for the columns of a model that was fitted without any."""
-    width, names = width_of(model), TableFile(flags.data, flags.file_options(), Notes()).names
+    width, names = columns_taken(model), TableFile(flags.data, flags.file_options(), Notes()).names
     aside: set[str | None] = {find_column(name, names, "--drop") for name in flags.drop or ()}
     aside |= {same_column(name, names) for name in (*others, flags.target) if name}
     names = [name for name in names if name not in aside]

@@ -100,6 +100,7 @@ class Adapter:
     output_names: tuple[Any, ...] = ()  # if the outputs are not known by their positions
     link_name: str | None = None  # the function that makes a regressor's prediction its raw score
     family: Family | None = None  # of a regressor whose declared objective is one of these
+    family_parameters: tuple[float, ...] = ()  # a Tweedie power, or each output's quantile
     raw_cutoff: float | None = None  # an objective's unusual one; ask `BoundModel.threshold`
     offsets: Offsets | None = None
     takes_matrix: bool = False  # whether a frame of numbers and their matrix give the same answers

@@ -51,8 +51,9 @@ def _glum_names(model: Any) -> list[Any]:
     return list(held.get("_feature_dtypes_") or held.get("feature_dtypes_") or terms)
 
 
-def needed_names(step: Any) -> list[str]:
-    """Like `trained_names`, without made-up names and columns that the step drops."""
+def needed_names(model: Any) -> list[str]:
+    """The columns that a model needs, in its own spelling; none if it was fitted on an array."""
+    step = first_step(model)
     names = trained_names(step)
     unused = range(len(names)) if _are_made_up(names) else _dropped(step)
     return [name for at, name in enumerate(names) if at not in unused]
@@ -99,13 +100,17 @@ def takes_column(model: Any, schema: Schema, at: int) -> bool:
     found = positions_of(trained, _spelled_for(first, schema))
     if schema.named and set(found) - {None}:
         return at in found
+    return (columns_taken(first) or len(schema)) >= len(schema)
+
+
+def columns_taken(model: Any) -> int | None:
+    """How many columns a model takes, if it says."""
+    first = first_step(model)
     if is_statsmodels(first):
-        width = statsmodels_results.width(first)
-    elif is_a(first, "Booster", library="xgboost"):
-        width = first.num_features()
-    else:
-        width = len(trained) or getattr(first, "n_features_in_", None)
-    return width is None or width >= len(schema)
+        return statsmodels_results.width(first)
+    if is_a(first, "Booster", library="xgboost"):
+        return int(first.num_features())
+    return len(trained_names(first)) or getattr(first, "n_features_in_", None) or None
 
 
 def _spelled_for(step: Any, schema: Schema) -> tuple[str, ...]:

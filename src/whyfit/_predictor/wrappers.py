@@ -81,7 +81,7 @@ def booster_library(model: Any) -> str | None:
 
 
 def unwrap(model: Any) -> Chain:
-    inner = _inner(model)
+    inner = inner_of(model)
     if inner is None:
         return Chain((), model)
     steps, final = unwrap(inner)
@@ -94,7 +94,8 @@ def _acting(pipeline: Any) -> list[Any]:
     return [step for step in before if not (is_passthrough(step) or hasattr(step, "fit_resample"))]
 
 
-def _inner(model: Any) -> Any:
+def inner_of(model: Any) -> Any:
+    """A Pipeline's last step, or the estimator that a wrapper answers with; else None."""
     if is_a(model, "Pipeline") and model.steps:
         last = model.steps[-1][1]
         return "passthrough" if last is None else last
@@ -106,7 +107,7 @@ def _layers(model: Any) -> Iterator[Any]:
     """The model, each wrapper within it, and the estimator at the end."""
     while model is not None:
         yield model
-        model = _inner(model)
+        model = inner_of(model)
 
 
 def threshold_layer(model: Any) -> Any:
@@ -152,5 +153,5 @@ def first_step(model: Any) -> Any:
     if is_a(model, "Pipeline") and (acting := _acting(model)):
         return first_step(acting[0])
     # These two know the columns' names, and hand an array to the estimator inside.
-    inner = None if is_a(model, "RANSACRegressor", "SelfTrainingClassifier") else _inner(model)
+    inner = None if is_a(model, "RANSACRegressor", "SelfTrainingClassifier") else inner_of(model)
     return model if inner is None else first_step(inner)

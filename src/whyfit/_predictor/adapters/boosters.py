@@ -85,7 +85,7 @@ def _with_link(adapter: Adapter, declared: links.DeclaredLink) -> Adapter:
     if classes == 2 and link == "sigmoid":
         return replace(adapter, default_units="log_odds", link="sigmoid", scale=declared.scale)
     if classes == 2 and link == "softmax":
-        raw = partial(_difference, adapter.raw)
+        raw = partial(links.lead, adapter.raw)
         return replace(adapter, default_units="log_odds", raw=raw, link="sigmoid")
     if classes == 2 and link == "logistic":  # two unrelated scores, so neither is the raw score
         return replace(adapter, raw=None)
@@ -104,7 +104,3 @@ def _every_class(probability: Output, rows: Any) -> Array:
         return shares
     second = shares.astype(np.float64)
     return np.column_stack([1 - second, second])
-
-
-def _difference(raw: Any, rows: Any) -> Array:
-    return np.diff(np.asarray(raw(rows), np.float64), axis=1)

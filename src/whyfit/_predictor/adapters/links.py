@@ -26,6 +26,7 @@ class DeclaredLink(NamedTuple):
     scale: float = 1.0
     name: str | None = None  # of a link that is no `Response`
     family: Family | None = None
+    parameters: tuple[float, ...] = ()  # of the family
 
     def regressor(self, model: Any, predict: Output, outputs: int) -> Adapter:
         return Adapter(
@@ -38,6 +39,7 @@ class DeclaredLink(NamedTuple):
             outputs=outputs,
             link_name=self.name or (_NAMES.get(self.link) if self.scale == 1 else None),
             family=self.family,
+            family_parameters=self.parameters,
         )
 
 
@@ -83,6 +85,11 @@ def response(adapter: Adapter, raw: Floats) -> Floats:
         return np.asarray(special.expit(adapter.scale * raw))
     with np.errstate(over="ignore"):
         return np.exp(raw) if adapter.link == "exp" else raw
+
+
+def lead(scores: Any, rows: Any) -> Array:
+    """The one raw score of two classes that each have their own."""
+    return np.diff(as_numbers(scores(rows)), axis=1)
 
 
 def logarithm(predict: Any, rows: Any) -> Array:

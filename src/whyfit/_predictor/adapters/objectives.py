@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections import ChainMap
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from whyfit._arrays import Array
 from whyfit._predictor.adapter import Adapter, Family, Output, Response
 from whyfit._predictor.adapters.links import DeclaredLink
 from whyfit._predictor.readers import lightgbm_trees, xgboost_trees
-from whyfit._predictor.wrappers import booster_library, final_step, is_a, is_statsmodels, members_of
+from whyfit._predictor.wrappers import booster_library, final_step, is_a, is_statsmodels
 
 _LIGHTGBM_LINKS: dict[str, Response] = {
     "binary": "sigmoid",
@@ -64,8 +65,13 @@ def describe(model: Any) -> BoosterObjective:
     return readers[booster_library(model) or ""](model)
 
 
-def _family(objective: str) -> Family | None:
-    return next((family for family, names in _FAMILIES.items() if objective in names), None)
+def _declare(
+    raw: Output, link: Response | None, objective: str, *, power: str, levels: str
+) -> DeclaredLink:
+    """`power` and `levels` are the texts of the options for a Tweedie and a quantile objective."""
+    family = next((family for family, names in _FAMILIES.items() if objective in names), None)
+    text = power if family == "tweedie" else (levels or "0.5") if family == "quantile" else ""
+    return DeclaredLink(raw, link, family=family, parameters=(*map(float, _NUMBER.findall(text)),))
 
 
 def _xgboost(model: Any) -> BoosterObjective:
@@ -76,22 +82,19 @@ def _xgboost(model: Any) -> BoosterObjective:
     call = _through_matrix if learner["gradient_booster"]["name"] == "gblinear" else _in_place
     raw = partial(call, model, True) if native else partial(model.predict, output_margin=True)
     predict = partial(call, model, False) if native else None
-    link_name = "log1p" if name == xgboost_trees.LOG1P else None
-    declared = DeclaredLink(raw, xgboost_trees.link_of(name), name=link_name, family=_family(name))
+    options = ChainMap(*(own for own in learner["objective"].values() if isinstance(own, dict)))
+    power, levels = options.get("tweedie_variance_power", ""), options.get("quantile_alpha", "")
+    declared = _declare(raw, xgboost_trees.link_of(name), name, power=power, levels=levels)
+    declared = declared._replace(name="log1p" if name == xgboost_trees.LOG1P else None)
     if name in ("reg:quantileerror", "reg:expectileerror") and not one_target:
         return BoosterObjective(declared._replace(link=None), predict, adds_up=False)
-    classifies = native or hasattr(model, "predict_proba")
-    if name == "binary:logitraw" and one_target and classifies:
+    if name == "binary:logitraw" and (hasattr(model, "predict_proba") or (native and one_target)):
         # Some releases return the margin from predict_proba, and the wrapper cuts it at a half.
-        cutoff = None if native else 0.5
-        return BoosterObjective(
-            declared._replace(link="sigmoid"), None, partial(_shares, raw), cutoff
-        )
-    if name == "binary:logitraw" and hasattr(model, "predict_proba"):  # of several targets
-        return BoosterObjective(declared._replace(link="sigmoid"), None, partial(_sigmoids, raw))
+        shares, cutoff = partial(_shares, raw, special.expit), None if native else 0.5
+        return BoosterObjective(declared._replace(link="sigmoid"), None, shares, cutoff)
     if native and one_target and name in ("binary:logistic", "multi:softprob", "multi:softmax"):
-        probability = partial(_shares, raw) if name == "multi:softmax" else predict
-        return BoosterObjective(declared, None, probability)
+        shares = partial(_shares, raw, partial(special.softmax, axis=1))
+        return BoosterObjective(declared, None, shares if name == "multi:softmax" else predict)
     if name == "multi:softprob" and getattr(model, "n_classes_", 0) == 2:
         # Then the wrapper's predict gives a column of ones and zeros for each class.
         return BoosterObjective(declared, partial(highest, model.predict, (0, 1)))
@@ -99,13 +102,8 @@ def _xgboost(model: Any) -> BoosterObjective:
     return BoosterObjective(declared, predict, None, cutoff)
 
 
-def _shares(raw: Output, rows: Any) -> Array:
-    scores = np.asarray(raw(rows), np.float64)
-    return np.asarray(special.expit(scores) if scores.ndim == 1 else special.softmax(scores, 1))
-
-
-def _sigmoids(raw: Output, rows: Any) -> Array:
-    return np.asarray(special.expit(np.asarray(raw(rows), np.float64)))
+def _shares(raw: Output, link: Output, rows: Any) -> Array:
+    return link(np.asarray(raw(rows), np.float64))
 
 
 def _in_place(booster: Any, margin: bool, rows: Any) -> Any:
@@ -126,7 +124,8 @@ def _lightgbm(model: Any) -> BoosterObjective:
     # In forest mode LightGBM's raw score is the sum of the trees, though it predicts their mean.
     rounds = lightgbm_trees.rounds(booster) if "average_output" in header else 1
     raw = partial(_lightgbm_scores, model, rounds)
-    declared = DeclaredLink(raw, link, scale, family=_family(name))
+    power, levels = header.get("[tweedie_variance_power]", ""), header.get("[alpha]", "")
+    declared = _declare(raw, link, name, power=power, levels=levels)._replace(scale=scale)
     if booster is model:
         classifies = name.startswith(("binary", "multiclass"))
         return BoosterObjective(declared, None, model.predict if classifies else None)
@@ -148,7 +147,7 @@ def highest(scores: Output, classes: tuple[Any, ...], rows: Any) -> Array:
     return np.asarray(np.asarray(classes)[positions])
 
 
-def catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
+def _catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
     """The loss's name and options. A sum of models has no parameters, and may have no loss."""
     stored = model.get_metadata()
     if "params" in stored:
@@ -161,12 +160,13 @@ def catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
 def _catboost(model: Any) -> BoosterObjective:
     if not model.is_fitted():
         raise ValueError("it has not been fitted")
-    name, classes = catboost_loss(model)[0], len(model.classes_)
+    (name, options), classes = _catboost_loss(model), len(model.classes_)
     # Whatever a classifier's loss, its probabilities are the sigmoid or the softmax.
     usual: Response = "sigmoid" if classes == 2 and name != "MultiClass" else "softmax"
     link = _CATBOOST_LINKS.get(name, usual if classes else "identity")
     answer = partial(partial, _catboost_answer, model)
-    declared = DeclaredLink(answer("RawFormulaVal"), link, family=_family(name))
+    power, levels = options.get("variance_power", ""), options.get("alpha", "")
+    declared = _declare(answer("RawFormulaVal"), link, name, power=power, levels=levels)
     wrappers = ("CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker")
     if is_a(model, *wrappers, library="catboost"):
         return BoosterObjective(declared)
@@ -184,28 +184,15 @@ def _catboost_answer(model: Any, kind: str, rows: Any) -> Any:
 
 def quantile_level(adapter: Adapter, position: int) -> float | None:
     """Of the output at `position`; None unless the model predicts quantiles."""
-    if adapter.family != "quantile":
-        return None
-    last = _fitted(adapter.model)
-    if booster_library(last):
-        levels = _of_booster(last, xgboost="quantile_alpha", lightgbm="alpha", catboost="alpha")
-        return levels[position % len(levels)] if levels else 0.5
-    if is_statsmodels(last):
-        return float(last.q)
-    return float(last.quantile if hasattr(last, "quantile") else last.alpha)
+    levels = adapter.family_parameters
+    return levels[position % len(levels)] if adapter.family == "quantile" else None
 
 
 def variance_power(adapter: Adapter) -> float | None:
     """1 for Poisson, 2 for gamma, and a Tweedie model's own; None for any other model."""
-    if adapter.family != "tweedie":
-        return {"poisson": 1.0, "gamma": 2.0}.get(adapter.family or "")
-    last, name = _fitted(adapter.model), "tweedie_variance_power"
-    if booster_library(last):
-        powers = _of_booster(last, xgboost=name, lightgbm=name, catboost="variance_power")
-        return powers[0] if powers else None
-    if is_statsmodels(last):
-        return float(last.model.family.var_power)
-    return float(getattr(last, "_family_instance", last).power)
+    if adapter.family == "tweedie":
+        return next(iter(adapter.family_parameters), None)
+    return {"poisson": 1.0, "gamma": 2.0}.get(adapter.family or "")
 
 
 def predicts_rate(adapter: Adapter) -> bool:
@@ -233,24 +220,3 @@ def target_name(model: Any) -> str | None:
     last = final_step(model)
     name = last.model.data.ynames if is_statsmodels(last) else getattr(last, "target_", None)
     return name if isinstance(name, str) and name != "y" else None
-
-
-def _fitted(model: Any) -> Any:
-    """The estimator that declares the family. An ensemble's last member speaks for all."""
-    last = final_step(model)
-    while members := members_of(last):
-        last = final_step(members[-1])
-    return last
-
-
-def _of_booster(model: Any, *, xgboost: str, lightgbm: str, catboost: str) -> list[float]:
-    """The numbers of one of the objective's options, given its name in each library."""
-    library = booster_library(model)
-    if library == "catboost":
-        text = catboost_loss(model)[1].get(catboost, "")
-    elif library == "lightgbm":
-        text = lightgbm_trees.first_round(model).get(f"[{lightgbm}]", "")
-    else:
-        objective = xgboost_trees.config_of(model)["objective"]
-        text = "".join(own.get(xgboost, "") for own in objective.values() if isinstance(own, dict))
-    return [float(number) for number in _NUMBER.findall(text)]

@@ -15,7 +15,7 @@ from scipy import special
 from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes
 from whyfit._predictor.adapter import Adapter, ask
-from whyfit._predictor.adapters import functions
+from whyfit._predictor.adapters import functions, links
 
 # From a network's outputs to the number explained, and that number's gradient in the outputs.
 Head = Callable[[Floats], tuple[Floats, Floats]]
@@ -43,8 +43,10 @@ def adapt(model: Any, sample: Any, probe: Callable[[], Any], units: Any, notes: 
             "look like separate probabilities. If they are, leave units out and pass label=."
         )
     classes = tuple(range(answer.shape[1]))
-    probability, raw = partial(_softmax, model), partial(_scores, model)
-    link: Any = "sigmoid" if len(classes) == 2 else "softmax"
+    probability, raw = partial(_softmax, model), partial(links.lead, forward)
+    link: Any = "sigmoid"
+    if len(classes) > 2:
+        link, raw = "softmax", forward
     return Adapter(model, units, None, probability, raw, link, classes=classes)
 
 
@@ -136,8 +138,3 @@ def _outputs(module: Any, rows: Any) -> Array:
 
 def _softmax(module: Any, rows: Any) -> Array:
     return np.asarray(special.softmax(_outputs(module, rows), axis=1))
-
-
-def _scores(module: Any, rows: Any) -> Array:
-    logits = _outputs(module, rows)
-    return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from whyfit._checks import Notes
-from whyfit._predictor import columns
 from whyfit._predictor.adapter import Adapter
 from whyfit._predictor.adapters import (
     boosters,
@@ -18,7 +17,6 @@ from whyfit._predictor.adapters import (
 from whyfit._predictor.adapters.links import Probe
 from whyfit._predictor.wrappers import (
     booster_library,
-    first_step,
     is_a,
     is_statsmodels,
     is_stock,
@@ -77,8 +75,3 @@ def _batched_for_cache(adapter: Adapter, sample: Any) -> Adapter:
         rows_per_call=max(_FEWEST_ROWS_PER_CALL, _CACHED_NUMBERS // widest),
         shares_threads=plain and is_unaltered(adapter.model),
     )
-
-
-def needed_names(model: Any) -> list[str]:
-    """The columns that a model needs, in its own spelling; none if it was fitted on an array."""
-    return columns.needed_names(first_step(model))

@@ -29,6 +29,10 @@ _OTHER_LINKS = {
     "inversepower": "inverse",
 }
 _FAMILIES: tuple[Family, ...] = ("poisson", "gamma", "tweedie")
+_PARAMETERS: dict[Any, tuple[str, ...]] = {
+    "tweedie": ("power", "var_power"),
+    "quantile": ("quantile",),
+}
 _COUNT_MODELS = ("Poisson", "NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson")
 _EXPLAINED_IN_LOGS = ("_GeneralizedLinearRegressor", "BaseHistGradientBoosting")
 _TARGET_INVERSES = ((np.exp, "log"), (np.expm1, "log1p"), (np.square, "square root"))
@@ -49,7 +53,7 @@ def adapt(
         known = declared.raw is not None and not overrides_predictions(model)
         return replace(adapter, raw=predict if known else None)
     if declared.link is not None:
-        unlinked = _UNKNOWN._replace(family=declared.family).regressor(model, predict, outputs)
+        unlinked = replace(adapter, raw=None, link="identity", link_name=None)
         adapter = links.confirmed(adapter, sample, probe) or unlinked
     elif overrides_predictions(model):
         adapter = replace(adapter, raw=None, link_name=None)
@@ -110,22 +114,24 @@ def _of_final(last: Any) -> DeclaredLink:
         return DeclaredLink(partial(links.logarithm, last.predict), "exp", family="poisson")
     if is_a(last, "TransformedTargetRegressor"):
         return _of_transformed_target(last)
+    if is_a(last, "QuantileRegressor"):
+        return DeclaredLink(
+            last.predict, "identity", family="quantile", parameters=(last.quantile,)
+        )
     members = [_of_member(member) for member in members_of(last)]
-    family = "quantile" if is_a(last, "QuantileRegressor") else _shared_family(last, members)
+    shared = _shared_family(last, members)
     if all(member.link == "identity" and member.raw for member in members):
-        return DeclaredLink(last.predict, "identity", family=family)
+        return shared._replace(raw=last.predict)
     if is_a(last, "MultiOutputRegressor") and members[0].raw:  # its members are clones
         return members[0]._replace(raw=partial(_side_by_side, [each.raw for each in members]))
-    return _UNKNOWN._replace(family=family)  # an average of predictions has no score of its own
+    return shared  # an average of predictions has no score of its own
 
 
-def _shared_family(ensemble: Any, members: list[DeclaredLink]) -> Family | None:
+def _shared_family(ensemble: Any, members: list[DeclaredLink]) -> DeclaredLink:
     """A bag of Cox models still predicts a hazard, and a stack what its last member does."""
     deciding = members[-1:] if is_a(ensemble, "StackingRegressor") else members
-    families = {member.family for member in deciding}
-    if is_a(ensemble, "VotingRegressor") and families & {"quantile", "tweedie"}:
-        return None  # each member has a level or a power of its own
-    return families.pop() if len(families) == 1 else None
+    each = {_UNKNOWN._replace(family=one.family, parameters=one.parameters) for one in deciding}
+    return each.pop() if len(each) == 1 else _UNKNOWN
 
 
 def _of_member(member: Any) -> DeclaredLink:
@@ -136,7 +142,10 @@ def _by_name(raw: Output, link: Any, loss: Any) -> DeclaredLink:
     name, kind = type(link).__name__.lower().removesuffix("link"), type(loss).__name__.lower()
     family = next((family for family in _FAMILIES if family in kind and name == "log"), None)
     family = "quantile" if "pinball" in kind else family
-    return DeclaredLink(raw, _RESPONSES.get(name), name=_OTHER_LINKS.get(name), family=family)
+    holders = (loss, getattr(loss, "closs", None))  # scikit-learn's losses have a compiled part
+    held = (getattr(one, key, None) for one in holders for key in _PARAMETERS.get(family, ()))
+    parameters = tuple(float(value) for value in held if value is not None)[:1]
+    return DeclaredLink(raw, _RESPONSES.get(name), 1.0, _OTHER_LINKS.get(name), family, parameters)
 
 
 def _of_statsmodels(result: Any) -> DeclaredLink:
@@ -147,9 +156,11 @@ def _of_statsmodels(result: Any) -> DeclaredLink:
         return _by_name(linear, model.link, None)
     if type(model).__name__ in _COUNT_MODELS:
         return DeclaredLink(linear, "exp", family="poisson")
+    if is_a(model, "QuantReg", library="statsmodels"):
+        return DeclaredLink(result.predict, "identity", family="quantile", parameters=(result.q,))
     if is_a(model, "RegressionModel", "RLM", "MixedLM", "PHReg", library="statsmodels"):
-        families: dict[str, Family] = {"QuantReg": "quantile", "PHReg": "cox"}
-        return DeclaredLink(result.predict, "identity", family=families.get(type(model).__name__))
+        is_cox = is_a(model, "PHReg", library="statsmodels")
+        return DeclaredLink(result.predict, "identity", family="cox" if is_cox else None)
     return _UNKNOWN
 
 
@@ -165,7 +176,7 @@ def _of_transformed_target(model: Any) -> DeclaredLink:
     if inner.link != "identity":
         name = None
     link: Response | None = "exp" if name == "log" else None
-    return DeclaredLink(inner.raw, link, name=name, family=inner.family if keeps else None)
+    return (inner if keeps else _UNKNOWN)._replace(raw=inner.raw, link=link, name=name)
 
 
 def _side_by_side(outputs: list[Any], rows: Any) -> Array:

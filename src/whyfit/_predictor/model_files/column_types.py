@@ -14,6 +14,7 @@ import numpy as np
 from whyfit._predictor.columns import trained_names
 from whyfit._predictor.model_files import booster_columns
 from whyfit._predictor.model_files.booster_columns import ClosedColumn, Evidence
+from whyfit._predictor.readers.lineage import imputer_outputs
 from whyfit._predictor.wrappers import (
     booster_library,
     first_step,
@@ -39,14 +40,6 @@ class _Source(NamedTuple):
 
 # The raw column that each of a step's inputs or outputs is; None for one that was made from them.
 Sources = list[_Source | None]
-
-
-def width_of(model: Any) -> int | None:
-    """How many columns a model takes, if it says."""
-    first = first_step(model)
-    if is_a(first, "Booster", library="xgboost"):
-        return int(first.num_features())
-    return len(trained_names(first)) or getattr(first, "n_features_in_", None) or None
 
 
 def known_columns(model: Any, names: Sequence[str], evidence: Evidence) -> dict[str, Column]:
@@ -141,10 +134,8 @@ class _Walk:
             self._record(sources, [_NUMBER] * len(sources))
         else:
             self._record(sources, [text if isinstance(fill, str) else None for fill in fills])
-        flags = len(step.indicator_.features_) if step.add_indicator else 0
-        if len(step.get_feature_names_out()) - flags < len(sources):  # empty columns are dropped
-            sources = [source for source, fill in zip(sources, fills, strict=True) if fill == fill]
-        return [*sources, *[None] * flags]
+        kept, flagged = imputer_outputs(step)
+        return [*(sources[at] for at in kept), *[None] * len(flagged)]
 
     def _uses(self, step: Any, sources: Sources) -> Sequence[Column | None] | None:
         """How a step takes each input; None if its code is unknown."""

@@ -100,9 +100,8 @@ def _xgboost(model: Any) -> Gains | None:
     booster = xgboost_trees.booster_of(model)
     if xgboost_trees.is_linear(booster):
         return None
-    best = booster.attr("best_iteration")
-    if booster is not model and best is not None:  # a wrapper stops at the best round
-        booster = booster[: int(best) + 1]
+    if rounds := xgboost_trees.best_rounds(model):
+        booster = booster[:rounds]
     gains = booster.get_score(importance_type="total_gain")
     names = booster.feature_names or [f"f{at}" for at in range(booster.num_features())]
     return Gains(np.array([gains.get(name, 0.0) for name in names]), "gain")

@@ -12,7 +12,14 @@ import numpy as np
 from whyfit._arrays import Ints
 from whyfit._predictor.columns import positions_of, trained_names
 from whyfit._predictor.structure import Unreadable
-from whyfit._predictor.wrappers import first_step, is_a, is_passthrough, is_stock
+from whyfit._predictor.wrappers import (
+    first_step,
+    inner_of,
+    is_a,
+    is_passthrough,
+    is_stock,
+    members_of,
+)
 
 UNKNOWN = -1
 # The raw column of each output, or one number for all outputs, however many there are.
@@ -30,19 +37,11 @@ _ONE_TO_ONE = (
 )
 Positions = Ints | None  # None stands for all of them, however many there are
 
-# Estimators that only hand their table on, and the attribute that holds those who get it.
-_MEMBERS = {
-    "BaseSearchCV": "best_estimator_",
-    "FrozenEstimator": "estimator",
-    "BaseThresholdClassifier": "estimator_",
-    "TransformedTargetRegressor": "regressor_",
-    "CalibratedClassifierCV": "calibrated_classifiers_",
-    "_CalibratedClassifier": "estimator",
-    "_BaseVoting": "estimators_",
-    "_BaseStacking": "estimators_",
-    "_MultiOutputEstimator": "estimators_",
-    "OneVsRestClassifier": "estimators_",
-}
+# Ensembles that hand their whole table on to each member.
+_SHARING = (
+    *("TransformedTargetRegressor", "CalibratedClassifierCV", "_BaseVoting", "_BaseStacking"),
+    *("_MultiOutputEstimator", "OneVsRestClassifier"),
+)
 
 
 class Lineage:
@@ -123,11 +122,7 @@ def _sources(step: Any, width: int) -> Ints:
     if is_a(step, "MissingIndicator"):
         return np.asarray(step.features_)
     if is_a(step, "SimpleImputer"):
-        # A column that had no values has no statistic, and is dropped.
-        kept = [at for at, fill in enumerate(step.statistics_) if fill == fill]
-        if len(step.get_feature_names_out()) - len(_flagged(step)) == width:
-            kept = list(inputs)
-        return np.array([*kept, *_flagged(step)], int)
+        return np.concatenate(imputer_outputs(step))
     if is_a(step, "OneHotEncoder"):
         return np.repeat(inputs, step._n_features_outs)
     if is_a(step, "KBinsDiscretizer"):
@@ -141,8 +136,11 @@ def _sources(step: Any, width: int) -> Ints:
     raise Unreadable(f"its Pipeline's {type(step).__name__} mixes columns")
 
 
-def _flagged(imputer: Any) -> list[int]:
-    return list(imputer.indicator_.features_) if imputer.add_indicator else []
+def imputer_outputs(imputer: Any) -> tuple[Ints, Ints]:
+    """The inputs that it fills, and those that it flags. One that had no values may be dropped."""
+    flagged = imputer.indicator_.features_ if imputer.add_indicator else np.empty(0, int)
+    keeps_all = len(imputer.get_feature_names_out()) - len(flagged) == imputer.n_features_in_
+    return np.flatnonzero([keeps_all or fill == fill for fill in imputer.statistics_]), flagged
 
 
 def columns_read(model: Any, names: tuple[str, ...]) -> Ints:
@@ -160,19 +158,18 @@ def _needed(step: Any, wanted: Positions) -> Positions:
         return wanted
     if not (is_stock(step) or type(step).__module__ == "imblearn.pipeline"):
         return None
-    if is_a(step, "Pipeline"):
-        for _, part in reversed(step.steps):
+    if (inner := inner_of(step)) is not None:
+        parts = [part for _, part in step.steps] if is_a(step, "Pipeline") else [inner]
+        for part in reversed(parts):
             wanted = _needed(part, wanted)
         return wanted
     if is_a(step, "FeatureUnion"):
         return _union(_needed(part, None) for _, part in step.transformer_list if part != "drop")
     if is_a(step, "ColumnTransformer"):
         return _by_columns(step, wanted)
-    for name, attribute in _MEMBERS.items():
-        if is_a(step, name) and not getattr(step, "passthrough", False):
-            members = getattr(step, attribute)
-            each = members if isinstance(members, list) else [members]
-            return _union(_needed(member, None) for member in each)
+    if is_a(step, *_SHARING) and not getattr(step, "passthrough", False):
+        stacked = getattr(step, "final_estimator_", None)  # which takes the others' answers
+        return _union(_needed(member, None) for member in members_of(step) if member is not stacked)
     return _inputs_behind(step, wanted)
 
 

@@ -52,6 +52,12 @@ def is_linear(model: Any) -> bool:
     return bool(config_of(model)["gradient_booster"]["name"] == "gblinear")
 
 
+def best_rounds(model: Any) -> int | None:
+    """A wrapper stops at the best round, while a native booster uses them all."""
+    best = None if booster_of(model) is model else model.get_booster().attr("best_iteration")
+    return None if best is None else int(best) + 1
+
+
 def learner_of(model: Any) -> Any:
     """Everything that the model would save, as `ubjson.parse` gives it."""
     return ubjson.parse(bytes(booster_of(model).save_raw("ubj")))["learner"]
@@ -80,11 +86,8 @@ def read(model: Any, schema: Schema) -> ParsedTrees:
     if outer["name"] == "gblinear":
         raise Unreadable("it is not a tree model", expected=True)
     trees = stored["trees"]
-    # A wrapper stops at the best round, while a native booster uses them all.
-    if booster_of(model) is not model and "best_iteration" in learner["attributes"]:
-        trees = trees[
-            : stored["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-        ]
+    if rounds := best_rounds(model):
+        trees = trees[: stored["iteration_indptr"][rounds]]
     base = base_margin(learner)
     nodes, sets = _nodes(trees)
     score = np.array(stored["tree_info"][: len(trees)])

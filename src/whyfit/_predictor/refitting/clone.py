@@ -87,24 +87,23 @@ def changed_setting(part: Any) -> str | None:
     return next((name for name in then if not np.array_equal(then[name], now[name])), None)
 
 
-def fresh_copy(model: Any, seed: int) -> Any:
-    """Ready for ``fit(X, y)``: quiet, on one thread, and with `seed` wherever it has none."""
-    return _copy(model, model, seed)
+def fresh_copy(template: Any, fitted: Any, seed: int) -> Any:
+    """Ready for ``fit(X, y)``: quiet, on one thread, and with `seed` wherever it has none.
 
-
-def _copy(template: Any, fitted: Any, seed: int) -> Any:
+    `template` gives the settings, and `fitted` is what a wrapper kept of it, or else the same.
+    """
     if is_a(template, "FrozenEstimator"):
         return template
     if is_a(fitted, "BaseSearchCV") and _rounds_chosen(final_step(fitted)):
         # The rounds suit the winning settings only, so the search is not run again.
-        return fresh_copy(fitted.best_estimator_, seed)
+        return fresh_copy(fitted.best_estimator_, fitted.best_estimator_, seed)
     library, given = booster_library(template), template.get_params(deep=False)
     if library == "catboost":
         return _catboost(template, fitted)
     changes: dict[str, Any] = {}
     for name, value in given.items():
         copies = {
-            label: _copy(part, _fitted_member(fitted, name, label, part), seed)
+            label: fresh_copy(part, _fitted_member(fitted, name, label, part), seed)
             for label, part in _members(value)
         }
         if None in copies:

@@ -89,7 +89,7 @@ def refit(
     require_refittable(model)
     original = model.adapter.model
     try:
-        fresh = fresh_copy(original, seed)
+        fresh = fresh_copy(original, original, seed)
         options: dict[str, Array] = {}
         if sample_weight is not None:
             options[_weight_keyword(fresh)] = sample_weight
