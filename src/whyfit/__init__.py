@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from whyfit._counterfactuals.constraints import Constraints as Constraints
     from whyfit._counterfactuals.counterfactuals import adversarial_examples as adversarial_examples
     from whyfit._counterfactuals.counterfactuals import counterfactuals as counterfactuals
+    from whyfit._counterfactuals.counterfactuals import recourse as recourse
     from whyfit._effects.ale import ale as ale
     from whyfit._effects.decompose import decompose as decompose
     from whyfit._effects.decomposition import Decomposition as Decomposition
@@ -118,6 +119,7 @@ _HOMES = {
     "pimp": "_importance.pimp",
     "prototypes": "_neighbours.prototypes",
     "reasons": "_reasons.reasons",
+    "recourse": "_counterfactuals.counterfactuals",
     "report": "_report.report",
     "settings": "_settings",
     "shapley": "_shapley.shapley",

@@ -11,16 +11,16 @@ from scipy import special
 from whyfit._anchors.perturbation import Perturbations, RuleSpace
 from whyfit._anchors.result import Anchor
 from whyfit._anchors.search import BeamSearch
-from whyfit._arrays import Bools, Floats
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, counted, goal_ends, real_number, seed, whole_number
-from whyfit._estimates import halves
+from whyfit._estimates import effective_size, halves, numbered, read_clusters
 from whyfit._masking.background import reference_clusters
 from whyfit._predictor.bound import BoundModel, provenance_of, quantity_of
-from whyfit._predictor.goals import Decision, Goal, Memoized, Range, outcomes_of
+from whyfit._predictor.goals import Decision, Goal, Memoized, Range, outcomes_of, show_answer
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.routing import choose_route
 from whyfit._results.conditions import Condition, meeting
-from whyfit._table import show_number
+from whyfit._table import Table, show_number
 
 _RISK = 0.01  # that a bound is wrong, shared among the attempts to certify a rule
 _ATTEMPTS = 3
@@ -32,7 +32,7 @@ class _SampleSizes(NamedTuple):
     """How the budget is spent, in rows."""
 
     target: float
-    data: int  # how many independent rows the predictor has
+    data: float  # how many independent rows the predictor's are worth
     real: int  # each of the two sets of real rows
     trial: int  # for each rule that the search tries
     check: int  # for each attempt to certify
@@ -54,6 +54,25 @@ class _SampleSizes(NamedTuple):
         return float(min(1.0, needed + 1.5 * math.sqrt(needed * (1 - needed) / self.trial)))
 
 
+class _Tested(NamedTuple):
+    """A rule's precision on held-out real rows, with a one-sided bound on each side."""
+
+    rows: int
+    precision: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: Bools, weights: Floats, clusters: Ints) -> "_Tested":
+        """A cluster counts as one draw, and draws of unequal weight as fewer (Kish's size)."""
+        if not len(hits):
+            return cls(0, math.nan, 0.0, 1.0)
+        share = float(np.average(hits, weights=weights))
+        size = effective_size(np.bincount(clusters, weights))
+        low, failing = _clopper_pearson(size * np.array([share, 1 - share]), size, _RISK)
+        return cls(len(hits), share, float(low), float(1 - failing))
+
+
 def anchor(
     p: Predictor,
     row: Any,
@@ -61,6 +80,7 @@ def anchor(
     precision: float = 0.95,
     goal: tuple[float | None, float | None] | None = None,
     budget: int | None = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Anchor:
     """Find a short rule that the row meets, under which the model nearly always says the same.
@@ -69,7 +89,8 @@ def anchor(
     One-hot dummies are changed together, so that they stay a valid set.
     The rule found is then certified on a fresh sample of them, by a Clopper-Pearson bound with 99%
     confidence that is widened for the data's own sampling error. It is also checked on real rows
-    that were kept from the search.
+    that were kept from the search. All of these have the row's own offset or exposure, if there is
+    one, and count by the predictor's weights.
 
     The search is greedy, so a broader rule may exist, and another seed may find a different one. A
     row near the model's boundary gets a long rule that covers almost nothing: read `coverage`.
@@ -82,10 +103,13 @@ def anchor(
         The share of rows under the rule that must get the same outcome; below 1.
     goal
         A ``(low, high)`` range in the predictor's units that holds the row's prediction, with None
-        for an open end. A regressor needs it. For a classifier the default outcome is the class
-        predicted for the row, whatever the predictor's label.
+        for an open end. The default outcome is the model's decision for the row, at the threshold
+        in force and whatever the predictor's label. A regressor needs a threshold or a goal.
     budget
         The most rows to send to the model: by default 100,000, and more for a precision over 0.95.
+    cv_groups
+        A label for each row of the predictor's data. Rows with one label, such as a customer's,
+        count as one in the bounds. By default such rows are looked for in the data.
 
     References
     ----------
@@ -102,36 +126,38 @@ def anchor(
     """
     rng = np.random.default_rng(seed(random_state))
     model, table = bind(p).read_row(row)
-    clusters = reference_clusters(model)
-    plan, budget = _plan(precision, budget, int(clusters.max()) + 1, len(model.schema))
+    clusters, space = _clusters(model, cv_groups), RuleSpace.around(model, table.values[0])
+    worth = effective_size(np.bincount(clusters, space.weights))
+    plan, budget = _plan(precision, budget, worth, len(model.schema))
     outcome, text = _outcome(model, table.values, goal)
-    space = RuleSpace.around(model, table.values[0])
-    sides = [half[: _MOST_CELLS // len(space.row)] for half in halves(clusters, rng)]
-    searched, held_out = (model.data[half] for half in sides)
-    real = searched[: plan.real]
+    searched, held_out = (half[: _MOST_CELLS // len(space.row)] for half in halves(clusters, rng))
+    real, real_weights = space.data[searched[: plan.real]], space.weights[searched[: plan.real]]
     real_hits = outcome.met(real)
     reserved = _ATTEMPTS * plan.check + min(plan.real, len(held_out)) + plan.steps
     trials = (budget - model.sent.rows - reserved) // plan.trial
     sample = Perturbations.draw(space, searched, plan.trial, rng)
     quick = Memoized(_through_trees(outcome, real, real_hits))
-    search = BeamSearch(sample, quick, real, real_hits, plan.target, trials)
+    search = BeamSearch(sample, quick, real, real_weights, real_hits, plan.target, trials)
     rule, hits = _certified(search, plan, outcome, rng)
 
     count = min(plan.trial, plan.steps // max(1, 2 * len(rule)))
     rule = _by_importance(rule, quick, sample, count)
-    places = sides[1][meeting(rule, held_out)][: plan.real]
-    met, people = model.data[places], len(np.unique(clusters[places]))
-    steps, wins = _measured(rule, hits.mean(), outcome, sample, count, met)
-    bound = float(plan.bound(hits.sum()))
-    _add_notes(model.notes, plan.target, bound, steps, wins, len(met), search.left == 0)
+    met = held_out[meeting(rule, space.data[held_out])][: plan.real]
+    steps, wins = _measured(rule, hits.mean(), outcome, sample, count, space.data[met])
+    bound, tested = (
+        float(plan.bound(hits.sum())),
+        _Tested.of(wins, space.weights[met], clusters[met]),
+    )
+    _add_notes(model.notes, plan.target, bound, steps, tested, search.left == 0)
+    held = [Condition.equal_to(model.schema.columns[at], at, space.row[at]) for at in model.offsets]
     return Anchor(
         conditions=tuple(map(str, rule)),
-        outcome=text,
+        outcome=f"{text} at {' and '.join(map(str, held))}" if held else text,
         precision=float(hits.mean()),
         lower_bound=bound,
         certified=bound >= plan.target,
-        real_precision=wins / len(met) if len(met) else math.nan,
-        real_lower_bound=float(_clopper_pearson(wins * people / max(1, len(met)), people, _RISK)),
+        real_precision=tested.precision,
+        real_lower_bound=tested.low,
         real_rows=len(met),
         coverage=float(steps[-1, 1]),
         provenance=provenance_of(outcome.model, "anchor", exact=False, seed=seed(random_state)),
@@ -141,6 +167,15 @@ def anchor(
     )
 
 
+def _clusters(model: BoundModel, cv_groups: Any) -> Ints:
+    if cv_groups is None:
+        return reference_clusters(model)
+    if model.kept is not None:  # rows of no weight have left the data
+        cv_groups = numbered(cv_groups, len(model.kept), "cv_groups")[model.kept]
+    given = read_clusters(Table(model.data, model.schema), cv_groups, model.notes, "count as one")
+    return np.arange(len(model.data)) if given is None else given
+
+
 def _outcome(model: BoundModel, row: Floats, goal: Any) -> tuple[Goal, str]:
     """What the rule must hold in place, and that in words."""
     if goal is not None:
@@ -148,16 +183,19 @@ def _outcome(model: BoundModel, row: Floats, goal: Any) -> tuple[Goal, str]:
         if not kept.met(row)[0]:
             raise ValueError(
                 f"goal asks that the {quantity} be {kept.span}, but this row's is "
-                f"{show_number(kept.answers(row)[0])}. An anchor explains what the model does "
+                f"{show_answer(model, kept.answers(row)[0])}. An anchor explains what the model does "
                 "say, so give a range that holds it."
             )
         return kept, f"the {quantity} is {kept.span}"
     own, adapter = outcomes_of(model, row)[0], model.adapter
-    if isinstance(own, Range):
+    if isinstance(own, Range) and own.low == own.high:
         return own, f"the model predicts {show_number(own.low)}"
+    if isinstance(own, Range):
+        return own, f"the {quantity_of(own.model)} is {own.span}"
     label, decides = adapter.classes[own.position], adapter.predict and adapter.outputs == 1
-    own = Decision(model.in_units("prediction" if decides else "probability", label), own.position)
-    return own, f"the model predicts {repr(label) if isinstance(label, str) else f'label {label}'}"
+    name = repr(label) if isinstance(label, str) else f"label {label}"
+    labelled = model.in_units("prediction" if decides else "probability", label)
+    return Decision(labelled, own.position), f"the model predicts {name}{own.rule}"
 
 
 def _through_trees(outcome: Goal, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
@@ -175,14 +213,14 @@ def _through_trees(outcome: Goal, rows: Floats, known: Bools) -> Callable[[Float
     return met if np.array_equal(met(rows), known) else outcome.met
 
 
-def _clopper_pearson(wins: Any, count: int, risk: float) -> Floats:
+def _clopper_pearson(wins: Any, count: float, risk: float) -> Floats:
     """Clopper and Pearson's one-sided bound on a chance of winning."""
     return np.where(
         wins > 0, special.betaincinv(np.where(wins > 0, wins, 1), count - wins + 1, risk), 0.0
     )
 
 
-def _plan(precision: Any, budget: Any, rows: int, columns: int) -> tuple[_SampleSizes, int]:
+def _plan(precision: Any, budget: Any, rows: float, columns: int) -> tuple[_SampleSizes, int]:
     """The sample sizes and the budget, or an error if they could not certify `precision`."""
     target = real_number("precision", precision, high=1.0, above=True)
     most = _MOST_CELLS // columns
@@ -216,9 +254,8 @@ def _certified(
         if found == checked:
             break
         rule, checked = space.conditions(found), found
-        hits = outcome.met(
-            Perturbations.draw(space, outcome.model.data, plan.check, rng).mixed(rule)
-        )
+        fresh = Perturbations.draw(space, np.arange(len(space.data)), plan.check, rng)
+        hits = outcome.met(fresh.mixed(rule))
         if plan.bound(hits.sum()) >= plan.target:
             break
         bar = (1 + max(bar, search.hits[found].mean())) / 2
@@ -243,18 +280,19 @@ def _measured(
     sample: Perturbations,
     count: int,
     met: Floats,
-) -> tuple[Floats, int]:
+) -> tuple[Floats, Bools]:
     """The precision and coverage after each condition, and the hits among the real rows `met`."""
     firsts = [rule[:at] for at in range(len(rule))]
     rows = np.vstack([met, *(sample.mixed(each, count) for each in firsts)])
     real, mixed = np.split(outcome.met(rows) if len(rows) else np.empty(0, bool), [len(met)])
     shares = mixed.reshape(len(rule), count).mean(axis=1) if count else np.full(len(rule), np.nan)
-    coverage = [meeting(each, outcome.model.data).mean() for each in (*firsts, rule)]
-    return np.column_stack([[*shares, precision], coverage]), int(real.sum())
+    data, weights = sample.space.data, sample.space.weights
+    coverage = [np.average(meeting(each, data), weights=weights) for each in (*firsts, rule)]
+    return np.column_stack([[*shares, precision], coverage]), real
 
 
 def _add_notes(
-    notes: Notes, target: float, bound: float, steps: Floats, wins: int, real: int, spent: bool
+    notes: Notes, target: float, bound: float, steps: Floats, real: _Tested, spent: bool
 ) -> None:
     asked = f"{100 * target:g}%"
     if bound < target:
@@ -273,9 +311,10 @@ def _add_notes(
         notes.add("The budget ended the search, so a larger one may give a broader rule.")
     if steps[-1, 1] == 0:
         notes.add("No row of the data meets the rule: the row is unusual, or near a boundary.")
-    if bound >= target and real and 1 - _clopper_pearson(real - wins, real, _RISK) < target:
+    if bound >= target > real.high:
         notes.warn(
-            f"The rule holds for only {wins:,} of the {counted(real, 'held-out real row')} that "
-            f"meet it, which is clearly below {asked}. The model treats real rows differently "
+            f"The rule holds for only {real.precision:.1%} of the "
+            f"{counted(real.rows, 'held-out real row')} that meet it, which is clearly below "
+            f"{asked}. The model treats real rows differently "
             "from mixed ones, so trust real_lower_bound."
         )

@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyfit._anchors.marginals import Marginal, marginals_of, scaled_weights
 from whyfit._arrays import Floats, Ints
-from whyfit._masking.bins import Marginals, marginals_of
 from whyfit._predictor.bound import BoundModel, dummy_sets_of
 from whyfit._results.conditions import Condition, meeting
-
-_PERCENTILES = np.arange(1, 100) / 100
 
 # Pairs of a ladder and a rung on it, in the ladders' order.
 Rule = tuple[tuple[int, int], ...]
@@ -53,37 +51,33 @@ class ConditionLadder(NamedTuple):
         return np.where(np.isnan(cells), 0, rungs)
 
 
-def _ladders(marginals: Marginals, at: int, cell: float) -> list[ConditionLadder]:
+def _ladders(marginal: Marginal, at: int, cell: float) -> list[ConditionLadder]:
     """Equality for a category, a gap or a flag; for a number, limits at the percentiles."""
-    column, present = marginals.schema.columns[at], marginals.present(at)
+    column, values, present = marginal.column, marginal.values, marginal.below[-1]
+    total = present + marginal.missing
 
-    def ladder(loosest: Condition, cuts: Floats, upper: bool, counts: Ints) -> ConditionLadder:
-        shares = (np.append(marginals.size, counts) + 1) / (marginals.size + 1)
-        return ConditionLadder(loosest, cuts, upper, shares)
+    def ladder(loosest: Condition, cuts: Floats, upper: bool, masses: Floats) -> ConditionLadder:
+        return ConditionLadder(loosest, cuts, upper, (np.append(total, masses) + 1) / (total + 1))
 
-    if (
-        column.is_categorical
-        or not math.isfinite(cell)
-        or np.count_nonzero(present[1:] != present[:-1]) < 2
-    ):
+    if column.is_categorical or not math.isfinite(cell) or len(values) < 3:
         only = Condition.equal_to(column, at, cell)
-        start, stop = marginals.span(only)
-        if stop - start == marginals.size:
+        start, stop = marginal.span(only)
+        if stop - start == total:
             return []
         return [ladder(only, np.empty(0), False, np.array([stop - start]))]
-    grid, below = marginals.cuts(at, _PERCENTILES), present[present < cell]
+    grid, below = marginal.cuts, values[values < cell]
     lows, highs = grid[grid < cell], grid[grid >= cell]
     if below.size:
-        nearest = marginals.cut_above(at, below[-1])
+        nearest = marginal.cut_above(below[-1])
         lows = np.union1d(lows, nearest if nearest < cell else below[-1])
-    if len(present) < marginals.size:
+    if marginal.missing:
         lows = np.union1d(lows, -math.inf)  # "is not missing"
-    if cell < present[-1]:
-        highs = np.union1d(highs, marginals.cut_above(at, cell))
+    if cell < values[-1]:
+        highs = np.union1d(highs, marginal.cut_above(cell))
     anything, highs = Condition(column, at), highs[::-1]
     both = (
-        ladder(anything, lows, False, len(present) - np.searchsorted(present, lows, "right")),
-        ladder(anything, highs, True, np.searchsorted(present, highs, "right")),
+        ladder(anything, lows, False, present - marginal.up_to(lows)),
+        ladder(anything, highs, True, marginal.up_to(highs)),
     )
     return [each for each in both if each.cuts.size]
 
@@ -95,22 +89,31 @@ def with_rung(rule: Rule, ladder: int, rung: int) -> Rule:
 
 @dataclass(frozen=True)
 class RuleSpace:
-    """All the rules that `row` meets, and the real cells that meet each condition."""
+    """All the rules that `row` meets, and the real cells that meet each condition.
 
-    marginals: Marginals
+    An offset or exposure gets no condition and never varies: every row of `data` has the row's own.
+    """
+
+    marginals: list[Marginal]
     data: Floats
+    weights: Floats  # with a mean of 1
     row: Floats
     ladders: list[ConditionLadder]
     unit: Ints  # for each column, the first of those that are replaced together with it
-    _matched: dict[Clause, Ints] = field(default_factory=dict)
+    _matched: dict[Clause, tuple[Ints, Floats]] = field(default_factory=dict)
 
     @classmethod
     def around(cls, model: BoundModel, row: Floats) -> "RuleSpace":
         marginals, unit = marginals_of(model), np.arange(len(row))
-        ladders = [each for at, cell in enumerate(row) for each in _ladders(marginals, at, cell)]
+        data, held = model.data, np.isin(unit, model.offsets)
+        ladders = [
+            each for at in unit[~held].tolist() for each in _ladders(marginals[at], at, row[at])
+        ]
         for columns in dummy_sets_of(model):
-            unit[columns] = columns[0]
-        return cls(marginals, model.data, row, ladders, unit)
+            free = columns[~held[columns]]
+            unit[free] = free[:1]
+        data = np.where(held, row, data) if held.any() else data
+        return cls(marginals, data, scaled_weights(model), row, ladders, unit)
 
     def clauses(self, conditions: list[Condition]) -> list[Clause]:
         """The conditions, grouped by the cells that are replaced together."""
@@ -140,35 +143,45 @@ class RuleSpace:
         rungs = [ladder.reached(rows) for ladder in self.ladders]
         return np.array(rungs, np.int16).reshape(len(self.ladders), len(rows))
 
-    def size(self, clause: Clause) -> int:
-        """How many rows of the data meet the clause; at least the row itself."""
+    def size(self, clause: Clause) -> float:
+        """How much of the data meets the clause, in rows; if none, the row itself."""
         if len(clause) > 1:
-            return max(1, len(self._matches(clause)))
-        start, stop = self.marginals.span(clause[0])
-        return max(1, stop - start)
+            return float(self._matches(clause)[1][-1]) or 1.0
+        start, stop = self.marginals[clause[0].position].span(clause[0])
+        return stop - start or 1.0
 
     def cells(self, clause: Clause, picks: Floats) -> Floats:
-        """Real cells that meet the clause, one for each number in [0, 1); else the row's own."""
+        """Real cells that meet the clause, one for each quantile in [0, 1); else the row's own."""
         columns = self.columns(clause)
         if len(columns) == 1:
-            start, stop = self.marginals.span(clause[0])
-            if start < stop:
-                ranks = start + (picks * (stop - start)).astype(np.intp)
-                return np.asarray(self.marginals.ordered[columns[0], ranks, None])
-        elif len(rows := self._matches(clause)):
-            picked = rows[(picks * len(rows)).astype(np.intp)]
-            return np.asarray(self.data[np.ix_(picked, columns)])
+            marginal = self.marginals[columns[0]]
+            start, stop = marginal.span(clause[0])
+            if start < stop and not clause[0].missing:
+                return np.asarray(marginal.values[_found(marginal.below, start, stop, picks), None])
+        else:
+            rows, below = self._matches(clause)
+            if len(rows):
+                picked = rows[_found(below, 0.0, below[-1], picks)]
+                return np.asarray(self.data[np.ix_(picked, columns)])
         return np.tile(self.row[columns], (len(picks), 1))
 
-    def _matches(self, clause: Clause) -> Ints:
+    def _matches(self, clause: Clause) -> tuple[Ints, Floats]:
+        """The rows that meet the clause, and their cumulative weight from 0."""
         if clause not in self._matched:
-            self._matched[clause] = np.flatnonzero(meeting(clause, self.data))
+            rows = np.flatnonzero(meeting(clause, self.data))
+            self._matched[clause] = rows, np.append(0.0, self.weights[rows].cumsum())
         return self._matched[clause]
 
     def breadth(self, rule: Rule) -> float:
         """The log of the share of rows that would meet the rule were the columns independent."""
         sizes = [self.size(clause) for clause in self.clauses(self.conditions(rule))]
-        return float(np.log(np.array(sizes) / self.marginals.size).sum())
+        return float(np.log(np.array(sizes) / len(self.data)).sum())
+
+
+def _found(below: Floats, start: float, stop: float, picks: Floats) -> Ints:
+    """The items at these shares of the way from `start` to `stop` along the cumulative weight."""
+    places = np.minimum(start + picks * (stop - start), math.nextafter(stop, 0))
+    return np.searchsorted(below, places, "right") - 1
 
 
 @dataclass(frozen=True)
@@ -186,9 +199,12 @@ class Perturbations:
 
     @classmethod
     def draw(
-        cls, space: RuleSpace, source: Floats, count: int, rng: np.random.Generator
+        cls, space: RuleSpace, source: Ints, count: int, rng: np.random.Generator
     ) -> "Perturbations":
-        return cls(space, source[rng.integers(len(source), size=count)], int(rng.integers(2**62)))
+        """Drawn by weight from the data's rows at the positions `source`."""
+        weights = space.weights[source]
+        picked = rng.choice(source, count, p=weights / weights.sum() if np.ptp(weights) else None)
+        return cls(space, space.data[picked], int(rng.integers(2**62)))
 
     def mixed(self, conditions: list[Condition], count: int | None = None) -> Floats:
         """The rows, or the first `count` of them, changed just where they break a condition."""

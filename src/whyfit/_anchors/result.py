@@ -8,12 +8,7 @@ from typing import Any
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes, one_of
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-    require,
-)
+from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result
 from whyfit._results.conditions import Condition, meeting, require_column, trimming
 from whyfit._table import Schema, conform, make_frame
@@ -37,9 +32,10 @@ class Anchor(Result):
         Whether `lower_bound` reaches the precision that was asked for.
     real_precision, real_lower_bound, real_rows
         The same two figures on unchanged rows that meet the rule and were kept from the search, and
-        how many those are. With none, the precision is NaN and the bound 0.
+        how many those are. With none, the precision is NaN and the bound 0. The bound counts a
+        customer's rows as one, and rows of unequal weight as fewer.
     coverage
-        The share of the predictor's data that meets the rule.
+        The share of the predictor's data that meets the rule. Every share is by weight.
     """
 
     conditions: tuple[str, ...]

@@ -31,6 +31,7 @@ class BeamSearch:
     sample: Perturbations
     holds: Callable[[Floats], Bools]
     real: Floats
+    real_weights: Floats
     real_hits: Bools
     real_bar: float
     left: int  # how many more samples may go to the model
@@ -52,8 +53,9 @@ class BeamSearch:
         return [rule for rule in dict.fromkeys(rules) if rule in self.hits]
 
     def _true_to_real_rows(self, rule: Rule) -> bool:
-        hits = self.real_hits[meeting(self.sample.space.conditions(rule), self.real)]
-        return bool(hits.sum() >= self.real_bar * len(hits))
+        met = meeting(self.sample.space.conditions(rule), self.real)
+        weights = self.real_weights[met]
+        return bool(weights[self.real_hits[met]].sum() >= self.real_bar * weights.sum())
 
     def _precision(self, rule: Rule) -> float:
         return float(self.hits[rule].mean())

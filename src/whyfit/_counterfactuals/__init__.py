@@ -9,7 +9,10 @@ Whatever a search returns is checked against the model and the constraints.
 
 The problem, in reading order:
 
-- counterfactuals.py: the two public functions, and their notes.
+- counterfactuals.py: the three public functions.
+- problem.py: what their rows share, and each row's goal (see `_predictor.goals`).
+- describing.py: the goal, the changes and the notes in words.
+- processes.py: a long batch on several cores.
 - constraints.py: the user's `Constraints`.
 - profile.py: each column's range and spread, which give the default bounds and costs.
 - dummies.py: one-hot dummies folded into one category, so that searches need not know of them.
@@ -17,8 +20,7 @@ The problem, in reading order:
 
 The searches:
 
-- solving.py: gives each row its goal (see `_predictor.goals`), chooses a search,
-  asks it for several diverse rows, and checks them.
+- solving.py: chooses one, asks it for several diverse rows, and checks them.
 - score_goal.py, margin.py: the goal restated in the model's scores, before the link.
 - knapsack.py: linear models.
 - local_search.py: greedy search on a grid of values, which the next two start with.

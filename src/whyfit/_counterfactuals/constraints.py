@@ -1,6 +1,7 @@
 """What a counterfactual may change, and at what cost."""
 
 import datetime
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -17,6 +18,8 @@ _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 class Constraints:
     """What a counterfactual may change, and at what cost. Columns go by name.
 
+    An offset or exposure is always fixed.
+
     Parameters
     ----------
     fixed
@@ -25,6 +28,12 @@ class Constraints:
         For a column of numbers or dates, ``(low, high)``; None leaves an end at the data's own
         extreme, which is the default. For a category, the list of levels that it may have. A row
         that starts outside its bounds is moved inside them.
+    relative
+        For a column of numbers or durations, ``(low, high)`` as multiples of the row's own value:
+        ``(1, 1.2)`` lets 100 rise to 120, and -100 fall to -120. So 0 stays 0, unless an end is
+        None, and a gap stays a gap. A column that also has `bounds` must keep to both.
+    keep_missing
+        If true, no gap is filled in, nor is a special code replaced.
     increase_only, decrease_only
         Columns that may move one way. For a boolean, an increase is from False to True.
     steps
@@ -48,6 +57,8 @@ class Constraints:
 
     fixed: Iterable[Any] = ()
     bounds: Mapping[Any, Any] = field(default_factory=dict)
+    relative: Mapping[Any, Any] = field(default_factory=dict)
+    keep_missing: bool = False
     increase_only: Iterable[Any] = ()
     decrease_only: Iterable[Any] = ()
     steps: Mapping[Any, Any] = field(default_factory=dict)
@@ -58,12 +69,15 @@ class Constraints:
     def __post_init__(self) -> None:
         for option in ("fixed", "increase_only", "decrease_only"):
             object.__setattr__(self, option, _names(getattr(self, option)))
-        for option, check in (("bounds", _bound), ("steps", _step), ("costs", _positive)):
+        checks = {"bounds": _bound, "relative": _multiples, "steps": _step, "costs": _positive}
+        for option, check in checks.items():
             given = getattr(self, option)
             if not isinstance(given, Mapping | None):
                 raise TypeError(f"{option} must be a dict by column name; got {given!r}.")
             checked = {k: check(f"{option}[{k!r}]", v) for k, v in (given or {}).items()}
             object.__setattr__(self, option, checked)
+        if not isinstance(self.keep_missing, bool | np.bool_):
+            raise TypeError(f"keep_missing must be True or False; got {self.keep_missing!r}.")
         if self.max_changes is not None:
             whole_number("max_changes", self.max_changes)
         if self.rule is not None and not callable(self.rule):
@@ -98,6 +112,21 @@ def _step(name: str, value: Any) -> float:
     elif isinstance(value, np.timedelta64):
         value = value / np.timedelta64(1, "D")
     return _positive(name, value)
+
+
+def _multiples(name: str, value: Any) -> tuple[float | None, float | None]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(
+            f"{name} must be (low, high) in multiples of the row's value, such as (1, 1.2) for up "
+            f"to 20% more; got {value!r}."
+        )
+    low, high = (
+        None if end in (None, far) else real_number(f"Each end of {name}", end, -math.inf)
+        for end, far in zip(value, (-math.inf, math.inf), strict=True)
+    )
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"{name} must have low <= high; got {value!r}.")
+    return low, high
 
 
 def _bound(name: str, value: Any) -> Any:

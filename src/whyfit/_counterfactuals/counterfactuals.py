@@ -1,30 +1,20 @@
-"""Counterfactuals for one row, and adversarial examples, which are the same search for many."""
+"""Counterfactuals for one row, and recourse and adversarial examples, the same search for many."""
 
-import math
 from dataclasses import replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats, differs
 from whyfit._checks import Notes, counted, listing, seed, whole_number
 from whyfit._counterfactuals.constraints import Constraints
-from whyfit._counterfactuals.dummies import Folding, folded
-from whyfit._counterfactuals.profile import Profile, profile_of
-from whyfit._counterfactuals.score_goal import score_goal_of
-from whyfit._counterfactuals.solving import Answers, goals_of, solve
-from whyfit._counterfactuals.space import Limits, SearchSpace
-from whyfit._parallel import track
-from whyfit._predictor.bound import BoundModel, provenance_of, quantity_of
-from whyfit._predictor.goals import Decision, Goal, Range
+from whyfit._counterfactuals.describing import wish
+from whyfit._counterfactuals.problem import Problem, Request, Solved
+from whyfit._counterfactuals.processes import on_processes
+from whyfit._predictor.bound import Tally, provenance_of
+from whyfit._predictor.goals import show_answer
 from whyfit._predictor.predictor import Predictor, bind
-from whyfit._results.conditions import shortest_decimal
-from whyfit._results.examples import Change, Examples
-from whyfit._table import Column, Table, show_number
-
-_REACH = 10.0  # lengths of a column's range, beyond each end of it
-_DIGITS = 4
+from whyfit._results.examples import Examples
+from whyfit._table import Table, show_number
 
 
 def counterfactuals(
@@ -54,7 +44,8 @@ def counterfactuals(
     ----------
     goal
         ``(low, high)`` in the predictor's units, with None for an open end. The default is another
-        decision: the predictor's label if the row lacks it, and otherwise any other class.
+        decision: the predictor's label if the row lacks it, and otherwise any other class. For a
+        regressor with a threshold, it is the other side of that.
     constraints
         What may change, and at what cost.
     n
@@ -84,91 +75,96 @@ def counterfactuals(
     >>> found.changes
     ((('area', '40', '48'),), (('rooms', '1', '3'),))
     """
-    count, work, state = whole_number("n", n), whole_number("budget", budget), seed(random_state)
-    plain, table = bind(p).read_row(row)
-    profile, (model, folding) = profile_of(plain), folded(plain, table.values)
-    limits = Limits(constraints, folding, profile)
-    space = SearchSpace(model.schema, folding.fold(table.values)[0], limits)
-    aim = goals_of(model, space.row[None], goal, towards_label=True)[0]
-    if isinstance(aim, Decision) and model.label is None:
-        model = replace(model, label=model.adapter.classes[aim.position])
-    answers = solve(aim, score_goal_of(aim, space.row[None]), space, profile, count, work, state)
-    rows, costs = answers.rows, space.costs(answers.rows)
-    both = np.vstack([space.row, rows])
-    said = aim.answers(both) if isinstance(aim, Range) else model.predict(both)
-    _note_shortage(model, aim, space, answers, count, work)
-    _note_strangeness(plain, table.values[0], profile, folding.unfold(rows))
-    note_withheld(model.notes, limits)
-    provenance = provenance_of(model, answers.algorithm, exact=answers.proved, seed=state)
-    name = "This row" if table.index is None else f"Row {table.index[0]}"
-    return Examples(
-        Table(folding.unfold(rows), plain.schema),
-        said[1:],
-        costs,
-        answers.proved & (costs <= costs[:1] * (1 + 1e-9)),
-        provenance,
-        cost_in_words(constraints),
-        tuple(changes_of(space, folding, changed) for changed in rows),
-        _title=f"Changes that {_wish(aim)}\n"
-        f"{name} now has {provenance.quantity} {show_number(said[0])}.",
-        _score_name="cost",
+    request = _request("counterfactual", goal, constraints, n, budget, random_state)
+    model, table = bind(p).read_row(row)
+    problem = Problem(model, table.values, request)
+    solved = problem.solve(0)
+    solved = solved._replace(evaluations=solved.evaluations + model.sent.rows)
+    return _examples(
+        problem, 0, solved, "This row" if table.index is None else f"Row {table.index[0]}"
     )
 
 
-def _wish(goal: Goal) -> str:
-    """What a change is to do, as in "changes that ..."."""
-    if isinstance(goal, Range):
-        if goal.leave:
-            return f"make the model say anything but {show_number(goal.low)}"
-        span = goal.span if goal.span.startswith("between") else f"to {goal.span}"
-        return f"bring the {quantity_of(goal.model)} {span}"
-    classes = goal.model.adapter.classes
-    if goal.leave and len(classes) > 2:
-        return f"make the model decide anything but {classes[goal.position]!r}"
-    return f"make the model decide {classes[1 - goal.position if goal.leave else goal.position]!r}"
+def recourse(
+    p: Predictor,
+    X: Any,
+    *,
+    goal: Any = None,
+    constraints: Constraints | None = None,
+    n: int = 1,
+    budget: int = 20_000,
+    random_state: int = 0,
+) -> list[Examples]:
+    """For each row, the cheapest change that would bring a favourable decision.
+
+    This is the search of `counterfactuals`, with its costs, checks and proofs, but all rows have
+    the same goal. So a row that was accepted is never told how it could be declined. A long batch
+    is shared among processes, each with a copy of the model; ``settings(threads=1)`` keeps it in
+    this one, and gives the same result.
+
+    Parameters
+    ----------
+    goal
+        ``(low, high)`` in the predictor's units, with None for an open end. By default the
+        predictor's label is the adverse decision, and the goal is to be rid of it: to get under the
+        threshold. A label that is plainly the wanted one, such as ``"good"`` or ``"approved"``, is
+        aimed at instead. If label 1 means approved, pass ``p.replace(label=0)``.
+    constraints
+        What may change, and at what cost. Its `relative` bounds follow each row.
+    n, budget
+        How many changes to look for, and the cap on the work, for each row.
+
+    Returns
+    -------
+    list of Examples
+        One for each row of `X`, in order. A row with no answer, or that needs none, gets an empty
+        one whose ``reason`` says why. ``sentence()`` states the answer or the reason.
+
+    Examples
+    --------
+    >>> import pandas as pd, whyfit as wf
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"debt": [10, 20, 31, 60]})
+    >>> p = wf.Predictor(DecisionTreeClassifier().fit(X, [0, 0, 1, 1]), X)
+    >>> limits = wf.Constraints(relative={"debt": (0.5, 1)})
+    >>> for found in wf.recourse(p, X[1:], constraints=limits):
+    ...     print(found.sentence())
+    No change is needed.
+    The model's answer would change if debt were 25 instead of 31.
+    No allowed change would alter the model's answer.
+    """
+    request = _request("recourse", goal, constraints, n, budget, random_state)
+    model, table = bind(p).read(X)
+    problem = Problem(model, table.values, request)
+    solved = problem.already_met()
+    others = [at for at in range(len(table)) if at not in solved]
+    solved |= on_processes(problem.solve, others, "Finding recourse")
+    labels = range(len(table)) if table.index is None else table.index
+    return [_examples(problem, at, solved[at], f"Row {label}") for at, label in enumerate(labels)]
 
 
-def _note_shortage(
-    model: BoundModel, aim: Goal, space: SearchSpace, answers: Answers, count: int, budget: int
-) -> None:
-    """Say why there are fewer rows than were asked for, and whether that was proved."""
-    found, notes = len(answers.rows), model.notes
-    if found and not space.changed(answers.rows[0]).any():
-        notes.add("The row already meets the goal.")
-    elif not found and not space.movable:
-        notes.add("No column may change: each is fixed, or has no other value within its bounds.")
-    elif not found and answers.proved:
-        notes.add(
-            f"The goal is impossible: no allowed change can {_wish(aim)}. Loosen the "
-            "constraints; a column without bounds stays within the range of the data."
-        )
-    elif not found:
-        notes.add(
-            f"No allowed change was found within the budget of {budget:,}, though one may exist. "
-            "Raise the budget, or loosen the goal or the constraints."
-        )
-    elif found < count:
-        verb = "exists" if answers.exhausted else "was found"
-        notes.add(
-            f"{found} of the {count} rows asked for: no other {verb} that does not change all the "
-            "columns of one of these."
-        )
+def _request(kind: Any, goal: Any, limits: Any, n: int, budget: int, random_state: int) -> Request:
+    count, work = whole_number("n", n), whole_number("budget", budget)
+    return Request(kind, goal, limits, count, work, seed(random_state))
 
 
-def _note_strangeness(model: BoundModel, own: Floats, profile: Profile, rows: Floats) -> None:
-    """Warn of each row that lies far from the data, where the model has learned nothing."""
-    if not len(rows):
-        return
-    beyond = differs(rows, own) & ((rows < profile.low) | (rows > profile.high))
-    for at, remoteness in enumerate(profile.remoteness(rows)):
-        names = [model.schema.names[column] for column in np.flatnonzero(beyond[at])]
-        if names or remoteness > 1:
-            how = "its nearest real row is further off than for 99% of real rows"
-            if names:
-                how = f"it takes {listing(names)} beyond every real value"
-            model.notes.add(
-                f"Option {at + 1} lies far from the data: {how}. The model may be unreliable there."
-            )
+def _examples(problem: Problem, at: int, solved: Solved, name: str) -> Examples:
+    notes = Notes([*problem.plain.notes, *solved.notes, *solved.remarks])
+    model = replace(problem.model_for(at), notes=notes, sent=Tally(solved.evaluations))
+    made = provenance_of(model, solved.algorithm, exact=solved.proved, seed=problem.request.seed)
+    return Examples(
+        Table(solved.rows, problem.plain.schema),
+        solved.said[1:],
+        solved.costs,
+        solved.proved & (solved.costs <= solved.costs[:1] * (1 + 1e-9)),
+        made,
+        _measure(problem.request.constraints),
+        solved.changes,
+        _title=f"Changes that {wish(problem.goals[at])}\n"
+        f"{name} now has {made.quantity} {show_answer(model, solved.said[0])}.",
+        _score_name="cost",
+        reason=solved.reason,
+    )
 
 
 def adversarial_examples(
@@ -191,7 +187,7 @@ def adversarial_examples(
     Parameters
     ----------
     goal
-        For a model with no decision, the ``(low, high)`` that counts as flipped.
+        For a model with no decision or threshold, the ``(low, high)`` that counts as flipped.
     constraints
         What an adversary could change, and at what cost.
 
@@ -214,114 +210,46 @@ def adversarial_examples(
     >>> wf.adversarial_examples(p, X).rows["age"].tolist()
     [36, 36, 35, 35]
     """
-    work, state = whole_number("budget", budget), seed(random_state)
-    plain, table = bind(p).read(X)
-    profile, (model, folding) = profile_of(plain), folded(plain, table.values)
-    limits = Limits(constraints, folding, profile, _reach(model, folding, profile))
-    note_withheld(model.notes, limits)
-    starts = folding.fold(table.values)
-    aims = goals_of(model, starts, goal, towards_label=False)
-    restated = {aim: score_goal_of(aim, starts) for aim in dict.fromkeys(aims)}
-    found, names, missed, proved = [], [], [], []
-    for at in track(range(len(table)), "Perturbing rows"):
-        aim, space = aims[at], SearchSpace(model.schema, starts[at], limits)
-        answers = solve(aim, restated[aim], space, profile, 1, work, state)
-        names += answers.algorithm.split(" and ")
-        proved.append(answers.proved)
-        if not len(answers.rows):
-            missed.append(at)
-            continue
-        row, labelled = answers.rows[0], model
-        if isinstance(aim, Decision) and model.label is None:
-            labelled = replace(model, label=model.adapter.classes[aim.position])
-            model.notes.add("Each prediction is for the class that the row had before.")
-        before, after = labelled.predict(np.array([space.row, row]))
-        text = changes_of(space, folding, row)
-        found.append((at, folding.unfold(row), float(space.costs(row)), before, after, text))
-    places, rows, sizes, before, after, changes = zip(*found, strict=True) if found else [()] * 6
-    positions, proofs = np.array(places, np.int64), np.array(proved)
-    if missed:
+    request = _request("adversarial", goal, constraints, 1, budget, random_state)
+    model, table = bind(p).read(X)
+    problem = Problem(model, table.values, request)
+    by_row = on_processes(problem.solve, range(len(table)), "Perturbing rows")
+    solved = [by_row[at] for at in range(len(table))]
+    flipped = np.array([len(one.rows) > 0 for one in solved])
+    positions, proofs = np.flatnonzero(flipped), np.array([one.proved for one in solved])
+    found = [solved[at] for at in positions]
+    model.sent.rows += sum(one.evaluations for one in solved)
+    for note in (note for one in solved for note in one.notes):
+        model.notes.add(note)
+    if model.label is None and model.adapter.classes:
+        model.notes.add("Each prediction is for the class that the row had before.")
+    if missed := np.flatnonzero(~flipped).tolist():
         model.notes.add(
             f"Left out: {counted(len(missed), 'row')} that could not be flipped (positions "
             f"{listing(missed)}); for {proofs[missed].sum():,} of them it was proved impossible."
         )
-    title = (
-        f"The smallest perturbations that {'flip each decision' if goal is None else _wish(aim)}"
-    )
+    flip = "flip each decision" + (f" (threshold: {rule})" if (rule := model.threshold()) else "")
+    title = f"The smallest perturbations that {flip if goal is None else wish(problem.goals[0])}"
+    sizes = np.concatenate([one.costs for one in solved])
     if found:
         title += f"\nMedian size {show_number(np.median(sizes))}; least {show_number(min(sizes))}."
-    algorithm = " and ".join(dict.fromkeys(names))
+    names = dict.fromkeys(name for one in solved for name in one.algorithm.split(" and "))
+    before, after = np.reshape([one.said for one in found], (-1, 2)).T
     return Examples(
-        Table(np.reshape(rows, (-1, len(plain.schema))), plain.schema, table.take(positions).index),
-        np.array(after),
-        np.array(sizes),
+        Table(np.vstack([one.rows for one in solved]), model.schema, table.take(positions).index),
+        after,
+        sizes,
         proofs[positions],
-        provenance_of(model, algorithm, exact=bool(proofs.all()), seed=state),
-        cost_in_words(constraints),
-        changes,
-        {"before": np.array(before), "position": positions},
+        provenance_of(model, " and ".join(names), exact=bool(proofs.all()), seed=request.seed),
+        _measure(constraints),
+        tuple(one.changes[0] for one in found),
+        {"before": before, "position": positions},
         title,
         "size",
     )
 
 
-def _reach(model: BoundModel, folding: Folding, profile: Profile) -> float:
-    """How far beyond the data numbers may go: nowhere, if the model fails there, as one that takes
-    logarithms does.
-    """
-    space = SearchSpace(model.schema, model.data[0], Limits(None, folding, profile, _REACH))
-    ends: Floats = np.tile(space.row, (2, 1))
-    for at in space.movable:
-        if space.axes[at].levels is None:
-            ends[:, at] = space.axes[at].low, space.axes[at].high
-    if model.label is None and model.adapter.labels:
-        model = replace(model, label=model.adapter.labels[0])
-    try:
-        with np.errstate(all="ignore"):
-            model.predict(ends)
-    except ValueError:
-        model.notes.add(
-            "The model fails far outside the data, so numbers kept to the data's range."
-        )
-        return 0.0
-    return _REACH
-
-
-def cost_in_words(constraints: Constraints | None) -> str:
+def _measure(constraints: Constraints | None) -> str:
     if constraints is not None and constraints.costs:
         return "the changes, weighted by the costs given"
     return "median absolute deviations moved, 1 per category"
-
-
-def note_withheld(notes: Notes, limits: Limits) -> None:
-    if names := limits.withheld():
-        notes.add(
-            f"The rare levels of {listing(names)} were not allowed, since they could identify "
-            "someone. To allow one, list it in bounds."
-        )
-
-
-def changes_of(space: SearchSpace, folding: Folding, row: Floats) -> tuple[Change, ...]:
-    """The dearest change of a folded row first. A switch of level is listed dummy by dummy."""
-    changed = np.flatnonzero(space.changed(row)).tolist()
-    changed.sort(key=lambda at: -float(space.axes[at].costs(row[at])))
-    before, after = folding.unfold(np.array([space.row, row]))
-    members, moved = (
-        {each.columns[0]: each.columns for each in folding.sets},
-        differs(after, before),
-    )
-    plain = [at for first in changed for at in members.get(first, [first]) if moved[at]]
-    return tuple(_change(folding.schema.columns[at], before[at], after[at]) for at in plain)
-
-
-def _change(column: Column, before: float, after: float) -> Change:
-    """A number is rounded in the direction of its change, so that the text does not fall short."""
-    if column.kind != "number" or not math.isfinite(before):
-        return column.name, column.show(before), column.show(after)
-    rounding = ROUND_CEILING if after > before else ROUND_FLOOR
-    exact = shortest_decimal(column, float(after))
-    # Enough digits to show the first two of the change itself.
-    digits = max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(after - before).adjusted()))
-    unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - digits))
-    shown = after if abs(after) > 1e15 else float(exact.quantize(unit, rounding))
-    return column.name, column.show(before, digits), column.show(shown, digits)

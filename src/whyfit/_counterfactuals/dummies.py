@@ -59,20 +59,25 @@ class _FoldedSchema(Schema):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _FoldedModel(BoundModel):
-    """The same model for folded rows. It shares the plain one's notes and tally."""
+    """The same model for folded rows."""
 
     plain: BoundModel
     folding: Folding
 
     @property
     def _unfolded(self) -> BoundModel:
-        return replace(self.plain, units=self.units, label=self.label, sent=self.sent)
+        return replace(
+            self.plain, units=self.units, label=self.label, notes=self.notes, sent=self.sent
+        )
 
     def predict(self, values: Floats) -> Floats:
         return self._unfolded.predict(self.folding.unfold(values))
 
     def probabilities(self, values: Floats) -> Floats:
         return self._unfolded.probabilities(self.folding.unfold(values))
+
+    def for_model(self, values: Floats) -> Any:
+        return self.plain.for_model(self.folding.unfold(values))
 
     def read_structure(self, kind: Kind) -> Structure:
         structure = self._unfolded.read_structure(kind)

@@ -26,14 +26,15 @@ def gaps_from(goal: Goal, rows: Floats) -> Floats:
         answers = model.predict(rows)
         if goal.leave:
             return np.where(goal.holds(answers), 0.0, 1.0)
-        return np.asarray(np.maximum(goal.low - answers, answers - goal.high))
-    if (side := goal.side()) is not None and is_unaltered(model.adapter.model):
+        gaps = np.maximum(goal.low - answers, answers - goal.high)
+        return np.where(goal.holds(answers), gaps, gaps + _TINY)  # a strict end does not count
+    if (side := goal.side()) and (model.given_threshold or is_unaltered(model.adapter.model)):
         return _from_cutoff(goal, side, rows)
     if model.adapter.probability is None:
         return _without_probability(goal, rows)
     shares = model.probabilities(rows)
     lead = shares[:, goal.position] - np.delete(shares, goal.position, axis=1).max(axis=1)
-    if not _takes_likeliest(model):
+    if model.given_threshold or not _takes_likeliest(model):
         return np.where(goal.met(rows), 0.0, 2 + (lead if goal.leave else -lead))
     met = (shares.argmax(axis=1) == goal.position) != goal.leave
     # In log-odds a saturated model still shows which way to go.

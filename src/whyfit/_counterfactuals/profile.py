@@ -1,45 +1,46 @@
 """What the data says of each column: its range, its spread, and how far apart rows lie."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from whyfit._arrays import Floats
-from whyfit._masking.background import sample_rows
+from whyfit._arrays import Floats, Ints
+from whyfit._estimates import median, quantiles
+from whyfit._masking.background import sample_positions
 from whyfit._masking.typical import special_codes
 from whyfit._predictor.bound import BoundModel, per_predictor
-from whyfit._table import Schema
 from whyfit._table.privacy import common_levels
 
 _MARKS = 33
 _CELLS_COMPARED = 500_000
 _ROWS_MEASURED = 100
+_USUAL = 0.99 + 1e-6  # just past it, so that of 100 rows the furthest counts
 
 
 class Profile:
-    """Summaries of the predictor's data, one entry per column.
+    """Summaries of the predictor's data, by its weights, one entry per column.
 
     Infinite cells and special codes count as missing. A column with no cells has NaN for its range
     and centre.
     """
 
-    def __init__(self, schema: Schema, data: Floats, special: Iterable[tuple[int, float]]) -> None:
+    def __init__(self, model: BoundModel) -> None:
+        schema, data, weights = model.schema, model.data, model.weights
+        self.offsets = model.offsets
         self.codes: dict[int, tuple[float, ...]] = {}  # such as -8 for "no record"
-        for at, code in special:
+        for at, code in special_codes(model):
             self.codes[at] = (*self.codes.get(at, ()), code)
         self.categorical = np.array([column.is_categorical for column in schema.columns])
-        self.marks = np.full((_MARKS, len(schema)), np.nan)  # real cells at even ranks
+        self.marks = np.full((_MARKS, len(schema)), np.nan)  # real cells at even quantiles
         self.spread = np.array([column.step or 1.0 for column in schema.columns])
         self.whole = np.zeros(len(schema), bool)
         self.levels: dict[int, Floats] = {}  # those that may be proposed unasked
         self.withheld: set[int] = set()  # the columns that have others, which could name a person
-        self._data = data
+        self._data, self._weights = data, weights
         for at, column in enumerate(schema.columns):
-            cells = np.sort(data[np.isfinite(data[:, at]), at])
-            if at in self.codes:
-                cells = cells[~np.isin(cells, self.codes[at])]
+            known = np.isfinite(data[:, at]) & ~np.isin(data[:, at], self.codes.get(at, ()))
+            cells, own = data[known, at], None if weights is None else weights[known]
             if column.kind == "boolean":
                 self.levels[at] = np.arange(2.0)
             elif column.is_categorical:
@@ -47,9 +48,10 @@ class Profile:
                 if len(self.levels[at]) < len(np.unique(cells)):
                     self.withheld.add(at)
             elif len(cells):
-                self.marks[:, at] = cells[np.arange(_MARKS) * (len(cells) - 1) // (_MARKS - 1)]
+                self.marks[:, at] = quantiles(cells, np.linspace(0, 1, _MARKS), own)
+                self.marks[-1, at] = cells.max()  # however little it weighs
                 self.whole[at] = not (cells % 1).any()
-                self.spread[at] = _robust_spread(cells) or self.spread[at]
+                self.spread[at] = _robust_spread(cells, own) or self.spread[at]
         self.low, self.centre, self.high = self.marks[[0, _MARKS // 2, -1]]
         self.is_flag = self.whole & (self.low == 0) & (self.high == 1)
 
@@ -58,34 +60,45 @@ class Profile:
         return np.asarray(self._distances(rows).min(axis=1) / self._usual_distance)
 
     @cached_property
-    def _reference(self) -> Floats:
-        return sample_rows(self._data, max(_ROWS_MEASURED, _CELLS_COMPARED // len(self.low)), 0)
+    def _reference(self) -> Ints:
+        count = max(_ROWS_MEASURED, _CELLS_COMPARED // len(self.low))
+        return sample_positions(len(self._data), count, 0)
 
     @cached_property
     def _usual_distance(self) -> float:
-        distances = self._distances(sample_rows(self._reference, _ROWS_MEASURED, 1))
+        some = self._reference[sample_positions(len(self._reference), _ROWS_MEASURED, 1)]
+        distances = self._distances(self._data[some])
         nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
-        return float(np.quantile(nearest, 0.99, method="higher"))
+        weights = None if self._weights is None else self._weights[some]
+        return float(quantiles(nearest, _USUAL, weights))
+
+    @cached_property
+    def _points(self) -> tuple[Floats, Floats]:
+        return self._scaled(self._data[self._reference])
+
+    def _scaled(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The numbers, in spreads from the centre, and the categories."""
+        coded = self.categorical
+        numbers = (rows[:, ~coded] - self.centre[~coded]) / self.spread[~coded]
+        return np.nan_to_num(numbers, False, 0, 0, 0), np.nan_to_num(rows[:, coded], nan=-1)
 
     def _distances(self, rows: Floats) -> Floats:
         """``[rows, reference]``: spreads apart in numbers, plus 1 for each other category."""
-        both, coded = (rows, self._reference), self.categorical
-        centre, spread = self.centre[~coded], self.spread[~coded]
-        numbers = (np.nan_to_num((m[:, ~coded] - centre) / spread, False, 0, 0, 0) for m in both)
+        numbers, codes = zip(self._scaled(rows), self._points, strict=True)
         distances: Floats = cdist(*numbers, "cityblock")
-        if coded.any():
-            codes = (np.nan_to_num(m[:, coded], nan=-1) for m in both)
-            distances += cdist(*codes, "hamming") * coded.sum()
+        if self.categorical.any():
+            distances += cdist(*codes, "hamming") * self.categorical.sum()
         return distances
 
 
 @per_predictor
 def profile_of(model: BoundModel) -> Profile:
-    return Profile(model.schema, model.data, special_codes(model))
+    return Profile(model)
 
 
-def _robust_spread(cells: Floats) -> float:
+def _robust_spread(cells: Floats, weights: Floats | None) -> float:
     """The median absolute deviation; where most cells are equal, that of the other cells."""
-    deviations = np.abs(cells - np.median(cells))
-    others = deviations[deviations > 0]
-    return float(np.median(deviations) or (np.median(others) if len(others) else 0.0))
+    deviations = np.abs(cells - median(cells, weights))
+    if not deviations.any():
+        return 0.0
+    return median(deviations, weights) or median(np.where(deviations, deviations, np.nan), weights)

@@ -100,7 +100,12 @@ def _before_link(link: Link, end: float) -> float:
 
 
 def _for_decision(goal: Decision, rows: Floats) -> ScoreGoal | None:
-    adapter, cutoff = goal.model.adapter, goal.model.cutoff()
+    adapter, cutoff = goal.model.adapter, goal.model.threshold(goal.model.adapter.classes[-1])
+    if goal.model.given_threshold is not None:  # then the decision is a range of the probability
+        if (side := goal.side()) is None:
+            return None
+        choose_route(side.model, rows).require()
+        return _for_range(side, rows)
     by_score = adapter.raw is not None and adapter.link not in ("sigmoid", "softmax")
     by_score |= adapter.probability is None or (cutoff is not None and cutoff.units == "raw")
     units: Units = "raw" if by_score else "probability"

@@ -1,20 +1,17 @@
-"""Choose a goal for each row and a search for the model, and check what it returns."""
+"""Choose a search for the model, run it, and check what it returns."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import goal_ends
 from whyfit._counterfactuals.black_box import BlackBoxSearch
 from whyfit._counterfactuals.knapsack import LinearSearch
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.score_goal import Found, ScoreGoal, reproduces
 from whyfit._counterfactuals.space import SearchSpace
 from whyfit._counterfactuals.tree_search import TreeSearch
-from whyfit._predictor.bound import BoundModel
-from whyfit._predictor.goals import Decision, Goal, Range, outcomes_of
+from whyfit._predictor.goals import Goal, Range
 
 _FIRST_SHARE = 0.6  # of the budget, for the cheapest row where several are asked for
 
@@ -26,18 +23,6 @@ class Answers(NamedTuple):
     algorithm: str
 
 
-def goals_of(model: BoundModel, rows: Floats, goal: Any, *, towards_label: bool) -> list[Goal]:
-    """With `towards_label`, a row that lacks the predictor's label is to get that one."""
-    if goal is not None:
-        ends = goal_ends(goal, " To aim at a class, use p.replace(label=...).")
-        return [Range(model, *ends)] * len(rows)
-    goals: list[Goal] = [replace(own, leave=True) for own in outcomes_of(model, rows)]
-    if towards_label and model.label is not None and model.adapter.classes:
-        has_label = Decision(model, model.position, leave=True)
-        return [aim if aim == has_label else Decision(model, model.position) for aim in goals]
-    return goals
-
-
 def solve(
     goal: Goal,
     restated: ScoreGoal | None,
@@ -46,17 +31,19 @@ def solve(
     count: int,
     budget: int,
     seed: int,
+    *,
+    may_be_met: bool,
 ) -> Answers:
     """Up to `count` rows, each of which leaves alone a column that each earlier one changes.
 
     The exact searches know nothing of the user's `rule`. If their answer breaks it, or they find
-    none and prove nothing, the black-box search takes over from there.
+    none and prove nothing, the black-box search takes over from there. `may_be_met` is false
+    if the row itself is known to miss the goal.
     """
     budget = max(1, budget - 4 * count - 2)  # the checks call the model too
     first = budget if count == 1 else max(1, int(budget * _FIRST_SHARE))
     exact = None if restated is None else _exact_search(goal, restated, space, profile, first)
-    # Any goal but a range was chosen as one that the row does not meet.
-    may_suffice = (isinstance(goal, Range) and not goal.leave) or space.forced.any()
+    may_suffice = may_be_met or space.forced.any()
     if may_suffice and space.allows(space.start) and goal.met(space.start[None])[0]:
         return Answers(space.start[None], True, True, "no search")
     names = [] if exact is None else [exact.name]
@@ -92,10 +79,13 @@ def solve(
 def _exact_search(
     goal: Goal, restated: ScoreGoal, space: SearchSpace, profile: Profile, budget: int
 ) -> TreeSearch | LinearSearch | None:
-    """The search that suits the model's structure; None if that is misread."""
+    """The search that suits the model's structure; None if there is none, or it is misread."""
     structure = restated.scores.structure
     search: TreeSearch | LinearSearch
     if structure.kind == "tree":
+        in_terms = structure.inputs.owner[structure.weights.any(axis=1).nonzero()[0]]
+        if np.isin(in_terms, space.movable).any():
+            return None
         search = TreeSearch(goal, restated, space, profile)
         if isinstance(goal, Range) and (guess := search.guess(budget).row) is not None:
             goal.answers(np.array([space.row, space.start, guess]))  # one call for every check

@@ -7,6 +7,7 @@ per column, and `SearchSpace` adds what concerns several columns at once.
 import math
 import numbers
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from whyfit._counterfactuals.profile import Profile
 from whyfit._table import DAY, Column, Schema, conform
 
 _OPEN = (-math.inf, math.inf)
+
+
+class Contradiction(ValueError):
+    """The constraints cannot all hold for one row, though they may for others."""
 
 
 class Limits:
@@ -38,15 +43,22 @@ class Limits:
         self.folding, schema = folding, folding.schema
         self._schema, self._profile, self._reach = schema, profile, reach
         self.max_changes, self.rule = given.max_changes, given.rule
-        self._fixed = set(schema.positions(given.fixed, "fixed"))
+        self._keep_missing = given.keep_missing
+        self._fixed = {*schema.positions(given.fixed, "fixed"), *profile.offsets}
         self._rising = set(schema.positions(given.increase_only, "increase_only"))
         self._falling = set(schema.positions(given.decrease_only, "decrease_only"))
-        bounds, steps, self._costs = (
+        bounds, self._relative, steps, self._costs = (
             {schema.position(name, option): value for name, value in getattr(given, option).items()}
-            for option in ("bounds", "steps", "costs")
+            for option in ("bounds", "relative", "steps", "costs")
         )
         self._bounds = {at: self._encoded(at, bound) for at, bound in bounds.items()}
         self._steps = {at: _checked_step(schema.columns[at], step) for at, step in steps.items()}
+        for column in (schema.columns[at] for at in self._relative):
+            if column.is_categorical or column.kind == "date":
+                raise ValueError(
+                    f"relative does not apply to {column.name!r}, since a {column.kind} has no "
+                    "multiples; use bounds."
+                )
         for at in self._rising | self._falling:
             column = schema.columns[at]
             if column.kind == "category" and not getattr(column.dtype, "ordered", False):
@@ -88,7 +100,7 @@ class Limits:
         levels, stays = np.flatnonzero(allowed), all(axis.stays for axis in members)
         if not (stays or len(levels)):
             names = listing(self._schema.names[at] for at in each.columns)
-            raise ValueError(
+            raise Contradiction(
                 f"The constraints contradict each other: {names} are dummies of one category, and "
                 "none of its levels in the data meets them all. Widen the bounds or let them move."
             )
@@ -100,7 +112,7 @@ class Limits:
         axis = self._category(at, cell) if column.is_categorical else self._number(at, cell)
         if not (axis.stays or axis.size):
             held = "is fixed" if at in self._fixed else "cannot get there by the moves allowed"
-            raise ValueError(
+            raise Contradiction(
                 f"The constraints contradict each other: {column.name!r} is {column.show(cell)}, "
                 f"outside its bounds, and it {held}. Widen the bounds or let it move."
             )
@@ -109,7 +121,7 @@ class Limits:
     def _category(self, at: int, cell: float) -> Axis:
         levels = self._bounds.get(at, self._profile.levels[at])
         stays = at not in self._bounds or math.isnan(cell) or cell in levels
-        barred = (levels == cell) | (at in self._fixed)
+        barred = (levels == cell) | (at in self._fixed or (self._keep_missing and math.isnan(cell)))
         barred |= (levels < cell) & (at in self._rising)
         barred |= (levels > cell) & (at in self._falling)
         return Axis(cell, stays, self._costs.get(at, 1.0), levels[~barred])
@@ -121,17 +133,21 @@ class Limits:
         column, profile = self._schema.columns[at], self._profile
         least, most = self._bounds.get(at, _OPEN)
         codes = profile.codes.get(at, ())
-        stays = cell in codes or not (cell < least or cell > most)
         known = math.isfinite(cell) and cell not in codes
+        if known and at in self._relative:
+            low, high = _times(cell, *self._relative[at])
+            least, most = max(least, low), min(most, high)
+        stays = cell in codes or not (cell < least or cell > most)
         ends = [end for end in (profile.centre[at], least, most) if math.isfinite(end)]
-        if at in self._fixed or not (known or ends):
+        fillable = ends and not (self._keep_missing or at in self._relative)
+        if at in self._fixed or not (known or fillable):
             return Axis(cell, stays, 0.0)
         anchor, spread = cell if known else float(ends[0]), float(profile.spread[at])
         whole = bool(profile.whole[at]) and anchor.is_integer()
         lattice = Lattice.natural(column, spread, whole)
         if at in self._steps:
             lattice = lattice.stepping(anchor, self._steps[at])
-        low, high = self._range(at, anchor, lattice)
+        low, high = self._range(at, anchor, lattice, least, most)
         if known:
             low = max(low, cell) if at in self._rising else low
             high = min(high, cell) if at in self._falling else high
@@ -140,16 +156,17 @@ class Limits:
         fee = 0.0 if known else weight * spread
         return Axis(cell, stays, fee, None, weight, anchor, low, high, lattice, codes=codes)
 
-    def _range(self, at: int, anchor: float, lattice: Lattice) -> tuple[float, float]:
+    def _range(
+        self, at: int, anchor: float, lattice: Lattice, least: float, most: float
+    ) -> tuple[float, float]:
         """The least and greatest values on the lattice: within the bounds, or else the data."""
         low, high = min(anchor, self._profile.low[at]), max(anchor, self._profile.high[at])
         # A flag, such as the one dummy of two levels, means nothing beyond 0 and 1.
         if not (self._schema.columns[at].is_temporal or self._profile.is_flag[at]):
             low, high = low - self._reach * (high - low), high + self._reach * (high - low)
-        if lattice.step == 1 and at not in self._bounds and low % 1 == high % 1 == anchor % 1 == 0:
+        if lattice.step == 1 and (least, most) == _OPEN and low % 1 == high % 1 == anchor % 1 == 0:
             return float(low), float(high)
         inward = lattice.storable if lattice.fine else lattice.snap
-        least, most = self._bounds.get(at, _OPEN)
         first = float(inward(least if math.isfinite(least) else low, 1))
         last = float(inward(most if math.isfinite(most) else high, -1))
         # A bound beyond the data takes the open end along.
@@ -190,6 +207,16 @@ class Limits:
         return float(end)
 
 
+def _times(cell: float, low: float | None, high: float | None) -> list[float]:
+    """The least and greatest multiple. They are taken in decimals, where 1.15 * 100 is 115."""
+    return sorted(
+        (-far if cell < 0 else far)
+        if by is None
+        else float(Decimal(repr(cell)) * Decimal(repr(by)))
+        for by, far in zip((low, high), _OPEN, strict=True)
+    )
+
+
 def _checked_step(column: Column, step: float) -> float:
     if column.is_categorical:
         raise ValueError(f"steps does not apply to {column.name!r}, a category; leave it out.")
@@ -225,7 +252,7 @@ class SearchSpace:
         ).T
         if self.forced.sum() > self.max_changes:
             names = [schema.names[at] for at in np.flatnonzero(self.forced)]
-            raise ValueError(
+            raise Contradiction(
                 f"The row is outside the bounds of {listing(names)}, but max_changes allows "
                 f"{counted(self.max_changes, 'change')}. Raise it, or widen the bounds."
             )

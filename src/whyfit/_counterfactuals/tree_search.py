@@ -119,13 +119,10 @@ class CutFinder:
         whole = not axis.lattice.fine and axis.anchor % 1 == axis.lattice.step % 1 == 0
         column = space.schema.columns[at]
         lattice = Lattice.natural(column, profile.spread[at], whole and profile.whole[at])
-        if (
-            known is not None
-            and known.lattice == lattice
-            and known.low <= low <= high <= known.high
-        ):
-            return None
         low, high = min(low, profile.low[at]), max(high, profile.high[at])
+        # Cuts from a wider span would serve, but the answer would then depend on earlier rows.
+        if known is not None and (known.low, known.high, known.lattice) == (low, high, lattice):
+            return None
         return Axis(np.nan, True, 0.0, None, 0.0, low, low, high, lattice)
 
     def _first_probes(self, at: int, span: Axis) -> Floats:
@@ -191,7 +188,10 @@ def _indexed(_: BoundModel, scores: Checked, profile: Profile) -> _IndexedTrees:
 
 
 class TreeSearch:
-    """One row's grid of candidates, with the way that each goes at each split."""
+    """One row's grid of candidates, with the way that each goes at each split.
+
+    The model may have linear terms too, such as an offset, but only on columns that cannot move.
+    """
 
     name = "branch and bound"
 
@@ -199,8 +199,7 @@ class TreeSearch:
         self, goal: Goal, restated: ScoreGoal, space: SearchSpace, profile: Profile
     ) -> None:
         model, indexed = restated.scores.structure, _indexed(goal.model, restated.scores, profile)
-        self._space, self._margin, self._forest = space, restated.margin, indexed.forest
-        self._rounding = model.precision * model.size
+        self._space, self._margin = space, restated.margin
         axes = {at: space.axes[at] for at in indexed.columns}
         numeric = [at for at, axis in axes.items() if axis.levels is None and axis.size > 2]
         cuts = indexed.finder.cuts(space, numeric)
@@ -214,6 +213,11 @@ class TreeSearch:
         values = np.split(grid.value, grid.offsets[1:-1])[: len(axes)]
         inputs = model.inputs.of(space.side_by_side(indexed.columns, values, space.row))
         self.start_inputs = inputs[:1].copy()
+        # No linear term moves, so together they are a constant of this row.
+        weighted = model.weights.any(axis=1).nonzero()[0]
+        terms = np.vstack([inputs[0, weighted, None] * model.weights[weighted], model.intercept])
+        self._forest = indexed.forest._replace(base=indexed.forest.base + terms.sum(axis=0))
+        self._rounding = model.precision * (model.size + np.abs(terms).sum(axis=0).max())
         self._left = left_options(model.trees, indexed.nodes, inputs)
         self._work, self._limit = 0, 0.0
         self._guesses: dict[tuple[int, int], Found] = {}

@@ -9,12 +9,7 @@ import numpy as np
 from whyfit._arrays import Array, Bools, Floats
 from whyfit._checks import one_of
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    record,
-    require,
-    require_positions,
-)
+from whyfit._records.record import Key, record, require, require_positions
 from whyfit._records.result import Result, frozen, joined
 from whyfit._table import Table, make_frame, show_number
 
@@ -23,6 +18,12 @@ Change = tuple[str, str, str]  # a column's name, and its cell as text before an
 _ROWS_SHOWN = 20
 _COLUMNS_PRINTED = 5
 _CHANGES_PRINTED = 8
+_REASONS = {
+    "already_met": "No change is needed.",
+    "impossible": "No allowed change would alter the model's answer.",
+    "not_found": "No allowed change was found to alter the model's answer, though one may exist.",
+    "out_of_bounds": "No change is possible within the limits that were set.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +45,10 @@ class Examples(Result):
         methods that change nothing.
     details
         Further columns of `to_frame`, by name.
+    reason
+        Why a search for one row gives no change: ``"already_met"``, ``"impossible"`` (which was
+        proved), ``"not_found"`` (within the budget) or ``"out_of_bounds"`` (the constraints cannot
+        hold for this row). Otherwise None.
     """
 
     _table: Table
@@ -57,6 +62,7 @@ class Examples(Result):
     _title: str = "Examples"
     _score_name: str = "score"  # one word, for a column heading
     _shown: tuple[int, ...] = ()  # the columns that a print-out shows first
+    reason: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,6 +86,40 @@ class Examples(Result):
             added |= {"optimal": self.optimal, "changes": [_in_words(c) for c in self.changes]}
         columns = {name: series.reset_index(drop=True) for name, series in cells.items()}
         return make_frame(joined(columns, added), self._table.index)
+
+    def sentence(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        levels: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> str:
+        """The first change, or the reason why there is none, as one sentence for a notice.
+
+        Parameters
+        ----------
+        labels
+            The reader's name for each column, as in ``{"debt": "your debt"}``.
+        levels
+            The reader's words for a column's cells, as in ``{"job": {"fixed": "permanent"}}``.
+        """
+        if self.reason is not None:
+            return _REASONS[self.reason]
+        if not (self.changes and self.changes[0]):
+            raise ValueError(
+                "These examples hold no change to state; sentence is for the results of "
+                "counterfactuals and recourse."
+            )
+        clauses = []
+        for name, before, after in self.changes[0]:
+            label, words = (labels or {}).get(name, name), (levels or {}).get(name, {})
+            column = self._table.schema.columns[self._table.schema.position(name)]
+            old, new = words.get(before, before), words.get(after, after)
+            if before == column.show(np.nan) and before not in column.levels:
+                clauses.append(f"{label} were given as {new}")
+            else:
+                clauses.append(f"{label} were {new} instead of {old}")
+        listed = " and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
+        return f"The model's answer would change if {listed}."
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Draw the first 20 rows; returns the axes.
@@ -130,7 +170,8 @@ class Examples(Result):
 
     def _heading(self) -> str:
         if not len(self):
-            return f"{self._title}\nNone found."
+            none = "None needed." if self.reason == "already_met" else "None found."
+            return f"{self._title}\n{none}"
         measure = f"{self._score_name.capitalize()}: {self.measure}."
         if self.prediction is None or self.provenance.quantity == "prediction":
             return f"{self._title}\n{measure}"
@@ -163,6 +204,7 @@ def _in_words(changes: tuple[Change, ...], limit: int | None = None) -> str:
 
 def _check(examples: Examples) -> None:
     require(len(examples.changes) in (0, len(examples)), "changes has another length than the rows")
+    require(examples.reason in (None, *_REASONS), "reason is not a known one")
     require_positions(examples._shown, len(examples._table.schema), "_shown")
 
 
@@ -181,4 +223,5 @@ record(
     _title=str,
     _score_name=str,
     _shown=tuple[int, ...],
+    reason=str | None,
 )
