@@ -6,7 +6,7 @@ framework for model explanation", JMLR 22(209).
 
 In reading order:
 
-- `background`: the rows that stand in, their weights, and the error of using a sample of them.
+- `background`: the rows that stand in, their weights, the borderline, and a sample's error.
 - `players`: the columns, or groups of columns, that are removed together.
 - `association`: how strongly columns go together, for finding such groups.
 - `game`: what a coalition of known players is worth.

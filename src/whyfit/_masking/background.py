@@ -168,7 +168,8 @@ def _read_borderline(model: BoundModel) -> Background:
     rows, missing = _borderline(model, rule)
     model.notes.add(
         f"The background is the borderline: of the {missing:,} reference rows that do not have a "
-        f"{rule}, the {len(rows):,} that come nearest."
+        f"{rule}, the {len(rows):,} that come nearest"
+        + ("." if model.weights is None else ", which hold a tenth of their weight.")
     )
     return rows
 

@@ -52,10 +52,12 @@ def _centres(model: BoundModel, background: Background) -> tuple[Floats, Floats]
         rows = rows.copy()
         for at, code in special:
             rows[rows[:, at] == code, at] = np.nan
-    finite, each = np.isfinite(rows), 1.0 if weights is None else weights[:, None]
+    typical, finite = typical_row(model.schema, rows), np.isfinite(rows)
     with np.errstate(invalid="ignore", over="ignore"):
-        average = (rows * each).sum(axis=0, where=finite) / (finite * each).sum(axis=0)
-    typical = typical_row(model.schema, rows)
+        if weights is None:
+            average = rows.sum(axis=0, where=finite) / finite.sum(axis=0)
+        else:
+            average = background.shares @ np.where(finite, rows, 0) / (background.shares @ finite)
     for at, (column, cells) in enumerate(zip(model.schema.columns, rows.T, strict=True)):
         if column.is_categorical and (seen := finite[:, at]).any():
             typical[at] = _norm(column, cells[seen], None if weights is None else weights[seen])

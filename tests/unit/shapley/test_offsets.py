@@ -9,6 +9,7 @@ from random_trees import interactions_of_game
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import whyfit as wf
+from whyfit._shapley.tree_shap import training_counts
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"a": RNG.normal(size=400), "years": RNG.uniform(0.02, 1, 400)})
@@ -81,3 +82,20 @@ def test_every_conditional_sampler_draws_positive_exposures(sampler):
     why = wf.shapley(p, data[:3], removal="conditional", sampler=sampler)
     own = np.log(data["years"][:3]) - np.log(data["years"]).mean()  # the columns are independent
     assert (abs(why.values[:, 1] - own) < 3 * why.std_error[:, 1]).all()
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_catboosts_own_values_get_the_offset_beside_them(label):
+    catboost = pytest.importorskip("catboost")
+    data = X.assign(c=[f"c{at % 7}" for at in range(400)], d=[f"d{at % 5}" for at in range(400)])
+    own, y = data.drop(columns="years"), 1 * (np.arange(400) % 7 + np.arange(400) % 5 > 5)
+    model = catboost.CatBoostClassifier(20, verbose=0, thread_count=1, allow_writing_files=False)
+    model.set_params(max_ctr_complexity=2)  # combinations, which whyfit's trees cannot hold
+    model.fit(catboost.Pool(own, y, cat_features=["c", "d"], baseline=data["years"]))
+    p = wf.Predictor(model, data, offset="years", label=label)
+    why = training_counts.shapley(p, data[:3], None, 0)
+    assert any("CatBoost's own" in note for note in why.provenance.notes)
+    pool = catboost.Pool(own[:3], cat_features=["c", "d"])
+    theirs = model.get_feature_importance(pool, type="ShapValues")[:, :-1]
+    expected = np.insert(theirs, 1, data["years"][:3] - data["years"].mean(), axis=1)
+    assert_allclose(why.values, expected if label else -expected, atol=1e-9)

@@ -77,14 +77,14 @@ def test_both_kernels_solve_the_interventional_game(route, seed, folded):
 
 
 @pytest.mark.parametrize("route", [interventional_masks, interventional_walk])
-def test_many_rows_and_a_large_background_solve_the_game_too(route, monkeypatch):
+def test_many_rows_and_a_large_weighted_background_solve_the_game_too(route, monkeypatch):
     rng = np.random.default_rng(0)
     trees, rows, background = random_trees(rng, 3, 2, 5), *np.split(random_rows(rng, 430, 3), [140])
     force(monkeypatch, route)
-    game = explain.interventional_game(make_plan(trees, np.arange(3)), 3, background)
-    assert_solves(
-        game, rows, coalition_values(lambda x: expected_scores(trees, x), rows, background)
-    )
+    copies, plan = rng.integers(1, 4, len(background)), make_plan(trees, np.arange(3))
+    game = explain.interventional_game(plan, 3, background, weights=copies / 7)
+    repeated = np.repeat(background, copies, axis=0)
+    assert_solves(game, rows, coalition_values(lambda x: expected_scores(trees, x), rows, repeated))
 
 
 @pytest.mark.parametrize("paired", [False, True])

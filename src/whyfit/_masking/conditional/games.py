@@ -109,7 +109,7 @@ def _resampled(shares: Floats, seed: int) -> Ints:
     few and a sampler does not take them for evidence. Errors count a row's copies as one cluster.
     """
     count, random = (
-        max(_FEWEST_RESAMPLED, round(1 / (shares @ shares))),
+        max(_FEWEST_RESAMPLED, round(1 / float(shares @ shares))),
         np.random.default_rng([seed, 8]),
     )
     order, places = random.permutation(len(shares)), (np.arange(count) + random.random()) / count

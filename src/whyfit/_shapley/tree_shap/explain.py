@@ -164,7 +164,7 @@ def _with_terms(
 
     parts = [*game.parts, _ForestPart(add, len(sums) * len(used))]
     size = abs(intercept) + np.abs(terms).sum(axis=1).max()
-    return replace(game, parts=parts, size=size), intercept + background.mean(terms).sum()
+    return replace(game, parts=parts, size=size), intercept + float(background.mean(terms).sum())
 
 
 def _affordable(plan: Plan, size: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._masking.background import Background
 from whyfit._predictor.adapter import Units
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
@@ -122,9 +123,27 @@ def _additive(request: Request) -> ShapleyValues:
     except Unreadable as reason:
         if reason.expected or booster_library(final_step(model.adapter.model)) != "catboost":
             raise
-    by_column, baseline, prediction = catboost_shap.own_values(model, rows)
+    by_column, baseline, prediction = _catboosts_own(model, rows)
     values = [by_column[:, list(columns)].sum(axis=1) for columns in request.players.columns]
     return ShapleyValues(np.column_stack(values), None, baseline, prediction, None)
+
+
+def _catboosts_own(model: BoundModel, rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """CatBoost values the model without its offsets, and each adds its distance from its mean."""
+    if (offsets := model.adapter.offsets) is None:
+        return catboost_shap.own_values(model, rows)
+    data = model.features_of(model.data)
+    plain = bind(Predictor(model.adapter.model, data, units=model.units, label=model.label))
+    plain, values = replace(plain, notes=model.notes, sent=model.sent), np.zeros(rows.shape)
+    values[:, model.features], baseline, _ = catboost_shap.own_values(
+        plain, rows[:, model.features]
+    )
+    sign = -1 if model.adapter.classes and not model.position else 1
+    mean = Background.of(model).mean(offsets.terms(model.schema, model.data))
+    values[:, model.offsets] += sign * (offsets.terms(model.schema, rows) - mean)
+    baseline, prediction = baseline + sign * (mean.sum() + offsets.shift), model.predict(rows)
+    require_agreement(baseline + values.sum(axis=1), prediction, 1e-6, np.abs(values).sum(axis=1))
+    return values, baseline, prediction
 
 
 def _slopes(link: Callable[[Floats], Floats], start: Floats, end: Floats) -> Floats:
