@@ -1,4 +1,4 @@
-"""59 small, deliberately awkward tree models, each on six columns.
+"""59 small, deliberately awkward tree models, each on six columns. `offset_zoo` has more.
 
 The first N_EXPLAIN rows of a case are to be explained, and the next N_BACKGROUND are the
 background. Ties with a threshold, unseen categories and infinities are placed there. `raw` is the

@@ -48,6 +48,7 @@ class Offsets(NamedTuple):
     offset: int | None
     exposure: int | None
     added: bool = False  # whether the outputs take a `TableWithOffset`; else the model reads them
+    of_rates: bool = False  # whether the model shows that it was fitted to rates, with no offset
     shift: float = 0.0  # a constant that comes with them: XGBoost drops its intercept
 
     @property

@@ -25,7 +25,7 @@ from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.readers import dispatch, lineage, probing
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
 from whyfit._predictor.thresholds import Threshold, decides_as_declared, declared_threshold
-from whyfit._predictor.wrappers import is_stock, is_unaltered
+from whyfit._predictor.wrappers import is_unaltered, leaves_input_alone
 from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
 from whyfit._table import Column, Schema, Table, conform
@@ -212,7 +212,8 @@ class BoundModel:
         rule, classes = self.given_threshold, self.adapter.classes
         if rule and self.units == "prediction" and rule.units == "probability":
             if classes and self.adapter.outputs == 1:
-                return 1.0 * (rule.decide(self.probabilities(values), classes) == self.position)
+                decided = rule.decide(self.probabilities(values), classes)
+                return np.asarray(decided == self.position, np.float64)
             if not classes and rule.label == self.label:
                 return 1.0 * rule.holds(self.in_units("probability").predict(values))
         output = partial(evaluate, self.adapter, self.units, self.position)
@@ -396,17 +397,4 @@ def only_reads(model: BoundModel) -> bool:
 
     scikit-learn's own estimators do, unless they run the user's code or are told not to copy.
     """
-    return hasattr(model.adapter.model, "get_params") and _only_reads(model.adapter.model)
-
-
-def _only_reads(part: Any) -> bool:
-    if isinstance(part, dict):
-        copies = all(value is True for name, value in part.items() if str(name).endswith("copy"))
-        return copies and _only_reads(list(part.values()))
-    if isinstance(part, list | tuple):
-        return all(map(_only_reads, part))
-    if isinstance(part, type):  # a dtype
-        return True
-    if hasattr(part, "get_params"):
-        return is_stock(part) and _only_reads(part.get_params(deep=False))
-    return isinstance(part, np.ufunc) or not (callable(part) or hasattr(part, "fit"))
+    return hasattr(model.adapter.model, "get_params") and leaves_input_alone(model.adapter.model)

@@ -25,10 +25,10 @@ from whyfit._predictor.adapter import (
     ask,
     model_name,
 )
-from whyfit._predictor.adapters import links, objectives, recognise
+from whyfit._predictor.adapters import links, recognise
 from whyfit._predictor.adapters.functions import both_classes
 from whyfit._predictor.columns import as_trained, takes_column, trained_names
-from whyfit._predictor.readers import probing
+from whyfit._predictor.readers import offset_traces, probing
 from whyfit._predictor.thresholds import Threshold, declared_threshold
 from whyfit._predictor.wrappers import (
     booster_library,
@@ -70,11 +70,14 @@ def _roles(model: Any, schema: Schema, **named: Any) -> dict[str, int]:
     """The position of the offset and of the exposure, for those that there are."""
     roles = {}
     for role, column in named.items():
-        own = _own_column(model, role)
+        own = _own_column(model, role, schema)
         if column is None and own is None:
             continue
-        if own is not None and not schema.named:
-            own = trained_names(final_step(model)).index(own)
+        if np.ndim(column) and not isinstance(column, tuple):
+            raise TypeError(
+                f"{role} must be the name of a column, which later rows carry too. Put the values "
+                f"in data, as with data.assign({role}=values), and pass {role}={role!r}."
+            )
         at = roles[role] = schema.position(own if column is None else column, role)
         name, kind = schema.columns[at].name, schema.columns[at].kind
         if own is not None and schema.position(own, role) != at:
@@ -86,10 +89,15 @@ def _roles(model: Any, schema: Schema, **named: Any) -> dict[str, int]:
     return roles
 
 
-def _own_column(model: Any, role: str) -> Any:
+def _own_column(model: Any, role: str, schema: Schema) -> Any:
     """whyfit's models of tables know their offset and exposure, and read them from the table."""
-    last = final_step(model)
-    return getattr(last, role, None) if is_a(last, "TableModel", library="whyfit") else None
+    steps, last = unwrap(model)
+    if not is_a(last, "TableModel", library="whyfit") or getattr(last, role) is None:
+        return None
+    at, names = getattr(last._fitted().offsets, role), trained_names(last)
+    if steps:  # which may make the column, or move it
+        return names[at] if names and names[at] in schema.names else None
+    return names[at] if names and schema.named else at
 
 
 def _is_known(model: Any) -> bool:
@@ -114,8 +122,35 @@ def _asks_for_offset(model: Any) -> bool:
     return not _is_known(model) and _takes_offset(model)
 
 
-def adapt(model: Any, table: Table, offsets: Offsets | None, units: Any, notes: Notes) -> Adapter:
-    """Recognise the model, and give it its offsets."""
+def _note_what_is_missing(adapter: Adapter, offsets: Offsets | None, notes: Notes) -> None:
+    given = () if offsets is None else offsets.columns
+    recorded = offset_traces.offsets_recorded(adapter.model)
+    suspected = None if given else offset_traces.offset_suspected(adapter)
+    if len(recorded) > len(given):
+        claim = f"was fitted with an {' and an '.join(recorded)}"
+        effect = "Its predictions leave that out, as if for one unit of exposure"
+    elif suspected:
+        claim = f"seems, from its first tree, to have been fitted with {suspected}"
+        effect = "Without it, its predictions are not the expected totals"
+        effect += ", nor even the rates" * (suspected == "base_margin")
+    else:
+        return
+    notes.warn(
+        f"The model {claim}, which the Predictor was not given. {effect}. Put the column in data, "
+        "and name it with exposure= (or with offset=, if it is on the scale of the raw score)."
+    )
+
+
+def adapt(
+    model: Any,
+    table: Table,
+    offsets: Offsets | None,
+    units: Any,
+    notes: Notes,
+    *,
+    refitted: bool = False,
+) -> Adapter:
+    """Recognise the model, and give it its offsets. If `refitted`, it was fitted as they say."""
     passed = offsets is not None and _asks_for_offset(model)
 
     def rows_of(values: Floats) -> Any:
@@ -131,6 +166,8 @@ def adapt(model: Any, table: Table, offsets: Offsets | None, units: Any, notes: 
     plain = recognise.adapt(
         called, sample, units, notes, lambda: rows_of(probing.scattered(table.values))
     )
+    if not refitted:
+        _note_what_is_missing(plain, offsets, notes)
     if offsets is None:
         return plain
     if len(plain.labels) > 2 or (plain.labels and not plain.classes):
@@ -145,6 +182,16 @@ def adapt(model: Any, table: Table, offsets: Offsets | None, units: Any, notes: 
         return replace(plain, model=model, offsets=offsets._replace(added=True))
     if _applies_them(plain, offsets, table, rows_of):
         return replace(plain, offsets=offsets)
+    if offsets.exposure is not None and offsets.offset is None and not refitted:
+        of_rates = offset_traces.predicts_rates(
+            plain, float(table.values[:, offsets.exposure].mean())
+        )
+        offsets = offsets._replace(of_rates=of_rates)
+        if of_rates and booster_library(final_step(model)):
+            notes.add(
+                "The model's first tree shows that it was fitted with no offset, so its own "
+                "predictions were taken for rates, and multiplied by the exposure."
+            )
     return _shifted(plain, offsets)
 
 
@@ -177,13 +224,13 @@ def _applies_them(plain: Adapter, offsets: Offsets, table: Table, rows_of: Outpu
     """Whether the model adds the columns itself. The user's code does if it reads them at all."""
     if _is_known(plain.model):
         roles = (role for role in ("offset", "exposure") if getattr(offsets, role) is not None)
-        applied = [_own_column(plain.model, role) is not None for role in roles]
+        applied = [_own_column(plain.model, role, table.schema) is not None for role in roles]
     else:
         rows, output = probing.scattered(table.values), plain.probability or plain.predict
         assert output is not None
         moved = (rows + (np.arange(rows.shape[1]) == at) for at in offsets.columns)
         before, *after = (as_numbers(ask(plain.model, output, rows_of(r))) for r in (rows, *moved))
-        applied = [differs(before, answers).any() for answers in after]
+        applied = [bool(differs(before, answers).any()) for answers in after]
     if any(applied) and not all(applied):
         raise ValueError(
             "The model applies one of the offset and the exposure itself, but not the other. Have "
@@ -194,7 +241,8 @@ def _applies_them(plain: Adapter, offsets: Offsets, table: Table, rows_of: Outpu
 
 def _shifted(plain: Adapter, offsets: Offsets) -> Adapter:
     """An adapter whose outputs take a `TableWithOffset`."""
-    model, shift = plain.model, -objectives.replaced_intercept(final_step(plain.model))
+    model = plain.model
+    shift = 0.0 if offsets.of_rates else -offset_traces.replaced_intercept(final_step(model))
     raw = None if plain.raw is None else partial(_raw, plain.raw, shift)
     # A subclass may cap its answers, and a booster's bare method hides the intercept.
     owner = owner_of(model)

@@ -47,6 +47,12 @@ class Inputs:
     # apart. `BoundModel` then tests that again, on mixtures of the rows at hand.
     tested: str | None = None
 
+    def within(self, columns: Ints) -> "Inputs":
+        """The same inputs, from a wider table in which our columns stand at those positions."""
+        return Inputs(
+            lambda values: self.of(values.take(columns, 1)), columns[self.owner], self.tested
+        )
+
     def batches(self, rows: int) -> list[slice]:
         """Spans of rows whose inputs fit in the working memory, with a few copies."""
         return spans(rows, rows_per_batch(4 * len(self.owner)))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from whyfit._predictor.adapter import Output
 
 _BOOSTER_LIBRARIES = ("xgboost", "lightgbm", "catboost")
@@ -73,6 +75,20 @@ def overrides_predictions(model: Any) -> bool:
 
 def _predicts(members: Any) -> bool:
     return not _ANSWERING.isdisjoint(members)
+
+
+def leaves_input_alone(part: Any) -> bool:
+    """Whether an estimator, or one of its settings, is known to write into no array it is given."""
+    if isinstance(part, dict):
+        copies = all(value is True for name, value in part.items() if str(name).endswith("copy"))
+        return copies and leaves_input_alone(list(part.values()))
+    if isinstance(part, list | tuple):
+        return all(map(leaves_input_alone, part))
+    if isinstance(part, type):  # a dtype
+        return True
+    if hasattr(part, "get_params"):
+        return is_stock(part) and leaves_input_alone(part.get_params(deep=False))
+    return isinstance(part, np.ufunc) or not (callable(part) or hasattr(part, "fit"))
 
 
 def booster_library(model: Any) -> str | None:

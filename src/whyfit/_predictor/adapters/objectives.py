@@ -14,6 +14,7 @@ from whyfit._arrays import Array
 from whyfit._predictor.adapter import Adapter, Family, Output, Response
 from whyfit._predictor.adapters.links import DeclaredLink
 from whyfit._predictor.readers import lightgbm_trees, xgboost_trees
+from whyfit._predictor.readers.offset_traces import offsets_recorded
 from whyfit._predictor.wrappers import booster_library, final_step, is_a, is_statsmodels
 
 _LIGHTGBM_LINKS: dict[str, Response] = {
@@ -197,22 +198,8 @@ def variance_power(adapter: Adapter) -> float | None:
 
 def predicts_rate(adapter: Adapter) -> bool:
     """Whether it was fitted to totals with an exposure, which its predictions leave out."""
-    if not is_statsmodels(adapter.model) or adapter.link_name != "log" or adapter.offsets:
-        return False
-    return any(np.any(getattr(adapter.model.model, name, 0)) for name in ("exposure", "offset"))
-
-
-def replaced_intercept(model: Any) -> float:
-    """XGBoost starts from ``base_margin`` in place of its own intercept. The others keep theirs."""
-    if booster_library(model) != "xgboost":
-        return 0.0
-    scores = xgboost_trees.base_margin(xgboost_trees.config_of(model))
-    if len(scores) > 1:
-        raise ValueError(
-            "An offset adds to one score, but the model has one for each class. Fit it with "
-            "objective='binary:logistic'."
-        )
-    return float(scores[0])
+    is_log = adapter.link_name == "log"
+    return is_log and adapter.offsets is None and bool(offsets_recorded(adapter.model))
 
 
 def target_name(model: Any) -> str | None:

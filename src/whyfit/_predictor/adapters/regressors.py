@@ -1,4 +1,4 @@
-"""The score before the link, for regressors of scikit-learn, glum and statsmodels."""
+"""The score before the link, for regressors of scikit-learn, glum, statsmodels and whyfit."""
 
 from dataclasses import replace
 from functools import partial
@@ -57,7 +57,7 @@ def adapt(
         adapter = links.confirmed(adapter, sample, probe) or unlinked
     elif overrides_predictions(model):
         adapter = replace(adapter, raw=None, link_name=None)
-    if adapter.link == "exp" and is_a(last, *_EXPLAINED_IN_LOGS):
+    if adapter.link == "exp" and (is_a(last, *_EXPLAINED_IN_LOGS) or _own_power(last)):
         return replace(adapter, default_units="raw")
     if is_binomial(last) and (units in ("probability", "log_odds") or _was_given_classes(last)):
         return _two_classes(adapter)
@@ -104,6 +104,9 @@ def _of_final(last: Any) -> DeclaredLink:
         return _of_statsmodels(last)
     if is_a(last, "GeneralizedLinearRegressorBase", library="glum"):
         return _by_name(last.linear_predictor, last._link_instance, last._family_instance)
+    if power := _own_power(last):
+        raw, family = partial(_own_scores, last), last.family_
+        return DeclaredLink(raw, "exp", family=family, parameters=(float(power),))
     if is_a(last, "_GeneralizedLinearRegressor"):
         return _by_name(last._linear_predictor, last._base_loss.link, last._base_loss)
     if is_a(last, "BaseHistGradientBoosting"):
@@ -125,6 +128,16 @@ def _of_final(last: Any) -> DeclaredLink:
     if is_a(last, "MultiOutputRegressor") and members[0].raw:  # its members are clones
         return members[0]._replace(raw=partial(_side_by_side, [each.raw for each in members]))
     return shared  # an average of predictions has no score of its own
+
+
+def _own_power(model: Any) -> float | None:
+    """The variance power of one of whyfit's models. Any but 0 comes with a log link."""
+    is_own = is_a(model, "TableModel", "GLMBase", library="whyfit")
+    return getattr(model, "power_", None) if is_own else None
+
+
+def _own_scores(model: Any, rows: Any) -> Array:
+    return np.asarray(model._scores(rows)[:, 0])
 
 
 def _shared_family(ensemble: Any, members: list[DeclaredLink]) -> DeclaredLink:

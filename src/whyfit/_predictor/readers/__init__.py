@@ -10,5 +10,6 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
   ``scikit_trees`` and ``linear``: the readers.
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
-- ``importances``, ``gradients`` and ``catboost_shap``: other things that a model gives of itself.
+- ``importances``, ``gradients``, ``catboost_shap`` and ``offset_traces``: other things that a model
+  shows of itself.
 """

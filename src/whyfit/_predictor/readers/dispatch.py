@@ -44,16 +44,18 @@ def read(
     own = reader(adapter, schema.select(offsets.features), data[:, features], units, position)
     added = np.array(offsets.columns if offsets.added else (), np.int64)
 
+    inputs = own.inputs.within(features)
+
     def of(values: Floats) -> Floats:
         terms = offsets.terms(schema, values)[:, : len(added)]
-        return np.hstack([own.inputs.of(np.take(values, features, axis=1)), terms])
+        return np.hstack([inputs.of(values), terms])
 
     # As for any part of the raw score: 1, but negative for the first class, and scaled to log-odds.
     weight = _link(adapter, units, position, 1, "raw")[1]
     weights = own.weights if len(own.weights) else np.zeros((len(own.inputs.owner), 1))
     return replace(
         own,
-        inputs=Inputs(of, np.append(features[own.inputs.owner], added), own.inputs.tested),
+        inputs=Inputs(of, np.append(inputs.owner, added), inputs.tested),
         weights=np.vstack([weights, *[weight] * len(added)]),
         intercept=own.intercept + offsets.shift * weight[0],
     )

@@ -44,6 +44,8 @@ class Network:
 def read_network(model: BoundModel) -> Network:
     """Raises `Unreadable` if the model has no gradients."""
     adapter = model.adapter
+    if adapter.offsets is not None and adapter.offsets.added:
+        raise Unreadable("its offset or exposure is added outside the network")
     if pytorch.is_module(adapter.model):
         inputs = Inputs(
             lambda values: pytorch.as_matrix(model.schema.decode(values)),

@@ -41,8 +41,9 @@ def read_gains(model: BoundModel) -> Gains | None:
     found = _by_input(chain.final)
     if found is None:
         return None
-    received = EstimatorInputs(chain, model.schema, model.data)
-    inputs = received.inputs(_any_coding(received.seen))
+    table, features = model.features_of(model.data), model.features
+    received = EstimatorInputs(chain, table.schema, table.values)
+    inputs = received.inputs(_any_coding(received.seen)).within(features)
     if len(inputs.owner) != len(found.by_column):
         raise Unreadable("it does not have one importance for each column that it receives")
     model.verify_mixing(inputs, model.data[:_ROWS_CHECKED])

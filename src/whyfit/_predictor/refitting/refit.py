@@ -1,20 +1,23 @@
 """A fresh copy of a model, with the same settings, fitted to other rows or another target."""
 
+import inspect
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 import sklearn
 from threadpoolctl import ThreadpoolController
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes, listing
 from whyfit._parallel import on_threads, serial_blas, track
+from whyfit._predictor import offsets
 from whyfit._predictor.adapter import ROWS_TRIED, model_name
-from whyfit._predictor.adapters import recognise
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.refitting.clone import (
     changed_setting,
@@ -23,11 +26,17 @@ from whyfit._predictor.refitting.clone import (
     keep_threshold,
     parts_of,
 )
-from whyfit._predictor.wrappers import booster_library, is_a
+from whyfit._predictor.wrappers import booster_library, final_step, is_a
+from whyfit._table import Table
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_OFFSET_KEYWORDS: dict[str | None, str] = {
+    "xgboost": "base_margin",
+    "lightgbm": "init_score",
+    "catboost": "baseline",
+}
 # Warning filters and libsvm's random generator belong to the process, so callers take turns.
 _ONE_CALLER = threading.RLock()
 _collector: ContextVar[list[str] | None] = ContextVar("whyfit_refit_warnings", default=None)
@@ -90,12 +99,11 @@ def refit(
     original = model.adapter.model
     try:
         fresh = fresh_copy(original, original, seed)
-        options: dict[str, Array] = {}
-        if sample_weight is not None:
-            options[_weight_keyword(fresh)] = sample_weight
+        target, given = _fit_arguments(model, values, y.copy(), sample_weight)
+        options = {_keyword(fresh, name): vector for name, vector in given.items()}
         if clusters is not None and _takes_groups(fresh):
             options["groups"] = clusters
-        fresh.fit(model.schema.decode(values), y.copy(), **options)
+        fresh.fit(model.features_of(values).decode(), target, **options)
         keep_threshold(original, fresh)
     except MemoryError:
         raise
@@ -109,13 +117,41 @@ def refit(
         ) from error
     notes = Notes()
     stated = "probability" if model.adapter.classes else None  # a binomial GLM has classes only so
-    adapter = recognise.adapt(fresh, model.schema.decode(values[:ROWS_TRIED]), stated, notes)
+    tried = Table(values[:ROWS_TRIED], model.schema)
+    adapter = offsets.adapt(fresh, tried, model.adapter.offsets, stated, notes, refitted=True)
     if adapter.classes != model.adapter.classes:
         raise ValueError(
             f"The refitted model has the classes {listing(adapter.classes)}, but the model has "
             f"{listing(model.adapter.classes)}. Pass rows of every class."
         )
-    return BoundModel(adapter, model.schema, values, model.units, model.label, notes)
+    if sample_weight is not None:
+        values, sample_weight = values[sample_weight > 0], sample_weight[sample_weight > 0]
+    bound = BoundModel(adapter, model.schema, values, model.units, model.label, notes)
+    return replace(bound, weights=sample_weight, given_threshold=model.given_threshold)
+
+
+def _fit_arguments(
+    model: BoundModel, values: Floats, y: Array, weights: Floats | None
+) -> tuple[Array, dict[str, Array]]:
+    """The target, and the weights and offsets under the names that the final estimator gives them.
+
+    An estimator that takes no offset, or was given none, learns the rest of the target: the rate,
+    weighted by the exposure, or without a link the difference.
+    """
+    given: dict[str, Array] = {} if weights is None else {"sample_weight": weights}
+    adapter, offset = model.adapter, model.offset_of(values)
+    if offset is None or adapter.offsets is None or not adapter.offsets.added:
+        return y, given
+    last = final_step(adapter.model)
+    name = _OFFSET_KEYWORDS.get(booster_library(last), "offset")
+    if name in inspect.signature(last.fit).parameters and not adapter.offsets.of_rates:
+        return y, given | {name: offset}
+    if adapter.link == "identity":
+        return y - offset, given
+    if adapter.link != "exp":
+        raise TypeError("its fit takes no offset.")
+    exposure = np.exp(offset)
+    return y / exposure, {"sample_weight": exposure if weights is None else exposure * weights}
 
 
 def on_refit_threads(
@@ -174,10 +210,11 @@ def _takes_groups(model: Any) -> bool:
     return by_group or is_a(model, "TableModel", library="whyfit")
 
 
-def _weight_keyword(model: Any) -> str:
+def _keyword(model: Any, name: str) -> str:
+    """How a parameter of the final estimator's ``fit`` is passed to the model's."""
     if is_a(model, "Pipeline") and not sklearn.get_config()["enable_metadata_routing"]:
-        name, last = model.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
+        step, last = model.steps[-1]
+        return f"{step}__{_keyword(last, name)}"
     if is_a(model, "BaseSearchCV", "TransformedTargetRegressor"):  # they pass it on as it is
-        return _weight_keyword(model.estimator if hasattr(model, "estimator") else model.regressor)
-    return "sample_weight"
+        return _keyword(model.estimator if hasattr(model, "estimator") else model.regressor, name)
+    return name
