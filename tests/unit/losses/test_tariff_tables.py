@@ -22,7 +22,8 @@ def test_a_rate_is_scored_against_rates_and_never_against_counts(kind, given):
     sm, smf = map(pytest.importorskip, ["statsmodels.api", "statsmodels.formula.api"])
     family = {"family": sm.families.Poisson()} if kind == "glm" else {}
     model = getattr(smf, kind)("n ~ area + age", X.assign(n=CLAIMS), **given, **family).fit(disp=0)
-    p = wf.Predictor(model, X)
+    with pytest.warns(wf.ReliabilityWarning, match="was fitted with an"):
+        p = wf.Predictor(model, X)
     with pytest.raises(ValueError, match=r"predicts a rate.*y / exposure"):
         wf.permutation_importance(p, X, CLAIMS)
     found = wf.permutation_importance(p, X, CLAIMS / YEARS, sample_weight=YEARS)
