@@ -144,15 +144,14 @@ def anchor(
     rule = _by_importance(rule, quick, sample, count)
     met = held_out[meeting(rule, space.data[held_out])][: plan.real]
     steps, wins = _measured(rule, hits.mean(), outcome, sample, count, space.data[met])
-    bound, tested = (
-        float(plan.bound(hits.sum())),
-        _Tested.of(wins, space.weights[met], clusters[met]),
-    )
+    bound = float(plan.bound(hits.sum()))
+    tested = _Tested.of(wins, space.weights[met], clusters[met])
     _add_notes(model.notes, plan.target, bound, steps, tested, search.left == 0)
-    held = [Condition.equal_to(model.schema.columns[at], at, space.row[at]) for at in model.offsets]
+    held = (Condition.equal_to(model.schema.columns[j], j, space.row[j]) for j in model.offsets)
+    proviso = " at " + " and ".join(map(str, held)) if model.offsets else ""
     return Anchor(
         conditions=tuple(map(str, rule)),
-        outcome=f"{text} at {' and '.join(map(str, held))}" if held else text,
+        outcome=text + proviso,
         precision=float(hits.mean()),
         lower_bound=bound,
         certified=bound >= plan.target,
@@ -183,8 +182,8 @@ def _outcome(model: BoundModel, row: Floats, goal: Any) -> tuple[Goal, str]:
         if not kept.met(row)[0]:
             raise ValueError(
                 f"goal asks that the {quantity} be {kept.span}, but this row's is "
-                f"{show_answer(model, kept.answers(row)[0])}. An anchor explains what the model does "
-                "say, so give a range that holds it."
+                f"{show_answer(model, kept.answers(row)[0])}. An anchor explains what the model "
+                "does say, so give a range that holds it."
             )
         return kept, f"the {quantity} is {kept.span}"
     own, adapter = outcomes_of(model, row)[0], model.adapter

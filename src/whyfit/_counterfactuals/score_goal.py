@@ -6,8 +6,9 @@ score. The model's own answers on a sample confirm the restatement before it is 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,12 +18,20 @@ from whyfit._counterfactuals.gaps import ROWS_TRIED
 from whyfit._counterfactuals.margin import Margin
 from whyfit._masking.background import sample_rows
 from whyfit._predictor.adapter import Units
-from whyfit._predictor.bound import BoundModel, per_output
+from whyfit._predictor.bound import BoundModel, per_output, per_predictor
 from whyfit._predictor.decisions import decided_classes
 from whyfit._predictor.goals import Decision, Goal, Range
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure, Unreadable, side_by_side
+from whyfit._predictor.thresholds import Threshold
 from whyfit._trees.links import Link
+
+# Probit, complementary log-log, and the straight line of a modified Huber loss.
+_USUAL_LINKS: tuple[Callable[[Any], Any], ...] = (
+    special.ndtri,
+    lambda p: np.log(-np.log1p(-p)),
+    np.asarray,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,12 +110,14 @@ def _before_link(link: Link, end: float) -> float:
 
 def _for_decision(goal: Decision, rows: Floats) -> ScoreGoal | None:
     adapter, cutoff = goal.model.adapter, goal.model.threshold(goal.model.adapter.classes[-1])
-    if goal.model.given_threshold is not None:  # then the decision is a range of the probability
-        if (side := goal.side()) is None:
-            return None
-        choose_route(side.model, rows).require()
-        return _for_range(side, rows)
     by_score = adapter.raw is not None and adapter.link not in ("sigmoid", "softmax")
+    if cutoff is not None and goal.model.given_threshold is not None:
+        cutoff = _in_raw_score(goal.model, cutoff) if by_score else None
+        if cutoff is None:  # then the decision is a range of the probability, or has no one margin
+            if (side := goal.side()) is None:
+                return None
+            choose_route(side.model, rows).require()
+            return _for_range(side, rows)
     by_score |= adapter.probability is None or (cutoff is not None and cutoff.units == "raw")
     units: Units = "raw" if by_score else "probability"
     if units not in adapter.available_units:
@@ -124,6 +135,22 @@ def _for_decision(goal: Decision, rows: Floats) -> ScoreGoal | None:
         position, rises, cut = goal.position, not goal.leave, 0.0
     low, high = (cut, math.inf) if rises else (-math.inf, cut)
     return ScoreGoal(_deciding(model, cut), Margin(position, low, high, True))
+
+
+@per_predictor
+def _in_raw_score(model: BoundModel, rule: Threshold) -> Threshold | None:
+    """For two classes and no declared link: through a usual link that fits a sample exactly."""
+    if len(model.adapter.classes) > 2:
+        return None
+    rows = sample_rows(model.data, ROWS_TRIED, 0)
+    scores, shares = (model.in_units(u, rule.label).predict(rows) for u in ("raw", "probability"))
+    inside = (shares > 1e-4) & (shares < 1 - 1e-4)  # the others have lost digits, or were clipped
+    scores, shares = scores[inside], shares[inside]
+    for link in _USUAL_LINKS if len(np.unique(shares)) > 3 else ():
+        line = np.polynomial.Polynomial.fit(link(shares), scores, 1)
+        if line.coef[1] > 0 and np.abs(line(link(shares)) - scores).max() < 1e-9 * np.ptp(scores):
+            return rule._replace(units="raw", value=float(line(link(rule.value))))
+    return None
 
 
 @per_output

@@ -12,7 +12,6 @@ In reading order:
 - `game`: what a coalition of known players is worth.
 - `interventional`: the game that fills the others from any background row; `mixing` is its kernel.
 - `conditional`: the games that fill them to suit the known ones.
-- `bins`: each column's own distribution, from which LIME and anchors draw.
 - `typical`: the background's usual cells, which reasons quote.
 - `batching`: how many mixed rows a model is sent at once.
 """

@@ -1,0 +1,205 @@
+"""Recourse for a batch, relative bounds and kept gaps, against the model's own predict."""
+
+import multiprocessing
+import os
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression
+
+import whyfit as wf
+from whyfit._counterfactuals import processes
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "income": np.where(np.arange(400) % 9 == 4, np.nan, RANDOM.integers(10, 90, 400)),
+        "debt": RANDOM.integers(0, 40, 400),
+        "job": pd.Categorical(RANDOM.choice(["casual", "fixed", None], 400)),
+    },
+    index=np.arange(400) + 1000,
+)
+RISK = X.debt / 8 - X.income.fillna(20) / 15 - (X.job == "fixed") + RANDOM.logistic(size=400)
+MODEL = HistGradientBoostingClassifier(max_iter=25, max_depth=3).fit(
+    X, np.where(RISK > 0, "bad", "good")
+)
+P = wf.Predictor(MODEL, X, label="bad", threshold=0.2)
+LIMITS = wf.Constraints(relative={"income": (1, 1.2), "debt": (0.5, 1)}, keep_missing=True)
+
+
+def chance(rows):
+    return MODEL.predict_proba(rows)[:, 0]
+
+
+def test_each_row_gets_the_cheapest_change_of_exhaustive_search_or_its_reason():
+    rows, costs = X[:30], {"income": 1.0, "debt": 1.7, "job": 6.0}
+    limits = wf.Constraints(**vars(LIMITS) | {"costs": costs})
+    results = wf.recourse(P, rows, constraints=limits)
+    for (label, row), found in zip(rows.iterrows(), results, strict=True):
+        incomes = (
+            [np.nan] if np.isnan(row.income) else np.arange(row.income, row.income * 1.2 + 0.1)
+        )
+        jobs = [None] if pd.isna(row.job) else ["casual", "fixed"]
+        values = [incomes, range((row.debt + 1) // 2, row.debt + 1), jobs]
+        grid = pd.MultiIndex.from_product(values, names=list(X)).to_frame(index=False)
+        cost = (grid.income - row.income).fillna(0) + 1.7 * (row.debt - grid.debt)
+        cost += 6.0 * (grid.job.notna() & (grid.job != row.job))
+        least = cost[chance(grid.astype(X.dtypes)) <= 0.2].min()
+        assert f"Row {label} " in repr(found) and found.provenance.exact
+        assert found.reason == (
+            "impossible" if np.isnan(least) else None if least else "already_met"
+        )
+        assert found.scores.tolist() == pytest.approx([least] if least > 0 else [])
+    assert {found.reason for found in results} == {None, "impossible", "already_met"}
+
+
+@pytest.mark.parametrize("label", ["bad", "good"])
+def test_an_accepted_row_is_never_told_how_to_be_declined(label):
+    p, accepted = P.replace(label=label), X[chance(X) <= 0.2][:5]
+    outside = wf.Constraints(bounds={"debt": (39, 40)})
+    for limits in (None, outside):
+        assert not any(wf.recourse(p, accepted, constraints=limits))
+    (found,) = wf.recourse(p, X[chance(X) > 0.2][:1])
+    assert chance(found.rows) <= 0.2
+
+
+def test_by_default_the_label_or_the_answer_one_is_adverse():
+    for p in (
+        wf.Predictor(lambda t: (t.debt > 20) * 1, X),
+        wf.Predictor(lambda t: t.debt * 2.0, X, threshold=40),
+        wf.Predictor(lambda t: t.debt / 40, X, units="probability", threshold=0.5),
+    ):
+        low, high = wf.recourse(p, X[:2].assign(debt=[5, 30]), budget=3000)
+        assert (low.reason, high.rows.debt.tolist()) == ("already_met", [20])
+    with pytest.raises(ValueError, match="which answer people want"):
+        wf.recourse(wf.Predictor(lambda t: 1 + (t.debt > 20), X), X)
+
+
+def test_a_row_with_no_answer_does_not_stop_the_rest(tmp_path):
+    p = wf.Predictor(lambda t: t.income.fillna(0) / 3 - t.debt, X)
+    rows = X[:3].assign(income=[60.0, 60.0, 10.0], debt=[39, 25, 30])
+    limits = wf.Constraints(fixed=["debt"], bounds={"debt": (0, 30)}, steps={"income": 0.001})
+    results = wf.recourse(p, rows, goal=(0, None), constraints=limits, budget=1000)
+    assert [found.reason for found in results] == ["out_of_bounds", None, "not_found"]
+    assert "'debt' is 39, outside its bounds" in results[0].provenance.notes[-1]
+    assert "budget of 1,000" in results[2].provenance.notes[-1]
+    assert not results[1].provenance.notes[1:] and "may exist" in results[2].sentence()
+    results[0].save(tmp_path / "none.json")
+    assert wf.load(tmp_path / "none.json").sentence() == results[0].sentence()
+
+
+def test_the_sentence_uses_the_readers_words():
+    p = wf.Predictor(lambda t: (t.job == "fixed") * (t.income > 49.5) * (t.debt < 8) * 1.0, X)
+    row = X[:1].assign(income=np.nan, debt=9, job="casual")
+    limits = wf.Constraints(bounds={"income": (50, 50)}, costs={"income": 1e-3, "debt": 0.1})
+    found = wf.counterfactuals(p, row, constraints=limits, n=1)
+    assert found.sentence(labels={"debt": "your debt"}, levels={"job": {"fixed": "steady"}}) == (
+        "The model's answer would change if job were steady instead of casual, your debt were 7 "
+        "instead of 9 and income were given as 50."
+    )
+    with pytest.raises(ValueError, match="no change to state"):
+        wf.similar(p, row).sentence()
+
+
+@pytest.mark.parametrize(
+    ("own", "multiples", "least", "most"),
+    [
+        (100, (1, 1.15), 100, 115),
+        (-100, (1, 1.15), -115, -100),
+        (-100, (None, 1.1), -110, 200),
+        (100, (0.5, None), 50, 200),
+        (100, (-0.5, 0.5), -50, 50),
+        (190, (1, 1.2), 190, 228),
+        (0, (0.5, 2), 0, 0),
+        (0, (1, None), 0, 200),
+    ],
+)
+def test_relative_bounds_are_multiples_of_the_rows_own_value(own, multiples, least, most):
+    data = pd.DataFrame({"x": np.arange(-200, 201)})
+    p = wf.Predictor(LinearRegression().fit(data, data.x), data)
+    limits = wf.Constraints(relative={"x": multiples})
+
+    def reached(*goal):
+        return wf.counterfactuals(p, {"x": own}, goal=goal, constraints=limits, n=1).rows.x.tolist()
+
+    assert (reached(None, least + 0.5), reached(most - 0.5, None)) == ([least], [most])
+    assert reached(None, least - 0.5) == reached(most + 0.5, None) == []
+
+
+def test_a_gap_is_filled_only_if_nothing_forbids_it():
+    p = wf.Predictor(lambda t: t.income.notna() + 2.0 * t.job.notna(), X)
+    row = X[:1].assign(income=np.nan, job=None)
+
+    def reached(low, **given):
+        limits = wf.Constraints(**given)
+        return len(wf.counterfactuals(p, row, goal=(low, None), constraints=limits, n=1))
+
+    assert reached(3) and not reached(1, keep_missing=True)
+    assert reached(2, relative={"income": (1, 2)}) and not reached(3, relative={"income": (1, 2)})
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"relative": {"income": 1.2}}, "multiples of the row's value"),
+        ({"relative": {"income": (1.2, 1)}}, "low <= high"),
+        ({"relative": {"income": (1, np.nan)}}, "finite"),
+        ({"relative": {"job": (1, 2)}}, "no multiples"),
+        ({"relative": {"incme": (1, 2)}}, "Did you mean 'income'"),
+        ({"keep_missing": ["income"]}, "True or False"),
+    ],
+)
+def test_bad_constraints_stop_the_whole_batch(given, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        wf.recourse(P, X, constraints=wf.Constraints(**given))
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Helpers start after the first item."""
+    monkeypatch.setattr(processes, "_SECONDS_TIMED", 0)
+    monkeypatch.setattr(processes, "_SECONDS_WORTH_HELP", 0)
+    monkeypatch.setattr(processes, "_SECONDS_PER_PART", 0)
+    before = set(multiprocessing.active_children())
+    with wf.settings(threads=2):
+        yield
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_helpers_give_what_this_process_gives(eager, monkeypatch):
+    limits = wf.Constraints(**vars(LIMITS) | {"rule": lambda t: t.debt != 11})
+    with wf.settings(threads=1):
+        alone = wf.recourse(P, X[:16], constraints=limits, n=2, budget=2000)
+    # Waiting for the helper leaves every part to it, from the last row backwards.
+    monkeypatch.setattr(processes, "_succeeded", lambda future: future.result(120) is not None)
+    shared = wf.recourse(P, X[:16], constraints=limits, n=2, budget=2000)
+    for ours, theirs in zip(alone, shared, strict=True):
+        assert (ours.provenance, repr(ours)) == (theirs.provenance, repr(theirs))
+        pd.testing.assert_frame_equal(ours.rows, theirs.rows, check_exact=True)
+
+
+def test_work_is_shared_and_an_interrupt_ends_the_helpers(eager, tmp_path):
+    parent, sign = os.getpid(), tmp_path / "helped"
+
+    def task(item):
+        if os.getpid() != parent:
+            sign.touch()
+            time.sleep(600)
+        deadline = time.monotonic() + 120
+        while item and time.monotonic() < deadline:
+            if sign.exists():
+                raise KeyboardInterrupt
+            time.sleep(0.05)
+
+    with pytest.raises(KeyboardInterrupt):
+        processes.on_processes(task, range(3), "")
+
+
+def test_a_model_that_cannot_be_sent_is_served_here(eager):
+    lock = threading.Lock()
+    found = processes.on_processes(lambda item: (item, lock.locked()), range(5), "")
+    assert found == {item: (item, False) for item in range(5)}
