@@ -5,9 +5,11 @@ In reading order:
 - app.py: the commands and their help. It imports nothing heavy, so that --help is quick.
 - flags.py, description.py: every flag, and the TOML file that --columns names.
 - console.py: notes and one-line errors on standard error.
+- roles.py: the columns of weights, groups, times, offsets and exposures.
 - screening.py: from a file to the rows and columns that may be modelled, and those held out.
-- models.py: the model that --model names, and the rows that it is compared with.
+- models.py, reference.py: the model that --model names, and the rows that it is compared with.
 - fitting.py, explaining.py, reporting.py: one command each.
+- notices.py: the decisions, reasons and next steps that `explain` writes.
 - challenger.py: the boosted trees that a report sets against the linear model.
 - compiling_ahead.py: a second process that shortens the first report.
 """

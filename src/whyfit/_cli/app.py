@@ -70,6 +70,7 @@ def _command(names: str, output: str, default: Path | None) -> Callable[[Any], N
 
 
 _READING = "header sep decimal encoding sheet date_format seed quiet"
+_FITTING = "family power weight group time offset exposure drop keep categorical special"
 _PAGE = "The HTML file to write.", Path("report.html")
 
 
@@ -82,8 +83,8 @@ def demo(_: Flags, output: Path, notes: ShownNotes) -> None:
 
 
 @_command(
-    "data target output rows model background trust_pickle label units columns drop keep "
-    f"categorical special {_READING}",
+    "data target output rows model background trust_pickle label threshold units columns "
+    f"{_FITTING} {_READING}",
     *_PAGE,
 )
 def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
@@ -98,7 +99,7 @@ def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
 
 
 @_command(
-    f"data target output l1_ratio rule drop keep categorical special {_READING}",
+    f"data target output l1_ratio rule monotone penalty_factor label columns {_FITTING} {_READING}",
     "The JSON file to write.",
     Path("model.json"),
 )
@@ -110,13 +111,13 @@ def fit(flags: Flags, output: Path, notes: ShownNotes) -> None:
 
 
 @_command(
-    "data model output format background id reasons trust_pickle label units columns drop "
-    f"categorical {_READING}",
+    "data model output format background id reasons adverse recourse trust_pickle label threshold "
+    f"units columns weight offset exposure drop categorical {_READING}",
     "A .csv, .tsv, .json or .parquet file. [default: stdout]",
     None,
 )
 def explain(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
-    """Write each row's prediction, Shapley values and reasons."""
+    """Write each row's prediction, decision, Shapley values and reasons."""
     from whyfit._cli import explaining
 
     explaining.run(flags, output, notes)

@@ -1,6 +1,7 @@
 """What the user sees on standard error: notes as they arise, and errors as one line."""
 
 import os
+import re
 import sys
 import unicodedata
 import warnings
@@ -14,12 +15,18 @@ from whyfit._checks import Notes
 from whyfit._settings import settings
 
 _INTERRUPTED = 130
+# The library's messages name its keywords, as in family='poisson', where the command has flags.
+_KEYWORD = re.compile(r"\b(family|offset|exposure|rule)=('\w+')?")
 
 
 def one_line(text: object) -> str:
     """Without line breaks, or control characters that a cell could send to the terminal."""
     line = " ".join(str(text).split())
     return "".join("?" if unicodedata.category(letter) == "Cc" else letter for letter in line)
+
+
+def _in_flags(message: object) -> str:
+    return _KEYWORD.sub(lambda found: f"--{found[1]} {found[2] or ''}".strip(), str(message))
 
 
 class ShownNotes(Notes):
@@ -31,7 +38,11 @@ class ShownNotes(Notes):
 
     def say(self, text: str) -> None:
         if not self._quiet:
-            print(one_line(text), file=sys.stderr)
+            self.insist(text)
+
+    def insist(self, text: str) -> None:
+        """Say it even under --quiet."""
+        print(one_line(text), file=sys.stderr)
 
     def add(self, text: str) -> None:
         if text not in self._texts:
@@ -55,7 +66,7 @@ def running(quiet: bool) -> Iterator[ShownNotes]:
 
     def show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
-            notes.add(str(message))
+            notes.add(_in_flags(message))
 
     try:
         with warnings.catch_warnings(), settings(progress=not quiet):
@@ -70,5 +81,5 @@ def running(quiet: bool) -> Iterator[ShownNotes]:
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("WHYFIT_TRACEBACK"):
             raise
-        print(f"error: {one_line(error) or type(error).__name__}", file=sys.stderr)
+        print(f"error: {one_line(_in_flags(error)) or type(error).__name__}", file=sys.stderr)
         raise typer.Exit(1) from None

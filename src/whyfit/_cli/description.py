@@ -1,22 +1,42 @@
 """The optional TOML file that describes the columns."""
 
 import tomllib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from whyfit._checks import suggestion
+from whyfit._cli.flags import Flags
+from whyfit._cli.roles import ROLES
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._reasons.wording import SECTIONS as WORDING
 from whyfit._table.files.reader import find_column, same_column
 
-_SECTIONS = {"protected": list, "groups": dict, "constraints": dict} | dict.fromkeys(WORDING, dict)
+_NUMBER = (int, float)
+_CELL = (str, *_NUMBER)
+_FLAGS = dict.fromkeys((*ROLES, "family"), str) | {"power": _NUMBER}
+_SECTIONS = {
+    **_FLAGS,
+    **dict.fromkeys(("label", "threshold"), _CELL),
+    **dict.fromkeys(("groups", "constraints", "monotone", "penalty_factor", *WORDING), dict),
+    "protected": list,
+}
 _CONSTRAINTS = {
     **dict.fromkeys(("fixed", "increase_only", "decrease_only"), list),
-    **dict.fromkeys(("bounds", "steps", "costs"), dict),
+    **dict.fromkeys(("bounds", "relative", "steps", "costs"), dict),
     "max_changes": int,
+    "keep_missing": bool,
 }
-_TYPE_WORDS = {list: 'a list, like ["age"]', dict: "a table", int: "a whole number"}
+_TYPE_WORDS = {
+    list: 'a list, like ["age"]',
+    dict: "a table",
+    int: "a whole number",
+    bool: "true or false",
+    str: "text in quotes",
+    _NUMBER: "a number",
+    _CELL: "text or a number",
+}
 
 
 class Description(NamedTuple):
@@ -25,27 +45,48 @@ class Description(NamedTuple):
     protected: list[str] | None = None
     constraints: Constraints | None = None
     target_label: str | None = None
+    monotone: dict[str, Any] | None = None
+    penalty_factor: dict[str, Any] | None = None
+
+
+@contextmanager
+def _document(flags: Flags) -> Iterator[dict[str, Any]]:
+    if (path := flags.columns) is None:
+        yield {}
+        return
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} does not exist; check the path given to --columns.")
+    try:
+        yield _checked(tomllib.loads(path.read_text(encoding="utf-8-sig")), _SECTIONS)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path.name}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path.name} is nested too deeply; no setting needs that.") from None
+
+
+def with_settings(flags: Flags, *but: str) -> Flags:
+    """The file's settings, `but` those that this command has no use for. A flag comes first."""
+    with _document(flags) as document:
+        stated = {key: document[key] for key in _FLAGS if key in document}
+        stated |= {key: str(document[key]) for key in ("label", "threshold") if key in document}
+        label = stated.get("label", flags.label)
+        if flags.label and "threshold" in stated and not flags.threshold and label != flags.label:
+            raise ValueError(f"its threshold is for {label!r}; give --threshold with this --label.")
+    but += ("power",) * bool(flags.family and flags.family != stated.get("family"))
+    unset = [key for key in stated if key not in but and getattr(flags, key) is None]
+    return replace(flags, **{key: stated[key] for key in unset})
 
 
 def read_description(
-    path: Path | None, names: Sequence[str], features: Sequence[str], target: str | None = None
+    flags: Flags, names: Sequence[str], features: Sequence[str], target: str | None = None
 ) -> Description:
     """One file serves every command, so it may speak of columns that the model does not take.
 
     `names` are all the table's. Entries for unused ones are skipped, but those can be protected.
     """
-    if path is None:
-        return Description()
-    if not path.is_file():
-        raise FileNotFoundError(f"{path} does not exist; check the path given to --columns.")
     unused = [name for name in names if same_column(name, features) is None]
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _described(_checked(document, _SECTIONS), features, unused, target)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path.name}: {error}") from None
-    except RecursionError:
-        raise ValueError(f"{path.name} is nested too deeply; no setting needs that.") from None
+    with _document(flags) as document:
+        return _described(document, features, unused, target)
 
 
 def _checked(table: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
@@ -66,9 +107,10 @@ def _described(
     def resolved(entries: Any, section: str, more: Sequence[str] = ()) -> Any:
         if section in stated_groups and not isinstance(entries, list):
             raise ValueError(f"the group {section!r} must be a list of columns; got {entries!r}.")
-        if "protected" in entries and same_column("protected", features) is None:
-            raise ValueError("protected = [...] must come before the first [section].")
         known = [*features, *more]
+        for key in {"protected", "label", "threshold", *_FLAGS}.intersection(map(str, entries)):
+            if isinstance(entries, dict) and same_column(key, [*known, *unused]) is None:
+                raise ValueError(f"{key} = ... must come before the first [section].")
         names = {
             key: find_column(str(key), dict.fromkeys([*known, *unused]), section) for key in entries
         }
@@ -81,11 +123,14 @@ def _described(
     groups = {name: members for name, members in groups.items() if members}
     protected = resolved(document.get("protected", []), "protected", unused)
     unused = [*unused, *(name for name in stated_groups if name not in groups)]
-    wording = {
-        section: entries if section == "templates" else resolved(entries, section, list(groups))
-        for section, entries in document.items()
-        if section in WORDING
-    }
+    wording = {section: document[section] for section in WORDING if section in document}
+    for section in wording.keys() - {"templates", "texts"}:  # the others go by column
+        wording[section] = resolved(wording[section], section, list(groups))
+    # A text is skipped with its code, where only skipped columns have that.
+    skipped = _codes(document.get("codes", {})) | set(unused)
+    skipped -= _codes(wording.get("codes", {}))
+    if "texts" in wording:
+        wording["texts"] = {k: text for k, text in wording["texts"].items() if k not in skipped}
     limits: dict[str, Any] = {
         name: entries if isinstance(entries, int) else resolved(entries, name)
         for name, entries in _checked(document.get("constraints", {}), _CONSTRAINTS).items()
@@ -97,4 +142,10 @@ def _described(
         protected or None,
         Constraints(**limits) if limits else None,
         labels.get(same_column(target, labels)) if target else None,
+        *(resolved(document.get(key, {}), key) for key in ("monotone", "penalty_factor")),
     )
+
+
+def _codes(by_column: dict[str, Any]) -> set[str]:
+    each = (own.values() if isinstance(own, dict) else [own] for own in by_column.values())
+    return {str(code) for codes in each for code in codes}

@@ -10,12 +10,11 @@ import numpy as np
 from whyfit._checks import counted, one_of, whole_number
 from whyfit._cli import models
 from whyfit._cli.console import ShownNotes
-from whyfit._cli.description import Description, read_description
+from whyfit._cli.description import with_settings
 from whyfit._cli.flags import Flags
+from whyfit._cli.notices import Notices
 from whyfit._files import replacing, writable
 from whyfit._parallel import track
-from whyfit._reasons.reasons import RankedReasons, rank_reasons
-from whyfit._reasons.wording import Wording
 from whyfit._table import make_frame
 from whyfit._table.files import writer
 from whyfit._table.files.grid import extra
@@ -29,18 +28,16 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
         flags.refuse_overwriting(writable(output))
     stdout = nullcontext(sys.stdout.buffer)
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
-        given = models.Given(flags, notes)
-        reading = given.reading(given.file)
+        unused = ("group", "time", "family", "power")
+        optional = not (flags.weight or flags.background)  # new rows may lack the columns file's
+        given = models.Given(with_settings(flags, *unused), notes, weights_optional=optional)
         ids = {find_column(name, given.file.names, "--id"): None for name in flags.id or ()}
-        sample = given.sample(reading)
+        sample, reading = given.sample(given.file)
         reference = given.reference(sample)
-        notes.add(reference.sentence)
-        models.require_label(reference.predictor)
-        said = read_description(flags.columns, given.file.names, reference.predictor.features)
+        notices = Notices(reference, given, notes)
         parts = zip(track(sample.lengths, "Explaining"), given.file.parts(), strict=False)
         frames = (
-            _explained(reference, reading.frame(part), written(part, ids), said, flags, notes)
-            for _, part in parts
+            _with_ids(notices.columns(reading.frame(part)), written(part, ids)) for _, part in parts
         )
         with stdout if output is None else replacing(output) as stream:
             writer.write(frames, stream, form, ids, notes)
@@ -59,47 +56,10 @@ def _format(stated: str | None, output: Path | None) -> str:
     return form
 
 
-def _explained(
-    reference: models.Reference,
-    part: Any,
-    ids: Any,
-    said: Description,
-    flags: Flags,
-    notes: ShownNotes,
-) -> Any:
-    p = reference.predictor
-    why = reference.shapley(part[list(p.features)], groups=said.groups, random_state=flags.seed)
-    made = why.provenance
-    columns: dict[str, Any] = {"units": made.units}
-    if made.label is not None:
-        columns["label"] = str(made.label)
-    columns |= {"prediction": why.prediction, "baseline": why.baseline}
-    if made.units in ("log_odds", "raw") and (plain := models.plain_units(p)):
-        columns[plain[0]] = p.replace(units=plain[1]).predict(part[list(p.features)])
-    columns |= {f"shapley_{name}": why.values[:, at] for at, name in enumerate(why.features)}
-    if not made.exact:
-        columns |= {f"std_error_{n}": why.std_error[:, at] for at, n in enumerate(why.features)}
-    for note in made.notes:
-        notes.add(note)
-    if flags.reasons:
-        words = Wording(said.wording, why._rows.schema, why.features, made)
-        watched = [name for name in said.protected or () if name in p.features]
-        columns |= _reason_columns(rank_reasons(why, flags.reasons, "both", words, watched, notes))
-    columns["reference"] = reference.source
+def _with_ids(columns: dict[str, Any], ids: Any) -> Any:
     copied: dict[str, Any] = {}
     for name, cells in ids.items():
         while name in {"row", *columns, *copied} or (name != cells.name and name in ids):
             name = f"input_{name}"
         copied[name] = cells.array
-    return make_frame({"row": np.asarray(part.index), **copied, **columns})
-
-
-def _reason_columns(ranked: RankedReasons) -> dict[str, Any]:
-    kinds = {"reason": ranked.sentences, "reason_code": ranked.codes}
-    # Each text is converted to the frame's own strings once, and copied from there.
-    texts = {name: make_frame({name: one.texts})[name].array for name, one in kinds.items()}
-    return {
-        f"{name}_{rank + 1}": texts[name].take(one.which[:, rank])
-        for rank in range(ranked.picks.shape[1])
-        for name, one in kinds.items()
-    }
+    return make_frame({"row": np.asarray(ids.index), **copied, **columns})

@@ -32,6 +32,25 @@ class Flags:
     rule: Annotated[
         str, option("min: the best penalty. 1se: the simplest model near it.", "min|1se")
     ] = "min"
+    monotone: Annotated[
+        Texts, option("1 if the score of --label never falls with it, or -1.", "COLUMN=SIGN")
+    ] = None
+    penalty_factor: Annotated[
+        Texts, option("Scales a column's penalty; 0 keeps it in. Repeatable.", "COLUMN=FACTOR")
+    ] = None
+    family: Annotated[
+        Text, option("gaussian, binomial, multinomial, poisson, gamma or tweedie.", "NAME")
+    ] = None
+    power: Annotated[float | None, option("For tweedie: 1 to 2. [default: 1.5]", "P")] = None
+
+    weight: Annotated[Text, option("How many rows each row stands for.", "COLUMN")] = None
+    group: Annotated[Text, option("Rows that share it are not independent.", "COLUMN")] = None
+    time: Annotated[Text, option("Hold out the rows that are latest by it.", "COLUMN")] = None
+    offset: Annotated[Text, option("It adds to the model's raw score.", "COLUMN")] = None
+    exposure: Annotated[Text, option("It multiplies the expected count.", "COLUMN")] = None
+    threshold: Annotated[
+        Text, option("Decide for --label above this probability: 0.08 or 8%. Or an amount.", "CUT")
+    ] = None
 
     model: Annotated[
         File,
@@ -44,12 +63,12 @@ class Flags:
         File,
         option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
     ] = None
-    label: Annotated[Text, option("The class to explain.", "CLASS")] = None
+    label: Annotated[Text, option("The class that the numbers are about.", "CLASS")] = None
     units: Annotated[
         Text, option("prediction, probability, log_odds or raw.", "UNITS", "--units")
     ] = None
     columns: Annotated[
-        File, option("A TOML file of labels, units, groups, constraints and wording.", "FILE")
+        File, option("A TOML file of the columns' roles, wording and constraints.", "FILE")
     ] = None
 
     format: Annotated[
@@ -57,6 +76,12 @@ class Flags:
     ] = None
     id: Annotated[Texts, option("A column to copy to the output. Repeatable.", "COLUMN")] = None
     reasons: Annotated[int, option("Reasons in words for each row; 0 for none.", "N")] = 4
+    adverse: Annotated[
+        bool, option("Reasons only for rows that get --label, and against them.", None, "--adverse")
+    ] = False
+    recourse: Annotated[
+        bool, option("Add the smallest change that turns the decision.", None, "--recourse")
+    ] = False
 
     drop: Annotated[Texts, option("A column to leave out. Repeatable.", "COLUMN")] = None
     keep: Annotated[

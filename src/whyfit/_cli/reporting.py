@@ -7,16 +7,19 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from whyfit._arrays import Floats
 from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, refuse_options
-from whyfit._cli import models, screening
+from whyfit._cli import models, roles, screening
 from whyfit._cli.challenger import fit_challenger
 from whyfit._cli.compiling_ahead import compiling_ahead
 from whyfit._cli.console import ShownNotes
-from whyfit._cli.description import Description, read_description
+from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.fitting import fit_penalised
 from whyfit._cli.flags import Flags
+from whyfit._cli.reference import Sample, predictor, require_label
 from whyfit._cli.screening import Labelled
+from whyfit._counterfactuals.constraints import Constraints
 from whyfit._estimates import labels_of
 from whyfit._files import writable
 from whyfit._report import page
@@ -60,13 +63,13 @@ def _openmp_for(table: Table) -> Any:
 def _brief(
     subjects: tuple[Subject, ...],
     file: TableFile,
-    rows: tuple[Table, Repeats | None],
+    rows: tuple[Table, Repeats | None, Floats | None],
     data: Labelled | None,
     rare: RareLevels,
     said: Description,
     flags: Flags,
 ) -> Brief:
-    table, repeats = rows
+    table, repeats, weights = rows
     # The audit compares the groups of a protected column even if no model is given it.
     if absent := [name for name in said.protected or () if name not in table.schema.names]:
         table = with_columns(table, screening.file_columns(file, table, absent))
@@ -82,50 +85,68 @@ def _brief(
         said.protected,
         said.constraints,
         seed=flags.seed,
+        weights=weights,
+        unit="group" if flags.group else "customer",
+        time=flags.time,
     )
 
 
 def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("without --model", **{"--background": flags.background})
-    file = TableFile(flags.data, flags.file_options(), notes)
+    file, flags = screening.opened(with_settings(flags), notes)
     data, rare = screening.read_labelled(file, flags, notes), RareLevels()
     # Before screening, since the notes on the data may quote what is left out.
     rare.count(data.table, data.repeats)
     rare.count(data.target_table(), None)
     data = screening.screened(data, flags, notes)
     names = data.table.schema.names
-    said = read_description(flags.columns, file.names, names, data.target.name)
-    train, test = _split(data, flags)
+    said = read_description(flags, file.names, names, data.target.name)
+    train, test = _split(data, flags, notes)
     notes.say(
         f"Fitting to {counted(len(train.table), 'row')} of {counted(len(names), 'column')} ..."
     )
-    linear = models.predictor(fit_penalised(train, flags), train.table, flags)
+    linear = predictor(fit_penalised(train, flags, said), train.table, flags, train.weights)
+    if flags.offset and data.has_classes:
+        notes.add(f"The tree model learns the effect of {flags.offset!r}, as of any other column.")
+        limits = said.constraints or Constraints()
+        said = said._replace(constraints=replace(limits, fixed=[*limits.fixed, flags.offset]))
     with _openmp_for(train.table):
-        trees = models.predictor(*fit_challenger(train, flags.seed), flags)
+        trees = fit_challenger(train, flags, linear.model.power_)
     subjects = (Subject("linear model", linear), Subject("tree model", trees))
     introduction = (
         f"Two models were fitted to {counted(len(train.table), 'row')} and "
         f"{counted(len(names), 'column')} of {flags.data.name}: a penalised linear model, and "
         "a tree model (gradient boosting). They are tested and explained on "
-        f"{len(test.table):,} other rows, {_split_in_words(data)}. "
+        f"{len(test.table):,} other rows, {_split_in_words(data, flags)}. "
         "Row numbers are those of the file."
     )
-    return _brief(subjects, file, (test.table, test.repeats), test, rare, said, flags), introduction
+    rows = test.table, test.repeats, test.weights
+    return _brief(subjects, file, rows, test, rare, said, flags), introduction
 
 
-def _split(data: Labelled, flags: Flags) -> tuple[Labelled, Labelled]:
-    aside = screening.held_out(data, flags.seed)
+def _split(data: Labelled, flags: Flags, notes: Notes) -> tuple[Labelled, Labelled]:
+    aside = (
+        screening.latest(data, flags, notes) if flags.time else screening.held_out(data, flags.seed)
+    )
     if data.repeats and (data.repeats.groups.max() + 1 < _FEWEST_CUSTOMERS or not aside.any()):
+        units, how = "groups", "are kept together"
+        if not flags.group:
+            units, how = "customers", "were taken for one customer's"
         raise ValueError(
-            f"{data.repeats.words} were taken for one customer's, and there are too few customers "
-            f"to test on some and fit on the others: that takes {_FEWEST_CUSTOMERS}, and two of "
-            "each class. Add customers, or fit a model yourself and name it with --model."
+            f"{data.repeats.words} {how}, and there are too few {units} to test on some and fit "
+            f"on the others: that takes {_FEWEST_CUSTOMERS}, and two of each class. Add {units}, "
+            "or fit a model yourself and name it with --model."
         )
     return data.take(~aside), data.take(aside)
 
 
-def _split_in_words(data: Labelled) -> str:
+def _split_in_words(data: Labelled, flags: Flags) -> str:
     """How the rows were split, to follow "other rows"."""
+    if flags.group:
+        how = f"those seen last by {flags.time!r}" if flags.time else "chosen at random"
+        return f"held out as whole groups of {flags.group!r}, {how}"
+    if flags.time:
+        return f"held out as the latest by {flags.time!r}"
     if data.repeats is None:
         return "held out at random (no customer was found to have several rows)"
     return (
@@ -135,22 +156,28 @@ def _split_in_words(data: Labelled) -> str:
 
 
 def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
-    refuse_options("with --model, which takes its own columns", **{"--keep": flags.keep})
-    given, data = models.Given(flags, notes), None
-    file = given.file
+    unused = ("keep", "time", "family", "power")
+    refuse_options(
+        "with --model, as nothing is fitted", **{f"--{n}": getattr(flags, n) for n in unused}
+    )
+    given, data = models.Given(with_settings(flags, *unused), notes), None
+    file, flags = given.file, given.flags
     also = [find_column(flags.target, file.names, "--target")] if flags.target else []
-    reading = given.reading(file, *also)
+    reading = given.reading(file, *also, *roles.named(flags).values())
     table = read_table(reading.whole(given.checked(reading)))
     if also:
-        data = screening.labelled(table, file, flags, notes)
-    table = table if data is None else data.table
-    repeats = screening.repeats_in_file(file, table) if data is None else data.repeats
-    reference = given.reference(models.Sample(table, [len(table)]))
+        data = screening.labelled(table, file, flags, given.inputs, notes)
+        table, repeats, weights = data.table, data.repeats, data.weights
+    else:
+        weights, repeats, _ = roles.read(table, flags)
+        repeats = repeats or screening.repeats_in_file(file, table)
+        table = roles.without(table, flags, given.inputs)
+    reference = given.reference(Sample(table, [len(table)], weights))
     p = reference.predictor
     subjects = (Subject("model", p),)
     if not subjects[0].classes:
-        models.require_label(p)
-    said = read_description(flags.columns, file.names, p.features, data and data.target.name)
+        require_label(p)
+    said = read_description(flags, file.names, p.features, data and data.target.name)
     if data is not None:
         notes.add("If the model was trained on these rows, it will do worse on new ones than here.")
     assert flags.model is not None
@@ -159,5 +186,5 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"{flags.data.name}. {reference.sentence} Row numbers are those of the file."
     )
     rare = rare_levels(subjects, table, repeats)
-    brief = _brief(subjects, file, (table, repeats), data, rare, said, flags)
+    brief = _brief(subjects, file, (table, repeats, weights), data, rare, said, flags)
     return replace(brief, explainer=reference.shapley, made_up=reference.made_up), introduction

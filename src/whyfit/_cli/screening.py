@@ -1,17 +1,19 @@
 """From a file to what may be modelled. Every row or column that is left out is reported."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._audit.rows import with_columns
-from whyfit._checks import Notes, counted, listing
+from whyfit._checks import Notes, counted, listing, one_of
+from whyfit._cli import roles
 from whyfit._cli.flags import Flags
-from whyfit._estimates import hold_out, labels_of, one_each
+from whyfit._estimates import hold_out, hold_out_latest, labels_of, one_each
+from whyfit._linear.table.target import OF_CLASSES, POWERS
 from whyfit._table import Column, Table, holds_classes, read_table
 from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column, written
 from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name
@@ -30,6 +32,8 @@ class Labelled(NamedTuple):
     cells: Floats  # the target's column of the matrix
     has_classes: bool
     repeats: Repeats | None = None
+    weights: Floats | None = None
+    times: Floats | None = None
 
     @property
     def customers(self) -> Ints | None:
@@ -45,6 +49,10 @@ class Labelled(NamedTuple):
         whole = all(isinstance(value, float) and value.is_integer() for value in values)
         return np.array(values, int if whole else None)[codes]
 
+    @property
+    def classes(self) -> list[Any]:
+        return list(np.unique(self.y).tolist()) if self.has_classes else []
+
     def target_table(self) -> Table:
         return Table(self.cells[:, None], replace(self.table.schema, columns=(self.target,)))
 
@@ -54,11 +62,15 @@ class Labelled(NamedTuple):
         repeats = self.repeats and self.repeats._replace(
             groups=np.unique(self.repeats.groups[rows], return_inverse=True)[1]
         )
-        return self._replace(table=self.table.take(rows), cells=self.cells[rows], repeats=repeats)
+        weights, times = (None if v is None else v[rows] for v in (self.weights, self.times))
+        table, cells = self.table.take(rows), self.cells[rows]
+        return Labelled(table, self.target, cells, self.has_classes, repeats, weights, times)
 
 
-def labelled(table: Table, file: TableFile, flags: Flags, notes: Notes) -> Labelled:
-    """The rows that have a target, with the target set apart."""
+def labelled(
+    table: Table, file: TableFile, flags: Flags, taken: Collection[str], notes: Notes
+) -> Labelled:
+    """The rows that have a target, with it and the roles set apart. `taken` stay features too."""
     names = table.schema.names
     if flags.target is None:
         raise ValueError(f"Name the column to predict with --target: one of {listing(names, 30)}.")
@@ -79,9 +91,17 @@ def labelled(table: Table, file: TableFile, flags: Flags, notes: Notes) -> Label
     cells = cells.copy()  # as a view it would keep the whole matrix alive
     del table
     has_classes = holds_classes(cells[~unknown], categorical=target.is_categorical)
+    if flags.family or flags.exposure:
+        has_classes = flags.family in OF_CLASSES
     data = Labelled(others, target, cells, has_classes).take(~unknown)
-    repeats = repeats_in_file(file, data.table, target.name) or _repeats_of_target(data)
-    return data._replace(repeats=repeats)
+    del others
+    data = data._replace(**roles.read(data.table, flags)._asdict())
+    if data.weights is not None and not data.weights.all():
+        notes.add(f"Left out {counted(int((data.weights == 0).sum()), 'row')} of weight 0.")
+        data = data.take(data.weights > 0)
+    repeats = data.repeats or repeats_in_file(file, data.table, target.name)
+    data = data._replace(repeats=repeats or _repeats_of_target(data))
+    return data._replace(table=roles.without(data.table, flags, taken))
 
 
 def _repeats_of_target(data: Labelled) -> Repeats | None:
@@ -112,21 +132,29 @@ def file_columns(file: TableFile, table: Table, names: list[str]) -> Table:
 
 
 def read_labelled(file: TableFile, flags: Flags, notes: Notes) -> Labelled:
-    return labelled(read_table(Reading(file, notes).whole()), file, flags, notes)
+    reading = Reading(file, notes, **roles.typing(flags, {}))
+    return labelled(read_table(reading.whole()), file, flags, flags.keep or (), notes)
 
 
-def read_for_fitting(flags: Flags, notes: Notes) -> Labelled:
-    data = read_labelled(TableFile(flags.data, flags.file_options(), notes), flags, notes)
-    return screened(data, flags, notes)
+def opened(flags: Flags, notes: Notes) -> tuple[TableFile, Flags]:
+    """DATA, to fit a model to, and the flags in its spelling."""
+    one_of("--family", flags.family or "gaussian", (*POWERS, *OF_CLASSES))
+    if flags.power is not None and flags.family != "tweedie":
+        raise ValueError("--power applies only to --family tweedie; leave it out, or add that.")
+    file = TableFile(flags.data, flags.file_options(), notes)
+    return file, roles.resolved(flags, file.names)
 
 
 def screened(data: Labelled, flags: Flags, notes: Notes) -> Labelled:
     """The rows and columns that a model can be fitted to."""
-    data = _with_usable_target(data, notes)
+    data = _with_usable_target(data, flags, notes)
     schema = data.table.schema
     kept = {find_column(name, schema.names, "--keep") for name in flags.keep or ()}
+    kept |= (offsets := set(roles.named(flags, "offset", "exposure").values()))
     faults: dict[str, list[str]] = {}
     separate = np.arange(len(data.cells)) if data.customers is None else one_each(data.customers)
+    if flags.group and len(separate) < _FEWEST_ROWS:  # a few regions, say, are no customers
+        separate = np.arange(len(data.cells))
     for column, cells in zip(schema.columns, data.table.values.T, strict=True):
         _refuse_infinity(column, cells, data.table)
         if column.name not in kept and (fault := _fault(column, cells, data, separate)):
@@ -134,7 +162,7 @@ def screened(data: Labelled, flags: Flags, notes: Notes) -> Labelled:
     for fault, names in faults.items():
         notes.add(f"Left out {listing(names, 6)}: {fault}")
     left_out = {name for names in faults.values() for name in names}
-    if len(left_out) == len(schema):
+    if len(left_out | offsets) == len(schema):
         raise ValueError("No column is left to predict from; name one to use with --keep.")
     if not left_out:
         return data
@@ -148,6 +176,33 @@ def held_out(data: Labelled, seed: int) -> Bools:
     return hold_out(labels_of(data.repeats, len(data.cells)), _HELD_OUT_EVERY, seed, classes)
 
 
+def latest(data: Labelled, flags: Flags, notes: Notes) -> Bools:
+    """The latest fifth of the rows. A --group stays whole, and so does a customer if it can."""
+    assert data.times is not None
+    aside = hold_out_latest(data.times, np.arange(len(data.cells)), _HELD_OUT_EVERY, flags.seed)
+    if data.repeats is not None:
+        whole = hold_out_latest(data.times, data.repeats.groups, _HELD_OUT_EVERY, flags.seed)
+        early = 1 - aside[whole].mean()
+        if early > 0.5 and flags.group:
+            notes.add(
+                f"Each --group is held out whole, so {early:.0%} of the held-out rows are not "
+                "among the latest. To test on the latest alone, leave --group out."
+            )
+        elif early > 0.5:
+            notes.add(
+                f"{data.repeats.words} span much of the time, so one customer can have rows on "
+                "both sides of the hold-out. To test on new customers, give --group."
+            )
+        aside = whole if flags.group or early <= 0.5 else aside
+    late = set(data.cells[aside]) - set(data.cells[~aside]) if data.has_classes else ()
+    for cell in late:
+        raise ValueError(
+            f"--time: only the latest rows have the class {data.target.show(cell)!r}, so no model "
+            "could learn it. Remove those rows, or leave --time out."
+        )
+    return aside
+
+
 def _refuse_infinity(column: Column, cells: Floats, table: Table) -> None:
     if np.isinf(cells).any():
         raise ValueError(
@@ -156,7 +211,7 @@ def _refuse_infinity(column: Column, cells: Floats, table: Table) -> None:
         )
 
 
-def _with_usable_target(data: Labelled, notes: Notes) -> Labelled:
+def _with_usable_target(data: Labelled, flags: Flags, notes: Notes) -> Labelled:
     target = data.target
     _refuse_infinity(target, data.cells, data.table)
     distinct, codes, counts = np.unique(data.cells, return_inverse=True, return_counts=True)
@@ -171,10 +226,11 @@ def _with_usable_target(data: Labelled, notes: Notes) -> Labelled:
             f"a model needs at least {_FEWEST_ROWS}."
         )
     if not data.has_classes:
-        if len(distinct) <= 10:
+        _require_amounts(data, flags.family or ("poisson" if flags.exposure else "gaussian"))
+        if len(distinct) <= 10 and not (flags.family or flags.exposure):
             notes.add(
                 f"{target.name!r} has {len(distinct)} values and was taken as an amount. If they "
-                f"are classes, give --categorical {target.name!r}."
+                f"are classes, give --categorical {target.name!r}; if counts, --family poisson."
             )
         return data
     common: Bools = counts >= _FEWEST_PER_CLASS
@@ -190,6 +246,19 @@ def _with_usable_target(data: Labelled, notes: Notes) -> Labelled:
             f"{_FEWEST_PER_CLASS} rows: {listing(rare, 6)}."
         )
     return data.take(common[codes])
+
+
+def _require_amounts(data: Labelled, family: str) -> None:
+    name, cells = data.target.name, data.cells
+    if data.target.kind == "category":
+        raise ValueError(f"The {family} family predicts numbers, but {name!r} holds labels.")
+    bad = cells <= 0 if family == "gamma" else (cells < 0) & (family != "gaussian")
+    if bad.any():
+        other = "gaussian" if cells.min() < 0 else "tweedie"
+        raise ValueError(
+            f"row {data.table.index[bad][0]}, column {name!r} is {cells[bad][0]:g}, which the "
+            f"{family} family cannot predict. Correct such rows, or give --family {other}."
+        )
 
 
 def _fault(column: Column, cells: Floats, data: Labelled, separate: Ints) -> str | None:

@@ -189,6 +189,11 @@ def test_no_change_touches_a_protected_columns_dummies(protected):
 # The hold-out
 
 
+def for_fitting(flags):
+    data = screening.read_labelled(*screening.opened(flags, Notes()), Notes())
+    return screening.screened(data, flags, Notes())
+
+
 def visits(path, customers=200, copies=6, identifier="customer_id", jitter=0.01):
     """The target is a coin toss for each customer."""
     rng, people = table(customers)
@@ -209,7 +214,7 @@ def visits(path, customers=200, copies=6, identifier="customer_id", jitter=0.01)
 def test_a_customers_rows_are_held_out_together(tmp_path, options, drop):
     owners = visits(tmp_path / "t.csv", copies=60, **options)
     flags = Flags(tmp_path / "t.csv", drop=drop, target="left")
-    data = screening.read_for_fitting(flags, Notes())
+    data = for_fitting(flags)
     aside = screening.held_out(data, 0)
     assert data.table.schema.names == ("a", "b")  # neither is taken for a leak
     assert len(set(owners[aside])) == 40 and not set(owners[aside]) & set(owners[~aside])
@@ -230,14 +235,14 @@ def test_an_identifier_that_shares_only_the_target_is_not_modelled(tmp_path):
     rows.assign(case_no=owners, y=rng.integers(2, size=100)[owners]).to_csv(
         tmp_path / "t.csv", index=False
     )
-    data = screening.read_for_fitting(Flags(tmp_path / "t.csv", target="y"), Notes())
+    data = for_fitting(Flags(tmp_path / "t.csv", target="y"))
     assert data.table.schema.names == ("a", "b") and data.customers.tolist() == owners.tolist()
 
 
 def test_early_stopping_is_not_fooled_by_a_customers_other_rows(tmp_path):
     visits(tmp_path / "t.csv")
-    data = screening.read_for_fitting(Flags(tmp_path / "t.csv", target="left"), Notes())
-    assert challenger.fit_challenger(data, 0)[0].n_iter_ < 30
+    data = for_fitting(Flags(tmp_path / "t.csv", target="left"))
+    assert challenger.fit_challenger(data, Flags(tmp_path), None).model.n_iter_ < 30
 
 
 def test_the_page_says_how_it_split_and_quotes_what_holds_for_new_customers(tmp_path):

@@ -43,7 +43,7 @@ class TableFile:
             cause = "is a folder or a pipe, not a file" if path.exists() else "does not exist"
             raise FileNotFoundError(f"{path} {cause}; check the path.")
         self.path, self.options, self.sep, size = path, options, "", _CELLS_PER_PART
-        with _named(path):
+        with named_errors(path):
             one_of("--decimal", options.decimal or ".", ".,")
             if (suffix := path.suffix.lower()) in _NOT_READ:
                 raise ValueError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet.")
@@ -66,7 +66,7 @@ class TableFile:
     def texts(self, names: Sequence[str]) -> dict[str, set[str]]:
         """The distinct cells of these columns, as they are written."""
         found: dict[str, set[str]] = {name: set() for name in names}
-        with _named(self.path):
+        with named_errors(self.path):
             for given in (dict(columns) for _, columns in self.parts()):
                 for name in names:
                     cells = given.get(same_column(name, given) or "", [])
@@ -79,7 +79,7 @@ def _each(change: Any, part: grid.Part) -> grid.Part:
 
 
 @contextmanager
-def _named(path: Path) -> Iterator[None]:
+def named_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -102,7 +102,7 @@ class Reading:
         self.file, self.notes = file, notes
         self.options = options = replace(file.options, **changes)
         self._spellings: dict[str, Spelling] = {}
-        with _named(file.path):
+        with named_errors(file.path):
             self._names = _chosen(file.names, options)
             stated = (find_column(n, file.names, "--categorical") for n in options.categorical)
             self._labels = set(map(self._names.get, stated))
@@ -141,7 +141,7 @@ class Reading:
             (self.frame(part), [cells for _, cells in part[1] if _is_text(cells, "categorical")])
             for part in self.file.parts()
         )
-        with _named(self.file.path):
+        with named_errors(self.file.path):
             yield from refusing_totals(with_texts, self.notes)
 
     def whole(self, parts: Iterable[Any] | None = None) -> Any:
@@ -186,7 +186,7 @@ def _chosen(given: list[str], options: FileOptions) -> dict[str, str]:
             + (f"Is {absent[0]!r} the one called {similar!r}?" if similar else "Add it.")
         )
     # Of two spellings of one column, the first is kept.
-    ours = {same_column(name, names): name for name in reversed([*options.known, *options.only])}
+    ours = {same_column(name, names): name for name in reversed(options.only or [*options.known])}
     return {name: ours.get(name, name) for name in names if name in ours or not options.only}
 
 

@@ -62,6 +62,21 @@ def is_number(text: str) -> bool:
     return number(text, ".") is not None or number(text, ",") is not None
 
 
+def periods(texts: Sequence[str]) -> Any:
+    """Years, months, quarters or weeks as numbers in their order; NaN for any other text."""
+
+    def order(text: str) -> float:
+        if not (year := re.search(r"(?<!\d)(19|20)\d\d", text)):
+            return np.nan
+        rest = text.replace(year[0], "", 1).strip(" -/._").lower()
+        if re.fullmatch(_MONTH, rest):
+            rest = str(_MONTH.index(rest[:3]) // 4 + 1)
+        part = re.fullmatch(r"[qhmw]?(\d\d?)?", rest)
+        return int(year[0]) * 100 + int(part[1] or 0) if part else np.nan
+
+    return np.array(list(map(order, texts)))
+
+
 def _dates(cells: Any, form: str) -> Any:
     """Times with an offset are moved to UTC."""
     start = r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}" if form == ISO else r".*\d"

@@ -1,0 +1,184 @@
+"""What `whyfit explain` says of each row: its decision, values, reasons and next step.
+
+A notice is for one person. So --adverse and --recourse need reference rows that stand for the
+population, and never take them from the file that is being explained.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyfit._arrays import Bools
+from whyfit._audit.protected import carriers_of
+from whyfit._checks import Notes
+from whyfit._cli.console import ShownNotes
+from whyfit._cli.description import Description, read_description
+from whyfit._cli.models import Given
+from whyfit._cli.reference import (
+    BACKGROUND_CURE,
+    Reference,
+    is_event,
+    plain_units,
+    require_label,
+    which_label,
+)
+from whyfit._counterfactuals.constraints import Constraints
+from whyfit._counterfactuals.counterfactuals import recourse
+from whyfit._masking.background import reference_clusters
+from whyfit._parallel import spans
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._predictor.predictor import Predictor, bind
+from whyfit._reasons.reasons import RankedReasons, rank_reasons
+from whyfit._reasons.sentences import next_steps
+from whyfit._reasons.wording import Wording
+from whyfit._table import Table, make_frame
+from whyfit._table.files.reader import same_column
+
+_STEPS_AT_ONCE = 20_000  # each is a result of its own until it is put into words
+# Where a target is named so, its 1 is seldom the decision that needs a notice.
+_FAVOURABLE = ("approv", "accept", "grant", "good", "paid", "pass", "success", "worthy", "eligib")
+
+
+class Notices:
+    def __init__(self, reference: Reference, given: Given, notes: ShownNotes) -> None:
+        self._reference, self._flags, self._notes = reference, given.flags, notes
+        flags, p = given.flags, reference.predictor
+        require_label(p)
+        target = getattr(p.model, "target_", None)
+        self._said = read_description(flags, [*given.names, *filter(None, [target])], p.features)
+        _refuse_unused_weights(reference, given)
+        self._rule = rule = bind(p).threshold()
+        for flag in (name for name in ("adverse", "recourse") if getattr(flags, name)):
+            if rule is None and (flag == "adverse" or not bind(p).adapter.classes):
+                raise ValueError(f"--{flag} needs a cut-off; give --threshold.")
+            if not reference.has_rows:
+                need = "those just past the cut-off" if flag == "adverse" else "what is usual"
+                raise ValueError(
+                    f"--{flag} needs rows that show {need}, and the model file holds none. DATA "
+                    f"cannot stand in, or a notice would depend on other rows. {BACKGROUND_CURE}"
+                )
+            if flags.label is None:
+                _announce_adverse(p, target, notes)
+        if flags.recourse:
+            self._constraints = _sparing(bind(p), self._said)
+        if not flags.adverse:
+            notes.add(reference.sentence)
+        if rule is not None:
+            notes.add(f"The decision is {_decision_words(p)} for a {rule}.")
+
+    def columns(self, part: Any) -> dict[str, Any]:
+        p, said, flags = self._reference.predictor, self._said, self._flags
+        X, options = part[list(p.features)], {"groups": said.groups, "random_state": flags.seed}
+        options |= {"background": "borderline"} if flags.adverse else {}
+        why = self._reference.shapley(X, **options)
+        made = why.provenance
+        columns: dict[str, Any] = {"units": made.units}
+        if made.label is not None:
+            columns["label"] = str(made.label)
+        columns |= {"prediction": why.prediction, "baseline": why.baseline}
+        if made.units in ("log_odds", "raw") and (plain := plain_units(p)):
+            columns[plain[0]] = p.replace(units=plain[1]).predict(X)
+        decisions, gets_label = self._decided(X)
+        columns |= decisions
+        columns |= {f"shapley_{name}": why.values[:, at] for at, name in enumerate(why.features)}
+        if not made.exact:
+            columns |= {f"std_error_{n}": why.std_error[:, at] for at, n in enumerate(why.features)}
+        for note in made.notes:
+            self._notes.add(note)
+        words = Wording(said.wording, why._rows.schema, why.features, made)
+        if flags.reasons:
+            if flags.adverse:  # a row without effects has no reasons
+                told = gets_label[:, None]
+                why = replace(why, values=why.values * told, std_error=why.std_error * told)
+            watched = [name for name in said.protected or () if name in p.features]
+            direction = "raises" if flags.adverse else "both"
+            ranked = rank_reasons(why, flags.reasons, direction, words, watched, self._notes)
+            columns |= _reason_columns(ranked)
+        if flags.recourse:
+            columns |= self._next_steps(X, gets_label, words)
+        columns["reference"] = "borderline of " * flags.adverse + self._reference.source
+        return columns
+
+    def _decided(self, X: Any) -> tuple[dict[str, Any], Bools]:
+        """The columns of the decision, if the model makes one, and which rows get the label."""
+        p = self._reference.predictor
+        model, table = bind(p).read(X)
+        threshold = {} if p.threshold is None else {"threshold": p.threshold}
+        if classes := model.adapter.classes:
+            decided = decided_classes(model, table.values)
+            decision = np.array(list(map(str, classes)), object)[decided]
+            return {"decision": decision} | threshold, decided == model.position
+        if self._rule is None:
+            return {}, np.zeros(len(X), bool)
+        above = decided_for(model, table.values)
+        return {"decision": np.where(above, "above", "not above")} | threshold, above
+
+    def _next_steps(self, X: Any, gets_label: Bools, words: Wording) -> dict[str, Any]:
+        p, seed = self._reference.predictor, self._flags.seed
+        steps, causes = np.full((2, len(X)), "", object)
+        # With a label that is plainly the wanted one, it is the other rows that need a step.
+        rows = np.flatnonzero(gets_label if self._flags.adverse else np.ones(len(X)))
+        for span in spans(len(rows), _STEPS_AT_ONCE):
+            some = bind(p).read(X.iloc[rows[span]])[1]
+            found = recourse(p, some, constraints=self._constraints, random_state=seed)
+            # Their notes are each about one row, and do not say which.
+            steps[rows[span]] = ["".join(one) for one in next_steps(found, some, words, Notes())]
+            causes[rows[span]] = [one.reason or "" for one in found]
+        causes[causes == "already_met"] = ""
+        if any(causes):
+            self._notes.add("Some rows have no next step; the column no_next_step says why.")
+        return {"next_step": steps, "no_next_step": causes}
+
+
+def _sparing(model: BoundModel, said: Description) -> Constraints:
+    given, held = said.constraints or Constraints(), set()
+    table = Table(model.data, model.schema)
+    for name in said.protected or ():
+        taken = name in model.schema.names
+        cells = model.data[:, model.schema.position(name)] if taken else np.arange(len(table)) * 1.0
+        held.update(
+            model.schema.names[at]
+            for at in carriers_of(name, cells, table, reference_clusters(model))
+        )
+    free = {
+        k: {n: v for n, v in getattr(given, k).items() if n not in held}
+        for k in ("bounds", "relative")
+    }
+    return replace(given, fixed=[*given.fixed, *sorted(held)], **free)
+
+
+def _decision_words(p: Predictor) -> str:
+    rule = bind(p).threshold()
+    return repr(rule.label) if rule and bind(p).adapter.classes else "'above'"
+
+
+def _refuse_unused_weights(reference: Reference, given: Given) -> None:
+    if (weight := given.flags.weight) is None or reference.made_up:  # summaries keep the fit's
+        return
+    if reference.source == "training counts":
+        raise ValueError(f"--weight does not apply to the counts in trees. {BACKGROUND_CURE}")
+    if given.background and not same_column(weight, given.background.names):
+        name = given.background.path.name
+        raise ValueError(f"--weight is for the rows to compare with, but {name} lacks {weight!r}.")
+
+
+def _announce_adverse(p: Predictor, target: str | None, notes: ShownNotes) -> None:
+    """Without --label, only an event such as 1 is taken to be adverse, and never in silence."""
+    sounds_good = any(word in (target or "").lower() for word in _FAVOURABLE)
+    if p.labels and (sounds_good or not is_event(p.labels)):
+        raise ValueError(f"One class is the adverse decision. {which_label(p.labels)}")
+    cure = " If it is the other class, name that with --label." * bool(p.labels)
+    notes.insist(f"note: {_decision_words(p)} is taken as the adverse decision.{cure}")
+
+
+def _reason_columns(ranked: RankedReasons) -> dict[str, Any]:
+    kinds = {"reason": ranked.sentences, "reason_code": ranked.codes}
+    # Each text is converted to the frame's own strings once, and copied from there.
+    texts = {name: make_frame({name: one.texts})[name].array for name, one in kinds.items()}
+    return {
+        f"{name}_{rank + 1}": texts[name].take(one.which[:, rank])
+        for rank in range(ranked.picks.shape[1])
+        for name, one in kinds.items()
+    }
