@@ -6,29 +6,31 @@ The effect is linear in those means, so its standard error needs no more predict
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage, sparse
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, refuse_options, seed, whole_number
 from whyfit._effects import grid
 from whyfit._effects.result import Effect
-from whyfit._estimates import unit_of
-from whyfit._masking.background import read_background
+from whyfit._estimates import by_appearance, quantiles, read_clusters, unit_of, widening
+from whyfit._masking.background import Background, read_background, sample_positions
 from whyfit._parallel import spans, track
 from whyfit._predictor.bound import BoundModel, provenance_of, without_copies
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._settings import rows_per_batch
-from whyfit._table import Column
+from whyfit._table import Column, Table, read_vector
 
 _BINS = {1: 20, 2: 10}  # by the number of features
 _MOST_BINS = {1: 1000, 2: 100}
 _MOST_ROWS = 100_000
 _RESAMPLES = 200
-_ROUNDING = 1e-10
+_ROUNDING, _TINY = 1e-10, 1e-300
 
 _MOST_LEVELS = 100
 _PROFILE_BINS = 16
@@ -36,7 +38,13 @@ _PROFILE_ROWS = 20_000
 
 
 def ale(
-    p: Predictor, feature: Any, *, bins: Any = None, background: Any = None, random_state: int = 0
+    p: Predictor,
+    feature: Any,
+    *,
+    bins: Any = None,
+    background: Any = None,
+    cv_groups: Any = None,
+    random_state: int = 0,
 ) -> Effect:
     """Accumulated local effects: a feature's effect, measured only near rows that really occur.
 
@@ -48,7 +56,7 @@ def ale(
     Unlike `partial_dependence` it holds up when features are correlated. It misleads where a bin
     has few rows, or is too wide for the model's detail. Points far apart were measured on different
     rows, so their difference is not what any one row would see. The standard error treats the rows
-    in each bin as a sample.
+    in each bin as a sample. Bins, means and the centring follow the predictor's ``sample_weight``.
 
     Parameters
     ----------
@@ -61,6 +69,9 @@ def ale(
     background
         The rows to measure on: a table, or the size of a sample of the predictor's data. The
         default is all of those, up to 100,000.
+    cv_groups
+        A label for each row of the background table, or else of the predictor's data. Rows with one
+        label count as one in the errors. By default, a customer's rows are found in the table.
 
     References
     ----------
@@ -75,12 +86,11 @@ def ale(
     >>> effect.grid, effect.values, effect.counts
     (array([1, 2, 3]), array([-10.,   0.,  10.]), array([1, 2, 1]))
     """
-    model, reference = read_background(bind(p), background, seed(random_state))
+    model, rows, clusters = _read_rows(bind(p), background, cv_groups, seed(random_state))
     columns = grid.one_or_two(model.schema, feature)
     described = tuple(model.schema.columns[at] for at in columns)
     if all(column.is_categorical for column in described):
         refuse_options("to a category, whose levels are its bins", bins=bins)
-    rows = reference.affordable(_MOST_ROWS, random_state, model.notes).rows
     options = grid.per_feature("bins", bins, len(columns))
     axes = [
         _axis(model, rows, *choice, len(columns)) for choice in zip(columns, options, strict=True)
@@ -91,24 +101,53 @@ def ale(
     std_error: Floats = np.zeros(shape)
     row, steps = _measurements(axes)
     if len(row):
-        changes = _local_changes(without_copies(model), rows, columns, axes, row, steps)
+        changes = _local_changes(without_copies(model), rows.rows, columns, axes, row, steps)
         unit = unit_of(changes)
-        values, std_error = _estimate(axes, row, steps, changes / unit, random_state)
+        found = _Changes(changes / unit, steps, rows.shares[row], clusters[row])
+        values, std_error = _estimate(axes, rows.shares, found, random_state)
         values, std_error = unit * values, unit * std_error
-    provenance = provenance_of(
-        model, "local differences", exact=False, background_size=len(rows), seed=random_state
-    )
+    more = {"background_size": len(rows), "borderline": rows.borderline, "seed": random_state}
+    points, point_of_row = [axis.points for axis in axes], [axis.point_of_row for axis in axes]
     return Effect(
-        values,
-        std_error,
-        grid.count_rows([axis.point_of_row for axis in axes], shape),
-        None,
-        "accumulated local effect" if len(axes) == 1 else "joint accumulated local effect",
-        provenance,
-        described,
-        tuple(axis.points for axis in axes),
-        tuple(grid.rug(rows[:, at]) for at in columns),
+        values=values,
+        std_error=std_error,
+        individual=None,
+        measure="accumulated local effect" if len(axes) == 1 else "joint accumulated local effect",
+        provenance=provenance_of(model, "local differences", exact=False, **more),
+        **grid.support(model, rows, columns, points, point_of_row),
     )
+
+
+def _read_rows(
+    model: BoundModel, background: Any, cv_groups: Any, seed: int
+) -> tuple[BoundModel, Background, Ints]:
+    """The rows to measure on, and the cluster of each."""
+    size = whole_number("background", background, 2) if isinstance(background, Number) else None
+    model, rows = read_background(model, None if size else background, seed)
+    if rows.borderline:
+        refuse_options("to the borderline, whose rows whyfit picks", cv_groups=cv_groups)
+    if cv_groups is not None and rows.rows is model.data and model.kept is not None:
+        cv_groups = read_vector(cv_groups, len(model.kept), "cv_groups")[model.kept]
+    table = Table(rows.rows, model.schema)
+    clusters = read_clusters(table, cv_groups, model.notes, "count as one in the errors")
+    clusters = np.arange(len(rows)) if clusters is None else clusters
+    if not rows.is_default or len(rows) <= (size or _MOST_ROWS):
+        return model, rows, clusters
+    drawn = sample_positions(len(rows), size or _MOST_ROWS, seed, rows.weights)
+    drawn, times = np.unique(drawn, return_counts=True)
+    sample = replace(rows, rows=rows.rows[drawn], weights=None if times.max() == 1 else 1.0 * times)
+    if not size:
+        replace(sample, source=rows).note_thinning(model.notes)
+    return model, sample, by_appearance(clusters[drawn])
+
+
+class _Changes(NamedTuple):
+    """What moving rows across steps did to their predictions; every array is ``[measurements]``."""
+
+    sizes: Floats
+    steps: list[Ints]  # along each axis
+    weights: Floats
+    clusters: Ints
 
 
 class _AleAxis(NamedTuple):
@@ -131,24 +170,24 @@ class _AleAxis(NamedTuple):
         return leads
 
 
-def _axis(model: BoundModel, rows: Floats, at: int, bins: Any, features: int) -> _AleAxis:
+def _axis(model: BoundModel, rows: Background, at: int, bins: Any, features: int) -> _AleAxis:
     count = _BINS[features] if bins is None else whole_number("bins", bins)
     if count > _MOST_BINS[features]:
         raise ValueError(f"bins must be at most {_MOST_BINS[features]:,} here; got {count:,}.")
     if model.schema.columns[at].is_categorical:
         return _level_axis(model.schema.columns, rows, at, model.notes)
-    return _numeric_axis(rows[:, at], count)
+    return _numeric_axis(rows.rows[:, at], rows.weights, count)
 
 
 def _incidence(rows: Ints, columns: Ints, weights: Any, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((np.broadcast_to(weights, len(rows)), (rows, columns)), shape=shape)
 
 
-def _numeric_axis(cells: Floats, bins: int) -> _AleAxis:
+def _numeric_axis(cells: Floats, weights: Floats | None, bins: int) -> _AleAxis:
     """Steps between quantiles. Missing is one more step, from the median."""
     edges = np.unique(cells[np.isfinite(cells)])
     if len(edges) > bins + 1:
-        edges = np.unique(grid.quantiles(cells, bins + 1))
+        edges = np.unique(grid.at_even_ranks(cells, weights, bins + 1))
     points, last = grid.with_missing(edges, cells), max(0, len(edges) - 1)
     absent = np.isnan(cells) | (len(edges) == 0)
     present, gaps = np.flatnonzero(~absent), np.flatnonzero(absent)
@@ -169,7 +208,7 @@ def _numeric_axis(cells: Floats, bins: int) -> _AleAxis:
     steps, widths = [(at, at + 1) for at in range(last)], np.diff(edges)
     rows, taken = (present, lower) if last else (present[:0], lower[:0])
     if len(gaps) and len(present):
-        median = np.sort(point_of_row[present])[len(present) // 2]
+        median = int(quantiles(np.where(absent, np.nan, point_of_row), 0.5, weights))
         near = np.concatenate([gaps, np.flatnonzero(point_of_row == median)])
         rows, taken = np.concatenate([rows, near]), np.append(taken, np.full(len(near), last))
         steps.append((median, last + 1))
@@ -179,23 +218,25 @@ def _numeric_axis(cells: Floats, bins: int) -> _AleAxis:
     return _AleAxis(points, joined, widths, takes, position, point_of_row)
 
 
-def _level_axis(columns: tuple[Column, ...], matrix: Floats, at: int, notes: Notes) -> _AleAxis:
+def _level_axis(columns: tuple[Column, ...], rows: Background, at: int, notes: Notes) -> _AleAxis:
     """Steps between neighbouring levels, each measured on the rows of both."""
-    points = grid.common_levels(columns[at], matrix[:, at], _MOST_LEVELS, notes)
+    matrix = rows.rows
+    points = grid.common_levels(columns[at], matrix[:, at], rows.weights, _MOST_LEVELS, notes)
     point_of_row = grid.nearest_point(columns[at], points, matrix[:, at])
     kept = np.flatnonzero(point_of_row >= 0)
     position = _incidence(kept, point_of_row[kept], 1.0, (len(matrix), len(points)))
     order: Ints = np.arange(len(points))
     if len(points) > 2 and not getattr(columns[at].dtype, "ordered", False):
         some = kept[:: 1 + len(kept) // _PROFILE_ROWS]
-        order = _by_similarity(columns, matrix[some], at, point_of_row[some], len(points))
+        profile = Background(matrix[some], None if rows.weights is None else rows.weights[some])
+        order = _by_similarity(columns, profile, at, point_of_row[some], len(points))
     steps = np.column_stack([order[:-1], order[1:]])
     takes = position[:, steps[:, 0]] + position[:, steps[:, 1]]
     return _AleAxis(points, steps, np.ones(len(steps)), takes, position, point_of_row)
 
 
 def _by_similarity(
-    columns: tuple[Column, ...], matrix: Floats, own: int, level: Ints, levels: int
+    columns: tuple[Column, ...], rows: Background, own: int, level: Ints, levels: int
 ) -> Ints:
     """An order in which neighbouring levels have alike rows, so that steps stay near the data.
 
@@ -206,14 +247,15 @@ def _by_similarity(
     for at, column in enumerate(columns):
         if at == own:
             continue
-        cells = matrix[:, at]
+        cells, weights = rows.rows[:, at], rows.weights
         if column.is_categorical:
-            marks = grid.common_levels(column, cells, _PROFILE_BINS, Notes())
+            marks = grid.common_levels(column, cells, weights, _PROFILE_BINS, Notes())
             bin_of = grid.nearest_point(column, marks, cells) + 1
         else:
-            bin_of = np.searchsorted(np.append(grid.quantiles(cells, _PROFILE_BINS), np.inf), cells)
-        counts = grid.count_rows([level, bin_of], (levels, _PROFILE_BINS + 2))
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+            marks = grid.at_even_ranks(cells, weights, _PROFILE_BINS)
+            bin_of = np.searchsorted(np.append(marks, np.inf), cells)
+        counts = grid.count_rows([level, bin_of], (levels, _PROFILE_BINS + 2), weights)
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), _TINY)
         gaps = shares[:, None] - shares
         if column.is_categorical:
             distance += np.abs(gaps).sum(axis=2) / 2
@@ -256,51 +298,60 @@ def _local_changes(
 
 
 def _estimate(
-    axes: list[_AleAxis], row: Ints, steps: list[Ints], changes: Floats, random_state: int
+    axes: list[_AleAxis], shares: Floats, changes: _Changes, random_state: int
 ) -> tuple[Floats, Floats]:
-    """The effect, and its standard error by a wild bootstrap, which needs no more predictions."""
+    """The effect, and its standard error by a wild bootstrap that flips whole clusters."""
     shape = tuple(len(axis.steps) for axis in axes)
-    cell = np.ravel_multi_index(steps, shape)
-    counts = np.bincount(cell, minlength=int(np.prod(shape)))
+    cell, cells = np.ravel_multi_index(changes.steps, shape), int(np.prod(shape))
+    mass = np.bincount(cell, changes.weights, cells)
+    weights = changes.weights / mass[cell]
+    means = np.bincount(cell, weights * changes.sizes, cells)
+    is_empty = mass.reshape(shape) == 0
+    accumulate = _single(axes[0], shares) if len(axes) == 1 else _joint(axes, shares, is_empty)
+    effect = accumulate(means.reshape(shape))
 
-    def cell_means(terms: Floats) -> Floats:
-        return (np.bincount(cell, terms, len(counts)) / np.maximum(counts, 1)).reshape(shape)
-
-    accumulate = _single(*axes) if len(axes) == 1 else _joint(axes, counts.reshape(shape))
-    means, peers = cell_means(changes), counts[cell]
-    spread = (changes - means.ravel()[cell]) * np.sqrt(peers / np.maximum(peers - 1, 1))
-    # A row alone in its cell shows no spread, so it is given the spread of the others.
-    others = spread[peers > 1] if (peers > 1).any() else changes - changes.mean()
-    spread[peers == 1] = np.sqrt(np.mean(others**2))
-    spread[np.abs(spread) < _ROUNDING * np.abs(changes).max()] = 0
-    generator, effect = np.random.default_rng(random_state), accumulate(means)
-    squares = np.zeros(effect.shape)
+    # The rows of one cluster in one cell are a single observation of that cell's mean.
+    pairs, pair_of = np.unique(changes.clusters * cells + cell, return_inverse=True)
+    (cluster, cell), leverage = np.divmod(pairs, cells), np.bincount(pair_of, weights)
+    own = np.bincount(pair_of, weights * changes.sizes) / leverage
+    # An observation pulls the mean towards itself, so its residual keeps only this much variance.
+    kept = 1 - 2 * leverage + np.bincount(cell, leverage**2)[cell]
+    alone = kept < _ROUNDING
+    spread = (own - means[cell]) / np.sqrt(np.where(alone, 1, kept))
+    # One that is alone in its cell shows no spread, so it is given the spread of the others.
+    spread[alone] = np.sqrt(np.mean((own - own.mean() if alone.all() else spread[~alone]) ** 2))
+    spread[np.abs(spread) < _ROUNDING * np.abs(changes.sizes).max()] = 0
+    spread *= leverage
+    generator, squares = np.random.default_rng(random_state), np.zeros(effect.shape)
     for _ in range(_RESAMPLES):
-        flipped = generator.integers(2, size=int(row.max()) + 1, dtype=np.int8)[row]
-        squares += accumulate(cell_means(spread * (1 - 2 * flipped))) ** 2
-    return effect, np.sqrt(squares / _RESAMPLES)
+        flipped = generator.integers(2, size=int(cluster[-1]) + 1, dtype=np.int8)[cluster]
+        shifts = np.bincount(cell, spread * (1 - 2 * flipped), cells)
+        squares += accumulate(shifts.reshape(shape)) ** 2
+    totals = np.bincount(changes.clusters, changes.weights)
+    freedom = totals.sum() ** 2 / (totals @ totals) - 1
+    return effect, np.sqrt(squares / _RESAMPLES * widening(freedom))
 
 
-def _single(axis: _AleAxis) -> Callable[[Floats], Floats]:
+def _single(axis: _AleAxis, shares: Floats) -> Callable[[Floats], Floats]:
     """The linear map from the mean change in each step to the centred effect."""
-    leads, weights = axis.accumulation, axis.position.sum(axis=0)
+    leads, weights = axis.accumulation, axis.position.T @ shares
     centred = leads - weights @ leads / weights.sum()
     return lambda means: centred @ means
 
 
-def _joint(axes: list[_AleAxis], counts: Ints) -> Callable[[Floats], Floats]:
+def _joint(axes: list[_AleAxis], shares: Floats, is_empty: Bools) -> Callable[[Floats], Floats]:
     """Like `_single` for a pair: it also takes out each feature's own accumulated effect."""
     first, second = axes
     down, across = first.accumulation, second.accumulation
     area = np.outer(first.widths, second.widths)
-    nearest = tuple(ndimage.distance_transform_edt(counts == 0, None, False, True))
+    nearest = tuple(ndimage.distance_transform_edt(is_empty, None, False, True))
 
     def others_in_step(own: _AleAxis, other: _AleAxis) -> Floats:
-        weights = (own.takes.T @ other.position).toarray()
-        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300))
+        weights = (own.takes.T @ (other.position * shares[:, None])).toarray()
+        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), _TINY))
 
     first_weights, second_weights = others_in_step(first, second), others_in_step(second, first)
-    weights = (first.position.T @ second.position).toarray()
+    weights = (first.position.T @ (second.position * shares[:, None])).toarray()
 
     def accumulate(means: Floats) -> Floats:
         # An empty cell takes the curvature of the nearest one that has rows.

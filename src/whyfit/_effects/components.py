@@ -14,8 +14,9 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._effects.fast_pd import UNWANTED, FastPD
-from whyfit._effects.ice import from_calls, row_blocks, sweep
+from whyfit._effects.ice import from_calls, on_inputs, row_blocks, sweep
 from whyfit._estimates import deal, splits_by
+from whyfit._masking.background import Background
 from whyfit._parallel import track
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.structure import Inputs, Structure
@@ -115,31 +116,36 @@ class Components:
         A Pipeline's steps cost much the same for few rows as for many, so they are run just once.
         That makes H on 300 sampled rows 2.4 times as fast for a booster, and 5 times for a ridge.
         """
-        structure = self.structure
+        structure, width = self.structure, len(self.model.schema)
         if structure is None or not self.is_direct:
             return self, list(tables)
         if structure.kind == "linear":
-            width = len(self.model.schema)
             inputs = Inputs(np.asarray, np.arange(width))
             summed = replace(structure, weights=np.ones((width, 1)), inputs=inputs)
             return replace(self, structure=summed), [
                 np.ascontiguousarray(structure.terms(t)) for t in tables
             ]
-        if len(structure.inputs.batches(sum(map(len, tables)))) > 1:
+        # Terms come with one column for each that a table has, so it may not get narrower.
+        is_narrower = len(structure.weights) and len(structure.inputs.owner) < width
+        if is_narrower or len(structure.inputs.batches(sum(map(len, tables)))) > 1:
             return self, list(tables)
-        on_inputs = replace(structure, inputs=Inputs(np.asarray, structure.inputs.owner))
-        return replace(self, structure=on_inputs), [structure.inputs.of(table) for table in tables]
+        plain, encoded = on_inputs(structure, *tables)
+        return replace(self, structure=plain), encoded
 
-    def at(self, rows: Floats, background: Floats) -> Floats:
-        """The effects ``[terms, rows]``."""
-        if self.is_direct and self.structure and self.structure.kind == "tree":
-            return self._of_trees(rows, background)
+    def at(self, rows: Floats, background: Background) -> Floats:
+        """The effects ``[terms, rows]``. Those of trees and of linear terms add up."""
         effects = np.zeros((len(self.terms), len(rows)))
-        if self.is_direct and self.structure is not None:
-            main = self.structure.terms(rows) - self.structure.terms(background).mean(axis=0)
-            effects[: len(self.terms.columns)] = main.T[self.terms.columns]
-        else:
+        if self.structure is None or not self.is_direct:
             self._fill_by_sweeps(effects, rows, background)
+            return effects
+        for part in self.structure.parts():
+            if part.kind == "tree":
+                self._fast_pd.fill(
+                    rows, background.rows, background.weights, *self._places(), effects
+                )
+            else:
+                main = part.terms(rows) - background.mean(part.terms(background.rows))
+                effects[: len(self.terms.columns)] += main.T[self.terms.columns]
         return effects
 
     @cached_property
@@ -147,7 +153,8 @@ class Components:
         assert self.structure is not None
         return FastPD(self.structure.trees, self.structure.inputs.of, self.structure.inputs.owner)
 
-    def _of_trees(self, rows: Floats, background: Floats) -> Floats:
+    def _places(self) -> tuple[Ints, Ints]:
+        """Where `FastPD` is to put each effect."""
         terms, count = self.terms, len(self.terms.columns)
         wanted = np.full((len(self.model.schema), 2), UNWANTED, np.int64)
         wanted[terms.columns, 0] = np.arange(count)
@@ -156,12 +163,12 @@ class Components:
         pair_of = np.full((count, count) if len(terms.pairs) else (0, 0), UNWANTED, np.int32)
         first, second = terms.pairs.T
         pair_of[first, second] = pair_of[second, first] = count + np.arange(len(first))
-        return self._fast_pd.effects(rows, background, wanted, pair_of, len(terms))
+        return wanted, pair_of
 
-    def _fill_by_sweeps(self, effects: Floats, rows: Floats, background: Floats) -> None:
+    def _fill_by_sweeps(self, effects: Floats, rows: Floats, background: Background) -> None:
         columns, count = self.terms.columns, len(self.terms.columns)
-        own = self.model.predict(background)
-        mean = float(own.mean())
+        own = self.model.predict(background.rows)
+        mean = float(background.mean(own))
         for at in track(range(self.sweeps), "Partial dependence"):
             with settings(progress=False):
                 if at < count:
@@ -175,22 +182,26 @@ class Components:
                     effects[at] = together - effects[first] - effects[second]
 
     def _single(
-        self, rows: Floats, background: Floats, column: int, mean: float
+        self, rows: Floats, background: Background, column: int, mean: float
     ) -> tuple[Floats, Floats]:
         """PD(column) at the rows; and PD(all others) at the background, if that is the rows."""
-        points, point_of, counts = np.unique(rows[:, column], False, True, True)
-        total, without = np.zeros(len(points)), []
-        for curves in sweep(self.model, self.structure, background, [column], [points]):
+        points, point_of = np.unique(rows[:, column], return_inverse=True)
+        shares, total, done = background.shares, np.zeros(len(points)), 0
+        without = np.zeros(len(background))
+        for curves in sweep(self.model, self.structure, background.rows, [column], [points]):
+            block, done = slice(done, done + len(curves)), done + len(curves)
             curves -= mean
-            total += curves.sum(axis=0)
-            without.append((curves * counts).sum(axis=1) / len(rows))
-        return total[point_of] / len(background), np.concatenate(without)
+            total += np.einsum("i,ij->j", shares[block], curves)
+            if self.terms.against_rest:
+                without[block] = np.einsum("ij,j->i", curves, np.bincount(point_of, shares))
+        return total[point_of], without
 
-    def _pair(self, rows: Floats, background: Floats, pair: list[int], mean: float) -> Floats:
+    def _pair(self, rows: Floats, background: Background, pair: list[int], mean: float) -> Floats:
         first, second = (np.unique(rows[:, at], return_inverse=True)[1] for at in pair)
         _, example, point_of = np.unique(first * len(rows) + second, True, True)
         points = rows[example][:, pair]
-        total = np.zeros(len(points))
+        shares, total = background.shares, np.zeros(len(points))
         for block in row_blocks(len(background), len(points)):
-            total += (from_calls(self.model, background[block], pair, points) - mean).sum(axis=0)
-        return total[point_of] / len(background)
+            answers = from_calls(self.model, background.rows[block], pair, points)
+            total += np.einsum("i,ij->j", shares[block], answers - mean)
+        return total[point_of]

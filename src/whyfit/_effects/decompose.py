@@ -42,6 +42,9 @@ def decompose(
     It is exact, over the whole background, for linear models and for trees whose leaves add up in
     the predictor's units. Other models are called on rows x background rows for each effect.
 
+    The background follows the predictor's ``sample_weight``. The shares of the variance are over
+    the rows of `X`, which count alike.
+
     With correlated features the parts are correlated too: they can cancel, so a share of the
     variance can be negative, and they rest on mixed rows that may never occur.
 
@@ -87,7 +90,7 @@ def decompose(
         found = _sampled(components, rows, prediction, intercept, reference, random_state)
         values, std_error, share_error = found
     else:
-        values = components.at(rows, reference.rows).T
+        values = components.at(rows, reference).T
         std_error, share_error = np.zeros(values.shape), np.zeros(len(terms) + 1)
     return Decomposition(
         terms.names(model.schema),
@@ -119,7 +122,7 @@ def _sampled(
     effects = reference.running_mean(unit_of(np.append(prediction, intercept)))
     shares = reference.running_mean(1.0)
     for group in groups:
-        values = components.at(rows, background[group]).T
+        values = components.at(rows, Background(background[group])).T
         effects.add(values[None], len(group))
         shares.add(variance_shares(values, prediction)[None], len(group))
     return effects.mean, effects.std_error, shares.std_error

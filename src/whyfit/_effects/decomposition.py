@@ -10,13 +10,8 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, whole_number
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    Texts,
-    record,
-    require,
-)
-from whyfit._records.result import Result, beyond_rounding
+from whyfit._records.record import Key, Texts, record, require
+from whyfit._records.result import Result, beyond_rounding, show_factor
 from whyfit._table import Table, make_frame, show_number
 
 _BARS_SHOWN = 15
@@ -128,7 +123,10 @@ class Decomposition(Result):
             scale * np.array([*ends, sizes[-1]]),
             std_error=scale * errors,
             signed=len(self) == 1,
-            axis=f"effect on {quantity}" if len(self) == 1 else f"% of the variance of {quantity}",
+            factors=len(self) == 1 and self.provenance.in_factors,
+            axis=self.provenance.effect_on
+            if len(self) == 1
+            else f"% of the variance of {quantity}",
             title="Decomposition",
             ax=ax,
         )
@@ -156,9 +154,15 @@ class Decomposition(Result):
             del totals["pairs"]
         totals["remainder"] = sizes[-1]
         if len(self) == 1:
-            return ", ".join(
+            text = ", ".join(
                 [start, *(f"{name} {show_number(float(x))}" for name, x in totals.items())]
             )
+            if self.provenance.in_factors:
+                first, last = map(show_factor, (self.intercept, self.prediction[0]))
+                text += (
+                    f"\nThe factors multiply the {self.provenance.amount} from {first} to {last}."
+                )
+            return text
         if np.ptp(self.prediction) == 0:
             return f"{start}; the prediction is the same for all, so there is no variance to share"
         shares = ", ".join(f"{name} {share:z.1%}" for name, share in totals.items())
@@ -168,10 +172,17 @@ class Decomposition(Result):
         order, (sizes, errors) = self._ranking(), self._sizes()
         columns: dict[str, Any] = {"effect": [self.features[at] for at in order]}
         columns["value" if len(self) == 1 else "share"] = sizes[order]
+        if len(self) == 1 and self.provenance.in_factors:
+            columns["factor"] = [f"×{show_factor(log)}" for log in sizes[order]]
         if errors.any():
             columns["std_error"] = errors[order]
         if len(self) > 1:
             columns["standard deviation"] = self._tidied(self.values.std(axis=0))[order]
+            if self.provenance.in_factors:
+                ends = zip(
+                    self.values.min(axis=0)[order], self.values.max(axis=0)[order], strict=True
+                )
+                columns["factors"] = [f"×{show_factor(a)} to ×{show_factor(b)}" for a, b in ends]
         return columns
 
 

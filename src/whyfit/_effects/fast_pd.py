@@ -9,7 +9,8 @@ condition, just one, or just two.
 A leaf with ``w`` conditions, numbered from 1, has a square of ``(w + 1)**2`` counts: the rows that
 fail none at ``[0, 0]``, only ``j`` at ``[0, j]``, and only ``j`` and then ``k`` at ``[j, k]``. The
 rows that meet ``j``, whatever else they fail, are at ``[j, j]``. After the last square comes the
-background's size.
+background's size. A row counts as its weight, held as a whole number so that the order of the sums,
+and with it the threads and the memory, change nothing.
 
 Both passes visit the nodes in preorder with a block of rows, ``inputs [inputs, rows]``. The
 invariant is that `_RowConditions` describes, at each depth up to the node's, the path to the node.
@@ -32,6 +33,7 @@ UNWANTED = -1
 _ROWS_PER_TASK = 256
 _BACKGROUND_PER_PASS = 2048
 _NODES_PER_TASK = 4096
+_ALL_COPIES = 2.0**56  # what weights add up to as whole numbers, which is finer than float64
 # A row's failed conditions are packed into one number, until there are three.
 _BITS = 15
 _ONE_FAILED, _MANY_FAILED = (1 << _BITS) - 1, 1 << 2 * _BITS
@@ -116,6 +118,7 @@ def _count(
     state: _RowConditions,
     at: Ints,
     counts: Ints,
+    copies: Ints,
 ) -> None:
     """Add background rows to the counts, which start at ``at[node - first]`` for each leaf."""
     for node in range(first, first + len(at)):
@@ -125,11 +128,12 @@ def _count(
         square, failed = at[node - first], state.failed[depth]
         for row in range(len(failed)):
             if failed[row] < _MANY_FAILED:
-                counts[square + (failed[row] >> _BITS) * side + (failed[row] & _ONE_FAILED)] += 1
+                cell = (failed[row] >> _BITS) * side + (failed[row] & _ONE_FAILED)
+                counts[square + cell] += copies[row]
         for j in range(1, side):
             meets, total = state.meets[state.latest[depth, j]], 0
             for row in range(len(meets)):
-                total += meets[row]
+                total += copies[row] & -np.int64(meets[row])
             counts[square + j * side + j] += total
 
 
@@ -199,36 +203,45 @@ class FastPD:
         """About how many additions one row costs, for all pairs."""
         return int(self._squares[-1]) // 2 + 1
 
-    def effects(
-        self, rows: Floats, background: Floats, wanted: Ints, pair_of: Ints, count: int
-    ) -> Floats:
-        """The effects ``[count, rows]`` at a table's `rows`.
+    def fill(
+        self,
+        rows: Floats,
+        background: Floats,
+        weights: Floats | None,
+        wanted: Ints,
+        pair_of: Ints,
+        effects: Floats,
+    ) -> None:
+        """Put the effects at a table's `rows` into `effects` ``[effects, rows]``, which is zero.
 
         ``wanted[column]`` says where to put the column's main effect, and its joint effect with
         all other columns. ``pair_of[a, b]`` says where to put the joint effect of the columns whose
         main effects are at ``a`` and ``b``; it may be empty.
         """
-        effects = np.zeros((count, len(rows)))
+        copies = np.ones(len(background), np.int64)
+        if weights is not None:
+            copies[:] = np.rint(weights / weights.sum() * _ALL_COPIES)
         starts = self._trees.starts.astype(np.int64)
         for nodes in _runs(starts, self._squares[starts], rows_per_batch(2)):
             at = self._squares[nodes] - self._squares[nodes.start]
             counts = np.zeros(self._squares[nodes.stop] - self._squares[nodes.start] + 1, np.int64)
-            counts[-1] = len(background)
+            counts[-1] = copies.sum()
             for some in spans(len(background), self._rows_per_batch):
-                self._count(nodes, at, counts, self._inputs_of(background[some]))
+                self._count(nodes, at, counts, self._inputs_of(background[some]), copies[some])
             for some in spans(len(rows), self._rows_per_batch):
                 tables = (at, counts, wanted, pair_of)
                 self._add(nodes, tables, self._inputs_of(rows[some]), effects[:, some])
-        effects /= len(background)
-        return effects
+        effects /= copies.sum()
 
-    def _count(self, nodes: slice, at: Ints, counts: Ints, inputs: Floats) -> None:
-        passes = [_by_input(inputs[some]) for some in spans(len(inputs), _BACKGROUND_PER_PASS)]
+    def _count(self, nodes: slice, at: Ints, counts: Ints, inputs: Floats, copies: Ints) -> None:
+        passes = spans(len(inputs), _BACKGROUND_PER_PASS)
+        blocks = [(_by_input(inputs[some]), copies[some]) for some in passes]
 
         def count(some: slice) -> None:
             own = at[some.start - nodes.start : some.stop - nodes.start]
-            for block in passes:
-                _count(self._trees, self._edges, some.start, block, self._state(block), own, counts)
+            for block, times in blocks:
+                state = self._state(block)
+                _count(self._trees, self._edges, some.start, block, state, own, counts, times)
 
         starts = self._trees.starts
         starts = starts[(starts >= nodes.start) & (starts <= nodes.stop)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes, whole_number
+from whyfit._estimates import quantiles
+from whyfit._masking.background import Background
 from whyfit._predictor.bound import BoundModel
 from whyfit._table import Column, Schema, conform
 
@@ -40,15 +42,15 @@ def per_feature(name: str, option: Any, count: int) -> list[Any]:
 
 
 def read_grid(
-    model: BoundModel, at: int, grid: Any, cells: Floats, default: int
+    model: BoundModel, at: int, grid: Any, rows: Background, default: int
 ) -> tuple[BoundModel, Floats]:
     """The grid of column `at`, as cells. Go on with the model returned: it knows unseen levels."""
-    column = model.schema.columns[at]
+    column, cells = model.schema.columns[at], rows.rows[:, at]
     if grid is None or isinstance(grid, numbers.Number):
         size = default if grid is None else whole_number("grid", grid, minimum=2)
         if column.is_categorical:
-            return model, common_levels(column, cells, size, model.notes)
-        return model, with_missing(_spread(cells, size), cells)
+            return model, common_levels(column, cells, rows.weights, size, model.notes)
+        return model, with_missing(_spread(cells, rows.weights, size), cells)
     values = list(grid) if isinstance(grid, Iterable) and not isinstance(grid, str) else []
     if not values or np.ndim(np.array(values, object)) != 1:
         raise ValueError(
@@ -63,15 +65,19 @@ def read_grid(
     return model, table.values[:, 0]
 
 
-def common_levels(column: Column, cells: Floats, limit: int, notes: Notes) -> Floats:
+def common_levels(
+    column: Column, cells: Floats, weights: Floats | None, limit: int, notes: Notes
+) -> Floats:
     """The levels that occur, up to the `limit` most frequent, and then missing if it occurs."""
-    levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    mass = np.bincount(column.codes(cells), weights)[: len(column.levels)]
+    levels = np.flatnonzero(mass).astype(np.float64)
     if len(levels) > limit:
         notes.add(
             f"Only the {limit:,} most frequent of the {len(levels):,} levels of {column.name!r} "
             "are shown."
         )
-        levels = np.sort(levels[np.argsort(-counts, kind="stable")[:limit]])
+        shares = np.round(mass[mass > 0] / mass.max(), 12)  # so that rounding breaks no tie
+        levels = np.sort(levels[np.argsort(-shares, kind="stable")[:limit]])
     return with_missing(levels, cells)
 
 
@@ -81,28 +87,21 @@ def with_missing(points: Floats, cells: Floats) -> Floats:
     return points
 
 
-def quantiles(cells: Floats, size: int, tail: float = 0.0) -> Floats:
-    """`size` real values among the finite cells at evenly spaced ranks, or all if as few."""
-    ordered = np.sort(cells[np.isfinite(cells)])
-    if len(ordered) <= size:
-        return ordered
-    ranks = np.linspace(tail, 1 - tail, size) * (len(ordered) - 1)
-    return ordered[np.round(ranks).astype(np.intp)]
+def at_even_ranks(cells: Floats, weights: Floats | None, size: int, tail: float = 0.0) -> Floats:
+    """`size` evenly spaced quantiles of the finite cells, or none if there are no such cells."""
+    finite = np.where(np.isfinite(cells), cells, np.nan)
+    found = quantiles(finite, np.linspace(tail, 1 - tail, size), weights)
+    return found[~np.isnan(found)]
 
 
-def _spread(cells: Floats, size: int) -> Floats:
+def _spread(cells: Floats, weights: Floats | None, size: int) -> Floats:
     distinct = np.unique(cells[np.isfinite(cells)])
     if len(distinct) <= size:
         return distinct
-    points = np.unique(quantiles(cells, size, _TAIL))
+    points = np.unique(at_even_ranks(cells, weights, size, _TAIL))
     # Where many rows share one value, the quantiles coincide; spend the spare points elsewhere.
-    spare = quantiles(np.setdiff1d(distinct, points), size - len(points) + 2)[1:-1]
+    spare = at_even_ranks(np.setdiff1d(distinct, points), None, size - len(points) + 2)[1:-1]
     return np.union1d(points, spare)
-
-
-def rug(cells: Floats) -> Floats:
-    """Marks that are dense where the data are."""
-    return quantiles(cells, _RUG_MARKS)
 
 
 def nearest_point(column: Column, points: Floats, cells: Floats) -> Ints:
@@ -119,8 +118,38 @@ def nearest_point(column: Column, points: Floats, cells: Floats) -> Ints:
     return found
 
 
-def count_rows(points_of_rows: list[Ints], shape: tuple[int, ...]) -> Ints:
-    """How many rows belong to each point of a grid, given their points along each axis."""
+def count_rows(
+    points_of_rows: list[Ints], shape: tuple[int, ...], weights: Floats | None = None
+) -> Array:
+    """How many rows, or how much weight, each point of a grid has, given each row's points."""
     kept = np.all([points >= 0 for points in points_of_rows], axis=0)
     flat = np.ravel_multi_index([points[kept] for points in points_of_rows], shape)
-    return np.bincount(flat, minlength=int(np.prod(shape))).reshape(shape)
+    weights = None if weights is None else weights[kept]
+    return np.bincount(flat, weights, int(np.prod(shape))).reshape(shape)
+
+
+def density_of(model: BoundModel, rows: Background) -> Floats | None:
+    """What each row adds to a picture of where the data lie: its weight times its exposure."""
+    if model.exposure is None:
+        return rows.weights
+    return np.asarray(rows.rows[:, model.exposure] * rows.shares)
+
+
+def support(
+    model: BoundModel,
+    rows: Background,
+    columns: list[int],
+    axes: list[Floats],
+    points_of_rows: list[Ints],
+) -> dict[str, Any]:
+    """The fields of an `Effect` that describe its grid, and the data behind each point."""
+    shape, density = tuple(map(len, axes)), density_of(model, rows)
+    shares = None if density is None else count_rows(points_of_rows, shape, density / density.sum())
+    return {
+        "counts": count_rows(points_of_rows, shape),
+        "_columns": tuple(model.schema.columns[at] for at in columns),
+        "_points": tuple(axes),
+        "_rugs": tuple(at_even_ranks(rows.rows[:, at], density, _RUG_MARKS) for at in columns),
+        "_shares": shares,
+        "_exposure": None if model.exposure is None else model.schema.names[model.exposure],
+    }

@@ -42,10 +42,10 @@ def h_statistic(
 ) -> Importance:
     """How strongly each feature interacts with all the others, or each pair with each other.
 
-    The unnormalised statistic is the root mean square, over the background rows, of what partial
-    dependence on both sides has beyond the two sides' own. H divides it by the spread of that
-    joint partial dependence, which for one feature against the rest is the prediction itself. So
-    0 means no interaction, and H squared is the interaction's share of the variance.
+    The unnormalised statistic is the root mean square, over the weighted background, of what
+    partial dependence on both sides has beyond the two sides' own. H divides it by the spread of
+    that joint partial dependence, which for one feature against the rest is the prediction itself.
+    So 0 means no interaction, and H squared is the interaction's share of the variance.
 
     Trees whose leaves add up in the predictor's units cost time linear in the rows, for all pairs
     together. Other models are called on rows x rows for each feature and each pair.
@@ -98,7 +98,9 @@ def h_statistic(
     components, (cells,) = components.encoded(rows.rows)
 
     def measure_on(some: slice | Ints) -> tuple[Floats, Floats]:
-        return _mean_squares(components, cells[some], prediction[some], unit)
+        # Only a sample is measured in groups, and its rows have no weights.
+        part = Background(cells[some], rows.weights)
+        return _mean_squares(components, part, prediction[some], unit)
 
     joint, total = measure_on(slice(None))
     errors = _std_errors(measure_on, rows, joint, total, random_state)
@@ -134,19 +136,24 @@ def _default_rows(components: Components) -> int:
 
 
 def _mean_squares(
-    components: Components, rows: Floats, prediction: Floats, unit: float
+    components: Components, rows: Background, prediction: Floats, unit: float
 ) -> tuple[Floats, Floats]:
     """The variances of each joint effect, and of the whole that it is a part of, in `unit`s."""
-    terms = components.terms
-    effects = components.at(rows, rows)
+    terms, shares = components.terms, rows.shares
+
+    def variances(effects: Floats) -> Floats:
+        centred = effects - np.einsum("...j,j->...", effects, shares)[..., None]
+        return np.asarray(np.einsum("...j,...j,j->...", centred, centred, shares))
+
+    effects = components.at(rows.rows, rows)
     effects /= unit
     main, joint = np.split(effects, [len(terms.columns)])
-    variance, total = np.empty(len(joint)), np.full(len(joint), (prediction / unit).var())
+    variance, total = np.empty(len(joint)), np.full(len(joint), variances(prediction / unit))
     for some in spans(len(joint), max(1, _NUMBERS_PER_BLOCK // len(rows))):
-        variance[some] = joint[some].var(axis=1)
+        variance[some] = variances(joint[some])
         if not terms.against_rest:
             first, second = terms.pairs[some].T
-            total[some] = (joint[some] + main[first] + main[second]).var(axis=1)
+            total[some] = variances(joint[some] + main[first] + main[second])
     # Rounding must not be divided by rounding. A model that answers in float32 has more of it.
     with np.errstate(over="ignore"):
         is_single = not components.is_direct and (prediction.astype(np.float32) == prediction).all()

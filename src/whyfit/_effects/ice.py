@@ -5,6 +5,9 @@ to the swept scores. Otherwise the model is called on rows x points.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -21,7 +24,7 @@ from whyfit._predictor.bound import (
     without_copies,
 )
 from whyfit._predictor.routing import choose_route
-from whyfit._predictor.structure import Kind, Structure
+from whyfit._predictor.structure import Inputs, Kind, Structure
 from whyfit._records.provenance import Provenance
 from whyfit._settings import rows_per_batch
 
@@ -57,8 +60,8 @@ def provenance_over(
 ) -> Provenance:
     """For an average over `rows`, of the structure's answers or else the model's own."""
     route = "model calls" if structure is None else structure.kind
-    more = {"removal": "interventional", "background_size": len(rows), "seed": seed}
-    return provenance_of(model, route, exact=not rows.is_sampled, **more)
+    more = {"background_size": len(rows), "borderline": rows.borderline, "seed": seed}
+    return provenance_of(model, route, exact=not rows.is_sampled, removal="interventional", **more)
 
 
 def probes(rows: Floats, columns: Sequence[int], axes: Sequence[Floats]) -> Floats:
@@ -120,22 +123,33 @@ def from_calls(model: BoundModel, rows: Floats, columns: Sequence[int], points: 
 def _from_structure(
     structure: Structure, rows: Floats, columns: Sequence[int], axes: Sequence[Floats]
 ) -> Floats:
-    axis_of = np.full(len(structure.inputs.owner), NOT_SWEPT)
-    for axis, column in enumerate(columns):
-        axis_of[structure.inputs.owner == column] = axis
+    """The scores of the trees and of the terms are swept apart, and added before the link."""
     shape = (len(axes[0]), len(axes[1]) if len(axes) == 2 else 1)
-    width = structure.n_scores
+    numbers = len(structure.inputs.owner) + structure.n_scores * shape[0] * shape[1]
     curves, on_axes = np.empty((len(rows), *shape)), probes(rows, columns, axes)
-    for some in spans(len(rows), rows_per_batch(3 * (len(axis_of) + width * shape[0] * shape[1]))):
+
+    def scores(part: Structure, table: Floats) -> Floats:
+        axis_of = np.full(len(part.inputs.owner), NOT_SWEPT)
+        for axis, column in enumerate(columns):
+            axis_of[part.inputs.owner == column] = axis
+        points, inputs = np.split(part.inputs.of(table), [len(on_axes)])
+        if part.kind == "tree":
+            return swept_scores(part.trees, inputs, axis_of, points, shape)
+        return _linear_scores(part, inputs, axis_of, points, shape)
+
+    for some in spans(len(rows), rows_per_batch(3 * numbers)):
         # Together, since a Pipeline's steps cost much the same for few rows as for many.
-        both = structure.inputs.of(np.vstack([on_axes, rows[some]]))
-        points, inputs = np.split(both, [len(on_axes)])
-        if structure.kind == "tree":
-            scores = swept_scores(structure.trees, inputs, axis_of, points, shape)
-        else:
-            scores = _linear_scores(structure, inputs, axis_of, points, shape)
-        curves[some] = structure.link.apply(scores)
+        plain, (both,) = on_inputs(structure, np.vstack([on_axes, rows[some]]))
+        curves[some] = structure.link.apply(
+            reduce(iadd, (scores(part, both) for part in plain.parts()))
+        )
     return curves
+
+
+def on_inputs(structure: Structure, *tables: Floats) -> tuple[Structure, list[Floats]]:
+    """The same structure, taking its inputs as they are; and those of the tables."""
+    plain = replace(structure, inputs=Inputs(np.asarray, structure.inputs.owner))
+    return plain, [structure.inputs.of(table) for table in tables]
 
 
 def _linear_scores(

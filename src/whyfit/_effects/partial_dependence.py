@@ -7,11 +7,18 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, one_of, seed
-from whyfit._effects.grid import count_rows, nearest_point, one_or_two, per_feature, read_grid, rug
+from whyfit._effects.grid import (
+    density_of,
+    nearest_point,
+    one_or_two,
+    per_feature,
+    read_grid,
+    support,
+)
 from whyfit._effects.ice import checked_structure, probes, provenance_over, sweep
-from whyfit._effects.result import Effect
-from whyfit._estimates import unit_of
-from whyfit._masking.background import Background, read_background
+from whyfit._effects.result import CURVES_DRAWN, Effect
+from whyfit._estimates import RunningMean, unit_of
+from whyfit._masking.background import Background, read_background, sample_positions
 from whyfit._predictor.predictor import Predictor, bind
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
@@ -36,6 +43,9 @@ def partial_dependence(
     For one feature the result also holds each row's own curve (ICE). Trees and linear models are
     swept directly, in any units, for about the cost of a few predictions of the background. Other
     models are called on rows x points.
+
+    The average and the default grid follow the predictor's ``sample_weight``. With an exposure,
+    the plot and ``per_exposure`` give the prediction for one unit of it.
 
     It misleads when the feature is correlated with others, since the model is then asked about
     rows that never occur: use `ale`. A flat average can hide opposite effects in different rows:
@@ -76,11 +86,10 @@ def partial_dependence(
     one_of("centered", centered, (True, False))
     model, rows = read_background(bind(p), background, seed(random_state))
     columns = one_or_two(model.schema, feature)
-    # A sample of rows has the grid of the data that it was drawn from.
-    population = model.data if rows.is_sampled else rows.rows
+    population = rows.whole  # a sample has the grid of the rows that it was drawn from
     axes = []
     for at, option in zip(columns, per_feature("grid", grid, len(columns)), strict=True):
-        model, points = read_grid(model, at, option, population[:, at], _POINTS[len(columns)])
+        model, points = read_grid(model, at, option, population, _POINTS[len(columns)])
         axes.append(points)
     shape = tuple(map(len, axes))
     size = _checked_size(shape, rows)
@@ -90,21 +99,28 @@ def partial_dependence(
     answers = _CALLED_ANSWERS if structure is None else _READ_ANSWERS
     rows = rows.affordable(max(_FEWEST_ROWS, answers // size), random_state, model.notes)
     blocks = sweep(model, structure, rows.rows, columns, axes)
-    values, std_error, individual = _average(blocks, rows, shape, centered)
-
-    described = tuple(model.schema.columns[at] for at in columns)
-    cells = [population[:, at] for at in columns]
-    nearest = list(map(nearest_point, described, axes, cells))
+    has_rates = not centered and model.exposure not in (None, *columns)
+    in_logs = has_rates and model.link_name == "log"
+    means, individual = _average(blocks, rows, shape, centered, in_logs)
+    drawn = sample_positions(len(rows), CURVES_DRAWN, 0, density_of(model, rows))
+    rates = exposures = None
+    if has_rates:
+        rates = means[-1] / population.mean(population.rows[:, model.exposure])
+        exposures = rows.rows[drawn, model.exposure]
+    nearest = [
+        nearest_point(model.schema.columns[at], points, population.rows[:, at])
+        for at, points in zip(columns, axes, strict=True)
+    ]
     return Effect(
-        values,
-        std_error,
-        count_rows(nearest, shape),
-        individual,
-        "centred partial dependence" if centered else "partial dependence",
-        provenance_over(rows, model, structure, random_state),
-        described,
-        tuple(axes),
-        tuple(map(rug, cells)),
+        values=means[0][0],
+        std_error=means[0][1],
+        individual=individual,
+        measure="centred partial dependence" if centered else "partial dependence",
+        provenance=provenance_over(rows, model, structure, random_state),
+        _rates=rates,
+        _drawn=None if individual is None else drawn,
+        _drawn_exposures=None if individual is None else exposures,
+        **support(model, population, columns, axes, nearest),
     )
 
 
@@ -123,18 +139,27 @@ def _checked_size(shape: tuple[int, ...], rows: Background) -> int:
 
 
 def _average(
-    blocks: Iterator[Floats], rows: Background, shape: tuple[int, ...], centered: bool
-) -> tuple[Floats, Floats, Floats | None]:
-    """The mean curve, its standard error, and for one feature the curves themselves."""
+    blocks: Iterator[Floats],
+    rows: Background,
+    shape: tuple[int, ...],
+    centered: bool,
+    in_logs: bool,
+) -> tuple[list[Floats], Floats | None]:
+    """The mean curve above its standard error; and for one feature, the curves themselves.
+
+    With `in_logs`, the mean and error of the curves' exponentials follow.
+    """
     individual = np.empty((len(rows), *shape)) if len(shape) == 1 else None
-    mean, done = None, 0
+    means: list[RunningMean] = []
+    done = 0
     for curves in blocks:
         if centered:
             curves -= curves[:, :1] if len(shape) == 1 else curves[:, :1, :1]
+        block, done = slice(done, done + len(curves)), done + len(curves)
         if individual is not None:
-            individual[done : done + len(curves)] = curves
-        mean = mean or rows.running_mean(unit_of(curves) if rows.is_sampled else 1.0)
-        mean.add(curves)
-        done += len(curves)
-    assert mean is not None
-    return mean.mean, mean.std_error, individual
+            individual[block] = curves
+        forms = [curves, np.exp(curves)] if in_logs else [curves]
+        means = means or [rows.running_mean(unit_of(f) if rows.is_sampled else 1.0) for f in forms]
+        for mean, form in zip(means, forms, strict=True):
+            mean.add(form, weights=None if rows.weights is None else rows.weights[block])
+    return [np.array([mean.mean, mean.std_error]) for mean in means], individual

@@ -5,21 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, dates
-from matplotlib.markers import TICKUP
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from whyfit._arrays import Floats, Ints
-from whyfit._checks import counted
 from whyfit._confidence import Z_95
-from whyfit._masking.background import sample_rows
 from whyfit._plots import style
 from whyfit._plots.bars import error_bars
 
-_CURVES_DRAWN = 150
 _POINTS_MARKED = 25
 
 # Where missing stands beyond the last value, and how wide its strip is, as shares of the range.
 _GAP, _STRIP = 0.17, 0.08
+_MARK, _STACK = 0.02, 0.25  # the heights of one mark of a rug, and of all, as shares of the axes
 _TURNED = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -29,11 +27,11 @@ class GridAxis(NamedTuple):
     rug: Floats
     kind: str
     labels: Sequence[str] | None = None  # of levels
-    counts: Ints | None = None
+    sizes: Sequence[str] = ()  # how much of the data each level has, in words
 
     @classmethod
-    def of_levels(cls, name: str, labels: Sequence[str], counts: Ints) -> "GridAxis":
-        return cls(name, np.arange(len(labels), dtype=float), np.empty(0), "level", labels, counts)
+    def of_levels(cls, name: str, labels: Sequence[str], sizes: Sequence[str]) -> "GridAxis":
+        return cls(name, np.arange(len(labels), dtype=float), np.empty(0), "level", labels, sizes)
 
     @property
     def present(self) -> int:
@@ -99,12 +97,47 @@ class GridAxis(NamedTuple):
         return inside, [moment.strftime(form) for moment in moments]
 
     def draw_rug(self, ax: Any) -> None:
-        """Marks along the bottom, each for the same number of rows."""
+        """Marks along the bottom, each for the same share of the data. Those at one value stack."""
         low, high = self.ends
-        marks = self.rug[(self.rug >= low) & (self.rug <= high)]
-        where = ax.get_xaxis_transform()
-        look = {"color": style.INK, "alpha": 0.35, "ms": 6, "mew": 0.7, "ls": ""}
-        ax.plot(marks, 0 * marks, marker=TICKUP, transform=where, scaley=False, **look)
+        marks, times = np.unique(
+            self.rug[(self.rug >= low) & (self.rug <= high)], return_counts=True
+        )
+        heights = _MARK + _STACK * (times - 1) / max(len(self.rug), 1)
+        look = {"color": style.INK, "alpha": 0.4, "lw": 0.8, "transform": ax.get_xaxis_transform()}
+        ax.add_collection(
+            LineCollection(
+                [[(x, 0), (x, top)] for x, top in zip(marks, heights, strict=True)], **look
+            ),
+            autolim=False,
+        )
+
+
+class Scale(NamedTuple):
+    """What the values are."""
+
+    words: str
+    title: str
+    is_level: bool  # predictions, and not changes in them
+    in_logs: bool
+    threshold: float | None = None
+    decision: str | None = None
+
+    def mark(self, axis: Any) -> None:
+        """Set the ticks of the matplotlib axis that holds the values."""
+        if self.in_logs:
+            style.exp_ticks(axis, factors=not self.is_level)
+        else:
+            style.number_ticks(axis)
+
+    def draw_threshold(self, ax: Any, line: Any) -> None:
+        """`line` draws across the axes that hold the values. Its name goes above `ax`."""
+        if self.threshold is not None:
+            line(self.threshold, color=style.UP, linewidth=1.1, linestyle="--")
+            title = ax.get_title(loc="left")
+            text = style.plain(f"Threshold: {self.decision} (dashed line)", 90)
+            ax.set_title(
+                f"{title}\n{text}", loc="left", fontsize=style.TEXT_SIZE + 1, color=style.INK
+            )
 
 
 def _trace(
@@ -122,68 +155,52 @@ def _trace(
         ax.errorbar(x[end:], values[end:], reach[end:], fmt="D", color=colour, ms=5, lw=1.2)
 
 
-def _finish(ax: Any, axis: GridAxis, quantity: str, title: str, has_bands: bool) -> None:
+def _finish(ax: Any, axis: GridAxis, scale: Scale, has_bands: bool) -> None:
     ax.margins(y=0.09)
     axis.draw_rug(ax)
     axis.mark(ax.xaxis)
-    style.number_ticks(ax.yaxis)
+    scale.mark(ax.yaxis)
     bands = " (95% band)" if has_bands else ""
-    style.name_axes(ax, x=axis.name + bands, y=quantity, title=title)
+    style.name_axes(ax, x=axis.name + bands, y=scale.words, title=scale.title)
+    scale.draw_threshold(ax, ax.axhline)
 
 
 def effect(
-    axis: GridAxis,
-    values: Floats,
-    std_error: Floats,
-    curves: Floats | None,
-    *,
-    quantity: str,
-    title: str,
-    ax: Any = None,
+    axis: GridAxis, values: Floats, std_error: Floats, curves: Floats | None, scale: Scale, ax: Any
 ) -> Any:
     """A curve over a number, or a dot for each level, with the rows' own `curves` behind."""
     faint: dict[str, Any] = {"color": style.MUTED, "lw": 0.6}
     if curves is not None:
-        curves = sample_rows(curves, _CURVES_DRAWN, 0)
         faint["alpha"] = min(0.7, 0.08 + 8 / len(curves))
-        title += f" (grey: {counted(len(curves), 'row')})"
-    if axis.labels is None or axis.counts is None:
+    if axis.labels is None:
         ax, x, end = style.axes(ax, grid="y"), axis.places, axis.present
         if curves is not None:
             ax.plot(x[:end], curves[:, :end].T, marker="_" if end == 1 else "", **faint)
             if end < len(x):
                 ax.plot(np.full(len(curves), x[end]), curves[:, end], "_", ms=12, **faint)
         _trace(ax, axis, values, std_error, style.MAIN)
-        _finish(ax, axis, quantity, title, bool(std_error.any()))
+        _finish(ax, axis, scale, bool(std_error.any()))
         return ax
     ax = style.axes(ax, height=style.height_for(len(axis.labels)))
     if curves is not None:
         ax.plot(curves.T, axis.points, marker="|", **faint)
-    quantity += error_bars(ax, values, std_error)
+    words = scale.words + error_bars(ax, values, std_error)
     ax.plot(values, axis.points, "o", color=style.MAIN, ms=6, zorder=3)
     style.name_rows(ax, [""] * len(axis.labels))
-    counts = (counted(int(count), "row") for count in axis.counts)
     texts = style.distinct(axis.labels, 28)
-    ax.set_yticklabels([f"{text} ({n})" for text, n in zip(texts, counts, strict=True)])
+    ax.set_yticklabels([f"{text} ({n})" for text, n in zip(texts, axis.sizes, strict=True)])
     ax.grid(axis="y", color=style.FAINT, linewidth=0.7, linestyle=":")
-    style.number_ticks(ax.xaxis)
-    style.name_axes(ax, x=quantity, y=axis.name, title=title)
+    scale.mark(ax.xaxis)
+    style.name_axes(ax, x=words, y=axis.name, title=scale.title)
+    scale.draw_threshold(ax, ax.axvline)
     return ax
 
 
 def heatmap(
-    across: GridAxis,
-    down: GridAxis,
-    values: Floats,
-    counts: Ints,
-    *,
-    signed: bool,
-    quantity: str,
-    title: str,
-    ax: Any = None,
+    across: GridAxis, down: GridAxis, values: Floats, counts: Ints, scale: Scale, ax: Any
 ) -> Any:
     """`values` and `counts` are ``[across, down]``. Points with no rows are crossed out."""
-    rows = len(down.labels or ())
+    rows, signed = len(down.labels or ()), not scale.is_level
     ax = style.axes(ax, height=max(4.2, 1.5 + 0.2 * rows), grid=None)
     (x, columns), (y, lines) = across.strips(), down.strips()
     blank = (columns[:, None] < 0) | (lines < 0)
@@ -192,16 +209,28 @@ def heatmap(
     colours = {"cmap": style.DIVERGING, "vmin": -reach, "vmax": reach} if signed else {}
     # Drawn as shapes, the cells would show seams.
     mesh = ax.pcolormesh(x, y, cells.T, rasterized=True, **(colours or {"cmap": "viridis"}))
-    at, line = np.nonzero((counts[np.ix_(columns, lines)] == 0) & ~blank)
+    is_empty = (counts[np.ix_(columns, lines)] == 0) & ~blank
+    at, line = np.nonzero(is_empty)
     if len(at):
         middles = (x[at] + x[at + 1]) / 2, (y[line] + y[line + 1]) / 2
         ax.plot(*middles, "x", color=style.MUTED if signed else "white", ms=3, mew=0.6)
-    style.colour_bar(ax, mesh, quantity)
+    style.colour_bar(ax, mesh, scale.words)
+    scale.mark(mesh.colorbar.ax.yaxis)
     across.mark(ax.xaxis, (x[-2] + x[-1]) / 2)
     down.mark(ax.yaxis, (y[-2] + y[-1]) / 2)
     if rows:
         ax.invert_yaxis()
-    style.name_axes(ax, x=across.name + " (×: no rows)" * bool(len(at)), y=down.name, title=title)
+    style.name_axes(
+        ax, x=across.name + " (×: no rows)" * bool(is_empty.any()), y=down.name, title=scale.title
+    )
+    if scale.threshold is not None and values.min() < scale.threshold < values.max():
+        scale.draw_threshold(ax, mesh.colorbar.ax.axhline)
+        # Dashes go between each two cells that lie on different sides.
+        above, look = cells > scale.threshold, {"color": style.UP, "lw": 1.4, "linestyle": "--"}
+        at, line = np.nonzero((above[1:] != above[:-1]).filled(False))
+        ax.vlines(x[at + 1], y[line], y[line + 1], **look)
+        at, line = np.nonzero((above[:, 1:] != above[:, :-1]).filled(False))
+        ax.hlines(y[line + 1], x[at], x[at + 1], **look)
     return ax
 
 
@@ -211,10 +240,8 @@ def lines(
     labels: Sequence[str],
     values: Floats,
     std_error: Floats,
-    *,
-    quantity: str,
-    title: str,
-    ax: Any = None,
+    scale: Scale,
+    ax: Any,
 ) -> Any:
     """`values` is ``[lines, across]``, for the values of `down` that `labels` name."""
     ax = style.axes(ax, grid="y")
@@ -235,5 +262,5 @@ def lines(
         loc="upper left",
         bbox_to_anchor=(1, 1),
     )
-    _finish(ax, across, quantity, title, bool(std_error.any()))
+    _finish(ax, across, scale, bool(std_error.any()))
     return ax

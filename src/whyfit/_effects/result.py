@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import one_of
+from whyfit._checks import counted, one_of
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import (
     Key,
     record,
     require,
     require_cells,
+    require_positions,
     require_shape,
 )
-from whyfit._records.result import Result, beyond_rounding, joined
+from whyfit._records.result import Result, beyond_rounding, joined, show_factor
 from whyfit._table import DAY, Column, make_frame
 from whyfit._table.frames import whole_numbers
 
 if TYPE_CHECKING:
-    from whyfit._effects.plot import GridAxis
+    from whyfit._effects.plot import GridAxis, Scale
+
+CURVES_DRAWN = 150
 
 _POINTS_PRINTED = 20
 _LEVELS_DRAWN = 25
@@ -42,8 +45,13 @@ class Effect(Result):
     values, std_error
         ``[points]``, or ``[first, second]`` for a pair, in the predictor's units.
     counts
-        The rows behind each point. For partial dependence, those nearest to it; for accumulated
-        local effects, those above the previous point and up to this one.
+        The real rows behind each point, whatever their weights. For partial dependence, those
+        nearest to it; for accumulated local effects, those above the previous point and up to it.
+    shares
+        Those rows' share of all the weight; for a model with an exposure, of weight times exposure.
+    per_exposure
+        For partial dependence with an exposure, the rows' total prediction over their total
+        exposure, such as claims a year, whatever the predictor's units. Otherwise None.
     individual
         ``[background rows, points]``: the curves (ICE) that one feature's partial dependence
         averages. Otherwise None.
@@ -60,6 +68,24 @@ class Effect(Result):
     _columns: tuple[Column, ...]
     _points: tuple[Floats, ...]  # each feature's grid, in the matrix's coding
     _rugs: tuple[Floats, ...]
+    _shares: Floats | None = None  # None if the rows count alike
+    _exposure: str | None = None  # the column's name
+    _rates: Floats | None = None  # [2, *grid]: the prediction per unit of it, and its error
+    _drawn: Ints | None = None  # the individual curves to plot, which are drawn by weight
+    _drawn_exposures: Floats | None = None
+
+    @property
+    def shares(self) -> Floats:
+        return self.counts / (int(self.counts.sum()) or 1) if self._shares is None else self._shares
+
+    @property
+    def per_exposure(self) -> Floats | None:
+        return None if self._rates is None else self._rates[0]
+
+    @property
+    def _is_level(self) -> bool:
+        """Whether the values are predictions, and not changes in them."""
+        return self.measure == "partial dependence"
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -71,10 +97,15 @@ class Effect(Result):
         return axes if len(axes) == 2 else axes[0]
 
     def to_frame(self) -> Any:
-        """One row per grid point: the features' values, ``effect``, ``std_error`` and ``count``."""
+        """One row per grid point: the features' values, ``effect``, ``std_error`` and ``count``.
+
+        With weights or an exposure ``share`` follows, and then ``per_exposure`` where it applies.
+        """
         points = np.indices(self.values.shape).reshape(self.values.ndim, -1)
         axes = zip(self._columns, self._points, points, strict=True)
         own = {"effect": self.values, "std_error": self.std_error, "count": self.counts}
+        more = {"share": self._shares, "per_exposure": self.per_exposure}
+        own |= {name: array for name, array in more.items() if array is not None}
         return make_frame(self._joined([_decoded(c, cells)[at] for c, cells, at in axes], own))
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
@@ -82,27 +113,53 @@ class Effect(Result):
 
         For one feature `kind` is ``"average"``, or with individual curves also ``"ice"`` or
         ``"centered"``, which starts every curve at zero. For a pair it is ``"heatmap"``, or
-        ``"lines"``: the default for a number and a category with few levels.
+        ``"lines"``: the default for a number and a category with few levels. A log link is shown
+        in factors or amounts, and a threshold that was set as a dashed line. With an exposure,
+        partial dependence is drawn `per_exposure`.
         """
         from whyfit._effects import plot
 
         kept = [self._points_drawn(axis) for axis in range(len(self._columns))]
         axes = [self._drawn_axis(axis, at) for axis, at in enumerate(kept)]
-        title = self.measure[0].upper() + self.measure[1:]
-        quantity = self.provenance.quantity
-        if self.measure != "partial dependence":
-            quantity = f"change in {quantity}"
+        is_rate = self._rates is not None and kind != "centered"
+        scale = self._scale(self._is_level and kind != "centered", is_rate)
+        shown = (
+            self._rates if is_rate and self._rates is not None else (self.values, self.std_error)
+        )
+        values, errors = (array[np.ix_(*kept)] for array in shown)
         if len(axes) == 2:
-            return self._plot_pair(kind, axes, kept, quantity=quantity, title=title, ax=ax)
+            return self._plot_pair(kind, axes, kept, values, errors, scale, ax)
         kinds = ("average",) if self.individual is None else ("average", "ice", "centered")
-        chosen = one_of("kind", "average" if kind is None else kind, kinds)
-        values, errors, curves = self.values[kept[0]], self.std_error[kept[0]], None
+        chosen, curves = one_of("kind", "average" if kind is None else kind, kinds), None
         if self.individual is not None and chosen != "average":
-            curves = self.individual[:, kept[0]]
-        if curves is not None and chosen == "centered":
-            curves, values, errors = curves - curves[:, :1], values - values[0], 0 * errors
-            quantity = f"change in {self.provenance.quantity}"
-        return plot.effect(axes[0], values, errors, curves, quantity=quantity, title=title, ax=ax)
+            drawn = self._drawn
+            drawn = _evenly(len(self.individual), CURVES_DRAWN) if drawn is None else drawn
+            curves = self.individual[np.ix_(drawn, kept[0])]
+            scale = scale._replace(title=f"{scale.title} (grey: {counted(len(set(drawn)), 'row')})")
+            if chosen == "centered":
+                curves, values, errors = curves - curves[:, :1], values - values[0], 0 * errors
+            elif self._drawn_exposures is not None:
+                amounts = np.exp(curves) if self.provenance.in_factors else curves
+                curves = amounts / self._drawn_exposures[:, None]
+        return plot.effect(axes[0], values, errors, curves, scale, ax)
+
+    def _scale(self, is_level: bool, is_rate: bool) -> "Scale":
+        from whyfit._effects.plot import Scale
+
+        made, title = self.provenance, self.measure[0].upper() + self.measure[1:] + self._decision()
+        if not is_level:
+            words = made.effect_on if made.in_factors else f"change in {made.amount}"
+            return Scale(words, title, False, made.in_factors)
+        words = made.amount + " (geometric mean)" * made.in_factors
+        words = f"{made.amount} per unit of {self._exposure}" if is_rate else words
+        was_set = made.label is None or made.threshold not in (None, 0.5)
+        line = made.threshold if is_rate else made.threshold_in_units if was_set else None
+        return Scale(words, title, True, made.in_factors and not is_rate, line, made.decision)
+
+    def _decision(self) -> str:
+        made = self.provenance
+        is_amount = made.units != "prediction" or made.threshold_in_units is not None
+        return "" if is_amount or made.decision is None else f" (decided by {made.decision})"
 
     def _trimmed(self) -> dict[str, Any]:
         columns, points, rugs = [], [], []
@@ -114,24 +171,30 @@ class Effect(Result):
         return {"_columns": tuple(columns), "_points": tuple(points), "_rugs": tuple(rugs)}
 
     def _plot_pair(
-        self, kind: str | None, axes: list["GridAxis"], kept: list[Ints], **words_and_ax: Any
+        self,
+        kind: str | None,
+        axes: list["GridAxis"],
+        kept: list[Ints],
+        values: Floats,
+        errors: Floats,
+        scale: "Scale",
+        ax: Any,
     ) -> Any:
         from whyfit._effects import plot
 
         # A number runs along the bottom, and a category is told by rows or by lines.
         order = (1, 0) if axes[0].labels is not None and axes[1].labels is None else (0, 1)
         across, down = (axes[axis] for axis in order)
-        arrays: tuple[Array, ...] = (self.values, self.std_error, self._support())
-        values, errors, counts = (array[np.ix_(*kept)].transpose(order) for array in arrays)
+        values, errors = values.transpose(order), errors.transpose(order)
         suits_lines = across.labels is None and 0 < len(down.labels or ()) <= _LINES_DRAWN
         default = "lines" if suits_lines else "heatmap"
         if one_of("kind", default if kind is None else kind, ("heatmap", "lines")) == "heatmap":
-            signed = self.measure != "partial dependence"
-            return plot.heatmap(across, down, values, counts, signed=signed, **words_and_ax)
+            counts = self._support()[np.ix_(*kept)].transpose(order)
+            return plot.heatmap(across, down, values, counts, scale, ax)
         column, cells = self._columns[order[1]], self._points[order[1]][kept[order[1]]]
         some = _evenly(len(cells), _LINES_DRAWN)
         labels = [column.show(cell) for cell in cells[some]]
-        return plot.lines(across, down, labels, values.T[some], errors.T[some], **words_and_ax)
+        return plot.lines(across, down, labels, values.T[some], errors.T[some], scale, ax)
 
     def _support(self) -> Ints:
         """The counts, except that the lowest edge of a number's bins shares the first bin's."""
@@ -143,8 +206,8 @@ class Effect(Result):
                 along[:2] = along[:2].sum(axis=0)
         return counts
 
-    def _totals(self, axis: int) -> Ints:
-        return np.asarray(self.counts if self.counts.ndim == 1 else self.counts.sum(axis=1 - axis))
+    def _totals(self, array: Array, axis: int) -> Array:
+        return np.asarray(array if array.ndim == 1 else array.sum(axis=1 - axis))
 
     def _points_drawn(self, axis: int) -> Ints:
         """Numbers in order, or the most frequent levels (if many, by effect); missing is last."""
@@ -152,7 +215,7 @@ class Effect(Result):
         if not self._columns[axis].is_categorical:
             distinct = np.unique(cells, return_index=True)[1]
             return distinct[~np.isinf(cells[distinct])]
-        weight = np.where(np.isnan(cells), np.inf, self._totals(axis))
+        weight = np.where(np.isnan(cells), np.inf, self._totals(self.shares, axis))
         kept = np.sort(np.argsort(-weight, kind="stable")[:_LEVELS_DRAWN])
         if len(kept) <= _LEVELS_UNSORTED or getattr(self._columns[axis].dtype, "ordered", False):
             return kept
@@ -167,7 +230,12 @@ class Effect(Result):
             if len(kept) < len(self._points[axis]):
                 name += f" ({len(kept)} most frequent of {len(self._points[axis]):,})"
             labels = [column.show(cell) for cell in cells]
-            return GridAxis.of_levels(name, labels, self._totals(axis)[kept])
+            sizes = [counted(count, "row") for count in self._totals(self.counts, axis)[kept]]
+            if self._shares is not None:
+                whole = "weight" if self._exposure is None else self._exposure
+                shares = zip(sizes, self._totals(self._shares, axis)[kept], strict=True)
+                sizes = [f"{size}, {100 * share:.3g}% of {whole}" for size, share in shares]
+            return GridAxis.of_levels(name, labels, sizes)
         unit = DAY if column.kind == "date" else 1.0
         if column.zone is not None:
             name += " (UTC)"
@@ -186,7 +254,7 @@ class Effect(Result):
         text = f"{self.measure} {link} {' and '.join(self.features)}, in {self.provenance.quantity}"
         shown = self.values[np.ix_(*self._points_printed())].size
         cut = f" ({shown} of {self.values.size:,} points)" if shown < self.values.size else ""
-        return text[0].upper() + text[1:] + cut
+        return text[0].upper() + text[1:] + self._decision() + cut
 
     def _points_printed(self) -> list[Ints]:
         shape = self.values.shape
@@ -201,7 +269,15 @@ class Effect(Result):
         own: dict[str, Array] = {"effect": beyond_rounding(self.values)[points]}
         if self.std_error.any():
             own["std_error"] = self.std_error[points]
+        if self.provenance.in_factors and not self._is_level:
+            own["factor"] = np.array([f"×{show_factor(log)}" for log in own["effect"]])
+        elif (rates := self.per_exposure) is not None:
+            own[f"per unit of {self._exposure}"] = rates[points]
+        elif self.provenance.in_factors:
+            own[self.provenance.amount] = np.exp(own["effect"])
         own["count"] = self.counts[points]
+        if self._shares is not None:
+            own["share"] = self._shares[points]
         return self._joined([[c.show(cell) for cell in cells[at]] for c, cells, at in axes], own)
 
 
@@ -225,9 +301,13 @@ def _decoded(column: Column, cells: Floats) -> Array:
 def _check(effect: Effect) -> None:
     shape = tuple(map(len, effect._points))
     require(len(shape) in (1, 2) and effect.measure, "it has no grid or measure")
-    require_shape(effect, shape, "values", "std_error", "counts")
+    require_shape(effect, shape, "values", "std_error", "counts", "_shares")
+    require_shape(effect, (2, *shape), "_rates")
     if effect.individual is not None:
         require_shape(effect, (len(effect.individual), *shape), "individual")
+        drawn = () if effect._drawn is None else effect._drawn
+        require_positions(drawn, len(effect.individual), "_drawn")
+        require_shape(effect, (len(drawn),), "_drawn_exposures")
     for column, cells, rug in zip(effect._columns, effect._points, effect._rugs, strict=True):
         require_cells(column, np.append(cells, rug))
 
@@ -245,4 +325,9 @@ record(
     _columns=Key(tuple[Column, ...], "axes"),
     _points=Key(tuple[Floats, ...], "axes _>0"),
     _rugs=Key(tuple[Floats, ...], "axes _"),
+    _shares=Floats | None,
+    _exposure=str | None,
+    _rates=Floats | None,
+    _drawn=Key(Ints | None, "drawn>0"),
+    _drawn_exposures=Key(Floats | None, "drawn"),
 )

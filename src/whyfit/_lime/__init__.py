@@ -7,9 +7,10 @@ step from the row (Ribeiro, Singh and Guestrin, 2016, "Why should I trust you?")
 In reading order:
 
 - ``lime``: the public function, the choice of route, and the warnings about a fit.
+- ``bins``: each column's weighted distribution, and the quartile that a cell falls in.
 - ``sampling``: the proximity kernel, and the neighbours with their importance weights.
 - ``regression``: the weighted fit and its standard errors.
-- ``exact``: the limit of endless neighbours, for linear models and trees. Its kernel for trees is
-  ``tree_means``.
+- ``exact``: the limit of endless neighbours, for a sum of trees and linear terms. Its kernel for
+  trees is ``tree_means``.
 - ``result`` and ``plot``.
 """

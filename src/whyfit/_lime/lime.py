@@ -10,10 +10,10 @@ from whyfit._checks import Notes, counted, one_of, real_number, seed, whole_numb
 from whyfit._confidence import Z_95
 from whyfit._estimates import std_of
 from whyfit._lime import exact, regression
+from whyfit._lime.bins import Distribution, quartile_bins
 from whyfit._lime.regression import Coefficients
 from whyfit._lime.result import LocalFit
 from whyfit._lime.sampling import CHOSEN, FACTORS, NeighbourSampler, Proximity
-from whyfit._masking.bins import Marginals, marginals_of, quartile_bins
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.routing import choose_route
@@ -49,9 +49,9 @@ def lime(
     very near 0 or 1 take up to five times that.
 
     The values do not add up to the prediction, and they depend on the kernel width: see
-    ``plot(kind="widths")``. Columns are drawn independently, so the model is asked about rows that
-    may never occur. A `ReliabilityWarning` says when the fit is poor, the effective sample tiny or
-    the ranking unstable.
+    ``plot(kind="widths")``. Columns are drawn independently, by the predictor's ``sample_weight``,
+    so the model is asked about rows that may never occur. A `ReliabilityWarning` says when the fit
+    is poor, the effective sample tiny or the ranking unstable.
 
     Parameters
     ----------
@@ -134,20 +134,18 @@ def _sampler(
             f"n_samples={size:,} with {counted(columns, 'column')} is more than the "
             f"{_MOST_CELLS:,} cells that a sample may have; use at most {_MOST_CELLS // columns:,}."
         )
-    marginals = marginals_of(model)
-    spread = np.array([0.0 if discretize else _spread(marginals, at) for at in range(columns)])
-    proximity = Proximity(widths, marginals.size)
-    return NeighbourSampler(
-        model, quartile_bins(model, rows), proximity, spread, size, seed, model.predict
-    )
+    bins, spread = quartile_bins(model, rows), np.zeros(columns)
+    if not discretize:
+        spread[:] = list(map(_spread, model.schema.columns, bins.columns))
+    return NeighbourSampler(model, bins, Proximity(widths), spread, size, seed, model.predict)
 
 
-def _spread(marginals: Marginals, at: int) -> float:
+def _spread(column: Column, own: Distribution) -> float:
     """A column's standard deviation; 0 if it has too few values to have a slope."""
-    cells = marginals.ordered[at, np.isfinite(marginals.ordered[at])]
-    if marginals.schema.columns[at].is_categorical or np.count_nonzero(np.diff(cells)) < 2:
+    finite = np.isfinite(own.values)
+    if column.is_categorical or finite.sum() < 3:
         return 0.0
-    return float(std_of(cells))
+    return float(std_of(own.values[finite], weights=own.mass[finite]))
 
 
 def _conditions(sampler: NeighbourSampler) -> tuple[tuple[str, ...], ...]:
@@ -173,7 +171,7 @@ def _route(sampler: NeighbourSampler, method: str) -> tuple[Structure | None, Fl
     """A structure that holds for the neighbours too, if one is wanted; and the rows' answers."""
     model, rows = sampler.model, sampler.bins.rows
     if method != "sampled":
-        checked = np.vstack([rows, sampler.mixed_rows(_MIXED_ROWS_CHECKED)])
+        checked = np.vstack([rows, sampler.mixed_rows(min(_MIXED_ROWS_CHECKED, sampler.size))])
         structure, reason, answers = choose_route(model, checked, additive=True)
         if structure is not None:
             return structure, answers[0][: len(rows)]
@@ -195,9 +193,8 @@ def _exact(
     structure: Structure, sampler: NeighbourSampler, most: int | None
 ) -> Coefficients[Floats]:
     bins, proximity = sampler.bins, sampler.proximity
-    limit = exact.of_trees if structure.kind == "tree" else exact.of_linear
-    effects, mean, spread = limit(structure, bins, proximity)
-    fails = proximity.mismatch(bins.share(slice(None)))[CHOSEN]
+    effects, mean, spread = exact.limit(structure, bins, proximity)
+    fails = proximity.mismatch(bins.share)[CHOSEN]
     explained = np.abs(effects[:, CHOSEN]) * np.sqrt(fails * (1 - fails))
     if most is not None:
         # Independent columns enter the lasso path in the order of the spread that they explain.

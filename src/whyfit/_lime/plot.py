@@ -42,7 +42,6 @@ def widths(
     ax.set_xlim(widths[0] / 1.1, widths[-1] * 1.1)
     bands = " (bands: 95% intervals)" if np.any(std_error > 0) else ""
     style.name_axes(ax, x="kernel width" + bands, y=axis, title=title)
-    style.number_ticks(ax.yaxis)
     texts = style.distinct(labels, 28)
     ax.legend(
         lines,

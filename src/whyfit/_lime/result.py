@@ -15,7 +15,7 @@ from whyfit._records.record import (
     record,
     require,
 )
-from whyfit._records.result import Result, beyond_rounding, row_positions
+from whyfit._records.result import Result, beyond_rounding, row_positions, show_factor
 from whyfit._table import Table, make_frame, show_number
 
 _SHOWN = {"bar": 12, "widths": 6}
@@ -115,6 +115,7 @@ class LocalFit(Result):
         """
         from whyfit._lime.plot import widths
         from whyfit._plots.bars import bars
+        from whyfit._plots.style import effect_ticks
 
         kind = one_of("kind", "bar" if kind is None else kind, _SHOWN)
         most = _SHOWN[kind] if max_features is None else whole_number("max_features", max_features)
@@ -124,16 +125,30 @@ class LocalFit(Result):
         top = self._order()[:most]
         labels = [(self.conditions[0] if single else self.features)[at] for at in top]
         values, errors = values[:, top], np.where(np.isinf(errors), np.nan, errors)[:, top]
-        axis = f"{'effect' if single else 'mean size of effect'} on {self.provenance.quantity}"
+        factors = self.provenance.in_factors
+        axis = (
+            "" if single else "typical " if factors else "mean size of "
+        ) + self.provenance.effect_on
         title = "LIME" if single else f"LIME for {counted(len(self), 'row')}"
         if len(top) < len(self.features):
             title += f", top {len(top)} of {len(self.features):,}"
         if kind == "widths":
             title += ", by kernel width"
-            return widths(self._widths, chosen, labels, values, errors, axis, title, ax)
+            ax = widths(self._widths, chosen, labels, values, errors, axis, title, ax)
+            effect_ticks(ax.yaxis, factors)
+            return ax
         title += f": {self._fidelity_text()}"
         values, errors = values[chosen], errors[chosen]
-        return bars(labels, values, axis=axis, std_error=errors, signed=single, title=title, ax=ax)
+        return bars(
+            labels,
+            values,
+            axis=axis,
+            std_error=errors,
+            signed=single,
+            factors=factors,
+            title=title,
+            ax=ax,
+        )
 
     def _order(self) -> Ints:
         return np.argsort(-np.abs(self.values).mean(axis=0), kind="stable")
@@ -145,8 +160,10 @@ class LocalFit(Result):
         quantity, fidelity = self.provenance.quantity, self._fidelity_text()
         if len(self) != 1:
             return f"Local fits of {counted(len(self), 'row')}; units: {quantity}; {fidelity}"
-        real, local = show_number(self.prediction[0]), show_number(self.local_prediction[0])
-        return f"Local fit of 1 row; {quantity} = {real}, and the fit gives {local}; {fidelity}"
+        show = show_factor if self.provenance.in_factors else show_number
+        real, local = show(self.prediction[0]), show(self.local_prediction[0])
+        amount = self.provenance.amount
+        return f"Local fit of 1 row; {amount} = {real}, and the fit gives {local}; {fidelity}"
 
     def _overview(self) -> Mapping[str, Any]:
         order, values = self._order(), beyond_rounding(self.values)
@@ -157,6 +174,9 @@ class LocalFit(Result):
         else:
             names = [self.features[at] for at in order]
             overview = {"feature": names, "mean size": np.abs(values).mean(axis=0)[order]}
+        if self.provenance.in_factors:
+            name, logs = ("factor", "effect") if len(self) == 1 else ("typical factor", "mean size")
+            overview[name] = [f"×{show_factor(log)}" for log in overview[logs]]
         if self.std_error.any():
             overview["std_error"] = self.std_error.mean(axis=0)[order]
         return overview

@@ -7,14 +7,14 @@ Where a few steps hold all the model's variation, the sample is moved there and 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._masking.bins import Bins
+from whyfit._lime.bins import Bins
 from whyfit._parallel import on_threads, serial_blas, track
 from whyfit._predictor.bound import BoundModel
 from whyfit._settings import current, rows_per_batch, settings
@@ -35,6 +35,8 @@ _SHIFTED = 0.5  # the other steps stay around the row, which keeps every weight 
 
 # Below this a mismatch has no say in any average, and the arithmetic would run out of digits.
 _LEAST_WEIGHT = 1e-10
+# For a row's own value where the data have none like it. One row's share would change with copies.
+_UNSEEN_SHARE = 0.001
 
 _ENOUGH_TERMS = 25
 _ENOUGH_SHARE = 0.025  # of a small sample; a linear model's variance is held by a third of it
@@ -50,14 +52,12 @@ class Proximity:
     """
 
     widths: Floats
-    data_size: int
 
     def mismatch(self, share: Floats) -> Floats:
         """For bins that hold `share` of the data, a neighbour's chance to lie outside, by width."""
         with np.errstate(over="ignore", divide="ignore"):
             weight = np.maximum(np.exp(-0.5 / self.widths**2), _LEAST_WEIGHT)
-        # A bin with none of the data holds the row itself.
-        inside = np.where(share > 0, share, 1 / (self.data_size + 1))
+        inside = np.where(share > 0, share, _UNSEEN_SHARE)
         outside = np.multiply.outer(weight, 1 - inside)
         return np.asarray(outside / (inside + outside))
 
@@ -96,7 +96,7 @@ class _Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class NeighbourSampler:
-    """A cell is drawn as a rank in its sorted column, so that a bin is a range of ranks."""
+    """A cell is drawn as a rank among its column's values, so that a bin is a range of ranks."""
 
     model: BoundModel
     bins: Bins
@@ -110,8 +110,8 @@ class NeighbourSampler:
         return np.asarray((self.spread > 0) & np.isfinite(self.bins.rows[row]))
 
     def mixed_rows(self, count: int) -> Floats:
-        """The first rows of the shared sample."""
-        return np.ascontiguousarray(self._cells.T[:count])
+        """Rows like those of the shared sample."""
+        return np.ascontiguousarray(replace(self, size=count)._cells.T)
 
     def each_row(self, task: Callable[[int, Neighbours], R]) -> list[R]:
         """``task(row, its neighbours)`` for every row. The model is called from this thread."""
@@ -141,7 +141,7 @@ class NeighbourSampler:
 
     def _bin_proposal(self, row: int) -> tuple[Floats, Bools]:
         """The chances ``[widths, d]`` to draw outside each bin, and which are not the data's."""
-        share, sloped = self.bins.share(row), self.sloped(row)
+        share, sloped = self.bins.share[row], self.sloped(row)
         wanted = self.proximity.mismatch(share)
         chance = np.tile(1 - share, (len(FACTORS), 1))
         mixed = (share > 0) & (share < 1)
@@ -168,16 +168,18 @@ class NeighbourSampler:
 
     @cached_property
     def _ranks(self) -> Ints:
-        shape = len(self.spread), self.size
-        return self._generator(0).integers(self.bins.marginals.size, size=shape, dtype=np.int32)
+        draw = partial(self._generator(0).random, self.size)
+        return np.array([own.ranks(draw()) for own in self.bins.columns])
 
     @cached_property
     def _cells(self) -> Floats:
-        return np.take_along_axis(self.bins.draws, self._ranks, axis=1)
+        return np.array(
+            [own.values.take(at) for own, at in zip(self.bins.columns, self._ranks, strict=True)]
+        )
 
     @cached_property
     def _answers(self) -> Floats:
-        return self.predict(self.mixed_rows(self.size))
+        return self.predict(np.ascontiguousarray(self._cells.T))
 
     @cached_property
     def _width_of(self) -> Ints:
@@ -223,44 +225,51 @@ class NeighbourSampler:
         (chance, redrawn), sloped = self._bin_proposal(row), self.sloped(row)
         own, ranks = self.bins.rows[row], self._ranks.copy() if redrawn.any() else self._ranks
         cells = np.empty(ranks.shape) if sloped.all() else self._cells.copy()
+        changed = np.zeros(self.size, bool)
         for at in np.flatnonzero(redrawn).tolist():
-            ranks[at] = self._redrawn(row, at, chance[self._width_of, at])
-            cells[at] = np.append(self.bins.draws[at], own[at])[ranks[at]]
+            moved, to = self._redrawn(row, at, chance[self._width_of, at])
+            ranks[at, moved], changed[moved] = to, True
+            cells[at, moved] = np.append(self.bins.columns[at].values, own[at])[to]
         if proposal is not None:
             for at, normals in zip(np.flatnonzero(sloped).tolist(), proposal.normals, strict=True):
                 cells[at] = self._stepped(at, own[at], normals)
-        if proposal is not None or (changed := (ranks != self._ranks).any(axis=0)).mean() > 0.5:
+        if proposal is not None or changed.mean() > 0.5:
             return _Sample(ranks, cells, self.predict(cells.T.copy()), proposal)
         answers = self._answers.copy()
         if changed.any():
             answers[changed] = self.predict(np.ascontiguousarray(cells.T[changed]))
         return _Sample(ranks, cells, answers)
 
-    def _redrawn(self, row: int, at: int, chance: Floats) -> Ints:
-        """A column's ranks, with just enough moved across the bin's edge to meet the chances."""
-        size, start, stop = self.bins.marginals.size, self.bins.start[row], self.bins.stop[row]
-        start, stop = start[at], stop[at]
-        held = min(stop, size) - start
-        ranks, (whether, where) = self._ranks[at], self._uniforms[:, at]
+    def _redrawn(self, row: int, at: int, chance: Floats) -> tuple[Ints, Ints]:
+        """Which neighbours must cross the bin's edge to meet the chances, and their new ranks."""
+        own, start, stop = self.bins.columns[at], self.bins.start[row, at], self.bins.stop[row, at]
+        share, ranks, (whether, where) = (
+            self.bins.share[row, at],
+            self._ranks[at],
+            self._uniforms[:, at],
+        )
         inside = (ranks >= start) & (ranks < stop)
-        enters = ~inside & (whether * (1 - held / size) >= chance)
-        leaves = inside & (whether * held / size >= 1 - chance)
-        within = start + (where * (stop - start)).astype(np.int32)
-        beyond = (where * (size - held)).astype(np.int32)
-        beyond += held * (beyond >= start)
-        return np.asarray(np.where(enters, within, np.where(leaves, beyond, ranks)))
+        enters = ~inside & (whether * (1 - share) >= chance)
+        moved = np.flatnonzero(enters | inside & (whether * share >= 1 - chance))
+        if not share:
+            return moved, np.full(len(moved), start)
+        enters, where, low = enters[moved], where[moved], own.places[start]
+        beyond = where * (1 - share)
+        return moved, own.ranks(
+            np.where(enters, low + where * share, beyond + share * (beyond >= low))
+        )
 
     def _stepped(self, at: int, own: float, normals: Floats) -> Floats:
         """Normal steps from the row's value, kept to values that the column could hold."""
         cells = own + self.spread[at] * normals
-        step, present = self.model.schema.columns[at].step, self.bins.marginals.present(at)
+        step, present = self.model.schema.columns[at].step, self.bins.columns[at].present
         if step:  # rounding at random keeps a small step from always vanishing
             cells = np.floor(cells / step + self._uniforms[0, at]) * step
         return np.asarray(cells.clip(min(own, present[0]), max(own, present[-1])))
 
     def _neighbours(self, row: int, sample: _Sample) -> Neighbours:
         """The design, and weights that turn the distribution drawn from into each width's."""
-        share, sloped = self.bins.share(row), self.sloped(row)
+        share, sloped = self.bins.share[row], self.sloped(row)
         binned = np.flatnonzero((share < 1) & ~sloped)
         wanted, chance = (
             self.proximity.mismatch(share[binned]),
@@ -269,8 +278,8 @@ class NeighbourSampler:
         offset = np.append(wanted[CHOSEN] < 0.5, np.zeros(sloped.sum()))
         design = np.empty((len(offset), self.size))
         start, stop = self.bins.start[row], self.bins.stop[row]
-        ranks, low, high = sample.ranks[binned], start[binned, None], stop[binned, None]
-        inside = (ranks >= low.astype(np.int32)) & (ranks < high.astype(np.int32))
+        ranks = sample.ranks[binned]
+        inside = (ranks >= start[binned, None]) & (ranks < stop[binned, None])
         design[: len(binned)] = inside.view(np.int8) - offset[: len(binned), None].astype(np.int8)
         for steps, at in zip(design[len(binned) :], np.flatnonzero(sloped), strict=True):
             np.divide(sample.cells[at] - self.bins.rows[row, at], self.spread[at], out=steps)

@@ -18,6 +18,9 @@ from whyfit._compiling import kernel
 from whyfit._trees.ensemble import LEAF, Trees, goes_left
 from whyfit._trees.no_refcount import entry, inner
 
+# Chances are multiples of this, so that they add up to the very same sum in any order.
+GRAIN = 2.0**-52
+
 
 class Runs(NamedTuple):
     """Each column's distinct values, cut into runs that any test divides in at most one place.
@@ -29,7 +32,7 @@ class Runs(NamedTuple):
     owner: Ints  # [inputs]: the column
     shift: Ints  # [inputs]
     inputs: Floats
-    before: Floats  # [values + 1]: the running total of the values' counts
+    before: Ints  # [values + 1]: the running total of chances, in grains; it may wrap around
     first: Ints  # [columns + 1]: the column's runs
     edges: Ints  # [runs + 1]: the run's values
     bin: Ints  # [runs]: numbered within the column
@@ -49,9 +52,9 @@ def _greatest_depth(trees: Trees) -> int:
 
 @inner
 def _divide(trees: Trees, runs: Runs, node: int, live: Ints, sides: Ints, counts: Floats) -> None:
-    """Part the live stretches into ``sides[0]`` (left) and ``sides[1]``, and count both by bin.
+    """Part the live stretches into ``sides[0]`` (left) and ``sides[1]``, and weigh both by bin.
 
-    The last count is of all the data.
+    The last of the `counts` is of all the data.
     """
     tested = trees.feature[node]
     column, shift = runs.owner[tested], runs.shift[tested]
@@ -76,21 +79,23 @@ def _divide(trees: Trees, runs: Runs, node: int, live: Ints, sides: Ints, counts
                         cut = middle
         for to, low, high in ((side, start, cut), (1 - side, cut, stop)):
             sides[to, run - first, 0], sides[to, run - first, 1] = low, high
-            count = runs.before[high] - runs.before[low]
+            count = (runs.before[high] - runs.before[low]) * GRAIN
             counts[to, runs.bin[run]] += count
             if runs.in_data[run]:
                 counts[to, -1] += count
 
 
 @inner
-def _branch(counts: Floats, bins: Ints, per_row: Floats, per_match: Floats, level: Floats) -> None:
+def _branch(
+    counts: Floats, bins: Ints, per_value: Floats, per_match: Floats, level: Floats
+) -> None:
     """Fill in the chance of going left, of going right, and the slope of the first."""
     all_left, all_right, rows = counts[0, -1], counts[1, -1], len(bins)
     own_left, own_right = level[3], level[4]
     for row in range(rows):
         own_left[row], own_right[row] = counts[0, bins[row]], counts[1, bins[row]]
-    for first in range(0, len(per_row), rows):
-        anywhere, in_bin = per_row[first:], per_match[first:]
+    for first in range(0, len(per_value), rows):
+        anywhere, in_bin = per_value[first:], per_match[first:]
         to_left, to_right, slope = level[0, first:], level[1, first:], level[2, first:]
         for row in range(rows):
             left = anywhere[row] * all_left + in_bin[row] * own_left[row]
@@ -115,8 +120,8 @@ class Tilts(NamedTuple):
     """Every pair of a tilt and a row, with the rows changing fastest."""
 
     bins: Ints  # [columns, rows]
-    per_row: Floats  # [columns, lanes]: keep / rows in the data
-    per_match: Floats  # [columns, lanes]: (1 - keep) / rows in the bin
+    per_value: Floats  # [columns, lanes]: keep
+    per_match: Floats  # [columns, lanes]: (1 - keep) / the bin's chance
 
 
 @entry
@@ -150,8 +155,8 @@ def _walk(
             # A node is visited three times: to go left, to go right, and to leave.
             if visit == 0:
                 _divide(trees, runs, node, live, ends, counts)
-                bins, per_row = tilts.bins[column], tilts.per_row[column]
-                _branch(counts, bins, per_row, tilts.per_match[column], level)
+                bins, per_value = tilts.bins[column], tilts.per_value[column]
+                _branch(counts, bins, per_value, tilts.per_match[column], level)
             # Narrow the column's live values to the child's, or on leaving, restore them.
             for at in range(runs.first[column + 1] - runs.first[column]):
                 run = runs.first[column] + at
@@ -182,9 +187,9 @@ def _walk(
 def means_and_slopes(trees: Trees, runs: Runs, tilts: Tilts) -> tuple[Floats, Floats]:
     """Each lane's mean, and its slopes ``[columns, lanes]`` in ``1 - keep``.
 
-    The slopes come multiplied by the rows in the data and by the rows in the bin.
+    The slopes come multiplied by the bin's chance.
     """
-    depths, count = _greatest_depth(trees) + 1, tilts.per_row.shape[1]
+    depths, count = _greatest_depth(trees) + 1, tilts.per_value.shape[1]
     stack = _DepthStack(
         np.empty(depths, np.int64),
         np.empty(depths + 1, np.int64),
@@ -197,6 +202,6 @@ def means_and_slopes(trees: Trees, runs: Runs, tilts: Tilts) -> tuple[Floats, Fl
         np.column_stack([runs.edges[:-1], runs.edges[1:]]),
         np.zeros((2, runs.bin.max() + 2)),
     )
-    means, slopes = np.full(count, trees.base[0]), np.zeros(tilts.per_row.shape)
+    means, slopes = np.full(count, trees.base[0]), np.zeros(tilts.per_value.shape)
     _walk(trees, runs, tilts, stack, live, counts, means, slopes)
     return means, slopes

@@ -1,17 +1,18 @@
 """A few rows that stand for a table, and a few that they stand for badly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, counted, real_number, seed, whole_number
-from whyfit._estimates import std_of
+from whyfit._estimates import median, quantiles, std_of
+from whyfit._masking.background import sample_positions
 from whyfit._parallel import on_blas_threads, spans
 from whyfit._records.provenance import Provenance
 from whyfit._results.examples import Examples
-from whyfit._table import Table, read_table, show_number
+from whyfit._table import Table, read_table, read_weights, show_number, warn_if_reordered
 
 _LIMIT = 4.0  # standard deviations, so that one wild cell does not flatten its column
 _LEVELS_AS_FLAGS = 32  # flags join the matrix product, which halves a call with six categories
@@ -30,6 +31,7 @@ def prototypes(
     kernel_width: float | None = None,
     n_samples: int = 5000,
     categorical: Any = None,
+    sample_weight: Any = None,
     random_state: int = 0,
 ) -> Examples:
     """Real rows that summarise a table, followed by criticisms: rows that the summary misses.
@@ -43,6 +45,8 @@ def prototypes(
     ----------
     X, categorical
         Any table, and its numeric columns whose numbers are only labels.
+    sample_weight
+        A weight for each row, in the table's distribution and in the columns' scales.
     n, criticisms
         How many rows of each kind; at most 500 in all.
     kernel_width
@@ -50,12 +54,12 @@ def prototypes(
         standard deviations, and an unequal category adds 2 to ``d**2``. The default is the median
         distance over the root of 2. It may be from 0.0001 to 10,000.
     n_samples, random_state
-        Every row is a candidate, but in a longer table it is compared with a sample of this size.
+        Every row is a candidate, but it is compared with a sample of at most this many.
 
     Returns
     -------
     Examples
-        A score is the share of the table that is nearer to that row than to the others returned.
+        A score is the share of the weight that is nearer to that row than to the others returned.
         The details are ``kind``, and ``witness``: above 0 where the prototypes are too sparse for
         the data, and below 0 where they are too dense.
 
@@ -76,11 +80,13 @@ def prototypes(
     size, chosen_seed = whole_number("n_samples", n_samples, minimum=2), seed(random_state)
     width = None if kernel_width is None else real_number("kernel_width", kernel_width, *_WIDTHS)
     table, notes = read_table(X, categorical=categorical, what="X"), Notes()
-    points, order = Points.of(table), np.random.default_rng(chosen_seed).permutation(len(table))
-    width = width or max(_WIDTHS[0], _usual_width(points.take(order[:_ROWS_FOR_WIDTH])))
-    if len(table) > size:
+    warn_if_reordered(table.index, notes, sample_weight=sample_weight)
+    positions, shares = _distinct_rows(table.values, read_weights(sample_weight, len(table)))
+    points = Points.of(Table(table.values[positions], table.schema), shares)
+    width = width or max(_WIDTHS[0], _usual_width(points.sample(_ROWS_FOR_WIDTH, chosen_seed)))
+    if len(points) > size:
         notes.add(f"Each row was compared with a sample of {size:,} of the {len(table):,} rows.")
-    density = points.mean_kernel(points.take(np.sort(order[:size])), width)
+    density = points.mean_kernel(points.sample(size, chosen_seed), width)
     choice = _Choice(points, width)
     witness, discrepancy = _choose_prototypes(choice, density, n)
     kept = len(choice.rows)
@@ -94,16 +100,28 @@ def prototypes(
     rows = np.array(choice.rows)
     kinds = np.where(np.arange(len(rows)) < kept, "prototype", "criticism")
     return Examples(
-        table.take(rows),
+        table.take(positions[rows]),
         None,
-        np.bincount(choice.nearest, minlength=len(rows)) / len(table),
+        np.bincount(choice.nearest, shares, len(rows)),
         np.zeros(len(rows), bool),
         Provenance(algorithm="greedy MMD-critic", seed=chosen_seed, notes=tuple(notes)),
         "fraction of the table that is nearest to this row",
-        details={"position": rows, "kind": kinds, "witness": witness[rows]},
+        details={"position": positions[rows], "kind": kinds, "witness": witness[rows]},
         _title="Prototypes" + " and criticisms" * (len(rows) > kept),
         _score_name="share",
     )
+
+
+def _distinct_rows(values: Floats, weights: Floats | None) -> tuple[Ints, Floats]:
+    """The first of each set of equal rows, and the set's share of the weight.
+
+    Copies and whole weights then give the very same problem, and so the same samples and choices.
+    """
+    rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
+    whole_rows = np.ascontiguousarray(values[rows]).view(f"V{values.itemsize * values.shape[1]}")
+    _, first, own = np.unique(whole_rows.ravel(), return_index=True, return_inverse=True)
+    mass, order = np.bincount(own, None if weights is None else weights[rows]), first.argsort()
+    return rows[first[order]], mass[order] / mass.sum()
 
 
 @dataclass(frozen=True)
@@ -112,24 +130,35 @@ class Points:
 
     numbers: Floats  # [n, a], standardised; 0 where missing
     codes: Array  # [n, b]: categories, and whether each number with gaps is missing
+    shares: Floats  # [n], of the weight
 
     @classmethod
-    def of(cls, table: Table) -> "Points":
+    def of(cls, table: Table, shares: Floats) -> "Points":
         columns, values = table.schema.columns, table.values
         numeric = [at for at, column in enumerate(columns) if not column.is_categorical]
         numbers = np.empty((len(table), len(numeric)))
         codes = [c.codes(values[:, at]) for at, c in enumerate(columns) if c.is_categorical]
         for place, at in enumerate(numeric):
-            numbers[:, place] = _winsorised_scores(values[:, at])
+            numbers[:, place] = _winsorised_scores(values[:, at], shares)
             if (gaps := np.isnan(values[:, at])).any():
                 codes.append(gaps)
-        return cls(numbers, np.array(codes, np.int32).reshape(len(codes), len(table)).T.copy())
+        return cls(
+            numbers, np.array(codes, np.int32).reshape(len(codes), len(table)).T.copy(), shares
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: Ints | slice) -> "Points":
-        return Points(self.numbers[rows], self.codes[rows])
+        return Points(self.numbers[rows], self.codes[rows], self.shares[rows])
+
+    def sample(self, count: int, seed: int) -> "Points":
+        """All the rows if there are no more, and otherwise rows drawn by weight."""
+        if len(self) <= count:
+            return self
+        weights = self.shares if np.ptp(self.shares) else None
+        drawn = self.take(sample_positions(len(self), count, seed, weights))
+        return replace(drawn, shares=np.full(count, 1 / count))
 
     def squared_distances(self, row: int) -> Floats:
         """From one row to all."""
@@ -160,25 +189,26 @@ class Points:
             for at in np.flatnonzero(~few):
                 unequal = self.codes[block, at, None] != others.codes[:, at]
                 powers -= _MISMATCH / width**2 * unequal
-            return np.asarray(np.exp(powers, out=powers).mean(axis=1))
+            return np.asarray(np.exp(powers, out=powers) @ others.shares)
 
         blocks = spans(len(self), max(1, _CELLS_AT_ONCE // max(theirs.shape)))
         return np.concatenate(on_blas_threads(mean, blocks, "Comparing rows"))
 
 
-def _winsorised_scores(cells: Floats) -> Floats:
-    finite = cells[np.isfinite(cells)]
+def _winsorised_scores(cells: Floats, shares: Floats) -> Floats:
+    finite, shares = cells[np.isfinite(cells)], shares[np.isfinite(cells)]
     if not len(finite) or not np.ptp(finite):
         return np.zeros(len(cells))
-    middle = finite.clip(*np.quantile(finite, [0.01, 0.99], method="nearest"))
+    middle = finite.clip(*quantiles(finite, [0.01, 0.99], shares if np.ptp(shares) else None))
     middle = middle if np.ptp(middle) else finite
-    standard = (cells - middle.mean()) / std_of(middle)
+    standard = (cells - np.average(middle, weights=shares)) / std_of(middle, weights=shares)
     return np.asarray(np.nan_to_num(standard.clip(-_LIMIT, _LIMIT)))
 
 
 def _usual_width(points: Points) -> float:
     squares = np.concatenate([points.squared_distances(row) for row in range(len(points))])
-    return float(np.sqrt(np.median(squares[squares > 0]) / 2)) if squares.any() else 1.0
+    pairs = np.outer(points.shares, points.shares).ravel() * (squares > 0)
+    return float(np.sqrt(median(squares, pairs) / 2)) if squares.any() else 1.0
 
 
 class _Choice:
@@ -212,7 +242,8 @@ def _choose_prototypes(choice: _Choice, density: Floats, count: int) -> tuple[Fl
     while len(choice.rows) < count and choice.open.any():
         covered += choice.add_best(density - covered / (len(choice.rows) + 1))
     witness = density - covered / len(choice.rows)
-    return witness, float(np.sqrt(max(0.0, witness.mean() - witness[choice.rows].mean())))
+    squared = choice.points.shares @ witness - witness[choice.rows].mean()
+    return witness, float(np.sqrt(max(0.0, float(squared))))
 
 
 def _choose_criticisms(choice: _Choice, witness: Floats, count: int) -> None:

@@ -59,9 +59,9 @@ def outline(lines: Sequence[Line], heading: str, title: str, ax: Any = None) -> 
 
 
 def term_bars(
-    labels: Sequence[Sequence[str]], sizes: Floats, axis: str, signed: bool, title: str, ax: Any
+    labels: Sequence[Sequence[str]], sizes: Floats, axis: str, title: str, ax: Any, **look: Any
 ) -> Any:
-    """The first terms as bars, each named by its clauses, one to a line."""
+    """The first terms as bars, each named by its clauses, one to a line. `look` goes to `bars`."""
     if len(labels) > _BARS_SHOWN:
         title += f", {_BARS_SHOWN} of {len(labels)} terms"
     labels, sizes = labels[:_BARS_SHOWN], sizes[:_BARS_SHOWN]
@@ -69,7 +69,7 @@ def term_bars(
         labels, sizes = [["no term helps"]], np.zeros(1)
     tallest = max(map(len, labels))
     ax = style.axes(ax, height=1.3 + len(labels) * (0.14 + 0.15 * tallest))
-    bars([""] * len(labels), sizes, axis=axis, signed=signed, title=title, ax=ax)
+    bars([""] * len(labels), sizes, axis=axis, title=title, ax=ax, **look)
     cut = iter(style.distinct((clause for clauses in labels for clause in clauses), 40))
     texts = ["\n".join(next(cut) for _ in clauses) for clauses in labels]
     ax.set_yticklabels(texts, fontsize=style.TEXT_SIZE - 1, linespacing=1.0)

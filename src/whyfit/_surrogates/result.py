@@ -11,13 +11,8 @@ from scipy import special
 from whyfit._arrays import Floats
 from whyfit._checks import Notes, counted, listing, one_of
 from whyfit._records.provenance import Provenance
-from whyfit._records.record import (
-    Key,
-    record,
-    require,
-    require_positions,
-)
-from whyfit._records.result import Result
+from whyfit._records.record import Key, record, require, require_positions
+from whyfit._records.result import Result, show_factor
 from whyfit._results.conditions import Condition, require_column, trimming
 from whyfit._surrogates.terms import Node, Rule, Slope, condition_text
 from whyfit._table import Schema, conform, make_frame, show_number
@@ -36,20 +31,26 @@ def evaluate(
     return np.clip(total, 0, 1) if link == "clip" else total
 
 
+def is_of_decisions(made: Provenance) -> bool:
+    """Whether the explained number is a classifier's 1 or 0, by a known rule."""
+    return made.units == "prediction" and bool(made.decision) and made.threshold_in_units is None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Surrogate(Result):
     """A small tree, rule model or linear model, fitted to a model's predictions or to a target.
 
     It adds to `intercept` each term's weight times the term: 1 or 0 for a rule or a leaf, and the
     column's own value for a slope. Rules or a linear model of a class add up to its log-odds.
+    For a predictor with an exposure the sum is for one unit of it, and `predict` scales it.
 
     Attributes
     ----------
     kind
         ``"tree"``, ``"rules"`` or ``"linear"``.
     terms, weights, coverage
-        Each term in words, its weight, and the share of the fitting rows that it applies to. A
-        tree's terms are its leaves, their weights are its predictions, and its intercept is 0.
+        Each term in words, its weight, and the weighted share of the fitting rows that it applies
+        to. A tree's terms are its leaves, their weights are its predictions, its intercept 0.
     fidelity, std_error
         R squared on rows that were held out from the fit, and its standard error.
     """
@@ -69,6 +70,7 @@ class Surrogate(Result):
     _held_out: int
     _schema: Schema
     _gaps: tuple[int, ...]  # the columns that had missing values
+    _exposure: int | None = None  # the column that the sum is per unit of
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -90,7 +92,15 @@ class Surrogate(Result):
                 f"X has missing values in {listing(new)}, where the surrogate was fitted on none. "
                 f"{treatment[self.kind]}."
             )
-        return evaluate(self._terms, self.weights, self.intercept, self._link, matrix)
+        answers = evaluate(self._terms, self.weights, self.intercept, self._link, matrix)
+        if self._exposure is None:
+            return answers
+        amounts, name = matrix[:, self._exposure], self._schema.names[self._exposure]
+        if not (np.isfinite(amounts) & (amounts > 0)).all():
+            raise ValueError(
+                f"The exposure {name!r} must be above 0 in every row of X; drop the others."
+            )
+        return answers + np.log(amounts) if self.provenance.in_factors else answers * amounts
 
     def to_frame(self) -> Any:
         """One row per term: its words, weight and coverage. An intercept comes first."""
@@ -110,6 +120,8 @@ class Surrogate(Result):
         kinds = ("tree", "bar") if self.kind == "tree" else ("bar",)
         chosen = one_of("kind", kinds[0] if kind is None else kind, kinds)
         title = f"{self._name()}: held-out R² {self.fidelity:z.3f}"
+        factors = self.provenance.in_factors
+        show = show_factor if factors else show_number
         if chosen == "tree":
             depths = np.array([len(node.path) for node in self._nodes])
             deepest = np.flatnonzero(np.bincount(depths).cumsum() <= _LINES_DRAWN)[-1]
@@ -118,14 +130,14 @@ class Surrogate(Result):
                 surrogates.Line(
                     len(node.path),
                     self._node_text(node),
-                    f"{show_number(node.value)}  ({node.coverage:.0%})",
+                    f"{show(node.value)}  ({node.coverage:.0%})",
                     node.value,
                     node.is_leaf,
                 )
                 for node in nodes
             ]
             title += f", top {deepest} levels" if deepest < depths.max() else ""
-            return surrogates.outline(lines, f"{self._scale()} (share of rows)", title, ax)
+            return surrogates.outline(lines, f"{self._amount()} (share)", title, ax)
         is_slope = np.array([isinstance(term, Slope) for term in self._terms], bool)
         labels = [
             [*term.clauses(self._gaps)[:1], "(per standard deviation)"]
@@ -134,8 +146,11 @@ class Surrogate(Result):
             for term, slope in zip(self._terms, is_slope, strict=True)
         ]
         sizes = self.weights * np.where(is_slope, self._spreads, 1)
-        axis = self._scale() if self.kind == "tree" else f"added to {self._scale()}"
-        return surrogates.term_bars(labels, sizes, axis, self.kind != "tree", title, ax)
+        if self.kind == "tree":
+            sizes = np.exp(sizes) if factors else sizes
+            return surrogates.term_bars(labels, sizes, self._amount(), title, ax)
+        axis = self.provenance.effect_on if factors else f"added to {self._scale()}"
+        return surrogates.term_bars(labels, sizes, axis, title, ax, signed=True, factors=factors)
 
     def _conditions(self) -> list[Condition]:
         rules = [term.conditions for term in self._terms if isinstance(term, Rule)]
@@ -157,7 +172,14 @@ class Surrogate(Result):
         return name.capitalize() if self._of_target else f"Surrogate {name}"
 
     def _quantity(self) -> str:
-        return self.provenance.quantity or "target"
+        if is_of_decisions(self.provenance):
+            return f"decision ({self.provenance.decision})"
+        per = "" if self._exposure is None else f" per unit of {self._schema.names[self._exposure]}"
+        return (self.provenance.quantity or "target") + per
+
+    def _amount(self) -> str:
+        """Like `_scale`, but under a log link what the weights are the logarithms of."""
+        return self._scale().removeprefix("log of the " * self.provenance.in_factors)
 
     def _scale(self) -> str:
         """What the weights are in."""
@@ -174,17 +196,20 @@ class Surrogate(Result):
         return f"{self._name()} of the {self._quantity()}{limits}: {fit} on {held}"
 
     def _overview(self) -> Mapping[str, Any]:
+        factors = self.provenance.in_factors
         if self.kind == "tree" and len(self._nodes) <= _LINES_PRINTED:
+            values = np.array([node.value for node in self._nodes])
             return {
                 # Dots keep the indent in HTML, where spaces would collapse.
                 "rows": [". " * len(node.path) + self._node_text(node) for node in self._nodes],
-                self._scale(): [node.value for node in self._nodes],
+                self._amount(): np.exp(values) if factors else values,
                 "coverage": [f"{node.coverage:.1%}" for node in self._nodes],
                 "": ["leaf" if node.is_leaf else "" for node in self._nodes],
             }
         frame = self.to_frame()
         return {
             f"weight, in {self._scale()}": frame["weight"],
+            **({"factor": np.exp(frame["weight"])} if factors else {}),
             "coverage": [f"{share:.1%}" for share in frame["coverage"]],
             "term": frame["term"],  # last, since a rule can be long
         }
@@ -193,6 +218,7 @@ class Surrogate(Result):
 def _check(model: Surrogate) -> None:
     require(np.isfinite([*model.weights, model.intercept]).all(), "a weight is no number")
     require_positions(model._gaps, len(model._schema), "_gaps")
+    require_positions([model._exposure or 0], len(model._schema), "_exposure")
     if model.kind == "tree":
         leaves = sum(node.is_leaf for node in model._nodes)
         rooted = model._nodes and not model._nodes[0].path
@@ -221,4 +247,5 @@ record(
     _held_out=int,
     _schema=Schema,
     _gaps=tuple[int, ...],
+    _exposure=int | None,
 )

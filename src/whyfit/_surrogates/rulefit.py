@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
+from whyfit._estimates import std_of
 from whyfit._parallel import spans, track
 from whyfit._results.conditions import Condition
 from whyfit._solver.design import design_of
@@ -38,32 +39,32 @@ def choose(
     kind: str, grower: Grower, target: Floats, most: int, gaps: tuple[int, ...], seed: int
 ) -> list[Term]:
     """At most `most` rules, or if `kind` is ``"linear"``, slopes and levels."""
-    pick = partial(select, matrix=grower.matrix, target=target, most=most, scaled=kind == "linear")
+    pick = partial(select, grower=grower, target=target, most=most, scaled=kind == "linear")
     if kind == "linear":
         return pick(candidate_slopes(grower))
     rules = pick(candidate_rules(grower, target, gaps, seed))
-    return pick(shortened(rules, grower.matrix, target))  # which can leave two rules alike
+    return pick(shortened(rules, grower, target))  # which can leave two rules alike
 
 
 def candidate_rules(grower: Grower, target: Floats, gaps: tuple[int, ...], seed: int) -> list[Term]:
     """The nodes of small boosted trees (Friedman and Popescu, 2008)."""
-    generator, residual = np.random.default_rng(seed), target - target.mean()
+    generator, residual = np.random.default_rng(seed), target - grower.mean(target)
     size = min(_ROWS_PER_TREE, max(len(target) // 2, min(len(target), 100)))
     rules: dict[frozenset[Condition], Term] = {}
     for tree in track(range(_TREES), "Growing rules"):
         # The first tree sees every row, so that a sharp step in the target gets its exact cut.
         rows = np.sort(generator.permutation(len(target))[: size if tree else None])
         leaves = int(generator.integers(2, _MOST_LEAVES + 1)) if tree else 2**_MOST_CONDITIONS
-        step = np.zeros(len(target))
+        step, half = np.zeros(len(target)), grower.weights[rows].sum() / 2
         for branch in grower.grow(residual, rows, leaves, _MOST_CONDITIONS).preorder()[1:]:
             rule = Rule.of(
                 c if c.position in gaps else replace(c, missing=False) for c in branch.path
             )
             # Of a condition and its opposite, the one that singles rows out reads better.
-            if len(branch.path) > 1 or 2 * len(branch.rows) <= len(rows):
+            if len(branch.path) > 1 or grower.weights[branch.rows].sum() <= half:
                 rules.setdefault(frozenset(rule.conditions), rule)
             if not branch.children:
-                step += residual[branch.rows].mean() * rule.at(grower.matrix)
+                step += grower.mean(residual, branch.rows) * rule.at(grower.matrix)
         residual -= _LEARNING_RATE * step
     return list(rules.values())
 
@@ -79,7 +80,8 @@ def candidate_slopes(grower: Grower) -> list[Term]:
                 marked = marked[1:]
         elif len(present) and np.isfinite(present).all():
             origin = float(present.min()) if column.kind == "date" else 0.0
-            terms.append(Slope(column, at, origin, _readable(column, float(present.mean()))))
+            mean = grower.mean(cells, np.flatnonzero(~np.isnan(cells)))
+            terms.append(Slope(column, at, origin, _readable(column, mean)))
         if len(cells) - len(present) >= grower.smallest:
             marked.append(math.nan)
         terms += [Rule((Condition.equal_to(column, at, cell),)) for cell in marked]
@@ -99,18 +101,21 @@ def design(terms: Sequence[Term], matrix: Floats) -> Floats:
 
 
 def select(
-    terms: list[Term], matrix: Floats, target: Floats, most: int, scaled: bool
+    terms: list[Term], grower: Grower, target: Floats, most: int, scaled: bool
 ) -> list[Term]:
     """At most `most` terms: the lasso makes a shortlist, and least squares thins it.
 
     Without `scaled`, a rule for few rows is dearer than one for many.
     """
-    centred = target - target.mean()
+    matrix, shares = grower.matrix, grower.weights / len(target)
+    centred = target - grower.mean(target)
     means, spreads, moments = np.zeros((3, len(terms)))
     for at, term in enumerate(terms):
         cells = term.at(matrix)
-        means[at], spreads[at] = cells.mean(), cells.std() if np.ptp(cells) else 0.0
-        moments[at] = np.mean((cells - means[at]) * centred)
+        means[at] = shares @ cells
+        if np.ptp(cells):
+            weighted = shares * (cells := cells - means[at])
+            spreads[at], moments[at] = math.sqrt(weighted @ cells), weighted @ centred
     # Screen by correlation with the target, so that the Gram matrix stays small.
     varied = np.flatnonzero(spreads > 0)
     kept = np.sort(
@@ -124,15 +129,16 @@ def select(
     gram = np.zeros((len(terms), len(terms)))
     for rows in spans(len(target), _ROWS_PER_BLOCK):
         block = (design(terms, matrix[rows]) - means[kept]) / units
-        gram += block.T @ block / len(target)
-    moment = moments[kept] / units / centred.std()
+        block *= np.sqrt(shares[rows, None])
+        gram += block.T @ block
+    moment = moments[kept] / units / math.sqrt(shares @ centred**2)
 
     # Follow the lasso path until it holds several times the terms that are wanted.
     alphas = np.abs(moment).max() * np.geomspace(1, 1e-4, 60)
     used = gram_path(gram, moment, 1.0, alphas).coefs != 0
     enough = np.flatnonzero(used.sum(axis=1) >= _SHORTLIST_FACTOR * most)
     shortlist = np.flatnonzero(used[enough[0] if len(enough) else -1])
-    price = 2 * math.log(len(terms) + 1)
+    price = 2 * math.log(len(terms) + 1) * grower.design_effect
     return [terms[at] for at in _thinned(gram, moment, shortlist, most, len(target), price)]
 
 
@@ -155,22 +161,25 @@ def _thinned(gram: Floats, moment: Floats, kept: Ints, most: int, rows: int, pri
     return kept
 
 
-def shortened(rules: list[Term], matrix: Floats, target: Floats) -> list[Term]:
+def shortened(rules: list[Term], grower: Grower, target: Floats) -> list[Term]:
     """The rules without the conditions that improve the fit no more than noise would."""
-    columns = design(rules, matrix)
-    weights, intercept = weigh(columns, target, logistic=False)
-    residual = target - intercept - columns @ weights
-    noise = 2 * math.log(matrix.size) * np.mean(residual**2)
+    columns, root = design(rules, grower.matrix), np.sqrt(grower.weights)
+    weights, intercept = weigh(columns, target, grower.weights, logistic=False)
+    # Every vector is scaled by the root of the rows' weights, so plain squares are weighted ones.
+    residual = root * (target - intercept - columns @ weights)
+    noise = 2 * math.log(grower.matrix.size) * np.mean(residual**2) * grower.design_effect
+
+    def centred(cells: Floats) -> Floats:
+        return np.asarray(root * (cells - grower.mean(cells)))
 
     def left_by(rule: Rule, owed: Floats) -> Floats:
-        cells = rule.at(matrix)
-        cells -= cells.mean()
+        cells = centred(rule.at(grower.matrix))
         return np.asarray(owed - cells * (cells @ owed) / max(float(cells @ cells), 1e-300))
 
     kept: list[Term] = []
     for rule, weight, cells in zip(rules, weights, columns.T, strict=True):
         assert isinstance(rule, Rule)
-        owed = residual + weight * (cells - cells.mean())
+        owed = residual + weight * centred(cells)
         while (count := len(rule.conditions)) > 1:
             choices = [Rule(fewer) for fewer in combinations(rule.conditions, count - 1)]
             errors = [np.sum(left_by(choice, owed) ** 2) for choice in choices]
@@ -182,22 +191,29 @@ def shortened(rules: list[Term], matrix: Floats, target: Floats) -> list[Term]:
     return kept
 
 
-def weigh(columns: Floats, target: Floats, logistic: bool) -> tuple[Floats, float]:
+def weigh(
+    columns: Floats, target: Floats, sample_weight: Floats, logistic: bool
+) -> tuple[Floats, float]:
     """The weights and intercept, by least squares or for a class by logistic regression."""
+    shares = sample_weight / sample_weight.sum()
     if columns.shape[1] == 0:
-        return np.zeros(0), float(special.logit(target.mean()) if logistic else target.mean())
-    means, spreads = columns.mean(axis=0), columns.std(axis=0)
+        mean = target[0] + shares @ (target - target[0])
+        return np.zeros(0), float(special.logit(mean) if logistic else mean)
+    means, spreads = shares @ columns, std_of(columns, weights=shares)
     standard = (columns - means) / spreads
-    weights, intercept = _logistic(standard, target) if logistic else ridge(standard, target, 0.0)
+    weights, intercept = (
+        _logistic(standard, target, shares)
+        if logistic
+        else ridge(standard, target, 0.0, weights=shares)
+    )
     return weights / spreads, float(intercept - means @ (weights / spreads))
 
 
-def _logistic(columns: Floats, target: Floats) -> tuple[Floats, float]:
+def _logistic(columns: Floats, target: Floats, shares: Floats) -> tuple[Floats, float]:
     """The slight ridge penalty keeps weights finite if a term separates the classes."""
     rows, width = columns.shape
     matrix = design_of(np.ascontiguousarray(columns), np.arange(rows), np.zeros(width))
     penalty = Penalty.of(np.ones(width)).after_intercepts(1, fitted=True)
-    loss = log_loss(target, np.full(rows, 1 / rows), 2)
-    solver = Solver(matrix, loss, penalty, _TOLERANCE, _NEWTON_STEPS)
+    solver = Solver(matrix, log_loss(target, shares, 2), penalty, _TOLERANCE, _NEWTON_STEPS)
     coefs = solver.finish(_LOGISTIC_PENALTY / rows, 0.0).coefs[:, 0]
     return coefs[1:], float(coefs[0])

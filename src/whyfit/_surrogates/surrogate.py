@@ -1,7 +1,7 @@
 """A small, readable model of a predictor, or of the true target."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,22 +16,38 @@ from whyfit._checks import (
     suggestion,
     whole_number,
 )
-from whyfit._estimates import among, random_places, read_clusters, standard_error
+from whyfit._estimates import among, random_places, read_clusters, share_of, standard_error, std_of
 from whyfit._masking.background import sample_positions
-from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._records.provenance import Provenance
 from whyfit._surrogates import rulefit
-from whyfit._surrogates.result import Surrogate, evaluate
+from whyfit._surrogates.result import Surrogate, evaluate, is_of_decisions
 from whyfit._surrogates.rulefit import Term
 from whyfit._surrogates.terms import Rule
 from whyfit._surrogates.tree import Grower, fit_tree
-from whyfit._table import Table, holds_classes, read_table, read_vector, warn_if_reordered
+from whyfit._table import (
+    Table,
+    holds_classes,
+    read_table,
+    read_vector,
+    read_weights,
+    warn_if_reordered,
+)
 
 _DEFAULT_TERMS = {"tree": 8, "rules": 10, "linear": 10}
 _MOST_TERMS = 200
 _FEWEST_ROWS, _MOST_ROWS = 12, 40_000
+_FEWEST_GROUPS = 4
 _POOR_FIDELITY = 0.5
+
+
+class _Rows(NamedTuple):
+    table: Table
+    y: Array | None
+    weights: Floats
+    clusters: Ints
+    held: Bools  # out of the fit
 
 
 def surrogate(
@@ -41,12 +57,15 @@ def surrogate(
     kind: str = "tree",
     max_terms: int | None = None,
     label: Any = None,
+    sample_weight: Any = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Surrogate:
     """Fit a model small enough to read, to a predictor's answers or to a true target.
 
     It is fitted on three quarters of the rows, and its ``fidelity`` is R squared on the rest. Rows
-    of one customer stay on one side. The predictor is called once, on up to 40,000 rows.
+    of one customer stay on one side. The predictor is called once, on up to 40,000 rows. With an
+    exposure, the fit and its fidelity are of the rate, and rows count by their exposure.
 
     A surrogate describes the model only as far as its fidelity goes, and only on rows like the
     data. It may name a column that the model ignores, if that column follows one that it uses.
@@ -66,6 +85,12 @@ def surrogate(
         noise would are left out.
     label
         The class of `y` to predict. With two classes the default is the second.
+    sample_weight
+        A weight for each row, in the fit, the coverage and the fidelity; by default the
+        predictor's.
+    cv_groups
+        A label for each row. Rows with one label are held out together, and count as one in the
+        fidelity's error. By default, a customer's rows are found in the table.
 
     References
     ----------
@@ -90,76 +115,141 @@ def surrogate(
             f"Expected a whyfit.Predictor, or a table and its target y; got {type(p).__name__} "
             "alone. Wrap a model first, as in whyfit.Predictor(model, X_train), or pass y."
         )
-    table = Table(model.data, model.schema, model.index) if model else read_table(p, what="X")
     notes = model.notes if model else Notes()
-    rows, clusters = _sample(table, random_state, notes)
-    matrix, places = table.values[rows], random_places(clusters, random_state)
-    held = places < max(2, (places.max() + 1) // 4)
+    rows = _read_rows(model or p, y, sample_weight, cv_groups, random_state, notes)
+    matrix, held, exposure = rows.table.values, rows.held, model.exposure if model else None
     algorithm = "best-first tree" if kind == "tree" else "lasso selection"
-    if model and y is None:
+    if model and rows.y is None:
         refuse_options("without y, since the predictor has its own", label=label)
         target = model.predict(matrix)
-        provenance = provenance_of(model, algorithm, exact=False, seed=random_state)
+        made = provenance_of(model, algorithm, exact=False, seed=random_state)
     else:
-        warn_if_reordered(table.index, notes, y=y)
-        target, label = _target(read_vector(y, len(table)), label, rows, held)
+        target, label = _target(rows, label, is_count=exposure is not None)
         units = None if label is None else "probability"
-        provenance = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
-    gaps = tuple(np.flatnonzero(np.isnan(matrix).any(axis=0)).tolist())
-    link = "identity"
-    if kind != "tree" and provenance.units == "probability":
-        link = "clip" if y is None else "sigmoid"
-
-    fitted = target[~held]
-    grower = Grower(table.schema.columns, matrix[~held], max(2, min(20, len(fitted) // 100)))
-    if kind == "tree":
-        nodes, intercept = fit_tree(grower, fitted, most), 0.0
-        terms: list[Term] = [Rule.of(node.path) for node in nodes if node.is_leaf]
-        weights = np.array([node.value for node in nodes if node.is_leaf])
+        made = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
+    is_chance = made.units == "probability" or is_of_decisions(made)
+    link = "identity" if kind == "tree" or not is_chance else "clip" if y is None else "sigmoid"
+    if exposure is not None and not is_chance:
+        amounts = matrix[:, exposure]
+        target = target - np.log(amounts) if made.in_factors else target / amounts
+        rows = rows._replace(weights=rows.weights * amounts)
     else:
-        nodes, terms = (), rulefit.choose(kind, grower, fitted, most, gaps, random_state)
-        columns = rulefit.design(terms, grower.matrix)
-        weights, intercept = rulefit.weigh(columns, fitted, link == "sigmoid")
-        order = np.argsort(-np.abs(weights) * columns.std(axis=0), kind="stable")
-        terms, weights = [terms[at] for at in order], weights[order]
+        exposure = None
 
-    answers = evaluate(terms, weights, intercept, link, matrix[held])
-    fidelity, std_error = _r_squared(target[held], answers, clusters[held])
+    if model and exposure is not None and exposure not in model.features:
+        matrix[:, exposure] = (
+            1.0  # the rate ignores it, so it could only stand in for other columns
+        )
+    gaps = tuple(np.flatnonzero(np.isnan(matrix).any(axis=0)).tolist())
+    smallest = max(2, min(20, int((~held).sum()) // 100))
+    grower = Grower(rows.table.schema.columns, matrix[~held], rows.weights[~held], smallest)
+    fit = _fit(kind, grower, target[~held], most, link, gaps, random_state)
+    answers = evaluate(fit["_terms"], fit["weights"], fit["intercept"], link, matrix[held])
+    fidelity, std_error = _r_squared(target[held], answers, rows.weights[held], rows.clusters[held])
+    if made.threshold_in_units is not None and exposure is None:
+        _note_agreement(made, target[held], answers, rows, notes)
     if y is None and fidelity < _POOR_FIDELITY:
         notes.warn(
             f"The surrogate has an R squared of only {fidelity:z.2f} on held-out rows, so it is a "
             "poor account of the model. Raise max_terms, or try another kind."
         )
-    columns = rulefit.design(terms, grower.matrix)
-    coverage = np.where([isinstance(term, Rule) for term in terms], columns.mean(axis=0), 1.0)
-    provenance = replace(provenance, notes=tuple(notes))
-    public = (kind, weights, coverage, intercept, fidelity, std_error, provenance)
-    shown = (tuple(terms), columns.std(axis=0), nodes, link, y is not None, int(held.sum()))
-    return Surrogate(*public, *shown, table.schema, gaps)
+    return Surrogate(
+        kind=kind,
+        fidelity=fidelity,
+        std_error=std_error,
+        provenance=replace(made, notes=tuple(notes)),
+        _link=link,
+        _of_target=y is not None,
+        _held_out=int(held.sum()),
+        _schema=rows.table.schema,
+        _gaps=gaps,
+        _exposure=exposure,
+        **fit,
+    )
 
 
-def _sample(table: Table, random_state: int, notes: Notes) -> tuple[Ints, Ints]:
-    """The rows to use, and their clusters: the fit must not be tested on a customer it has seen."""
-    if len(table) < _FEWEST_ROWS:
+def _read_rows(
+    source: Any, y: Any, sample_weight: Any, cv_groups: Any, random_state: int, notes: Notes
+) -> _Rows:
+    """The rows that have weight, or a sample of them. A customer's are all held out, or none."""
+    model = source if isinstance(source, BoundModel) else None
+    table = Table(model.data, model.schema, model.index) if model else read_table(source, what="X")
+    warn_if_reordered(table.index, notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups)
+    # The user's vectors also cover the rows that the predictor dropped for having no weight.
+    kept = np.ones(len(table), bool) if model is None or model.kept is None else model.kept
+    weights = read_weights(sample_weight, len(kept))
+    weights = weights[kept] if weights is not None else model.weights if model else None
+    rows = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
+    if len(rows) < _FEWEST_ROWS:
         raise ValueError(
             f"A surrogate needs at least {_FEWEST_ROWS} rows, so that some can be held out; the "
-            f"data have {counted(len(table), 'row')}."
+            f"data have {counted(len(rows), 'row')}{'' if weights is None else ' with any weight'}."
         )
-    if len(table) > _MOST_ROWS:
-        notes.add(f"A random sample of {_MOST_ROWS:,} of the {len(table):,} rows was used.")
-    rows = sample_positions(len(table), _MOST_ROWS, random_state)
-    clusters = among(read_clusters(table, None, notes, "were held out together"), rows)
-    return rows, np.arange(len(rows)) if clusters is None else clusters
+    if len(rows) > _MOST_ROWS:
+        notes.add(f"A random sample of {_MOST_ROWS:,} of the {len(rows):,} rows was used.")
+        drawn = sample_positions(len(table), _MOST_ROWS, random_state, weights)
+        rows, times = np.unique(drawn, return_counts=True)
+        shares = times / times.max()
+    else:
+        shares = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
+    labels = None if cv_groups is None else read_vector(cv_groups, len(kept), "cv_groups")[kept]
+    clusters = among(read_clusters(table, labels, notes, "were held out together"), rows)
+    clusters = np.arange(len(rows)) if clusters is None else clusters
+    if clusters.max() + 1 < _FEWEST_GROUPS:
+        raise ValueError(
+            f"A surrogate needs at least {_FEWEST_GROUPS} groups of rows, so that two can be held "
+            f"out; there are {clusters.max() + 1}. Pass finer cv_groups."
+        )
+    held = random_places(clusters, random_state) < max(2, (clusters.max() + 1) // 4)
+    given = None if y is None else read_vector(y, len(kept))[kept][rows]
+    return _Rows(Table(table.values[rows], table.schema), given, shares, clusters, held)
 
 
-def _target(given: Array, label: Any, rows: Ints, held: Bools) -> tuple[Floats, Any]:
+def _fit(
+    kind: str,
+    grower: Grower,
+    target: Floats,
+    most: int,
+    link: str,
+    gaps: tuple[int, ...],
+    random_state: int,
+) -> dict[str, Any]:
+    """The fields of a `Surrogate` that the fitting rows decide."""
+    nodes = fit_tree(grower, target, most) if kind == "tree" else ()
+    terms: list[Term] = [Rule.of(node.path) for node in nodes if node.is_leaf]
+    terms = terms or rulefit.choose(kind, grower, target, most, gaps, random_state)
+    columns = rulefit.design(terms, grower.matrix)
+    spreads, order = std_of(columns, weights=grower.weights), np.arange(len(terms))
+    if nodes:
+        weights, intercept = np.array([node.value for node in nodes if node.is_leaf]), 0.0
+    else:
+        weights, intercept = rulefit.weigh(columns, target, grower.weights, link == "sigmoid")
+        order = np.argsort(-np.abs(weights) * spreads, kind="stable")
+    coverage = [
+        grower.mean(cells) if isinstance(term, Rule) else 1.0
+        for term, cells in zip(terms, columns.T, strict=True)
+    ]
+    return {
+        "weights": weights[order],
+        "coverage": np.array(coverage)[order],
+        "intercept": intercept,
+        "_terms": tuple(terms[at] for at in order),
+        "_spreads": spreads[order],
+        "_nodes": nodes,
+    }
+
+
+def _target(rows: _Rows, label: Any, is_count: bool) -> tuple[Floats, Any]:
     """The rows' amounts; or whether they have the label, and that label."""
-    if label is None and not holds_classes(given) and len(np.unique(given)) > 1:
+    given = rows.y
+    assert given is not None
+    is_amount = (is_count and given.dtype.kind in "iuf") or not holds_classes(given)
+    if label is None and is_amount and len(np.unique(given)) > 1:
         if given.dtype.kind in "mM":
             raise TypeError("y holds times; convert them to numbers, such as days.")
         if not np.isfinite(given).all():
             raise ValueError("y has infinite values; drop those rows.")
-        return given[rows].astype(np.float64), None
+        return given.astype(np.float64), None
     classes = sorted(set(given.tolist()), key=str)
     if label is None and len(classes) != 2:
         cure = f"say which to predict with label=, one of {listing(classes)}"
@@ -168,19 +258,35 @@ def _target(given: Array, label: Any, rows: Ints, held: Bools) -> tuple[Floats, 
     if label is not None and label not in classes:
         raise ValueError(f"y has no label {label!r}. {suggestion(label, classes)}")
     label = classes[1 if label is None else classes.index(label)]
-    target = (given[rows] == label).astype(np.float64)
-    if np.ptp(target[~held]) == 0:
+    target = (given == label).astype(np.float64)
+    if np.ptp(target[~rows.held]) == 0:
         raise ValueError(
             f"y has too few rows with, or without, the label {label!r} to fit and test a model."
         )
     return target, label
 
 
-def _r_squared(target: Floats, answers: Floats, clusters: Ints) -> tuple[float, float]:
+def _r_squared(
+    target: Floats, answers: Floats, weights: Floats, clusters: Ints
+) -> tuple[float, float]:
     """With its standard error, by the delta method. A constant target is met or it is not."""
     if np.ptp(target) == 0:
         return float(np.allclose(answers, target, rtol=1e-12, atol=0)), 0.0
-    errors, spreads = (target - answers) ** 2, (target - target.mean()) ** 2
-    ratio = errors.mean() / spreads.mean()
-    influence = (errors - ratio * spreads) / spreads.mean()
-    return float(1 - ratio), float(standard_error(influence, clusters))
+    shares = weights / weights.sum()
+    errors, spreads = (target - answers) ** 2, (target - shares @ target) ** 2
+    ratio = shares @ errors / (shares @ spreads)
+    influence = (errors - ratio * spreads) / (shares @ spreads)
+    return float(1 - ratio), float(standard_error(influence, clusters, weights=weights))
+
+
+def _note_agreement(
+    made: Provenance, target: Floats, answers: Floats, rows: _Rows, notes: Notes
+) -> None:
+    """A close fit to the scores may still put many rows on the wrong side of the threshold."""
+    assert made.threshold_in_units is not None
+    agree = (target > made.threshold_in_units) == (answers > made.threshold_in_units)
+    share = share_of(agree, rows.weights[rows.held], rows.clusters[rows.held])
+    notes.add(
+        f"It makes the model's decision ({made.decision}) for {share.value:.1%} of the held-out "
+        f"rows (95% interval {share.low:.1%} to {share.high:.1%})."
+    )

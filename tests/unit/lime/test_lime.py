@@ -26,24 +26,25 @@ pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 
 def neighbours_of(column, own):
     """A column's possible cells, the chance of each, and whether it is in the bin of `own`."""
-    cells, matches = column.copy(), column.isna() if pd.isna(own) else column == own
+    table = column.astype(object).value_counts(dropna=False, normalize=True).reset_index()
+    table.columns = ["cell", "chance"]
+    table["match"] = table["cell"].isna() if pd.isna(own) else table["cell"] == own
     present = column.dropna()
     if column.dtype == float and present.nunique() > 1:
-        cuts = np.unique(np.percentile(present, [25, 50, 75], method="lower"))
-        bins = np.searchsorted(cuts, present)
-        for number, part in present.groupby(bins):
+        cuts = np.unique(np.percentile(present, [25, 50, 75], method="inverted_cdf"))
+        for number, part in present.groupby(np.searchsorted(cuts, present)):
             if part.nunique() > 1:
                 ends = np.array([cuts[number - 1] if number else part.min(), part.max()])
-                mean, spread = part.mean(), part.std(ddof=0)
+                mean, spread, values = part.mean(), part.std(ddof=0), np.unique(part)
                 bell = stats.truncnorm(*(ends - mean) / spread, mean, spread)
-                targets = bell.ppf((np.arange(len(part)) + 0.5) / len(part))
-                cells[part.index] = [part[(part - target).abs().idxmin()] for target in targets]
-                matches[part.index] |= not pd.isna(own) and np.searchsorted(cuts, own) == number
-    table = pd.DataFrame({"cell": cells.astype(object), "match": matches})
-    if not matches.any():
-        table.loc[len(table)] = own, True
-    table = table.value_counts(dropna=False, normalize=True).reset_index()
-    return table["cell"].astype(column.dtype), table["proportion"].to_numpy(), table["match"]
+                nearest = np.diff([0, *bell.cdf((values[1:] + values[:-1]) / 2), 1])
+                rows = [table["cell"].tolist().index(value) for value in values]
+                table.loc[rows, "chance"] = nearest * len(part) / len(column)
+                table.loc[rows, "match"] = not pd.isna(own) and np.searchsorted(cuts, own) == number
+    if not table["match"].any():
+        table["chance"] *= 0.999
+        table.loc[len(table)] = own, 0.001, True
+    return table["cell"].astype(column.dtype), table["chance"].to_numpy(), table["match"]
 
 
 def endless_lime(predict, data, row, width):
@@ -225,3 +226,45 @@ def test_errors_cover_the_slopes_of_an_exponential_that_varies_only_far_from_the
     ]
     assert 0.9 <= np.mean([abs(f.values - truth) <= 1.96 * f.std_error for f in fits]) <= 0.99
     assert np.mean([f.values[0] for f in fits], axis=0) == pytest.approx(truth, abs=0.05 * truth[0])
+
+
+@pytest.mark.parametrize("name", ["histogram", "splines"])
+def test_weights_give_the_endless_fit_of_repeated_rows_at_any_scale(name):
+    model, copies = MODELS[name]().fit(TRAIN, tangled(TRAIN)), np.arange(len(DATA)) ** 2 % 5
+    repeated = DATA.loc[DATA.index.repeat(copies)].reset_index(drop=True)
+    fit = wf.lime(wf.Predictor(model, DATA, sample_weight=copies / 7), ROWS, method="exact")
+    for at, (_, row) in enumerate(ROWS.iterrows()):
+        values, intercept, _ = endless_lime(model.predict, repeated, row, fit.kernel_width)
+        assert [*fit.values[at], fit.intercept[at]] == pytest.approx([*values, intercept], abs=1e-9)
+
+
+@pytest.mark.parametrize("discretize", [True, False])
+def test_weights_draw_the_neighbours_that_repeated_rows_do(discretize):
+    copies = np.arange(40) % 4
+    weighted, repeated = (
+        wf.lime(p, TRAIN[1:3], discretize=discretize, n_samples=500)
+        for p in (
+            wf.Predictor(tangled, TRAIN[:40], sample_weight=0.3 * copies),
+            wf.Predictor(tangled, TRAIN.loc[np.repeat(np.arange(40), copies)]),
+        )
+    )
+    assert weighted.conditions == repeated.conditions
+    assert weighted.values == pytest.approx(repeated.values)
+
+
+def test_a_booster_with_an_exposure_is_exact_and_speaks_in_factors():
+    rates = np.exp(TRAIN["a"] * (TRAIN["town"] == "q") / 2)
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=8).fit(TRAIN, rates)
+    data = DATA[:9].assign(years=np.linspace(0.1, 1, 9))
+    fit = wf.lime(wf.Predictor(model, data, exposure="years"), data[:1], method="exact")
+
+    def logs(t):
+        return np.log(model.predict(t[list(TRAIN)]) * t["years"])
+
+    values, intercept, fidelity = endless_lime(logs, data, data.iloc[0], fit.kernel_width)
+    assert [*fit.values[0], *fit.intercept] == pytest.approx([*values, intercept], abs=1e-9)
+    assert fit.fidelity[0] == pytest.approx(fidelity, abs=0.05)
+    assert f"×{np.exp(values[-1]):.3g}" in repr(fit)
+    assert f"prediction = {np.exp(logs(data[:1]))[0]:.3g}" in repr(fit)
+    assert fit.plot().xaxis.get_major_formatter()(np.log(2)) == "×2"
+    assert fit.plot(kind="widths").yaxis.get_major_formatter()(np.log(2)) == "×2"

@@ -169,6 +169,6 @@ def test_the_result_prints_plots_and_saves(tmp_path):
     assert fit.to_frame().loc["r1", "condition"].tolist() == list(fit.conditions[1])
     assert repr(loaded[0]) == repr(fit[0]) and "income is missing" in repr(fit[0])
     assert loaded[0].plot().get_yticklabels()[0].get_text() == "income is missing"
-    assert "mean size of effect on prediction" in loaded.plot().get_xlabel()
+    assert "mean size of effect on the prediction" in loaded.plot().get_xlabel()
     line = loaded[0].plot(kind="widths").lines[0]
     assert (line.get_xdata()[2], line.get_ydata()[2]) == (fit.kernel_width, fit.values[0, 0])

@@ -33,7 +33,7 @@ def gower(table, row):
     parts = []
     for name, cells in table.items():
         if name in ("x", "count"):
-            span = cells.quantile(0.95) - cells.quantile(0.05)
+            span = np.ptp(np.quantile(cells.dropna(), [0.05, 0.95], method="inverted_cdf"))
             gap = ((cells - row[name]).abs() / span).clip(upper=1)
             parts.append(gap.fillna(1.0 * (cells.isna() != pd.isna(row[name]))))
         else:
@@ -85,7 +85,7 @@ def test_similar_refuses_bad_arguments():
 
 def kernel_matrix(table, width):
     numbers = table[["x", "count"]]
-    low, high = (numbers.quantile(q, interpolation="nearest") for q in (0.01, 0.99))
+    low, high = np.nanquantile(numbers, [0.01, 0.99], axis=0, method="inverted_cdf")
     middle = numbers.clip(low, high, axis=1)
     z = ((numbers - middle.mean()) / middle.std(ddof=0)).clip(-4, 4).fillna(0).to_numpy()
     labels = table[["town", "street"]].assign(gap=table["x"].isna()).to_numpy()
@@ -141,3 +141,41 @@ def test_a_sample_finds_the_clusters_and_a_criticism_the_one_left_out(tmp_path):
 def test_no_row_is_returned_twice(cells, distinct):
     found = wf.prototypes(pd.DataFrame({"only": cells}))
     assert len(found) == distinct and "only" in found.provenance.notes[0]
+
+
+def test_similar_measures_by_the_weighted_spans_and_gives_the_user_s_positions():
+    table, copies = mixed(), np.arange(60) ** 2 % 7
+    truth = gower(table.iloc[np.repeat(np.arange(60), copies)], table.iloc[1])
+    truth = truth[~truth.index.duplicated()].sort_values()[:8]
+    weighted = wf.Predictor(lambda t: t["count"] * 2.0, table, sample_weight=copies / 3)
+    for p, more in [(weighted, {}), (predictor(table), {"sample_weight": copies})]:
+        near = wf.similar(p, table.iloc[[1]], n=8, y=np.arange(60), **more)
+        np.testing.assert_allclose(near.scores, truth)
+        assert table.index[near.details["position"]].tolist() == truth.index.tolist()
+        assert near.details["actual"].tolist() == near.details["position"].tolist()
+
+
+def test_similar_gives_each_customer_once_with_the_decision_at_the_threshold():
+    table = pd.DataFrame({"count": np.arange(30)})
+    p = wf.Predictor(lambda t: t["count"] * 2.0, table, threshold=15)
+    near = wf.similar(p, {"count": 0}, n=3, cv_groups=np.arange(30) // 5)
+    assert near.rows["count"].tolist() == [0, 5, 10]
+    assert near.details["decision"].tolist() == [False, False, True]
+    assert "above 15" in repr(near)
+    within = wf.similar(p, {"count": 0}, n=2, cv_groups=np.arange(30) // 5, goal=(6, None))
+    assert within.rows["count"].tolist() == [3, 5]
+
+
+def test_weighted_prototypes_are_the_best_for_the_repeated_table():
+    table, copies = mixed(), np.arange(60) ** 2 % 7
+    rows = np.repeat(np.arange(60), copies)
+    found = wf.prototypes(table, n=3, criticisms=0, kernel_width=2.0, sample_weight=copies / 9)
+    K, chosen = kernel_matrix(table.iloc[rows], 2.0), []
+    for _ in range(3):
+        sets = ([*chosen, c] for c in range(len(rows)))
+        chosen = min(sets, key=lambda s: K[np.ix_(s, s)].mean() - 2 * K[s].mean())
+    assert found.details["position"].tolist() == rows[chosen].tolist()
+    np.testing.assert_allclose(found.scores, np.bincount(K[chosen].argmax(axis=0)) / len(rows))
+    sampled = wf.prototypes(table, n_samples=20, sample_weight=copies / 9)
+    repeated = wf.prototypes(table.iloc[rows], n_samples=20)
+    np.testing.assert_allclose(sampled.details["witness"], repeated.details["witness"])
