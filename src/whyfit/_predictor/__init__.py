@@ -10,6 +10,7 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``structure``: a model as a sum of parts with a link.
 - ``routing``: the choice between that structure and calls of the model.
 - ``thresholds`` and ``decisions``: the rule that makes a score a decision, and what it decides.
+- ``goals``: the outcome that an anchor keeps, or a counterfactual reaches.
 - ``offsets``: columns that add to the raw score.
 - ``wrappers`` and ``columns``: the estimator inside a Pipeline or search, and its column names.
 

@@ -152,11 +152,6 @@ class BoundModel:
             return None
         return rule.for_label(label, classes)
 
-    def cutoff(self) -> Threshold | None:
-        """The rule for the second of two classes."""
-        classes = self.adapter.classes
-        return self.threshold(classes[1]) if len(classes) == 2 else None
-
     def threshold_in(self, units: Units) -> float | None:
         """The number above which a row gets the model's label, on one of the model's scales."""
         rule = self.threshold()

@@ -98,6 +98,8 @@ def read_threshold(adapter: Adapter, value: Any, label: Any) -> Threshold | None
         raise ValueError(
             f"threshold belongs to one label, so pass label= too: one of {listing(adapter.labels)}."
         )
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"threshold must be a finite number; got {value}.")
     number = real_number("threshold", value, -math.inf)
     if (not is_amount or adapter.link == "logistic") and not 0 < number < 1:
         hint = f" For {number:g}%, pass {number / 100:g}." if 1 < number < 100 else ""
