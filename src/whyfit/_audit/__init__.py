@@ -7,11 +7,12 @@ LIME and SHAP", in which a model tells an explainer's made-up rows from real one
 In reading order:
 
 - audit.py: the public function, which samples the rows and runs the checks.
-- rows.py: the real rows, and what goes with them.
+- rows.py: the real rows, with their outcomes, weights and customers.
 - explanation_checks.py: the Shapley values add up, match their formula, and survive a new seed.
 - data_checks.py: correlated columns, and the off-manifold rows that mixing them makes.
 - manipulation.py: one rule for real rows, and another for made-up ones.
 - synthetic.py: the made-up rows for those two.
 - protected.py: reliance on protected columns, and decision rates by the four-fifths rule.
+- gaps.py: whether a gap between two of those groups is more than chance.
 - result.py, plot.py: the `Audit`.
 """

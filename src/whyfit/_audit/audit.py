@@ -8,15 +8,20 @@ from whyfit._audit import data_checks, explanation_checks
 from whyfit._audit.manipulation import manipulation
 from whyfit._audit.protected import protected_check, read_truth
 from whyfit._audit.result import Audit
-from whyfit._audit.rows import RealRows, with_protected
-from whyfit._checks import seed
-from whyfit._estimates import labels_of, one_each, repeats_in
+from whyfit._audit.rows import (
+    RealRows,
+    independent,
+    note_weights,
+    plain_offsets,
+    predicts_y,
+    read_rows,
+)
+from whyfit._checks import counted, seed
 from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import players_of
 from whyfit._parallel import serial_blas
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
-from whyfit._table import read_vector, warn_if_reordered
 
 _REAL_ROWS = 2000
 _ENOUGH_ROWS = 600
@@ -28,6 +33,8 @@ def audit(
     X: Any,
     y: Any = None,
     *,
+    sample_weight: Any = None,
+    cv_groups: Any = None,
     protected: Any = None,
     groups: Any = None,
     random_state: int = 0,
@@ -35,7 +42,7 @@ def audit(
     """Check whether a model's explanations can be trusted, and how it treats protected groups.
 
     Each check passes, warns or fails, and says what it found and what to do. One that has nothing
-    to examine is skipped, and says why. A customer with several rows counts once.
+    to examine is skipped, and says why.
 
     - ``additivity``: the effects add up to a fresh prediction.
     - ``brute_force``: on a reduced problem they equal Shapley's formula.
@@ -44,7 +51,8 @@ def audit(
     - ``off_manifold``: how many of the mixed rows behind the effects are unrealistic, and
       whether the model's answers on them matter.
     - ``manipulation``: whether the model treats made-up rows differently from real ones.
-    - ``protected``: reliance on protected columns, and decision rates by group on real rows.
+    - ``protected``: reliance on protected columns, and decision rates by group on real rows, at
+      the predictor's threshold.
 
     All but the last work on samples, so the cost hardly grows with `X`: some tens of thousands of
     predictions for trees and linear models, and about 300,000 for others. A pass is evidence, not
@@ -55,6 +63,11 @@ def audit(
     p, X, y
         The predictor, real rows, and optionally their true outcomes, which add the actual rates
         and the errors of each protected group.
+    sample_weight
+        Each row's weight in every rate and sample. Tests count the rows that were really seen.
+    cv_groups
+        A label for each row, such as its customer. Rows with one label count as one in the tests.
+        By default, an identifier that repeats in `X`, or copies of rows, give the labels.
     protected
         Columns of `X`. The model need not take them.
     groups
@@ -75,10 +88,12 @@ def audit(
     ('pass', 'fail')
     """
     model, table = bind(p).read(X)
-    warn_if_reordered(table.index, model.notes, y=y)
-    customers = labels_of(repeats_in(X, table), len(table))
-    table, names = with_protected(X, table, protected)
-    rows = RealRows(table, None if y is None else read_vector(y, len(table)), customers, names)
+    rows = read_rows(model, X, table, y, sample_weight, cv_groups, protected).seen()
+    note_weights(model, rows, model.notes)
+    if rows.people < len(rows):
+        model.notes.add(
+            f"The {len(rows):,} rows count as {counted(rows.people, 'group')} in tests."
+        )
     return run_checks(p, model, rows, groups, seed(random_state))
 
 
@@ -88,12 +103,14 @@ def run_checks(
     """Reference rows that are `made_up` can be a background, but are no evidence of real rows."""
     model, table = model.read(rows.table)
     schema, values = model.schema, table.values
-    truth = None if rows.y is None else read_truth(model, rows.y)
+    truth = None if rows.y is None or not predicts_y(model) else read_truth(model, rows.y)
     players = players_of(model, groups)
-    # Copies of a row would make every other row look far from the data.
-    sources = [values[one_each(rows.customers, seed)]]
+    sources = [independent(values, rows.customers, rows.weights, seed)]
     if not made_up and not np.array_equal(values, model.data, equal_nan=True):
-        sources.append(model.data[one_each(reference_clusters(model), seed)])
+        sources.append(independent(model.data, reference_clusters(model), model.weights, seed))
+    offsets = plain_offsets(model)
+    for own in sources:  # an offset's weight is fixed, so it shares no credit and hides no rule
+        own[:, offsets] = model.data[0, offsets]
     source = sources[0] if len(sources[0]) >= min(_ENOUGH_ROWS, len(sources[-1])) else sources[-1]
     count = int(np.clip(_MOST_CELLS // len(schema), _ENOUGH_ROWS, _REAL_ROWS))
     real = source[np.random.default_rng(seed).permutation(len(source))[:count]]
@@ -102,7 +119,7 @@ def run_checks(
             "With few rows to audit, the correlation and off_manifold checks used the reference "
             "data."
         )
-    trial = explanation_checks.run_trial(p, model, values, players, seed)
+    trial = explanation_checks.run_trial(p, model, values, rows.uneven, players, seed)
     checks = {
         "additivity": explanation_checks.additivity(trial),
         "brute_force": explanation_checks.brute_force(trial),

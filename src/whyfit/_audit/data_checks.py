@@ -41,8 +41,8 @@ def skipped(cause: str) -> Check:
 
 def too_few(rows: int, needed: int) -> Check:
     return skipped(
-        f"there {'is' if rows == 1 else 'are'} only {counted(rows, 'independent real row')}, and "
-        f"this check needs {needed}. Pass more rows."
+        f"the data are worth only {counted(rows, 'independent real row')}, and this check needs "
+        f"{needed}. Pass more rows."
     )
 
 

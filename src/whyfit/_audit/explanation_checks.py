@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Floats, differs
+from whyfit._arrays import Floats, Ints, differs
 from whyfit._audit.data_checks import skipped
 from whyfit._audit.result import Check
+from whyfit._audit.rows import offset_players
+from whyfit._audit.synthetic import drawn_by_weight
 from whyfit._checks import counted, listing
 from whyfit._estimates import halves
-from whyfit._masking.background import sample_rows
+from whyfit._masking.background import reference_clusters, sample_positions
 from whyfit._masking.players import Players
 from whyfit._parallel import spans
 from whyfit._predictor.bound import BoundModel
@@ -53,7 +55,12 @@ class Trial:
 
 
 def run_trial(
-    p: Predictor, model: BoundModel, values: Floats, players: Players, seed: int
+    p: Predictor,
+    model: BoundModel,
+    values: Floats,
+    weights: Floats | None,
+    players: Players,
+    seed: int,
 ) -> Trial:
     """Explain a sample twice, with fewer rows and players where the model is a black box."""
     count, most, named, sizes, joined = _ROWS, _BACKGROUND, len(players), None, players
@@ -64,28 +71,41 @@ def run_trial(
         most = int(np.clip(pairs // 8, 16, _BACKGROUND))
         count, options = int(np.clip(pairs // most, 3, _ROWS)), {"budget": _COALITIONS}
         if named > _PLAYERS:
-            sizes = _sensitivity(model, values, players, seed)
+            sizes = _sensitivity(model, values, weights, players, seed)
             joined, named = _strongest(players, sizes, _PLAYERS - 1), _PLAYERS - 1
-    first, second = (model.data[h[:most]] for h in halves(np.arange(len(model.data)), [seed, 1]))
-    backgrounds = first, second if len(second) else first
-    rows = sample_rows(values, count, seed)
+    backgrounds = _halves(model, most, seed)
+    rows = values[sample_positions(len(values), min(count, len(values)), seed, weights)]
     one, other = (
         _explain(p, model, rows, half, joined, seed + at, **options)
         for at, half in enumerate(backgrounds)
     )
     if sizes is None:
         sizes = np.abs(np.vstack([one.values, other.values])).mean(axis=0)
+    sizes[offset_players(model, players) | (sizes <= 1e-12 * np.abs(one.prediction).max())] = 0
     reliance = (sizes / (sizes.sum() or 1.0))[players.of_column]
     return Trial(p, model, rows, joined, named, backgrounds, (one, other), reliance, seed)
 
 
-def _sensitivity(model: BoundModel, values: Floats, players: Players, seed: int) -> Floats:
+def _halves(model: BoundModel, most: int, seed: int) -> tuple[Floats, Floats]:
+    """Two backgrounds that share no customer. Their rows count alike, so they go by weight."""
+    first, second = halves(reference_clusters(model), [seed, 1])
+
+    def drawn(half: Ints) -> Floats:
+        if model.weights is not None:
+            return model.data[half[sample_positions(len(half), most, seed, model.weights[half])]]
+        return model.data[half[:most]]
+
+    return drawn(first), drawn(second if len(second) else first)
+
+
+def _sensitivity(
+    model: BoundModel, values: Floats, weights: Floats | None, players: Players, seed: int
+) -> Floats:
     """How far predictions move when each player's cells are taken from other rows."""
     count = int(np.clip(_CELLS // (len(players) * len(model.schema)), 4, 64))
     generator = np.random.default_rng([seed, 2])
-    rows, donors = (
-        source[generator.integers(len(source), size=count)] for source in (values, model.data)
-    )
+    rows = drawn_by_weight(values, weights, count, generator)
+    donors = drawn_by_weight(model.data, model.weights, count, generator)
     own, sizes = model.predict(rows), []
     for batch in spans(len(players), 32):
         swapped = np.arange(len(players))[batch, None, None] == players.of_column
@@ -233,7 +253,8 @@ def stability(trial: Trial) -> Check:
     """The top reasons must survive another seed and another background."""
     if _nothing_differs(*trial.halves):
         return skipped("the reference rows are all the same. Give the predictor a real sample.")
-    one, other = (why.values[:, : trial.named] for why in trial.runs)
+    ranked = np.flatnonzero(~offset_players(trial.model, trial.players)[: trial.named])
+    one, other = (why.values[:, ranked] for why in trial.runs)
     (top, lost), (other_top, other_lost) = _lost(one, other), _lost(other, one)
     largest = max(np.abs(one).max(), np.abs(other).max())
     if largest <= 1e-12 * np.abs(trial.runs[0].prediction).max():
@@ -241,14 +262,15 @@ def stability(trial: Trial) -> Check:
     losses = lost.sum(axis=0) + other_lost.sum(axis=0)
     kept = float(1 - losses.sum() / (top.sum() + other_top.sum()))
     text = (
-        f"{kept:.0%} of the top {min(_TOP, trial.named)} reasons of {counted(len(one), 'row')} "
+        f"{kept:.0%} of the top {min(_TOP, len(ranked))} reasons of {counted(len(one), 'row')} "
         f"hold when the seed and the background ({counted(len(trial.halves[0]), 'row')}) change."
     )
     if trial.named < len(trial.players):
         text += f" Only the {trial.named} strongest columns or groups were ranked."
     if kept >= 0.85:
         return Check("pass", f"{text} Nothing to do.", {"share_kept": kept})
-    shaky = [trial.players.names[at] for at in np.argsort(-losses, kind="stable")[:3] if losses[at]]
+    worst = np.argsort(-losses, kind="stable")[:3]
+    shaky = [trial.players.names[ranked[at]] for at in worst if losses[at]]
     text += (
         f" The least steady: {listing(shaky)}. Quote only reasons that are well outside their "
         "error bars. A table with more rows steadies them, as does tol= in Python's shapley."

@@ -1,21 +1,28 @@
 """Reliance on protected columns, and how the decisions on real rows fall across their groups."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints, differs
 from whyfit._audit.data_checks import skipped
+from whyfit._audit.gaps import chances_of_gaps
 from whyfit._audit.result import Check, Status
-from whyfit._audit.rows import RealRows
+from whyfit._audit.rows import RealRows, exposure_of
+from whyfit._audit.synthetic import drawn_by_weight
 from whyfit._checks import listing
-from whyfit._estimates import one_each
+from whyfit._counterfactuals.constraints import Constraints
+from whyfit._estimates import clusters_of, one_each, quantiles, std_of
 from whyfit._masking.association import association_matrix
+from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import STRONG
 from whyfit._predictor.bound import BoundModel, quantity_of
-from whyfit._predictor.decisions import decided_classes
+from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._records.result import show_factor
 from whyfit._table import Column, Schema, Table, show_number
 from whyfit._table.dummies import dummy_sets
 from whyfit._table.privacy import FEWEST_ROWS
@@ -25,7 +32,7 @@ _MOST_VALUES = 6  # a number with more is cut into quarters
 _ROWS_SWAPPED = 2000
 _FOUR_FIFTHS = 0.8
 _LARGE_GAP = 0.5  # between groups' mean predictions, in standard deviations
-_COLUMNS_SEARCHED = 100
+_COLUMNS_SEARCHED, _GROUPS_COMPARED = 100, 100
 _ROWS_MATCHED, _FEWEST_MATCHES = 5000, 15
 _WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "skip", "pass")
 
@@ -33,6 +40,7 @@ _WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "skip", "pass")
 class _Outcomes(NamedTuple):
     said: Floats  # 1 where the model decides for the label; or else its prediction
     actual: Floats | None
+    weights: Floats
     is_rate: bool
     words: str
 
@@ -65,17 +73,18 @@ def protected_check(
             "no column was named as protected. If the data hold any, such as sex or age, list "
             "them as protected = [...] in the --columns file, or in Python pass protected=[...]."
         )
-    outcomes = _outcomes(model, values, truth)
+    outcomes = _outcomes(model, values, truth, rows.weights)
     statuses, texts, figures = set(), [], {}
     for at in rows.table.schema.positions(rows.protected):
         column, cells = rows.table.schema.columns[at], rows.table.values[:, at]
         carriers = carriers_of(column.name, cells, Table(values, model.schema), rows.customers)
-        moved, use = _use(model, values, column.name, carriers, seed)
-        groups, sizes = _groups(column, cells, rows.customers, outcomes)
-        unequal, rates = _comparison(groups, sizes, outcomes)
+        moved, use = _use(model, values, rows.uneven, column.name, carriers, seed)
+        group, names = _bands(column, cells, rows.uneven)
+        groups, compared = _groups(group, names, rows.customers, outcomes)
+        unequal, rates = _comparison(groups, compared, group, rows.customers, outcomes)
         texts += [use, rates]
         if unequal and not moved:
-            texts.append(_proxy(model.schema, values, column, cells, reliance))
+            texts.append(_proxy(model.schema, values, rows.uneven, column, cells, reliance))
         if moved or unequal:
             statuses.add("fail" if moved and unequal else "warn")
         else:
@@ -113,19 +122,77 @@ def carriers_of(name: str, cells: Floats, table: Table, customers: Ints) -> list
     return sorted(found.union(*(members for members in sets if not found.isdisjoint(members))))
 
 
-def _outcomes(model: BoundModel, values: Floats, truth: Floats | None) -> _Outcomes:
-    if model.adapter.classes:
-        said: Floats = np.asarray(decided_classes(model, values) == model.position, np.float64)
-        return _Outcomes(said, truth, True, f"the rate of the decision {model.label!r}")
+def sparing_protected(
+    constraints: Any,
+    protected: Sequence[str] | None,
+    model: BoundModel,
+    table: Table | None = None,
+    customers: Ints | None = None,
+) -> Constraints:
+    """The constraints, with the protected columns fixed, and those that are made from them.
+
+    These are found in the reference rows, and in `table`, which may hold more than the model takes.
+    """
+    given = Constraints() if constraints is None else constraints
+    if not isinstance(given, Constraints):
+        raise TypeError(f"constraints must be a whyfit.Constraints; got {given!r}.")
+    reference, held = Table(model.data, model.schema), set()
+    sources = [(reference, reference, reference_clusters(model))] if protected else []
+    if protected and table is not None:
+        own = clusters_of(table) if customers is None else customers
+        sources.append((table, model.read(table)[1], own))
+    for name, (whole, taken, clusters) in product(protected or (), sources):
+        if name in whole.schema.names:
+            cells = whole.values[:, whole.schema.position(name)]
+            held.update(carriers_of(name, cells, taken, clusters))
+
+    def free(option: str) -> dict[Any, Any]:
+        """Bounds on a protected column would move a row that starts outside them."""
+        limits = getattr(given, option).items()
+        return {
+            name: own for name, own in limits if model.schema.position(name, option) not in held
+        }
+
+    fixed = [*given.fixed, *(model.schema.columns[at].key for at in sorted(held))]
+    return replace(given, fixed=fixed, bounds=free("bounds"), relative=free("relative"))
+
+
+def _decides(model: BoundModel) -> bool:
+    return bool(model.adapter.classes) or model.threshold() is not None
+
+
+def _cut_off(model: BoundModel) -> str:
+    return "" if (rule := model.threshold()) is None else f" ({rule})"
+
+
+def _outcomes(
+    model: BoundModel, values: Floats, truth: Floats | None, weights: Floats
+) -> _Outcomes:
+    if _decides(model):
+        rule, words = model.threshold(), f"the decision {model.label!r}{_cut_off(model)}"
+        if rule is not None and rule.units == "prediction":
+            truth, words = None if truth is None else 1.0 * rule.holds(truth), f"a {rule}"
+        said = 1.0 * decided_for(model, values)
+        return _Outcomes(said, truth, weights, True, f"the rate of {words}")
     natural = "prediction" in model.adapter.available_units
     said = (model.in_units("prediction") if natural else model).predict(values)
     if np.isin(said, (0, 1)).all():
-        return _Outcomes(said, truth, True, "the rate of the answer 1")
-    return _Outcomes(said, truth, False, "the mean prediction")
+        return _Outcomes(said, truth, weights, True, "the rate of the answer 1")
+    # A group that is exposed for longer is not treated worse for that.
+    exposure, words = exposure_of(model, values), "the mean prediction"
+    if model.exposure is not None:
+        words += f" per unit of {model.schema.names[model.exposure]!r}"
+    truth = None if truth is None else truth / exposure
+    return _Outcomes(said / exposure, truth, weights * exposure, False, words)
 
 
 def _use(
-    model: BoundModel, values: Floats, name: str, carriers: list[int], seed: int
+    model: BoundModel,
+    values: Floats,
+    weights: Floats | None,
+    name: str,
+    carriers: list[int],
+    seed: int,
 ) -> tuple[float, str]:
     """The mean change in the prediction when only this column changes, and that in words."""
     if not carriers:
@@ -136,9 +203,12 @@ def _use(
     if len(model.adapter.classes) > 2 and "probability" in model.adapter.available_units:
         model = model.in_units("probability")  # one class's raw score hides a use by the others
     generator = np.random.default_rng([seed, 5])
-    rows = values[generator.integers(len(values), size=min(_ROWS_SWAPPED, 20 * len(values)))]
+    rows = drawn_by_weight(values, weights, min(_ROWS_SWAPPED, 20 * len(values)), generator)
+    # The two tables' weights may be on different scales.
+    sides = (weights, len(values)), (model.weights, len(model.data))
+    chances = np.concatenate([np.ones(n) if w is None else w / w.mean() for w, n in sides])
     swapped = rows.copy()
-    swapped[:, carriers] = generator.choice(donors, len(rows))
+    swapped[:, carriers] = drawn_by_weight(donors, chances, len(rows), generator)
     own = model.predict(rows)
     moved = float(np.abs(model.predict(swapped) - own).mean())
     if moved <= 1e-9 * np.abs(own).max():
@@ -146,23 +216,26 @@ def _use(
     others = [model.schema.names[at] for at in carriers if model.schema.names[at] != name]
     through = f" (counting {listing(others, 4)}, made from it)" if others else ""
     text = f"The model uses {name!r}{through}: giving a row another's value moves its prediction"
-    text += f" by {show_number(moved, 2)} on average"
-    if model.units != "prediction":
-        text += f" ({quantity_of(model)})"
-    if model.adapter.classes:
-        changed = (decided_classes(model, swapped) != decided_classes(model, rows)).mean()
-        text += f", and changes {changed:.1%} of decisions"
+    if model.link_name == "log":
+        text += f" by a factor of {show_factor(moved)} on average"
+    else:
+        text += f" by {show_number(moved, 2)} on average"
+        text += f" ({quantity_of(model)})" * (model.units != "prediction")
+    if _decides(model):
+        decided = decided_classes if model.adapter.classes else decided_for
+        changed = (decided(model, swapped) != decided(model, rows)).mean()
+        text += f", and changes {changed:.1%} of decisions{_cut_off(model)}"
     return moved, text + "."
 
 
-def _bands(column: Column, cells: Floats) -> tuple[Ints, list[str]]:
+def _bands(column: Column, cells: Floats, weights: Floats | None) -> tuple[Ints, list[str]]:
     """Each row's group, and the groups' names. Missing cells make the last group."""
     gaps = np.isnan(cells)
     distinct = np.unique(cells[~gaps])
     if column.is_categorical or len(distinct) <= _MOST_VALUES:
         cuts, names = distinct, [column.show(cell) for cell in distinct]
     else:
-        quartiles = np.quantile(cells[~gaps], [0.25, 0.5, 0.75, 1], method="lower")
+        quartiles = np.append(quantiles(cells, [0.25, 0.5, 0.75], weights), distinct[-1])
         cuts = np.unique(np.append(quartiles, distinct[-2] if quartiles[0] == distinct[-1] else []))
         lows = [distinct[0], *distinct[np.searchsorted(distinct, cuts[:-1], "right")]]
         ends = (dict.fromkeys(map(column.show, pair)) for pair in zip(lows, cuts, strict=True))
@@ -171,49 +244,52 @@ def _bands(column: Column, cells: Floats) -> tuple[Ints, list[str]]:
 
 
 def _groups(
-    column: Column, cells: Floats, customers: Ints, outcomes: _Outcomes
-) -> tuple[dict[str, dict[str, Any]], dict[str, float]]:
-    """Each group's figures, and how many independent rows it is worth.
+    group: Ints, names: list[str], customers: Ints, outcomes: _Outcomes
+) -> tuple[dict[str, dict[str, Any]], dict[str, int]]:
+    """Each group's figures, and the numbers of those that are large enough to compare.
 
-    A group of a few customers is left out: its name and its figures would point at them.
+    A group of a few customers is left out, whatever its weight: its name and its figures would
+    point at them.
     """
-    group, names = _bands(column, cells)
     counts, width = np.bincount(group), customers.max() + 1
-    pairs, own_rows = np.unique(group * width + customers, return_counts=True)
-    people, squares = np.bincount(pairs // width), np.bincount(pairs // width, own_rows**2)
+    people = np.bincount(np.unique(group * width + customers) // width)
     parts = {"model": outcomes.said}
     if outcomes.actual is not None:
         parts |= {"actual": outcomes.actual, "error": np.abs(outcomes.said - outcomes.actual)}
-    sums = {key: np.bincount(group, part) for key, part in parts.items()}
-    shown = np.flatnonzero(people >= FEWEST_ROWS)
+    totals = np.bincount(group, outcomes.weights)
+    sums = {key: np.bincount(group, outcomes.weights * part) for key, part in parts.items()}
     figures = {
-        names[at]: {"rows": int(counts[at])} | {k: float(sums[k][at] / counts[at]) for k in sums}
-        for at in shown
+        names[at]: {"rows": int(counts[at])} | {k: float(sums[k][at] / totals[at]) for k in sums}
+        for at in np.flatnonzero(people >= FEWEST_ROWS)
     }
-    # Kish's effective size, which takes a customer's rows to say the same thing.
-    compared = shown[people[shown] >= _FEWEST_IN_GROUP]
-    return figures, {names[at]: float(counts[at] ** 2 / squares[at]) for at in compared}
+    largest = np.argsort(-people, kind="stable")[:_GROUPS_COMPARED].tolist()
+    return figures, {names[at]: at for at in largest if people[at] >= _FEWEST_IN_GROUP}
 
 
 def _comparison(
-    groups: dict[str, dict[str, Any]], sizes: dict[str, float], outcomes: _Outcomes
+    groups: dict[str, dict[str, Any]],
+    compared: dict[str, int],
+    group: Ints,
+    customers: Ints,
+    outcomes: _Outcomes,
 ) -> tuple[bool | None, str]:
     """Whether two groups differ by much, and by more than chance; None if none can be compared."""
-    if len(sizes) < 2:
+    if len(compared) < 2:
         needed = f"two with {_FEWEST_IN_GROUP} independent rows each"
         return None, f"Its groups were not compared: that takes {needed}."
-    names = sorted(sizes, key=lambda name: -sizes[name])[:100]
-    means, rows = np.array([(groups[name]["model"], sizes[name]) for name in names]).T
-    gaps, spread = means[:, None] - means, float(outcomes.said.std()) or 1.0
-    scores = gaps / (spread * np.sqrt(1 / rows[:, None] + 1 / rows))
+    names = list(compared)
+    means = np.array([groups[name]["model"] for name in names])
+    gaps, spread = means[:, None] - means, std_of(outcomes.said, weights=outcomes.weights) or 1.0
     large = gaps > _LARGE_GAP * spread
     if outcomes.is_rate:
         # Which decision is the favourable one is not known, so both are held to the rule.
         large = (means < _FOUR_FIFTHS * means[:, None]) | (
             1 - means[:, None] < _FOUR_FIFTHS * (1 - means)
         )
-    # A z-test of each ordered pair, with Bonferroni's correction.
-    clear = large & (scores > -special.ndtri(0.05 / (len(names) * (len(names) - 1))))
+    chances = chances_of_gaps(
+        outcomes.said / spread, outcomes.weights, group, customers, list(compared.values())
+    )
+    clear = large & (chances < 0.05 / (len(names) * (len(names) - 1)))  # Bonferroni's correction
     ranking = np.where(clear, gaps, 0) if clear.any() else gaps - np.eye(len(names))
     high, low = (names[at] for at in divmod(int(ranking.argmax()), len(names)))
     one, other = groups[high], groups[low]
@@ -235,13 +311,22 @@ def _comparison(
     return bool(clear.any()), text
 
 
-def _proxy(schema: Schema, values: Floats, column: Column, cells: Floats, reliance: Floats) -> str:
+def _proxy(
+    schema: Schema,
+    values: Floats,
+    weights: Floats | None,
+    column: Column,
+    cells: Floats,
+    reliance: Floats,
+) -> str:
     used = np.argsort(-reliance, kind="stable")[:_COLUMNS_SEARCHED]
     others = [at for at in used if reliance[at] > 0 and schema.names[at] != column.name]
     if not others:
         return ""
     joined = Schema((column, *schema.select(others).columns), schema.container)
-    strength = association_matrix(joined, np.column_stack([cells, values[:, others]]))[0, 1:]
+    strength = association_matrix(joined, np.column_stack([cells, values[:, others]]), weights)[
+        0, 1:
+    ]
     best = int(strength.argmax())
     if strength[best] < STRONG / 3:
         return ""

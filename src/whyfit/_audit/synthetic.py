@@ -12,6 +12,13 @@ from whyfit._table import Schema, typical_row
 _LEVELS = 12
 
 
+def drawn_by_weight(
+    rows: Floats, weights: Floats | None, count: int, generator: np.random.Generator
+) -> Floats:
+    """With replacement and in no order, so that two such samples pair up at random."""
+    return generator.choice(rows, count, p=None if weights is None else weights / weights.sum())
+
+
 def mixed(rows: Floats, players: Players, count: int, generator: np.random.Generator) -> Floats:
     """``[4, count, columns]``: two real rows, and the same two after they trade some cells.
 

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whyfit._arrays import Array, Ints
+from whyfit._arrays import Array, Floats, Ints
+from whyfit._audit.rows import RealRows, predicts_y
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
 from whyfit._linear.table.model import TableModel
-from whyfit._masking.background import sample_positions
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
-from whyfit._predictor.wrappers import is_a, unwrap
+from whyfit._predictor.thresholds import Threshold
 from whyfit._records.provenance import Provenance
 from whyfit._records.result import Result
 from whyfit._report.rare_levels import RareLevels
 from whyfit._results.attribution import Attribution
 from whyfit._shapley.shapley import shapley
-from whyfit._table import Table
+from whyfit._table import Table, show_number
 from whyfit._table.repeats import Repeats, find_repeats
 
 _FEWEST_REFERENCE_ROWS = 10
@@ -48,10 +48,7 @@ class Subject(NamedTuple):
 
     @property
     def predicts_y(self) -> bool:
-        """A hazard, a rank or an outlier's score is not on y's scale, nor is a censored time."""
-        adapter = self.model.adapter
-        finds_outliers = is_a(unwrap(adapter.model).final, "OutlierMixin")
-        return adapter.family not in ("cox", "aft", "ranking") and not finds_outliers
+        return predicts_y(self.model)
 
     @property
     def can_be_scored(self) -> bool:
@@ -64,10 +61,12 @@ class Subject(NamedTuple):
 
     def cutoff_chance(self, label: Any) -> float | None:
         """The chance of `label` above which the model decides for it, if it decides that way."""
-        cutoff = self.model.cutoff()
-        if cutoff is None or cutoff.units != "probability":
-            return None
-        return cutoff.value if label == self.classes[1] else 1 - cutoff.value
+        return self.model.in_units(self.model.units, label).threshold_in("probability")
+
+    @property
+    def exposure(self) -> str | None:
+        model = self.model
+        return None if model.exposure is None else model.schema.names[model.exposure]
 
     def readable(self, label: Any = None) -> Predictor:
         """The predictor in the units that people think in: a chance, or the target's own."""
@@ -93,6 +92,9 @@ class Brief:
     seed: int = 0
     explainer: Callable[..., Attribution] | None = None  # the command's, for a saved model
     made_up: bool = False  # whether the reference rows are made up from the model's summaries
+    weights: Floats | None = None  # of the table's rows
+    unit: str = "customer"  # what to call the rows that share a label in `customers`
+    time: str | None = None  # the column by which the rows are later than the training rows
     notes: Notes = field(default_factory=Notes)  # about the data
     methods: dict[tuple[str, str], list[Provenance]] = field(default_factory=dict)
 
@@ -101,8 +103,19 @@ class Brief:
         return [one.name.capitalize() for one in self.subjects]
 
     @cached_property
-    def people(self) -> int:
-        return len(np.unique(self.customers))
+    def every_row(self) -> RealRows:
+        count, protected = len(self.table), self.protected or ()
+        weights = np.ones(count) if self.weights is None else self.weights
+        return RealRows(self.table, self.y, self.customers, weights, np.arange(count), protected)
+
+    @cached_property
+    def rows(self) -> RealRows:
+        """Those that have any weight, on which every figure rests."""
+        return self.every_row.seen()
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.rows.weights != 1).any())
 
     def made(self, figure: str, subject: Subject, result: R) -> R:
         """Record how a figure was made, for the last section of the page."""
@@ -120,8 +133,8 @@ class Brief:
     def discreet(self, notes: Iterable[str]) -> list[str]:
         return self.rare.masked(notes, [*self.table.schema.names, self.target or ""])
 
-    def sample(self, count: int) -> Array:
-        return sample_positions(len(self.table), count, self.seed)
+    def sample(self, count: int) -> RealRows:
+        return self.rows.sample(count, self.seed)
 
     def friendly(self, feature: str) -> str:
         return str((self.wording or {}).get("labels", {}).get(feature, feature))
@@ -163,6 +176,38 @@ class Brief:
         if label is None:
             return self.friendly(self.target) if self.target else "the outcome"
         return f"{self.friendly(self.target)} = {label}" if self.target else f"class {label}"
+
+    def per_unit(self, subject: Subject) -> str:
+        name = subject.exposure
+        return "" if name is None else f" per unit of {self.friendly(name)}"
+
+    def outcome(self, subject: Subject) -> str:
+        """What the model decides for: a class, or an amount above its threshold."""
+        rule = subject.model.threshold()
+        if rule is None or rule.units != "prediction":
+            return self.event(subject.p.label if rule is None else rule.label)
+        return f"{self.event(None)} above {show_number(rule.value, 6)}"
+
+    def decision(self, subject: Subject) -> str:
+        """The threshold in force as a sentence; empty if there is none."""
+        if (rule := subject.model.threshold()) is None:
+            return ""
+        what = {"probability": "the chance", "prediction": "its prediction"}
+        return (
+            f"The {subject.name} decides for {self.outcome(subject)} where "
+            f"{what.get(rule.units, 'its raw score')} is above {cut_off(rule)}"
+            f"{', or exactly that' * rule.inclusive}."
+        )
+
+
+def cut_off(rule: Threshold) -> str:
+    return f"{100 * rule.value:.4g}%" if rule.units == "probability" else show_number(rule.value, 6)
+
+
+def dots(weights: Floats) -> Ints:
+    """As many positions as rows, each repeated or left out in proportion to its weight."""
+    steps = (np.arange(len(weights)) + 0.5) * weights.mean()
+    return np.searchsorted(weights.cumsum(), steps)
 
 
 def rare_levels(subjects: Sequence[Subject], table: Table, repeats: Repeats | None) -> RareLevels:

@@ -11,17 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats
-from whyfit._audit.protected import carriers_of
+from whyfit._audit.protected import sparing_protected
+from whyfit._audit.rows import exposure_of
 from whyfit._checks import whole_number
 from whyfit._confidence import Z_95
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.counterfactuals import counterfactuals
-from whyfit._masking.background import reference_clusters
+from whyfit._estimates import median, std_of
 from whyfit._parallel import track
-from whyfit._predictor.decisions import decided_classes
+from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._predictor.thresholds import Threshold
 from whyfit._reasons.reasons import reasons
 from whyfit._report.blocks import Grid
-from whyfit._report.brief import MORE_ROWS, Brief, Subject, percent
+from whyfit._report.brief import MORE_ROWS, Brief, Subject, cut_off, percent
 from whyfit._report.reliance import ROUNDING
 from whyfit._results.attribution import Attribution, signed, top_effects
 from whyfit._table import Table, show_number
@@ -40,28 +42,26 @@ class Recourse(NamedTuple):
 
 
 class RecourseFinder:
-    """`said` holds the predictions of the report's rows, which set a regressor's goals."""
+    """`rates` are the predictions for each unit of exposure, which set a regressor's goals."""
 
-    def __init__(self, brief: Brief, lead: Subject, said: Floats) -> None:
+    def __init__(self, brief: Brief, lead: Subject, rates: Floats, weights: Floats) -> None:
         self._brief, self._lead = brief, lead
-        self._middle, self._spread = float(np.median(said)), float(np.std(said))
-        self._constraints = _sparing_protected(brief, lead)
+        self._in_logs = lead.model.adapter.link == "exp" and bool((rates > 0).all())
+        self._middle = median(rates, weights)
+        self._spread = float(std_of(np.log(rates) if self._in_logs else rates, weights=weights))
+        self._constraints = sparing_protected(
+            brief.constraints, brief.protected, lead.model, brief.table, brief.customers
+        )
         self._choices = _common_choices(brief, lead, self._constraints)
 
     def recourse(self, row: Table, label: Any, prediction: float) -> Recourse:
         brief, lead = self._brief, self._lead
         p, goal, aim = lead.readable(label), None, "change the decision"
-        if not lead.classes:
-            # A regressor has no decision, so ask for a clear step towards the middle.
-            step = self._spread / 2 or abs(prediction) / 10 or 1.0
-            falls = prediction > self._middle
-            digits = next(
-                (n for n in range(4, 15) if step >= abs(prediction) * 10.0 ** (2 - n)), 15
-            )
-            edge = float(f"{prediction - step if falls else prediction + step:.{digits}g}")
-            goal = (-np.inf, edge) if falls else (edge, np.inf)
-            bound = f"{show_number(edge, digits)} or {'less' if falls else 'more'}"
-            aim = f"bring the prediction to {bound}"
+        rule = lead.model.threshold(label)
+        if rule is not None and rule.units != "raw":
+            aim += f" at the cut-off of {cut_off(rule)}"
+        elif not lead.classes:
+            goal, aim = self._towards_middle(row, prediction)
         found = counterfactuals(
             p, row, goal=goal, constraints=self._limits(row), n=1, random_state=brief.seed
         )
@@ -84,12 +84,23 @@ class RecourseFinder:
         ]
         assert found.prediction is not None
         after = float(found.prediction[0])
-        result = f"the {'score' if lead.classes else 'prediction'} becomes {show_number(after)}"
+        result = f"the {'score' if lead.classes else 'prediction'} becomes {_amount(after, rule)}"
         if p.units == "probability":
             chance = percent(after, lead.cutoff_chance(label))
             result = f"the chance of {brief.event(label)} becomes {chance}"
         text = f"{best} that would {aim} ({result}):"
         return Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes)
+
+    def _towards_middle(self, row: Table, prediction: float) -> tuple[tuple[float, float], str]:
+        """A regressor with no threshold decides nothing, so it is asked for a clear step."""
+        falls = prediction > self._middle * _exposures(self._lead, row)[0]
+        step = -self._spread / 2 if falls else self._spread / 2
+        step = abs(prediction * np.expm1(step) if self._in_logs else step)
+        step = step or abs(prediction) / 10 or 1.0
+        digits = next((n for n in range(4, 15) if step >= abs(prediction) * 10.0 ** (2 - n)), 15)
+        edge = float(f"{prediction - step if falls else prediction + step:.{digits}g}")
+        bound = f"{show_number(edge, digits)} or {'less' if falls else 'more'}"
+        return (-np.inf, edge) if falls else (edge, np.inf), f"bring the prediction to {bound}"
 
     def _limits(self, row: Table) -> Constraints:
         """A row may keep a rare level of its own, but not take another's."""
@@ -104,26 +115,17 @@ class RecourseFinder:
         return replace(self._constraints, bounds=bounds, fixed=fixed)
 
 
-def _sparing_protected(brief: Brief, lead: Subject) -> Constraints:
-    given = Constraints() if brief.constraints is None else brief.constraints
-    if not isinstance(given, Constraints):
-        raise TypeError(f"constraints must be a whyfit.Constraints; got {given!r}.")
-    model, table = lead.model.read(brief.table)
-    reference, held = Table(model.data, model.schema), set()
-    for name in brief.protected or ():
-        cells = brief.table.values[:, brief.table.schema.position(name)]
-        held.update(carriers_of(name, cells, table, brief.customers))
-        if name in model.schema.names:  # the report's own rows may be too few to tell
-            cells = model.data[:, model.schema.position(name)]
-            held.update(carriers_of(name, cells, reference, reference_clusters(model)))
-    # Bounds on a protected column would move a row that starts outside them.
-    bounds = {
-        name: bound
-        for name, bound in given.bounds.items()
-        if model.schema.position(name, "bounds") not in held
-    }
-    fixed = [*given.fixed, *(model.schema.columns[at].key for at in sorted(held))]
-    return replace(given, fixed=fixed, bounds=bounds)
+def _exposures(subject: Subject, rows: Table) -> Floats:
+    model, table = subject.model.read(rows)
+    return exposure_of(model, table.values)
+
+
+def _amount(value: float, rule: Threshold | None) -> str:
+    """Near a regressor's threshold, it says on which side the value is."""
+    text = show_number(value)
+    if rule is None or value == rule.value or text != show_number(rule.value):
+        return text
+    return f"just {'over' if value > rule.value else 'under'} {cut_off(rule)}"
 
 
 def _common_choices(brief: Brief, lead: Subject, given: Constraints) -> dict[str, list[Any]]:
@@ -149,7 +151,7 @@ class Waterfall(NamedTuple):
     caption: str
     start: Bar
     steps: list[Bar]
-    end: Bar
+    ends: list[Bar]  # the row, and the cut-off if there is one
 
 
 @dataclass(frozen=True)
@@ -172,12 +174,14 @@ class _Account(NamedTuple):
 
 
 def cases(brief: Brief, lead: Subject) -> list[Case]:
-    searched = np.union1d(brief.sample(_ROWS_SEARCHED), np.array(brief.positions, int))
-    table = brief.table.take(searched)
+    sample = brief.sample(_ROWS_SEARCHED)
+    searched = np.union1d(sample.positions, np.array(brief.positions, int))
+    table, weights = brief.table.take(searched), np.zeros(len(searched))
+    weights[np.searchsorted(searched, sample.positions)] = sample.weights
     labels, said = _predictions(lead, table)
-    chosen = np.searchsorted(searched, brief.positions if len(table) > 1 else [0])
+    chosen = np.searchsorted(searched, brief.positions if len(table) > 1 else searched)
     y = brief.y[searched] if brief.y is not None and lead.predicts_y else None
-    rankings = _rankings(lead, table, labels, said, y)
+    rankings = _rankings(lead, table, labels, said, y, weights)
     picks = _picks(chosen, dict(rankings), brief.n_rows)
     explained: dict[int, list[_Account]] = {at: [] for at, _ in picks}
     for label, subject in product(dict.fromkeys(labels[at] for at in explained), brief.subjects):
@@ -185,7 +189,7 @@ def cases(brief: Brief, lead: Subject) -> list[Case]:
         why = brief.explain(subject, label, table.take(alike))
         for own, plain in enumerate(subject.readable(label).predict(table.take(alike))):
             explained[alike[own]].append(_Account(subject, label, why[own], plain))
-    finder = RecourseFinder(brief, lead, said)
+    finder = RecourseFinder(brief, lead, said / _exposures(lead, table), weights)
     return [
         _case(brief, lead, int(searched[at]), group, explained[at], finder)
         for at, group in track(picks, "Explaining rows")
@@ -204,9 +208,10 @@ def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
 
 
 def _rankings(
-    lead: Subject, table: Table, labels: list[Any], said: Floats, y: Array | None
+    lead: Subject, table: Table, labels: list[Any], said: Floats, y: Array | None, weights: Floats
 ) -> Iterator[tuple[str, Array]]:
-    rising = np.argsort(said, kind="stable")
+    rates = said / _exposures(lead, table)  # or the extremes would be those of the exposure
+    rising = np.argsort(rates, kind="stable")
     is_chance = lead.readable(labels[0]).units == "probability"
     if lead.classes and lead.p.label is None:
         by_class = [[at for at in rising[::-1] if labels[at] == c] for c in dict.fromkeys(labels)]
@@ -218,23 +223,24 @@ def _rankings(
         return
     yield "Highest predictions", rising[::-1]
     yield "Lowest predictions", rising
-    margins = _margins(lead, table, said if is_chance else None)
+    margins = _margins(lead, table)
     if margins is not None and margins.max() > 0 > margins.min():
         yield "Close calls", np.argsort(np.abs(margins), kind="stable")
     else:
-        yield "Typical predictions", np.argsort(np.abs(said - np.median(said)), kind="stable")
+        yield (
+            "Typical predictions",
+            np.argsort(np.abs(rates - median(rates, weights)), kind="stable"),
+        )
     if y is not None and (is_chance or not lead.classes):
         actual = y == lead.p.label if lead.classes else y
         yield "Largest misses", np.argsort(-np.abs(said - actual), kind="stable")
 
 
-def _margins(lead: Subject, table: Table, chances: Floats | None) -> Floats | None:
-    """How far each row is from the model's own cut-off; None if it has none."""
-    if (cutoff := lead.model.cutoff()) is not None:
-        return (
-            lead.p.replace(units=cutoff.units, label=lead.classes[1]).predict(table) - cutoff.value
-        )
-    return None if chances is None or lead.classes else chances - 0.5
+def _margins(lead: Subject, table: Table) -> Floats | None:
+    """How far each row is from the cut-off; None if there is none."""
+    if (rule := lead.model.threshold()) is None:
+        return None
+    return lead.p.replace(units=rule.units, label=rule.label).predict(table) - rule.value
 
 
 def _picks(chosen: Array, rankings: dict[str, Array], count: int) -> list[tuple[int, str]]:
@@ -268,14 +274,21 @@ def _case(
     _, label, why, prediction = accounts[brief.subjects.index(lead)]
     readable = lead.readable(label)
     name = f"Row {at if row.index is None else row.index[0]}"
-    verdict = f"predicted {show_number(prediction)}"
+    model, cells = lead.model.read(row)
+    rule = model.threshold(label)
+    verdict = f"predicted {_amount(prediction, rule)}"
+    if model.exposure is not None:
+        verdict += f" ({show_number(prediction / _exposures(lead, row)[0])}{brief.per_unit(lead)})"
     if readable.units == "probability":
         verdict = f"{percent(prediction, lead.cutoff_chance(label))} chance of {brief.event(label)}"
     elif lead.classes:
         verdict = f"a score of {show_number(prediction)} for {brief.event(label)}"
-    if len(lead.classes) == 2 and lead.cutoff_chance(label) != 0.5:
-        model, cells = lead.model.read(row)
+    if lead.classes and rule is not None and lead.cutoff_chance(label) != 0.5:
         verdict += f"; called {lead.classes[decided_classes(model, cells.values)[0]]}"
+    elif not lead.classes and rule is not None:
+        verdict += (
+            f"; {'above' if decided_for(model, cells.values)[0] else 'not above'} the cut-off"
+        )
     if brief.y is not None and lead.predicts_y:
         actual = brief.y[at]
         verdict += f"; actually {actual if lead.classes else show_number(float(actual))}"
@@ -309,27 +322,36 @@ def _waterfall(brief: Brief, account: _Account) -> Waterfall:
         why, 0, _STEPS, lambda name, text: f"{brief.friendly(name)} = {brief.cell(name, text)}"
     )
     levels = why.baseline[0] + np.concatenate([[0], np.cumsum(values)])
-    places = 100 * (levels - levels.min()) / (np.ptp(levels) or 1.0)
+    made, readable = brief.plain(why.provenance), subject.readable(label)
+    cut, factors = made.threshold_in_units, made.in_factors
+    marks = levels if cut is None else np.append(levels, cut)
+    places = 100 * (marks - marks.min()) / (np.ptp(marks) or 1.0)
+
+    def level(name: str, value: float, place: float) -> Bar:
+        return Bar(name, show_number(np.exp(value) if factors else value, 3), place, 0, False)
+
+    def effect(at: int) -> str:
+        error = Z_95 * errors[at]
+        margin = f"{100 * np.expm1(error):.2g}%" if factors else show_number(error, 2)
+        return signed(values[at], factors) + f" ± {margin}" * bool(error)
+
     steps = [
-        Bar(
-            labels[at],
-            signed(values[at]) + (f" ± {show_number(Z_95 * errors[at], 2)}" if errors[at] else ""),
-            min(places[at : at + 2]),
-            abs(places[at + 1] - places[at]),
-            values[at] > 0,
-        )
-        for at in np.flatnonzero(np.abs(values) > ROUNDING * np.abs(values).max())
+        Bar(labels[at], effect(at), min(places[at : at + 2]), np.ptp(places[at : at + 2]), up)
+        for at, up in enumerate(values > 0)
+        if abs(values[at]) > ROUNDING * np.abs(values).max()
     ]
-    readable, end = subject.readable(label), "This row"
-    if readable.units == "probability" != why.provenance.units:
+    end, rule = "This row", subject.model.threshold(label)
+    if readable.units == "probability" != made.units:
         end += f" ({percent(prediction, subject.cutoff_chance(label))} chance)"
-    elif why.provenance.link is not None and readable.units == "prediction":
+    elif made.link is not None and not factors and readable.units == "prediction":
         end += f" (predicted {show_number(prediction)})"
-    quantity = brief.plain(why.provenance).quantity
-    quantity = "predicted amounts" if quantity == "prediction" else quantity
-    return Waterfall(
-        f"{subject.name.capitalize()}, in {quantity}",
-        Bar("On average", show_number(why.baseline[0], 3), places[0], 0, False),
-        steps,
-        Bar(end, show_number(why.prediction[0], 3), places[-1], 0, False),
-    )
+    ends = [level(end, why.prediction[0], places[len(values)])]
+    if cut is not None and rule is not None:
+        words = f" ({cut_off(rule)}{' chance' * (rule.units == 'probability')})"
+        ends.append(
+            level("Cut-off" + words * (rule.units != made.units and not factors), cut, places[-1])
+        )
+    quantity = "predicted amounts" if made.quantity == "prediction" else made.quantity
+    quantity = f"factors on the {made.amount}" if factors else quantity
+    start = level("A typical row" if factors else "On average", why.baseline[0], places[0])
+    return Waterfall(f"{subject.name.capitalize()}, in {quantity}", start, steps, ends)

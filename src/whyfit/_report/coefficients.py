@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfit._checks import counted
 from whyfit._linear.table.model import TableModel
+from whyfit._linear.table.summary import INTERCEPT
 from whyfit._records.result import show_factor
 from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import Brief
@@ -25,8 +26,9 @@ def blocks(brief: Brief) -> list[Block]:
     model = models[0]
     hidden, every = _rare_levels(brief, model), model.summary().to_dict("records")
     terms = [term for term in every if (term["column"], term["level"]) not in hidden]
+    columns = model.n_features_in_ - len(model._fitted().offsets.columns)
     text = (
-        f"The penalty kept {model.n_nonzero_:,} of {counted(model.n_features_in_, 'column')}; "
+        f"The penalty kept {model.n_nonzero_:,} of {counted(columns, 'column')}; "
         "the strongest terms come first. "
         "A number's effect is per unit, and a level's is against the commonest (whose own "
         "is nil), with the other columns held fixed. "
@@ -38,9 +40,12 @@ def blocks(brief: Brief) -> list[Block]:
         text += f" An odds ratio above 1 makes {brief.event(classes[1])} more likely."
     elif classes:
         text += " An effect above 0 favours its class."
+    elif "factor" in every[0]:
+        text += f" Each factor multiplies the expected {brief.event(None)}, so 1 changes nothing."
     if len(terms) < len(every):
         text += " Levels that only a few customers have are not listed."
-    leading = _leading(terms)
+    leading = _leading([term for term in terms if term["column"] != INTERCEPT])
+    leading += [term for term in terms if term["column"] == INTERCEPT]
     found = [Block("", text, _grid(brief, leading))]
     if len(leading) < len(terms):
         which = "All" if len(terms) <= _TERMS_KEPT else f"The first {_TERMS_KEPT} of"
@@ -87,21 +92,33 @@ def _grid(brief: Brief, terms: list[dict[str, Any]]) -> Grid | None:
     if not terms:
         return None
     words = [name for name in ("column", "class") if name in terms[0]]
-    main = "odds_ratio" if "odds_ratio" in terms[0] and "class" not in terms[0] else "effect"
+    ratios = (name for name in ("odds_ratio", "factor") if name in terms[0])
+    main = "effect" if "class" in terms[0] else next(ratios, "effect")
     header = [words[0].capitalize(), "Term", *map(str.capitalize, words[1:])]
-    header += [main.replace("_", " ").capitalize(), "Standardised effect", "Rows"]
+    header += [
+        main.replace("_", " ").capitalize(),
+        f"Standardised {'factor' if main == 'factor' else 'effect'}",
+        "Rows",
+    ]
     rows = [
         [
             brief.friendly(term["column"]),
             brief.cell(term["column"], _term(term)),
             *(str(term[name]) for name in words[1:]),
-            show_factor(term["effect"]) if main == "odds_ratio" else show_number(term[main], 3),
-            show_number(term["standardized_effect"], 2),
+            show_factor(term["effect"]) if main != "effect" else show_number(term[main], 3),
+            _standardised(term, main == "factor"),
             f"{term['rows']:,.0f}",
         ]
         for term in terms
     ]
     return Grid(header, rows, len(words) + 1)
+
+
+def _standardised(term: dict[str, Any], as_factor: bool) -> str:
+    if term["column"] == INTERCEPT:
+        return ""
+    effect = term["standardized_effect"]
+    return show_factor(effect) if as_factor else show_number(effect, 2)
 
 
 def _term(term: dict[str, Any]) -> str:

@@ -6,14 +6,14 @@ import jinja2
 
 from whyfit._audit.audit import run_checks
 from whyfit._audit.result import Audit
-from whyfit._audit.rows import RealRows
+from whyfit._audit.rows import note_weights
 from whyfit._checks import Notes, counted
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import bind
 from whyfit._reasons.wording import Wording
 from whyfit._records.provenance import Provenance
-from whyfit._report import coefficients, performance, reliance, shapes
+from whyfit._report import coefficients, decisions, performance, reliance, shapes
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
 from whyfit._report.cases import CHANGES, cases
@@ -21,7 +21,6 @@ from whyfit._report.result import Report
 from whyfit._version import __version__
 
 _NOTES_PER_FIGURE = 3
-_ROWS_AUDITED = 5000
 _CHECK_TOPICS = {
     "additivity": "effects adding up",
     "brute_force": "agreement with brute force",
@@ -36,12 +35,14 @@ _CHECK_TOPICS = {
 def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     _check_wording(brief)
     title = title or f"Why the model predicts {brief.event(None)} as it does"
+    note_weights(brief.subjects[0].model, brief.rows, brief.notes)
     scored = performance.measure(brief)
+    decided = decisions.measure(brief, scored.lead)
     labels = reliance.labels_to_explain(brief, scored.lead)
     studies = [reliance.study(brief, subject, labels) for subject in brief.subjects]
     lead = studies[brief.subjects.index(scored.lead)]
     content = {
-        "performance": scored.blocks,
+        "performance": scored.blocks + decided.blocks,
         "coefficients": coefficients.blocks(brief),
         "reliance": reliance.blocks(brief, studies),
         "effects": shapes.effects(brief, lead),
@@ -49,7 +50,12 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         "cases": cases(brief, lead.subject),
     }
     checked = _audit(brief, lead, labels[0])
-    summary = (*scored.sentences, reliance.sentence(brief, lead), _audit_sentence(checked))
+    summary = (
+        *scored.sentences,
+        *decided.sentences,
+        reliance.sentence(brief, lead),
+        _audit_sentence(checked),
+    )
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("whyfit._report"),
         autoescape=True,
@@ -96,10 +102,8 @@ def _check_wording(brief: Brief) -> None:
 
 
 def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:
-    chosen, p = brief.sample(_ROWS_AUDITED), lead.subject.p.replace(label=label)
-    y = brief.y[chosen] if brief.y is not None and lead.subject.predicts_y else None
-    rows = RealRows(brief.table.take(chosen), y, brief.customers[chosen], brief.protected or ())
-    checked = run_checks(p, bind(p), rows, brief.groups, brief.seed, brief.made_up)
+    p = lead.subject.p.replace(label=label)
+    checked = run_checks(p, bind(p), brief.rows, brief.groups, brief.seed, brief.made_up)
     return brief.made("Audit", lead.subject, checked)
 
 
@@ -135,6 +139,6 @@ def _remarks(brief: Brief) -> list[str]:
     for (figure, model), records in brief.methods.items():
         notes = Notes(note for one in records for note in one.notes if figure != CHANGES)
         for note in list(notes)[:_NOTES_PER_FIGURE]:
-            note = note.replace("with the same cv_groups label", "of one customer")
+            note = note.replace("with the same cv_groups label", f"of one {brief.unit}")
             remarks.setdefault(note, f"{figure} ({model}): {note}")
     return list(remarks.values())

@@ -1,28 +1,25 @@
 """How well each model predicts beside a constant guess, and whether a gap is more than chance."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Floats, Ints
+from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
 from whyfit._confidence import Z_95
 from whyfit._estimates import standard_error
-from whyfit._losses.losses import Loss, Score, class_positions, read_loss
-from whyfit._predictor.decisions import decided_classes
-from whyfit._report import plot
+from whyfit._losses.losses import Loss, Score, read_loss
+from whyfit._report import calibration
 from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import Brief, Subject, percent
-from whyfit._report.svg import figures
-from whyfit._table import Table, show_number
+from whyfit._report.guess import best_constant
+from whyfit._table import show_number
 
 FEWEST_CUSTOMERS = 10  # with fewer, a margin of error is itself a guess
-_CLASSES_TABULATED = 8
 _FEW_ROWS = 100
-_GUESS = "Best constant guess"
+_COMMONEST, _MEDIAN = "Always guessing the commonest class", "Always guessing the median"
 
 
 class Measured(NamedTuple):
@@ -30,40 +27,47 @@ class Measured(NamedTuple):
     guess: Score
 
 
-def scores_of(subject: Subject, table: Table, y: Array) -> dict[str, Measured]:
-    """By the loss's name. The first is the one that suits the model; the rest are for reading."""
-    model, rows = subject.model.read(table)
+def _losses_of(subject: Subject, rows: RealRows) -> dict[str, Loss]:
+    """By name. The first is the one that suits the model; the rest are for reading."""
+    assert rows.y is not None
+    model, y = subject.model.read(rows.table)[0], rows.y
     if len(subject.classes) > 2:
         model = replace(model, label=None)  # it is judged on all its classes
-    usual = read_loss(model, None, y)
-    names = ["mse", "mae"] * (usual.name in ("mse", "deviance"))
+    usual = read_loss(model, None, y, rows.uneven)
+    # The average miss rewards the median, which for rare counts is a guess of 0.
+    names = {"mse": ["mae"], "deviance": ["mse"]}.get(str(usual.name), [])
     if subject.classes:
-        has_chances = model.adapter.probability is not None
-        names = ["auc"] * (has_chances and len(np.unique(y)) > 1) + ["error"]
+        has_chances, rule = model.adapter.probability is not None, model.threshold()
+        names = ["auc"] * (has_chances and len(np.unique(y)) > 1)
+        # An uneven cut-off says that one kind of mistake costs more, so a count of both misleads.
+        names += ["error"] * (rule is None or rule.is_even)
     # Two models' deviances or pinball losses compare only if they are of the same kind.
     losses = {usual.words if usual.name in ("deviance", "pinball") else str(usual.name): usual}
-    losses |= {name: read_loss(model, name, y) for name in names if name != usual.name}
-    return {name: _measured(loss, rows.values) for name, loss in losses.items()}
+    return losses | {n: read_loss(model, n, y, rows.uneven) for n in names if n != usual.name}
 
 
-def _measured(loss: Loss, values: Floats) -> Measured:
-    guess = np.tile(_best_constant(loss), (len(values), 1))
-    return Measured(loss.score(loss.outputs.of(values)), loss.score(guess))
-
-
-def _best_constant(loss: Loss) -> Floats:
-    """The best answer that uses no column, in the form that the loss takes."""
-    target = np.asarray(loss.target, np.float64)
-    if loss.outputs.kind == "probabilities":
-        return np.asarray(target.mean(axis=0))
-    if loss.outputs.kind == "decision":
-        return np.array([np.bincount(loss.target).argmax()], np.float64)
-    if loss.name in ("mae", "pinball", "error"):
-        return np.quantile(target, [loss.quantile or 0.5], method="inverted_cdf")
-    mean: Floats = target.mean(keepdims=True)
-    if loss.outputs.model.units == "log_odds":
-        mean = special.logit(mean.clip(1e-15, 1 - 1e-15))
-    return mean
+def _scores(brief: Brief) -> tuple[list["_Scored"], list[str]]:
+    """Each model's scores, and the names of those that all have."""
+    rows, scored = brief.rows, []
+    each = [_losses_of(subject, rows) for subject in brief.subjects]
+    values = [subject.model.read(rows.table)[1].values for subject in brief.subjects]
+    name, usual = next(iter(each[0].items()))
+    if usual.name == "deviance" and name not in each[-1] and "mse" in each[-1]:
+        outputs = each[-1]["mse"].outputs  # any positive mean can be judged by the model's loss
+        if (outputs.of(values[-1]) > 0).all():
+            each[-1] = {name: replace(usual, outputs=outputs), "mse": each[-1]["mse"]}
+    names = [name for name in each[0] if name in each[-1]]
+    if not names:
+        raise ValueError(
+            "The model and the challenger predict different things, and no loss suits both. "
+            "Make a report for each."
+        )
+    fair = int(np.argmax([len(subject.model.offsets) for subject in brief.subjects]))
+    guesses = {n: each[fair][n].score(best_constant(each[fair][n], values[fair])) for n in names}
+    for subject, losses, own in zip(brief.subjects, each, values, strict=True):
+        scores = {n: losses[n].score(losses[n].outputs.of(own)) for n in names}
+        scored.append(_Scored(subject, {n: Measured(scores[n], guesses[n]) for n in names}))
+    return scored, names
 
 
 def margin(influence: Floats | None, customers: Ints) -> float:
@@ -78,8 +82,8 @@ def _compare(one: Score, other: Score, brief: Brief) -> int:
     assert one.influence is not None and other.influence is not None
     gap = other.value - one.value
     rounding = 1e-9 * max(abs(one.value), abs(other.value))
-    clear = abs(gap) > margin(other.influence - one.influence, brief.customers) + rounding
-    return int(np.sign(gap)) if clear and brief.people >= FEWEST_CUSTOMERS else 0
+    clear = abs(gap) > margin(other.influence - one.influence, brief.rows.customers) + rounding
+    return int(np.sign(gap)) if clear and brief.rows.people >= FEWEST_CUSTOMERS else 0
 
 
 class Performance(NamedTuple):
@@ -120,7 +124,7 @@ def _figure(name: str, value: float, digits: int = 3) -> str:
 
 
 def _cell(name: str, score: Score, brief: Brief) -> str:
-    value, error = score.value, margin(score.influence, brief.customers)
+    value, error = score.value, margin(score.influence, brief.rows.customers)
     if not 0 < error < np.inf:
         return _figure(name, value)
     error = error / (2 * np.sqrt(value)) if name == "mse" else error
@@ -140,7 +144,7 @@ def _against(name: str, one: float, other: float) -> str:
 
 
 def measure(brief: Brief) -> Performance:
-    y = brief.y
+    y = brief.rows.y
     if y is None:
         text = "No true outcomes were given, so this page cannot say whether the model is right."
         return Performance(brief.subjects[0], [text], [])
@@ -149,28 +153,25 @@ def measure(brief: Brief) -> Performance:
             "The model ranks rows within queries, which this page does not know; it is not scored."
         )
         return Performance(brief.subjects[0], [text], [])
-    scored = [_Scored(subject, scores_of(subject, brief.table, y)) for subject in brief.subjects]
-    names = [name for name in scored[0].scores if all(name in one.scores for one in scored)]
-    if not names:
-        raise ValueError(
-            "The model and the challenger predict different things, and no loss suits both. "
-            "Make a report for each."
-        )
+    scored, names = _scores(brief)
     ranked = sorted(scored, key=lambda one: one.scores[names[0]].own.value)
-    count, people = counted(len(y), "row"), brief.people
-    count += f" of {counted(people, 'customer')}" * (people < len(y))
+    count, people = (
+        counted(len(y), "weighted row" if brief.is_weighted else "row"),
+        brief.rows.people,
+    )
+    count += f" of {counted(people, brief.unit)}" * (people < len(y))
     sentences = [f"On {count}, the {_verdict(ranked[0], brief)}"]
     text = f"Measured on {count}. The ± figures are 95% margins of error"
-    text += ", which count customers, not rows" * (people < len(y))
+    text += f", which count {brief.unit}s, not rows" * (people < len(y))
     text += ". The summary makes its comparisons row by row, which gives narrower margins."
+    if any(subject.model.offsets for subject in brief.subjects):
+        text += " The guess is given each row's offset or exposure, and no other column."
     if len(ranked) > 1:
         sentences.append(_comparison(ranked[0], ranked[1], names[0], brief))
     if people < _FEW_ROWS:
-        few = counted(people, "row" if people == len(y) else "customer")
+        few = counted(people, "row" if people == len(y) else brief.unit)
         sentences.append(f"With only {few} to test on, these figures are rough.")
-    blocks = [Block("", text + _decisions(brief), _grid(scored, names, brief))]
-    if all(one.subject.predicts_y for one in scored):
-        blocks.append(_detail(scored, ranked[0], brief, y))
+    blocks = [Block("", text, _grid(scored, names, brief)), *calibration.blocks(brief)]
     return Performance(ranked[0].subject, sentences, blocks)
 
 
@@ -179,19 +180,13 @@ def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
         [title, *(_cell(name, one.scores[name].own, brief) for name in names)]
         for title, one in zip(brief.titles, scored, strict=True)
     ]
-    rows.append([_GUESS, *(_figure(name, scored[0].scores[name].guess.value) for name in names)])
+    guess = (
+        "Best constant rate"
+        if any(one.exposure for one in brief.subjects)
+        else "Best constant guess"
+    )
+    rows.append([guess, *(_figure(name, scored[0].scores[name].guess.value) for name in names)])
     return Grid(["Model", *map(_heading, names)], rows)
-
-
-def _decisions(brief: Brief) -> str:
-    text = ""
-    for one in brief.subjects:
-        if (cutoff := one.model.cutoff()) is not None and one.cutoff_chance(one.classes[1]) != 0.5:
-            point = f"its raw score is above {show_number(cutoff.value)}"
-            if cutoff.units == "probability":
-                point = f"the chance is above {100 * cutoff.value:.4g}%"
-            text += f" The {one.name} decides for {brief.event(one.classes[1])} where {point}."
-    return text
 
 
 def _verdict(best: _Scored, brief: Brief) -> str:
@@ -200,8 +195,8 @@ def _verdict(best: _Scored, brief: Brief) -> str:
     own, guess = scores[main]
     leads = {name: _compare(one.own, one.guess, brief) for name, one in scores.items()}
     figures = _against(main, own.value, guess.value)
-    opening = _familiar_figures(best, main, leads[main], brief)
-    if brief.people < FEWEST_CUSTOMERS:
+    opening = _familiar_figures(best, leads[main], brief)
+    if brief.rows.people < FEWEST_CUSTOMERS:
         return f"{opening} That is too little to tell whether it is better than guessing."
     if leads[main] > 0:
         if "error" in scores and scores["error"].own.value >= scores["error"].guess.value:
@@ -229,30 +224,33 @@ def _verdict(best: _Scored, brief: Brief) -> str:
     )
 
 
-def _familiar_figures(best: _Scored, main: str, verdict: int, brief: Brief) -> str:
+def _familiar_figures(best: _Scored, verdict: int, brief: Brief) -> str:
     scores, name = best.scores, best.subject.name
+    ranks = ""
+    if "auc" in scores and len(best.subject.classes) == 2:
+        share = percent(1 - scores["auc"].own.value)
+        ranks = f"tells which is which {share} of the time (50% is chance)."
     if "error" in scores:
         wrong = scores["error"].own.value, scores["error"].guess.value
         own, guess = (percent(1 - share) for share in wrong)
         if own == guess:
             own, guess = _apart("error", *wrong)
-        text = (
+        usual = "Going by the offset alone" if best.subject.model.offsets else _COMMONEST
+        return (
             f"{name} picks the right class {own} of the time. "
-            f"Always guessing the commonest class would be right {guess} of the time."
-        )
-        if "auc" in scores and len(best.subject.classes) == 2:
-            text += (
-                " Given one row of each class, it tells which is which "
-                f"{percent(1 - scores['auc'].own.value)} of the time (50% is chance)."
-            )
-        return text
+            f"{usual} would be right {guess} of the time."
+        ) + f" Given one row of each class, it {ranks}" * bool(ranks)
+    if ranks:
+        return f"{name}, given one row of each class, {ranks}"
     # The average miss rewards the median, so for rare counts it can rank a guess above the truth.
     if "mae" in scores and (verdict < 1 or scores["mae"].own.value < scores["mae"].guess.value):
         own, guess = _apart("mae", scores["mae"].own.value, scores["mae"].guess.value)
+        usual = "A guess from the offset" if best.subject.model.offsets else _MEDIAN
         return (
-            f"{name} misses {brief.event(None)} by {own} on average. "
-            f"Always guessing the median would miss by {guess}."
+            f"{name} misses {brief.event(None)} by {own} on average. {usual} would miss by {guess}."
         )
+    if "mae" not in scores and (level := calibration.overall(brief, best.subject)):
+        return f"{name} {level}"
     return f"{name} was compared with a guess that uses no column."
 
 
@@ -261,38 +259,6 @@ def _comparison(best: _Scored, other: _Scored, main: str, brief: Brief) -> str:
     figures = _against(main, own.value, second.value)
     if _compare(own, second, brief) > 0:
         return f"It is better than the {name} by more than the margin of error: {figures}."
-    if brief.people < FEWEST_CUSTOMERS:
+    if brief.rows.people < FEWEST_CUSTOMERS:
         return f"It is too little to tell it from the {name}, too."
     return f"It is not clearly better than the {name}: {figures}, a gap that chance could explain."
-
-
-def _detail(scored: list[_Scored], best: _Scored, brief: Brief, y: Array) -> Block:
-    classes = best.subject.classes
-    if len(classes) > 2 or (classes and any("log_loss" not in one.scores for one in scored)):
-        return _confusions(best, brief, y)
-    shown, plots = brief.sample(len(y) if classes else 3000), []
-    for one in scored:
-        said = one.subject.readable().predict(brief.table.take(shown))
-        if classes:
-            label = one.subject.p.label
-            happened = (y[shown] == label).astype(float)
-            plots.append(partial(plot.calibration, said, happened, event=brief.event(label)))
-        else:
-            actual = y[shown].astype(float)
-            plots.append(partial(plot.predicted_and_actual, said, actual, target=brief.event(None)))
-    unit = "a band of rows with a similar prediction" if classes else "a row"
-    text = f"Each dot is {unit}. Dots on the dashed line are predicted well."
-    return Block("Predicted and actual", text, figures=figures(brief.titles, plots, "xy"))
-
-
-def _confusions(best: _Scored, brief: Brief, y: Array) -> Block:
-    model, table = best.subject.model.read(brief.table)
-    classes = model.adapter.classes
-    counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (class_positions(model, y), decided_classes(model, table.values)), 1)
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES_TABULATED])
-    header = ["Actual class", *(f"called {classes[at]}" for at in shown)]
-    rows = [[str(classes[at]), *(f"{count:,}" for count in counts[at, shown])] for at in shown]
-    cut = f" These are the {len(shown)} commonest classes." * (len(shown) < len(classes))
-    text = f"How many rows of each class the {best.subject.name} put in each class.{cut}"
-    return Block("Predicted and actual", text, Grid(header, rows))

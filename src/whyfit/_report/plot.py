@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
 from whyfit._arrays import Floats
-from whyfit._estimates import wilson_interval
 from whyfit._plots import style
 
 
@@ -25,14 +22,16 @@ def predicted_and_actual(predicted: Floats, actual: Floats, *, target: str, ax: 
     return ax
 
 
-def calibration(chance: Floats, happened: Floats, *, event: str, ax: Any = None) -> Any:
-    """Rows in up to ten bands of predicted chance, with Wilson's 95% interval for each."""
-    bands = np.array_split(np.argsort(chance), int(np.clip(len(chance) // 15, 1, 10)))
-    count = np.array([len(band) for band in bands])
-    said, seen = (np.array([side[band].mean() for band in bands]) for side in (chance, happened))
-    low, high = wilson_interval(seen * count, count)
-    top = max(said.max(), high.max())
-    ax = _diagonal(ax, 0, top, f"predicted chance of {event}", "share that really were")
+def calibration(
+    bands: Floats, *, x: str, y: str, cutoff: float | None = None, ax: Any = None
+) -> Any:
+    """For each band of rows: its mean prediction, its actual mean, and that one's interval."""
+    said, seen, low, high = bands.T
+    ax = _diagonal(ax, 0, max(said.max(), high.max()), x, y)
+    if cutoff is not None:
+        ax.axvline(cutoff, color=style.UP, linewidth=0.8)
+        place = {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points", "va": "top"}
+        ax.annotate("cut-off", (cutoff, 1), (3, 0), c=style.UP, size=style.TEXT_SIZE, **place)
     ax.vlines(said, low, high, color=style.MAIN, linewidth=1)
     ax.plot(said, seen, "o", color=style.MAIN, markersize=5)
     return ax

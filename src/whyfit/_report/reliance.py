@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from whyfit._arrays import Bools, Floats
+from whyfit._audit.rows import RealRows, plain_offsets
 from whyfit._checks import counted
 from whyfit._importance.permutation import permutation_importance
 from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
 from whyfit._report.blocks import Block
-from whyfit._report.brief import Brief, Subject, in_words
+from whyfit._report.brief import Brief, Subject, dots, in_words
 from whyfit._report.svg import figures
 from whyfit._results.attribution import Attribution
 from whyfit._results.importance import Importance
@@ -29,14 +32,20 @@ ROUNDING = 1e-9
 class Reliance:
     subject: Subject
     by_label: dict[Any, Attribution]
+    weights: Floats  # of the explained rows
     overall: Importance
+    is_offset: Bools  # of each feature; an offset has a part in a prediction, but was not learned
+
+    def sizes(self, label: Any) -> Floats:
+        """The mean absolute Shapley values, for the features that are no offset."""
+        return self.by_label[label].importance(sample_weight=self.weights).values * ~self.is_offset
 
     def leading_columns(self, count: int) -> list[tuple[str, Any]]:
         """The columns that matter most, each with the label that it matters to most."""
-        sizes = {label: why.importance().values for label, why in self.by_label.items()}
+        sizes = {label: self.sizes(label) for label in self.by_label}
         why, found = next(iter(self.by_label.values())), []
         for at in np.argsort(-self.overall.values, kind="stable"):
-            if self.overall.values[at] > 0:
+            if self.overall.values[at] > 0 and not self.is_offset[at]:
                 label = max(sizes, key=lambda label: sizes[label][at])
                 found += [(self.subject.p.features[column], label) for column in why._columns[at]]
         return found[:count]
@@ -49,8 +58,10 @@ def labels_to_explain(brief: Brief, lead: Subject) -> list[Any]:
         return [p.label]
     if len(p.labels) <= _CLASSES_EXPLAINED:
         return list(p.labels)
-    rows = brief.table.take(brief.sample(_ROWS_IF_READABLE))
-    usual = np.array([lead.readable(label).predict(rows).mean() for label in p.labels])
+    rows = brief.sample(_ROWS_IF_READABLE)
+    usual = (
+        np.array([lead.readable(label).predict(rows.table) for label in p.labels]) @ rows.weights
+    )
     brief.notes.add(
         f"Of {len(p.labels)} classes, the {_CLASSES_EXPLAINED} likeliest are explained overall. "
         "To see another, give it as the label."
@@ -62,9 +73,9 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     model = bind(subject.p.replace(label=labels[0]))
     readable = choose_route(model, model.data[:64], additive=True).structure
     count = _ROWS_IF_READABLE if readable else _ROWS_IF_BLACK_BOX
-    rows = brief.table.take(brief.sample(count))
-    by_label = {label: brief.explain(subject, label, rows) for label in labels}
-    each = [why.importance() for why in by_label.values()]
+    rows = brief.sample(count)
+    by_label = {label: brief.explain(subject, label, rows.table) for label in labels}
+    each = [why.importance(sample_weight=rows.weights) for why in by_label.values()]
     overall = each[0]
     if len(each) > 1:
         overall = replace(
@@ -76,15 +87,19 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
         )
     # An unused column's value may be rounding and not quite zero.
     sizes = np.where(overall.values > ROUNDING * overall.values.max(), overall.values, 0.0)
-    return Reliance(subject, by_label, replace(overall, values=sizes))
+    offsets = set(plain_offsets(model))
+    is_offset = np.array([offsets.issuperset(own) for own in by_label[labels[0]]._columns])
+    return Reliance(subject, by_label, rows.weights, replace(overall, values=sizes), is_offset)
 
 
 def sentence(brief: Brief, lead: Reliance) -> str:
-    sizes = lead.overall.values
-    name, rows = lead.subject.name, len(brief.table)
+    sizes = lead.overall.values * ~lead.is_offset
+    name, rows = lead.subject.name, len(brief.rows)
     where = "On this row" if rows == 1 else f"On these {rows:,} rows"
     if not sizes.any() and min(rows, len(lead.subject.model.data)) < _FEW_ROWS:
         return f"{where}, no column moves the prediction, but that is too little to judge by."
+    if not sizes.any() and lead.is_offset.any():
+        return f"The {name} uses no column: only the offset or exposure sets the rows here apart."
     if not sizes.any():
         return f"The {name} uses no column: it gives every row here the same prediction."
     top = [at for at in np.argsort(-sizes, kind="stable")[:3] if sizes[at] > 0]
@@ -99,48 +114,60 @@ def sentence(brief: Brief, lead: Reliance) -> str:
     return text
 
 
-def _top_bars(brief: Brief, importance: Importance) -> Any:
-    top = np.argsort(-importance.values, kind="stable")[:_FEATURES_SHOWN]
-    names = [brief.friendly(importance.features[at]) for at in top]
+def _top_bars(brief: Brief, importance: Importance, shown: Bools, factors: bool = False) -> Any:
+    order = np.argsort(-importance.values, kind="stable")
+    top, made = order[shown[order]][:_FEATURES_SHOWN], importance.provenance
     axis = importance.measure.removesuffix(" when shuffled")
-    axis = axis.replace(importance.provenance.quantity, brief.plain(importance.provenance).quantity)
+    axis = axis.replace(made.quantity, brief.plain(made).quantity)
     return partial(
-        bars, names, importance.values[top], std_error=importance.std_error[top], axis=axis
+        bars,
+        [brief.friendly(importance.features[at]) for at in top],
+        importance.values[top],
+        std_error=importance.std_error[top],
+        axis=f"typical {brief.plain(made).effect_on}, up or down" if factors else axis,
+        factors=factors,
     )
 
 
 def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
     scale = "x" if len({one.subject.p.units for one in studies}) == 1 else ""
-    plots = [_top_bars(brief, one.overall) for one in studies]
-    total = len(studies[0].overall)
-    cut = f" These are the top {_FEATURES_SHOWN} of {total:,}." * (total > _FEATURES_SHOWN)
-    text = "How far each column moves a prediction, up or down, on average (Shapley values)." + cut
+    plots = [
+        _top_bars(brief, one.overall, ~one.is_offset, one.overall.provenance.in_factors)
+        for one in studies
+    ]
+    first, total = studies[0], int((~studies[0].is_offset).sum())
+    text = "How far each column moves a prediction, up or down, on average (Shapley values)."
+    text += f" These are the top {_FEATURES_SHOWN} of {total:,}." * (total > _FEATURES_SHOWN)
+    if offsets := [brief.friendly(n) for n in compress(first.overall.features, first.is_offset)]:
+        text += f" The part of {in_words(offsets)} is given, not learned, so it is not ranked."
     found = [Block("", text, figures=figures(brief.titles, plots, scale))]
     for at, label in enumerate(studies[0].by_label):
         plots = [
-            partial(brief.worded(one.by_label[label]).plot, kind="beeswarm", max_features=8)
-            for one in studies
+            partial(brief.worded(why).plot, kind="beeswarm", max_features=8)
+            for why in (one.by_label[label][dots(one.weights)] for one in studies)
         ]
         what = "the prediction" if label is None else f"the score for {brief.event(label)}"
-        text = f"Each dot is a row. Right of zero, the column raised {what}; left, it lowered it."
+        middle = "×1" if first.overall.provenance.in_factors else "zero"
+        text = "Each dot is a row" + ", drawn in proportion to its weight" * brief.is_weighted
+        text += f". Right of {middle}, the column raised {what}; left, it lowered it."
         heading = "In which direction" + ("" if label is None else f": {brief.event(label)}")
         found.append(Block(heading, text, figures=figures(brief.titles, plots), folded=at > 0))
     scorable = brief.y is not None and all(one.can_be_scored for one in brief.subjects)
-    if scorable and brief.people > 1:  # one customer's rows cannot be shuffled
-        found.append(_shuffled(brief, studies))
+    rows = brief.sample(_ROWS_SHUFFLED)
+    if scorable and rows.people > 1:  # one customer's rows cannot be shuffled
+        found.append(_shuffled(brief, studies, rows))
     return found
 
 
-def _shuffled(brief: Brief, studies: list[Reliance]) -> Block:
-    assert brief.y is not None
+def _shuffled(brief: Brief, studies: list[Reliance], rows: RealRows) -> Block:
     plots, measures = [], set()
-    rows = brief.sample(_ROWS_SHUFFLED)
     for one in studies:
         importance = permutation_importance(
             one.subject.p,
-            brief.table.take(rows),
-            brief.y[rows],
-            cv_groups=brief.customers[rows] if brief.people < len(brief.table) else None,
+            rows.table,
+            rows.y,
+            sample_weight=rows.uneven,
+            cv_groups=rows.customers,
             groups=brief.groups,
             # Many rows average out a shuffle's luck as repeats do.
             n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows), 2, 5)),
@@ -148,7 +175,8 @@ def _shuffled(brief: Brief, studies: list[Reliance]) -> Block:
         )
         brief.made("Shuffling", one.subject, importance)
         measures.add(importance.measure)
-        plots.append(_top_bars(brief, importance))
+        offsets = list(compress(one.overall.features, one.is_offset))
+        plots.append(_top_bars(brief, importance, ~np.isin(importance.features, offsets)))
     return Block(
         "Which of them help",
         "How much worse the predictions get when a column is shuffled. Where the line crosses "

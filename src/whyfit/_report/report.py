@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whyfit._audit.rows import with_protected
-from whyfit._checks import counted, listing, seed
-from whyfit._estimates import labels_of, repeats_in
+import numpy as np
+
+from whyfit._audit.rows import read_rows
+from whyfit._checks import Notes, counted, listing, seed
+from whyfit._estimates import repeats_in
 from whyfit._importance.permutation import are_reference_rows
 from whyfit._predictor.adapter import model_name
+from whyfit._predictor.adapters.objectives import target_name
+from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.wrappers import unwrap
 from whyfit._records.result import row_positions
@@ -15,7 +19,8 @@ from whyfit._report import page
 from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
 from whyfit._report.result import Report
-from whyfit._table import read_vector, warn_if_reordered
+from whyfit._table import Table
+from whyfit._table.repeats import Repeats
 
 
 def report(
@@ -23,6 +28,8 @@ def report(
     X: Any,
     y: Any = None,
     *,
+    sample_weight: Any = None,
+    cv_groups: Any = None,
     challenger: Predictor | None = None,
     title: str | None = None,
     n_rows: int = 24,
@@ -47,8 +54,15 @@ def report(
     ----------
     y
         The true outcomes. Without them the page says nothing of performance.
+        With an exposure they are the totals, not the rates.
+    sample_weight
+        Each row's weight in every figure. The predictor's own weights apply only to its data.
+    cv_groups
+        A label for each row, such as its customer. Rows with one label count as one in the margins
+        of error. By default, an identifier that repeats in `X`, or copies of rows, give the labels.
     challenger
-        A second predictor of the same target from the same columns, to show beside the first.
+        A second predictor of the same target from the same columns, to show beside the first. It
+        is judged at the first one's threshold, and the page says so if its own is another.
     n_rows, positions
         How many rows the picker offers, and the positions in `X` of any that it must offer. The
         rest are the most extreme, typical and wrong.
@@ -67,7 +81,7 @@ def report(
     model, table = bind(p).read(X)
     if not model.adapter.classes:
         model.position  # noqa: B018  (it refuses several outputs with no label)
-    subjects = (Subject("model", p),) if challenger is None else _pair(p, challenger)
+    subjects = (Subject("model", p),) if challenger is None else _pair(p, challenger, model.notes)
     name = getattr(y, "name", None)
     chosen = [] if positions is None else _checked_positions(positions, len(table))
     if y is not None and are_reference_rows(table.values, model.data):
@@ -76,34 +90,52 @@ def report(
             "will do worse on new ones than here."
         )
     count = max(checked_count("n_rows", n_rows), checked_count("positions", len(chosen) or 1))
-    warn_if_reordered(table.index, model.notes, y=y)
-    repeats = repeats_in(X, table)
-    table, watched = with_protected(X, table, protected)
+    rows = read_rows(model, X, table, y, sample_weight, cv_groups, protected)
+    rare = rare_levels(subjects, rows.table, repeats_in(X, table))
+    if cv_groups is not None:
+        rare.count(rows.table, Repeats(rows.customers, None))
     brief = Brief(
         subjects,
-        table,
-        None if y is None else read_vector(y, len(table)),
-        str(name) if name else None,
-        labels_of(repeats, len(table)),
-        rare_levels(subjects, table, repeats),
+        rows.table,
+        rows.y,
+        str(name) if name else target_name(p.model),
+        rows.customers,
+        rare,
         groups,
         wording,
-        watched,
+        rows.protected,
         constraints,
         count,
         chosen,
         seed(random_state),
+        weights=rows.weights,
+        unit="customer" if cv_groups is None else "group",
+        time=_later_in(model, table),
         notes=model.notes,
     )
     introduction = (
         f"The model ({model_name(unwrap(p.model).final)}) takes "
         f"{counted(len(p.features), 'column')}. "
-        f"It is explained on {counted(len(table), 'row')}, against "
+        f"It is explained on {counted(len(brief.rows), 'row')}, against "
         f"{counted(len(model.data), 'reference row')}."
     )
+    if brief.time is not None:
+        introduction += f" By {brief.friendly(brief.time)}, they come after all the reference rows."
+    elif y is not None:
+        introduction += " The page's author chose them; it does not know how they were held out."
     if challenger is not None:
         introduction += f" The challenger is a {model_name(unwrap(challenger.model).final)}."
     return page.build(brief, introduction, title)
+
+
+def _later_in(model: BoundModel, table: Table) -> str | None:
+    """A column of dates that shows the rows to have been held out by time."""
+    for column, own, reference in zip(
+        table.schema.columns, table.values.T, model.data.T, strict=True
+    ):
+        if column.kind == "date" and np.fmin.reduce(own) > np.fmax.reduce(reference):
+            return column.name
+    return None
 
 
 def _checked_positions(positions: Any, count: int) -> list[int]:
@@ -116,7 +148,7 @@ def _checked_positions(positions: Any, count: int) -> list[int]:
         ) from None
 
 
-def _pair(p: Predictor, challenger: Predictor) -> tuple[Subject, ...]:
+def _pair(p: Predictor, challenger: Predictor, notes: Notes) -> tuple[Subject, ...]:
     bind(challenger)
     if set(challenger.features) != set(p.features):
         odd = set(challenger.features) ^ set(p.features)
@@ -128,4 +160,30 @@ def _pair(p: Predictor, challenger: Predictor) -> tuple[Subject, ...]:
             f"The challenger must have the same labels and label; it has {challenger.label!r} of "
             f"{challenger.labels}, and the model {p.label!r} of {p.labels}."
         )
-    return Subject("model", p), Subject("challenger", challenger)
+    pair = Subject("model", p), Subject("challenger", challenger)
+    if pair[0].model.threshold() is None:
+        return _at_cut_off(pair[0], pair[1], notes), pair[1]
+    return pair[0], _at_cut_off(pair[1], pair[0], notes)
+
+
+def _at_cut_off(subject: Subject, other: Subject, notes: Notes) -> Subject:
+    """The subject at the other's threshold, since unlike decisions cannot be compared."""
+    own, rule = subject.model.threshold(), other.model.threshold()
+    if rule is None or own == rule or (own is not None and own.is_even and rule.is_even):
+        return subject
+    value = other.model.in_units(other.model.units, rule.label).threshold_in("probability")
+    value = rule.value if rule.units == "prediction" else value
+    if value is None or (subject.classes and subject.model.adapter.probability is None):
+        notes.warn(
+            "One of the two models gives no probabilities, so they cannot be put at one cut-off. "
+            "Each decides by its own rule, and their decisions are not like for like."
+        )
+        return subject
+    value = float(np.nextafter(value, 0)) if rule.inclusive else value
+    p = subject.p.replace(label=rule.label, threshold=value).replace(label=subject.p.label)
+    text = f"Both models are judged at the {other.name}'s cut-off ({rule})"
+    if own is None or own.is_even or str(own) == str(rule):
+        notes.add(f"{text}.")
+    else:
+        notes.warn(f"{text}, and not at the {subject.name}'s own ({own}).")
+    return subject._replace(p=p)

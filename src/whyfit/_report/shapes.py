@@ -14,6 +14,7 @@ from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import MORE_ROWS, Brief, Subject
 from whyfit._report.reliance import Reliance
 from whyfit._report.svg import figures
+from whyfit._results.attribution import signed
 from whyfit._table import show_number
 
 _CURVES = 5
@@ -50,7 +51,7 @@ def _grid(brief: Brief, subject: Subject, name: str, most: int) -> list[Any] | N
     if not any(_has_rare(brief, one.model, name) for one in brief.subjects):
         return None
     cells = subject.model.data[:, subject.model.schema.position(name)]
-    counts = np.bincount(column.codes(cells), minlength=len(column.levels) + 1)  # gaps come last
+    counts = np.bincount(column.codes(cells), subject.model.weights, len(column.levels) + 1)
     named = np.flatnonzero(brief.rare.may_name(column) & (counts[:-1] > 0))
     kept = np.sort(named[np.argsort(-counts[named], kind="stable")[:most]])
     return [column.levels[at] for at in kept] + [None] * bool(len(kept) and counts[-1])
@@ -82,7 +83,7 @@ def interactions(brief: Brief, one: Reliance) -> Block:
         random_state=brief.seed,
     )
     brief.made("Interactions", subject, pairs)
-    strongest = one.by_label[label].importance().values.max()
+    strongest = one.sizes(label).max()
     order = np.argsort(-pairs.values)[:_PAIRS_LISTED]
     order = order[pairs.values[order] > 1e-6 * strongest]
     if not len(order):
@@ -90,13 +91,18 @@ def interactions(brief: Brief, one: Reliance) -> Block:
     by_name = {" × ".join(pair): pair for pair in permutations(columns, 2)}
     listed = [by_name[pairs.features[at]] for at in order]
     names = [" × ".join(map(brief.friendly, pair)) for pair in listed]
+    made = brief.plain(pairs.provenance)
     rows = [
-        [name, show_number(size, 2), f"{size / strongest:.0%}"]
+        [
+            name,
+            signed(size, True) if made.in_factors else show_number(size, 2),
+            f"{size / strongest:.0%}",
+        ]
         for name, size in zip(names, pairs.values[order], strict=True)
     ]
     header = [
         "Pair",
-        f"Joint effect ({brief.plain(pairs.provenance).quantity})",
+        "Typical joint factor" if made.in_factors else f"Joint effect ({made.quantity})",
         "Against the top column's effect",
     ]
     plots, captions = [], []

@@ -1,0 +1,53 @@
+"""The guess that a model must beat: the best that uses no column, but for an offset."""
+
+import numpy as np
+from scipy import optimize, special
+
+from whyfit._arrays import Floats
+from whyfit._estimates import quantiles
+from whyfit._losses.losses import Loss
+from whyfit._predictor.adapters.objectives import variance_power
+
+
+def best_constant(loss: Loss, values: Floats) -> Floats:
+    """For each row, in the form that the loss takes. With an exposure it is a constant rate."""
+    model, kind = loss.outputs.model, loss.outputs.kind
+    target = np.asarray(loss.target, np.float64)
+    weights = np.ones(len(values)) if loss.weights is None else loss.weights
+    offset, link = model.offset_of(values), model.adapter.link
+    if offset is not None and loss.name == "concordance":
+        return offset[:, None]
+    if offset is not None and link == "sigmoid":
+        return _with_odds(loss, target, weights, model.adapter.scale * offset)[:, None]
+    if kind == "probabilities":
+        return np.tile(np.average(target, axis=0, weights=weights), (len(values), 1))
+    if kind == "decision":
+        return np.full((len(values), 1), float(np.bincount(loss.target, weights).argmax()))
+    # The guess is `shift + scale * constant`.
+    shift: Floats = np.zeros(len(values))
+    scale: Floats = np.ones(len(values))
+    if offset is not None and (link == "exp" or model.exposure is not None):
+        scale = np.exp(offset - offset.max())
+    elif offset is not None and link == "identity":
+        shift = offset
+    rates = (target - shift) / scale
+    if loss.name in ("mae", "pinball", "error"):
+        constant = quantiles(rates, loss.quantile or 0.5, weights * scale)
+    else:  # the root of the score equation, where the variance is the mean to this power
+        power = variance_power(model.adapter) if loss.name == "deviance" else None
+        constant = np.average(rates, weights=weights * scale ** (2 - (power or 0)), keepdims=True)
+    if model.units == "log_odds":
+        constant = special.logit(constant.clip(1e-15, 1 - 1e-15))
+    return np.asarray(shift + scale * constant)[:, None]
+
+
+def _with_odds(loss: Loss, target: Floats, weights: Floats, offset: Floats) -> Floats:
+    """The offset, plus the log-odds that make the mean chance right."""
+    reach, model = np.abs(offset).max() + 40, loss.outputs.model
+    is_decision = loss.outputs.kind == "decision"  # whose target is the position of a class
+    offset = offset if is_decision or model.position == 1 else -offset
+    share = np.average(target, weights=weights).clip(1e-15, 1 - 1e-15)
+    odds = offset + optimize.brentq(
+        lambda own: np.average(special.expit(own + offset), weights=weights) - share, -reach, reach
+    )
+    return np.asarray(1.0 * (odds > 0) if is_decision else odds)
