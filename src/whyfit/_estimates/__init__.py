@@ -37,6 +37,7 @@ from whyfit._estimates.ranks import median, quantiles
 from whyfit._estimates.spread import (
     RunningMean,
     Share,
+    effective_size,
     share_of,
     standard_error,
     std_of,
@@ -54,6 +55,7 @@ __all__ = [
     "by_appearance",
     "clusters_of",
     "deal",
+    "effective_size",
     "halves",
     "hold_out",
     "hold_out_latest",

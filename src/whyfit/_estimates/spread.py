@@ -19,6 +19,12 @@ def unit_of(values: float | Floats, axis: int | None = None) -> Floats:
     return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
 
 
+def effective_size(weights: Floats) -> float:
+    """Kish's: how many draws of equal weight would give as sure a mean."""
+    scaled = weights / weights.max()
+    return float(scaled.sum() ** 2 / (scaled @ scaled))
+
+
 def std_of(values: Floats, ddof: int = 0, weights: Floats | None = None) -> Floats:
     """The standard deviation along the first axis, for numbers of any size.
 
@@ -185,7 +191,7 @@ def share_of(
     # Rare hits may all fall on light rows by luck, so the weights cost at least Kish's factor.
     size = min(
         _effective_rows(hits[seen], shares, labels),
-        _effective_rows(hits[seen], even, labels) * float(even @ even / (shares @ shares)),
+        _effective_rows(hits[seen], even, labels) * effective_size(shares) / len(shares),
     )
     low, high = wilson_interval(np.array(value * size), np.array(size), z)
     return Share(value, max(float(low), 0.0), min(float(high), 1.0), size)
@@ -194,7 +200,7 @@ def share_of(
 def _effective_rows(hits: Bools, shares: Floats, clusters: Ints) -> float:
     """The binomial variance over the clustered one, less for Student's t (Korn and Graubard)."""
     totals, value = np.bincount(clusters, shares), shares @ hits
-    count, alike = np.count_nonzero(totals), float(1 / (totals @ totals))
+    count, alike = np.count_nonzero(totals), effective_size(totals)
     if count == 1 or hits.all() or not hits.any():  # nothing shows that a cluster's rows differ
         return alike
     parts = np.bincount(clusters, shares * (hits - value))[totals > 0]

@@ -1,9 +1,12 @@
 """How far a loss rises when the outputs change, and the standard error of that."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
-from whyfit._estimates import deal, standard_error, unit_of, widening
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._confidence import Z_95
+from whyfit._estimates import deal, effective_size, standard_error, unit_of, widening
 from whyfit._estimates.spread import moments_of
 from whyfit._losses.losses import Loss
 
@@ -30,7 +33,7 @@ class LossIncrease:
         clusters: Ints | None = None,
         with_errors: bool = True,
     ) -> None:
-        self._with_errors, self._clusters = with_errors, clusters
+        self._with_errors = with_errors
         self._loss, self._unchanged, self.is_ratio = loss, unchanged, compare == "ratio"
         self.before = loss.score(unchanged)
         if self.is_ratio and not self.before.value > 0:
@@ -38,8 +41,11 @@ class LossIncrease:
                 f"compare='ratio' divides by the model's own loss, which is {self.before.value:g} "
                 "on these rows; use compare='difference'."
             )
-        self.draws = len(unchanged) if clusters is None else int(clusters.max()) + 1
-        self._group = deal(self.draws if clusters is None else clusters, _JACKKNIFE_GROUPS, seed)
+        self._draw = np.arange(len(unchanged)) if clusters is None else clusters
+        self.draws = int(self._draw.max()) + 1
+        self.effective_draws = effective_size(np.bincount(self._draw, loss.weights) * 1.0)
+        self._group = deal(self._draw, _JACKKNIFE_GROUPS, seed)
+        self._pairs: _Pairs | None = None
         self._can_resample = with_errors and self.before.influence is None and self._is_an_average()
 
     @property
@@ -74,7 +80,7 @@ class LossIncrease:
                 parts = (parts - value * self.before.influence) / self.before.value
             else:
                 parts -= self.before.influence
-            variance = _variance_of_mean(parts, donors, self._clusters)
+            variance = self._variance_of_mean(parts, donors)
         return value, max(float(np.sqrt(variance)), between_shuffles)
 
     def value_of(self, changed: Floats) -> float:
@@ -116,34 +122,59 @@ class LossIncrease:
         after, before = loss.score(changed[repeat, row]), loss.score(self._unchanged[row])
         return self._compared(after.value, before.value)
 
+    def _variance_of_mean(self, parts: Floats, donors: Ints | None) -> float:
+        """The variance of the mean of centred terms ``[repeats, n]``, over samples of clusters.
 
-def _variance_of_mean(parts: Floats, donors: Ints | None, clusters: Ints | None) -> float:
-    """The variance of the mean of centred terms ``[repeats, n]``, over samples of clusters.
+        Terms are correlated when they share a cluster, as taker or as donor. Squaring each
+        cluster's total counts every such pair once, but those that share both twice, so that is
+        taken off again.
+        """
+        repeats, count = len(parts), self.draws
+        totals, alone = np.bincount(self._draw, parts.sum(axis=0)), 0.0
+        if donors is not None and self.effective_draws == count == len(
+            self._draw
+        ):  # pairs seldom recur
+            totals += np.bincount(donors.ravel(), parts.ravel(), count)
+            alone = np.square(parts).sum()
+        elif donors is not None:
+            if self._pairs is None or self._pairs.donors is not donors:
+                self._pairs = _pairs_of(self._draw, donors)
+            _, other, donating, pair = self._pairs
+            totals += np.bincount(donating, parts[other], count)
+            alone = np.square(np.bincount(pair, parts[other])).sum()
+        shared = np.square(totals).sum() - alone
+        variance, scaled = shared if shared > 0 else alone, totals / unit_of(totals)
+        freedom, effective = float(moments_of(scaled)[1]), self.effective_draws
+        # A few clusters' totals can cancel by luck, and then the increase and its variance both
+        # look small. Single terms are many more, so the variance is drawn up towards one shuffle's.
+        shrinkage = _PRIOR_FREEDOM / (_PRIOR_FREEDOM + freedom)
+        drawn_up = variance + shrinkage * max(repeats * alone - variance, 0)
+        widened = max(variance * widening(freedom), drawn_up * widening(effective - 1))
+        return float(
+            widened * _for_skew(scaled) * effective / max(effective - 1, 1) / parts.size**2
+        )
 
-    Terms are correlated when they share a cluster, as taker or as donor. Squaring each cluster's
-    total counts every such pair once, but those that share both twice, so that is taken off again.
+
+def _for_skew(totals: Floats) -> float:
+    """The factor on a variance that makes a symmetric interval reach as far as a score interval.
+
+    A loss is skewed, so a sample that lacks its largest terms shows too small an increase and too
+    small a variance at once. The variance grows with the true mean at the rate of the third moment,
+    and like Wilson's interval this takes it at the far end, not at the estimate.
     """
-    repeats, rows = parts.shape
-    takers = np.arange(rows) if clusters is None else clusters
-    count = int(takers.max()) + 1
-    totals, alone = np.bincount(takers, parts.sum(axis=0)), 0.0
-    if donors is not None and clusters is None:
-        totals += np.bincount(donors.ravel(), parts.ravel(), count)
-        alone = np.square(parts).sum()
-    elif donors is not None:
-        donating = takers[donors]
-        other = donating != takers
-        totals += np.bincount(donating[other], parts[other], count)
-        pairs = np.minimum(donating, takers) * count + np.maximum(donating, takers)
-        pair = np.unique(pairs[other], return_inverse=True)[1]
-        alone = np.square(np.bincount(pair, parts[other])).sum()
-    shared = np.square(totals).sum() - alone
-    variance = shared if shared > 0 else alone
-    # A few clusters' totals can cancel by luck, and then the increase and its variance both look
-    # small. The single terms are many more, so the variance is drawn up towards one shuffle's.
-    _, freedom, for_skew = moments_of(totals / unit_of(np.asarray(totals, float)))
-    shrinkage = _PRIOR_FREEDOM / (_PRIOR_FREEDOM + float(freedom))
-    variance += shrinkage * max(repeats * alone - variance, 0)
-    return float(
-        variance * widening(freedom) * for_skew * count / (count - 1) / (repeats * rows) ** 2
-    )
+    half = Z_95 / 2 * abs(totals**2 @ totals) / (totals @ totals or 1.0) ** 1.5
+    return float((half + np.hypot(1, half)) ** 2)
+
+
+class _Pairs(NamedTuple):
+    donors: Ints
+    other: Bools  # whether a row's donor is of another cluster
+    donating: Ints  # for those rows, that cluster
+    pair: Ints  # and a label for the two clusters, whichever gave
+
+
+def _pairs_of(clusters: Ints, donors: Ints) -> _Pairs:
+    donating = clusters[donors]
+    other = donating != clusters
+    pairs = np.minimum(donating, clusters) * len(clusters) + np.maximum(donating, clusters)
+    return _Pairs(donors, other, donating[other], np.unique(pairs[other], return_inverse=True)[1])

@@ -67,6 +67,8 @@ def _of_gains(model: BoundModel, gains: Gains, players: Players) -> Importance:
     totals = np.bincount(players.of_column, gains.by_column)
     if not totals.any():
         model.notes.add("The trees make no split, so every share is set to 0.")
+    if model.offsets:
+        model.notes.add("The offset or exposure is added outside the trees, which gains leave out.")
     model.notes.add(
         f"The {gains.words} is measured on the training rows, and favours columns with many "
         "distinct values. Check it against permutation_importance on held-out rows."
@@ -95,7 +97,7 @@ def _of_terms(model: BoundModel, linear: Structure, players: Players) -> Importa
     provenance = provenance_of(model, "standardised coefficients", exact=True)
     return Importance(
         players.names,
-        np.array([std_of(term) for term in terms]),
+        np.array([std_of(term, weights=model.weights) for term in terms]),
         np.zeros(len(players)),
         provenance,
         f"standard deviation of the column's term, in {provenance.quantity}",
@@ -110,6 +112,7 @@ def _directions(model: BoundModel, players: Players, terms: Floats) -> Array:
         seen = np.isfinite(model.data[:, column])
         if not others and model.schema.columns[column].kind != "category" and seen.any():
             cells, term = model.data[seen, column], terms[at, seen]
-            slope = (cells - cells.mean()) @ (term - term[0])
+            weights = np.ones(len(cells)) if model.weights is None else model.weights[seen]
+            slope = (weights * (cells - np.average(cells, weights=weights))) @ (term - term[0])
             directions[at] = "up" if slope > 0 else "down" if slope < 0 else ""
     return directions

@@ -70,7 +70,8 @@ def permutation_importance(
     n_repeats
         How many shuffles are averaged.
     sample_weight
-        Each row's weight in the loss.
+        Each row's weight, in the loss and as a source of shuffled values. A whole number acts as
+        that many copies, but the errors count the rows that were really seen.
     cv_groups
         A label for each row, such as its customer. Rows with one label count as one draw in the
         errors. By default, an identifier that repeats in `X`, or copies of rows, give the labels.
@@ -87,7 +88,9 @@ def permutation_importance(
     conditional = one_of("removal", removal, ("interventional", "conditional")) == "conditional"
     repeats, chosen_seed = whole_number("n_repeats", n_repeats), seed(random_state)
     effect = "count as one in the errors"
-    data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    data = read_observed(
+        p, X, y, sample_weight, cv_groups, chosen_seed, effect
+    ).without_weightless()
     model, table, clusters = data.model, data.table, data.clusters
     draws = len(table) if clusters is None else clusters.max() + 1
     fewest = _FEWEST_CONDITIONAL_ROWS if conditional else 2
@@ -101,7 +104,7 @@ def permutation_importance(
             f"{_MOST_DONORS:,}; lower n_repeats, or pass a sample of the rows."
         )
     judged = read_loss(model, loss, data.y, data.weights)
-    players = players_of(model.schema, groups, model.data, model.notes)
+    players = players_of(model, groups)
     if are_reference_rows(table.values, model.data):
         model.notes.warn(
             "X holds the predictor's own reference rows. If the model was trained on them, a "
@@ -124,7 +127,8 @@ def permutation_importance(
             "it is a score, such as R squared or accuracy, negate it."
         )
     own = show_number(found.increase.before.value)
-    model.notes.add(f"Before shuffling, {judged.words} is {own} on these {len(table):,} rows.")
+    rows = f"{len(table):,} {'weighted ' * (data.weights is not None)}rows"
+    model.notes.add(f"Before shuffling, {judged.words} is {own} on these {rows}.")
     return Importance(
         players.names,
         found.values,
@@ -160,13 +164,14 @@ def permuted_losses(
     swapper = swapper_for(loss.outputs, rows)
     own = swapper.unchanged(rows)
     increase = LossIncrease(loss, own, compare, seed, clusters=clusters, with_errors=with_errors)
-    subgroups = Subgroups(loss.outputs.model.schema, rows, seed, clusters) if alike else None
-    among_all = shuffles(np.zeros(len(rows), np.intp), repeats, seed, clusters)
+    schema, weights = loss.outputs.model.schema, loss.weights
+    subgroups = Subgroups(schema, rows, seed, clusters, weights) if alike else None
+    among_all = shuffles(np.zeros(len(rows), np.intp), repeats, seed, clusters, weights)
 
     def swap_of(columns: tuple[int, ...]) -> Swap:
         if subgroups is None:
             return Swap(columns, among_all)
-        return Swap(columns, shuffles(subgroups.strata(columns), repeats, seed, clusters))
+        return Swap(columns, shuffles(subgroups.strata(columns), repeats, seed, clusters, weights))
 
     columns, found = players.columns, []
     at_once = min(swapper.players_at_once, rows_per_batch(2 * repeats * (own.size + len(own))))
@@ -199,7 +204,7 @@ def _error_of_unseen(
     outputs = swapper.swapped(rows, own, changed, [Swap(columns, np.arange(len(rows))[None])])[0]
     return (
         abs(increase.value_of(outputs[0]) - increase.neutral)
-        * min(1, 2 * 3 / increase.draws)
+        * min(1, 2 * 3 / increase.effective_draws)
         / Z_95
     )
 

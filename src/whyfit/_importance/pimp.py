@@ -13,7 +13,7 @@ from whyfit._checks import one_of, refuse_options, seed, whole_number
 from whyfit._estimates import Split, among
 from whyfit._importance.model_importance import own_importance
 from whyfit._importance.permutation import permuted_losses
-from whyfit._importance.refits import explaining_new_levels, random_folds
+from whyfit._importance.refits import explaining_new_levels, learned_players, random_folds
 from whyfit._importance.shuffling import exchanged
 from whyfit._losses.losses import read_loss
 from whyfit._losses.observed import Observed, read_observed
@@ -78,7 +78,8 @@ def pimp(
         needs no more refits for more features. ``"holm"`` and ``"fdr"`` (Benjamini and Hochberg)
         adjust the p-values themselves, and need about ``20 * d`` refits.
     sample_weight
-        Each row's weight, in the fits and in the loss. It is shuffled along with the target.
+        Each row's weight, in the fits and in the loss. It is shuffled along with the target, as
+        an offset or exposure is.
     cv_groups
         As in `permutation_importance`. Groups are held out whole, and exchange targets whole.
 
@@ -99,21 +100,22 @@ def pimp(
     data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     model = data.model
     require_refittable(model)
-    players = players_of(model.schema, groups, model.data, model.notes)
+    players = players_of(model, groups)
+    learned = learned_players(model, players)
     read_loss(model, loss, data.y)  # a fault in the loss or the target shows before any refit
     split = random_folds(data, _FOLDS)[0]
     if statistic == "model":
-        split = Split(np.arange(len(data.y)), np.empty(0, np.intp))
+        split = Split(data.seen, np.empty(0, np.intp))
     data.require_reproduced()
     measure = partial(_importance_in_fit, data, players, split, loss)
     answers = on_refit_threads(model, measure, range(count + 1))
-    real, importances = answers[0], np.array([answer.values for answer in answers])
+    real, importances = answers[0], np.array([answer.values[learned] for answer in answers])
     model.sent.rows += sum(answer.provenance.evaluations for answer in answers)
     p_values = _share_at_least(importances, importances[0])
     for note in real.provenance.notes if statistic == "permutation" else ():
         model.notes.add(note)
     model.notes.add(f"p_adjusted allows {_CORRECTIONS[correction]}.")
-    _warn_if_powerless(model, count, 1 if correction == "max" else len(players))
+    _warn_if_powerless(model, count, 1 if correction == "max" else len(learned))
     provenance = provenance_of(model, f"PIMP, {count:,} refits", exact=False, seed=chosen_seed)
     # The model's own importance need not be in the predictor's units.
     own = real.provenance
@@ -123,7 +125,10 @@ def pimp(
         "p_value": p_values,
         "p_adjusted": adjusted(importances, p_values, correction),
     }
-    return replace(real, provenance=provenance, details=details)
+    names = tuple(players.names[at] for at in learned)
+    return Importance(
+        names, importances[0], real.std_error[learned], provenance, real.measure, details
+    )
 
 
 def _importance_in_fit(
@@ -136,6 +141,10 @@ def _importance_in_fit(
     train, test = (data.table.values[rows] for rows in split)
     rng = np.random.default_rng([data.seed, number])
     taught, asked = (_shuffled(data, rows, rng) if number else rows for rows in split)
+    offsets = list(data.model.offsets)  # they belong to the target: claims go with their exposure
+    train[:, offsets], test[:, offsets] = (
+        data.table.values[:, offsets][at] for at in (taught, asked)
+    )
     fitted = data.refit(train, split.train, taught)
     if not len(test):
         return own_importance(fitted, players)

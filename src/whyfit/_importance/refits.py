@@ -1,4 +1,4 @@
-"""What LOCO and PIMP share: the folds that a model is refitted on."""
+"""What LOCO and PIMP share: the folds that a model is refitted on, and the players tested."""
 
 import numbers
 from collections.abc import Iterable, Iterator
@@ -8,18 +8,36 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import counted, whole_number
+from whyfit._checks import counted, listing, whole_number
 from whyfit._estimates import Split, deal, splits_by
 from whyfit._estimates.folds import class_counts
 from whyfit._losses.losses import class_positions
 from whyfit._losses.observed import Observed
+from whyfit._masking.players import Players
+from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.wrappers import is_a
 from whyfit._table import Schema, Table
 
 
+def learned_players(model: BoundModel, players: Players) -> Ints:
+    """The positions of all players but an offset or exposure, which is given and never learned."""
+    given, columns = np.unique(players.of_column[list(model.offsets)]), players.columns
+    for at in given:
+        if not set(columns[at]) <= set(model.offsets):
+            raise ValueError(
+                f"groups[{players.names[at]!r}] holds the offset or exposure, which every refit "
+                "keeps. Take it out of the group."
+            )
+    if len(given):
+        names = listing(players.names[at] for at in given)
+        model.notes.add(f"Every refit keeps the offset or exposure ({names}), so it is not tested.")
+    return np.setdiff1d(np.arange(len(players)), given)
+
+
 def random_folds(data: Observed, folds: int) -> list[Split]:
     """Stratified for a classifier, and refused where some fold's refit would lack a class."""
-    rows, names, classes = len(data.y), data.model.adapter.classes, None
+    seen, data = data.seen, data.without_weightless()
+    rows, names, classes = len(seen), data.model.adapter.classes, None
     if rows < 2 * folds:
         raise ValueError(f"{folds} folds need at least {2 * folds} rows; X has {rows}.")
     labels = np.arange(rows) if data.clusters is None else data.clusters
@@ -34,7 +52,8 @@ def random_folds(data: Observed, folds: int) -> list[Split]:
                 f"y has {few} of class {names[counts.argmin()]!r}; refitting needs at least 2 of "
                 "each."
             )
-    return splits_by(deal(labels, folds, data.seed, classes))
+    splits = splits_by(deal(labels, folds, data.seed, classes))
+    return [Split(seen[train], seen[test]) for train, test in splits]
 
 
 def read_splits(data: Observed, cv: Any) -> list[Split]:
@@ -52,6 +71,8 @@ def read_splits(data: Observed, cv: Any) -> list[Split]:
         splits = [Split(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
     except (IndexError, TypeError) as error:
         raise ValueError(f"cv must give (train, test) pairs of row positions: {error}") from error
+    splits = [Split(*(side[np.isin(side, data.seen)] for side in split)) for split in splits]
+    splits = [split for split in splits if len(split.test)]
     tested = np.concatenate([np.empty(0, np.intp), *(split.test for split in splits)])
     leaks = any(np.isin(split.test, split.train).any() for split in splits)
     if leaks or len(tested) < 2 or len(np.unique(tested)) < len(tested):

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import Embedding, one_each, random_places, standardised
+from whyfit._estimates import Embedding, effective_size, one_each, random_places, standardised
+from whyfit._losses.concordance import run_bounds
 from whyfit._table import Schema
 
 _LEVELS_CODED = 12
@@ -14,15 +15,26 @@ _ROWS_FITTED = 4000
 _CLUES_KEPT = 12
 _ROWS_PER_LEAF = 8
 _RIDGE = 1e-3
+_TINY = np.finfo(np.float64).tiny
 _CLUSTERS_PER_BAND = 12
 
 
-def shuffles(strata: Ints, repeats: int, seed: int, clusters: Ints | None = None) -> Ints:
+def shuffles(
+    strata: Ints,
+    repeats: int,
+    seed: int,
+    clusters: Ints | None = None,
+    weights: Floats | None = None,
+) -> Ints:
     """Donors ``[repeats, n]``: each stratum's rows pass their values round a random circle.
 
     So no row keeps its own value unless it is alone, and every other donor is equally likely.
+    With `weights`, which are positive, a donor is as likely as it is heavy.
     """
     rng, rows = np.random.default_rng(seed), len(strata)
+    if weights is not None and np.ptp(weights):
+        own = np.arange(rows) if clusters is None else clusters
+        return np.array([_by_weight(strata, own, weights, rng) for _ in range(repeats)])
     if clusters is not None:
         return np.array([_between_clusters(strata, clusters, rng) for _ in range(repeats)])
     ends = np.cumsum(np.unique(strata, return_counts=True)[1])
@@ -52,6 +64,29 @@ def _between_clusters(strata: Ints, clusters: Ints, rng: np.random.Generator) ->
     donors = np.empty(len(order), np.intp)
     steps: Ints = np.arange(len(order)) - first + turn
     donors[order] = order.take(first + steps % sizes[stratum])
+    return donors
+
+
+def _by_weight(strata: Ints, clusters: Ints, weights: Floats, rng: np.random.Generator) -> Ints:
+    """Each row is an arc as long as its weight, and points into the circle outside its cluster.
+
+    All point equally far round, so that a row donates about as much weight as it has.
+    """
+    place = random_places(clusters, rng)
+    key = strata * len(strata) + place
+    order = rng.permutation(len(key))
+    order = order[np.argsort(key[order], kind="stable")]
+    (first, end), (own_first, own_end) = (
+        run_bounds(np.diff(labels[order], prepend=-1) != 0) for labels in (strata, key)
+    )
+    edges = np.append(0.0, (weights[order] / weights.max()).cumsum())
+    circle, own = edges[end] - edges[first], edges[own_end] - edges[own_first]
+    outside = np.where(own_end - own_first < end - first, circle - own, circle)
+    reach = (rng.random() * outside + edges[:-1] - edges[own_first]) % np.maximum(outside, _TINY)
+    point = edges[own_end] + reach
+    point -= circle * (point >= edges[end])
+    donors = np.empty_like(order)
+    donors[order] = order[(np.searchsorted(edges, point, "right") - 1).clip(first, end - 1)]
     return donors
 
 
@@ -92,18 +127,24 @@ class Subgroups:
     """
 
     def __init__(
-        self, schema: Schema, values: Floats, seed: int, clusters: Ints | None = None
+        self,
+        schema: Schema,
+        values: Floats,
+        seed: int,
+        clusters: Ints | None,
+        weights: Floats | None,
     ) -> None:
-        embedding = Embedding(schema, values, "normal", levels=_LEVELS_CODED)
+        embedding = Embedding(schema, values, "normal", levels=_LEVELS_CODED, weights=weights)
+        weights = np.ones(len(values)) if weights is None else weights / weights.max()
         points = embedding.points
         varies = np.ptp(points, axis=0) > 0
-        self._owner, self._coded = embedding.owner[varies], standardised(points[:, varies])
+        self._owner, self._coded = embedding.owner[varies], standardised(points[:, varies], weights)
         places = random_places(len(values) if clusters is None else clusters, seed)
         sides = fitted = np.split(places.argsort(), [(places <= places.max() // 2).sum()])
         if clusters is not None:  # a cluster counts once in its tree, so a leaf holds several
             fitted = [side[one_each(clusters[side], seed)] for side in sides]
         self._halves = [
-            (_Half(self._coded[rows[:_ROWS_FITTED]]), sorted_rows)
+            (_Half(self._coded[rows[:_ROWS_FITTED]], weights[rows[:_ROWS_FITTED]]), sorted_rows)
             for rows, sorted_rows in zip(fitted, sides[::-1], strict=True)
         ]
 
@@ -117,13 +158,16 @@ class Subgroups:
 
 
 class _Half:
-    def __init__(self, coded: Floats) -> None:
-        self._coded = coded
-        rows, width = coded.shape
-        products = coded.T @ coded / rows
+    def __init__(self, coded: Floats, weights: Floats) -> None:
+        self._coded, self._weights = coded, weights
+        rows, width = effective_size(weights), coded.shape[1]
+        # Uneven weights need larger leaves to leave as many donors to choose from.
+        self._leaf = round(_ROWS_PER_LEAF * len(coded) / rows)
+        weighted = coded * (weights / weights.sum())[:, None]
+        products = coded.T @ weighted
         self._precision = np.linalg.inv(products + (_RIDGE + 0.1 * width / rows) * np.eye(width))
         # Distance from the middle finds U-shaped links, which have no correlation.
-        bends = np.abs(standardised(np.square(coded)).T @ coded) / rows
+        bends = np.abs(standardised(np.square(coded), weights).T @ weighted)
         self._closeness = np.maximum(np.abs(products), np.maximum(bends, bends.T))
 
     def leaves(self, own: Ints, coded: Floats, rows: Ints) -> Ints:
@@ -133,7 +177,8 @@ class _Half:
         nearest = np.argsort(-closeness, kind="stable")[:kept]
         slopes = -np.linalg.solve(self._precision[np.ix_(own, own)], self._precision[own])
         slopes[:, own] = 0
-        tree = DecisionTreeRegressor(min_samples_leaf=_ROWS_PER_LEAF, random_state=0)
-        tree.fit(np.hstack([self._coded[:, nearest], self._coded @ slopes.T]), self._coded[:, own])
+        tree = DecisionTreeRegressor(min_samples_leaf=self._leaf, random_state=0)
+        known = np.hstack([self._coded[:, nearest], self._coded @ slopes.T])
+        tree.fit(known, self._coded[:, own], sample_weight=self._weights)
         clues = np.hstack([coded[np.ix_(rows, nearest)], (coded @ slopes.T)[rows]])
         return np.asarray(tree.apply(clues))

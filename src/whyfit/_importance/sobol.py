@@ -9,11 +9,11 @@ from scipy import stats
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import seed, whole_number
 from whyfit._confidence import Z_95
-from whyfit._estimates import standard_error, unit_of
+from whyfit._estimates import effective_size, median, standard_error, unit_of
 from whyfit._importance.swapping import Swap, Swapper, swapper_for
 from whyfit._losses.losses import Outputs
 from whyfit._masking.association import association_matrix
-from whyfit._masking.background import read_background, sample_rows
+from whyfit._masking.background import Background, read_background
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import spans, track
 from whyfit._predictor.bound import BoundModel, provenance_of
@@ -51,7 +51,8 @@ def sobol(
     Parameters
     ----------
     background
-        The rows that values are drawn from. The default is all of the predictor's data.
+        The rows that values are drawn from. The default is all of the predictor's data, each row
+        as often as its weight says.
     groups
         Maps a name to columns that are drawn together, or is ``"auto"``.
     n_samples
@@ -74,13 +75,13 @@ def sobol(
             f"sobol takes up to {_MOST_SAMPLES:,} samples and {_MOST_PLAYERS:,} features; got "
             f"n_samples={samples:,} and {len(players):,}. Lower n_samples, or pass groups."
         )
-    checked = sample_rows(rows.rows, samples, 0)
-    swapper = swapper_for(Outputs(model), checked)
-    usual = swapper.unchanged(checked)
+    checked = rows.sample(samples, 0)
+    swapper = swapper_for(Outputs(model), checked.rows)
+    usual = swapper.unchanged(checked.rows)[:, 0]
     # Any fixed centre leaves the estimates unbiased, and one near the mean keeps them precise.
-    scale = float(np.median(usual)), float(unit_of(usual))
-    _warn_if_dependent(model, sample_rows(rows.rows, _ROWS_COMPARED, 0), players)
-    draws = _draws(rows.rows, players, (samples - 1).bit_length(), chosen_seed)
+    scale = median(usual, checked.weights), float(unit_of(usual))
+    _warn_if_dependent(model, rows.sample(_ROWS_COMPARED, 0), players)
+    draws = _draws(rows, players, (samples - 1).bit_length(), chosen_seed)
     moments = np.array(
         [
             _moments(swapper, players, *next(draws), *scale)
@@ -95,6 +96,7 @@ def sobol(
         "Sobol sequence" + swapper.words,
         exact=False,
         background_size=len(rows),
+        borderline=rows.borderline,
         seed=chosen_seed,
     )
     details: dict[str, Floats] = {}
@@ -108,18 +110,23 @@ def sobol(
 
 
 def _draws(
-    rows: Floats, players: Players, power: int, seed: int
+    background: Background, players: Players, power: int, seed: int
 ) -> Iterator[tuple[Floats, Floats]]:
     """Pairs of tables, each from the same Sobol points under an independent random shift."""
+    rows, weights = background.rows, background.weights
     rng, count = np.random.default_rng(seed), 2**power // _REPLICATES
     engine = stats.qmc.Sobol(2 * len(players), bits=_BITS, seed=rng)
     points = (engine.random(count) * 2**_BITS).astype(np.int64)
     # Evenly spread points help only if nearby positions hold similar values.
     orders: list[Ints] = [np.lexsort(rows[:, columns[::-1]].T) for columns in players.columns]
+    ends = [] if weights is None else [weights[order].cumsum() / weights.sum() for order in orders]
     while True:
         # Some dimensions of a short sequence go together, so each pair deals them out afresh.
         shifted = rng.permutation(points, axis=1) ^ rng.integers(2**_BITS, size=points.shape[1])
         picks = shifted * len(rows) >> _BITS
+        for player, own in enumerate(ends):  # each row takes a stretch as long as its weight
+            both = slice(2 * player, 2 * player + 2)
+            picks[:, both] = np.searchsorted(own[:-1], (shifted[:, both] + 0.5) / 2**_BITS)
         pair = np.empty((2, count, rows.shape[1]))
         for column, player in enumerate(players.of_column):
             pair[:, :, column] = rows[
@@ -164,11 +171,11 @@ def _indices(model: BoundModel, moments: Floats) -> tuple[Floats, Floats]:
     return indices, np.maximum(standard_error(residuals), least)
 
 
-def _warn_if_dependent(model: BoundModel, rows: Floats, players: Players) -> None:
-    strength = association_matrix(model.schema, rows)
+def _warn_if_dependent(model: BoundModel, rows: Background, players: Players) -> None:
+    strength = association_matrix(model.schema, rows.rows, rows.weights)
     strength = np.where(players.of_column[:, None] == players.of_column, 0, strength)
     one, other = np.unravel_index(strength.argmax(), strength.shape)
-    by_chance = (2 + np.sqrt(4 * np.log(len(strength)))) / np.sqrt(len(rows))
+    by_chance = (2 + np.sqrt(4 * np.log(len(strength)))) / np.sqrt(effective_size(rows.shares))
     if strength[one, other] > max(_DEPENDENT, min(by_chance, 0.9)):
         names = model.schema.names
         model.notes.warn(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._importance.tree_swaps import score_changes, with_exact_sums
 from whyfit._losses.losses import Outputs
 from whyfit._masking.batching import rows_per_request
@@ -16,6 +16,7 @@ from whyfit._parallel import spans
 from whyfit._predictor.bound import BoundModel, without_copies
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
+from whyfit._predictor.thresholds import Threshold
 from whyfit._settings import rows_per_batch
 from whyfit._trees import walk
 from whyfit._trees.links import Link
@@ -107,7 +108,10 @@ class StructureSwapper:
 
     def __init__(self, outputs: Outputs, parts: list[tuple[Structure, list[Link]]]) -> None:
         self.outputs, self._links = outputs, [links for _, links in parts]
-        self._parts = [_swaps_of(part, len(outputs.model.schema)) for part, _ in parts]
+        self._parts = [
+            [_swaps_of(kind, len(outputs.model.schema)) for kind in whole.parts()]
+            for whole, _ in parts
+        ]
         self.words = " by tree paths" if len(parts[0][0].trees.score) else " by linear terms"
         self._scores = sum(part.n_scores for part, _ in parts)
 
@@ -135,8 +139,24 @@ def _linked(wanted: Outputs, links_of_parts: list[list[Link]], scores: list[Floa
     outputs = np.stack(columns, axis=-1)
     if not is_decision:
         return outputs
-    decided = outputs > 0.5 if len(columns) == 1 else outputs.argmax(axis=-1, keepdims=True)
-    return np.asarray(decided, np.float64)
+    rule, classes = _rule_of(wanted.model), wanted.model.adapter.classes
+    decided: Array
+    if rule is None:
+        decided = outputs.argmax(axis=-1)
+    elif len(classes) == 2:
+        decided = rule.holds(outputs[..., 0])
+    else:
+        decided = rule.decide(outputs.reshape(-1, len(classes)), classes)
+    return np.asarray(decided, np.float64).reshape(*outputs.shape[:-1], 1)
+
+
+def _rule_of(model: BoundModel) -> Threshold | None:
+    """A classifier's threshold on the probabilities; with two classes, on the second's."""
+    classes = model.adapter.classes
+    rule = model.threshold(classes[1])
+    if rule is not None and rule.is_even:
+        return rule._replace(units="probability", value=0.5)
+    return rule if rule is not None and rule.units == "probability" else None
 
 
 Swapper = BlackBoxSwapper | StructureSwapper
@@ -150,9 +170,7 @@ def swapper_for(outputs: Outputs, rows: Floats) -> Swapper:
         if model.adapter.probability is None:
             return BlackBoxSwapper(outputs)
         classes = model.adapter.classes
-        rule = model.threshold()
-        is_even = rule[:2] == ("probability", 0.5) if rule else len(classes) != 2
-        if outputs.kind == "decision" and (model.given_threshold or not is_even):
+        if outputs.kind == "decision" and len(classes) == 2 and _rule_of(model) is None:
             return BlackBoxSwapper(outputs)  # a check on rows could miss a threshold near one half
         labels = classes[1:] if outputs.kind == "decision" and len(classes) == 2 else classes
         views = [model.in_units("probability", label) for label in labels]
@@ -199,21 +217,16 @@ def _terms_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> Structu
     return choose_route(model, rows, mixed, only="linear").structure
 
 
-def _swaps_of(part: Structure, columns: int) -> "list[_TreeSwaps | _TermSwaps]":
-    """The kinds of swaps whose scores add up to the structure's."""
-    if not len(part.trees.score):
-        return [_TermSwaps(replace(part, intercept=part.intercept + part.trees.base), columns)]
-    whole = with_exact_sums(part.trees._replace(base=part.trees.base + part.intercept))
-    trees = _TreeSwaps(Structure.of_trees(whole, part.inputs, part.link))
-    part = replace(part, intercept=np.zeros(part.n_scores))
-    return [trees, _TermSwaps(part, columns)] if len(part.weights) else [trees]
+def _swaps_of(part: Structure, columns: int) -> "_TreeSwaps | _TermSwaps":
+    return _TreeSwaps(part) if part.kind == "tree" else _TermSwaps(part, columns)
 
 
 class _TreeSwaps:
     """Walks again only the paths that a swap changes."""
 
     def __init__(self, part: Structure) -> None:
-        self._part, self.scores = part, part.scores
+        self._part = replace(part, trees=with_exact_sums(part.trees))
+        self.scores = self._part.scores
 
     def swapped(self, rows: Floats, source: Floats, swaps: Sequence[Swap]) -> Floats:
         """``[swaps, repeats, n, scores]``."""
@@ -232,7 +245,7 @@ class _TreeSwaps:
                     tables[1:, :, column] = source[donors[:, span], column]
             inputs = part.inputs.of(tables.reshape(-1, width)).reshape(*tables.shape[:2], -1)
             scores[span] = score_changes(part.trees, owner, len(swaps), np.moveaxis(inputs, 0, 2))
-            scores[span] += walk.scores(part.trees, inputs[0])[:, None, None]
+            scores[span] += (walk.scores(part.trees, inputs[0]) + part.intercept)[:, None, None]
         return np.moveaxis(scores, 0, 2)
 
 

@@ -1,5 +1,6 @@
 """The training rows that move the model's predictions most."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,18 +9,18 @@ from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, one_of, refuse_options, seed, whole_number
 from whyfit._estimates import unit_of
 from whyfit._influence.newton_step import LeaveOneOut
-from whyfit._influence.objective import read_objective
+from whyfit._influence.objective import offsets_of, read_objective
 from whyfit._losses.losses import amounts, class_positions
 from whyfit._losses.observed import Observed, read_observed
-from whyfit._masking.background import sample_rows
+from whyfit._masking.background import Background
 from whyfit._parallel import on_blas_threads, serial_blas, spans
-from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor
 from whyfit._predictor.refitting.refit import on_refit_threads, require_refittable
 from whyfit._predictor.structure import Unreadable
 from whyfit._records.result import row_positions
 from whyfit._results.examples import Examples
-from whyfit._table import show_number
+from whyfit._table import read_vector, show_number
 
 _REFITS = 1000
 _ROWS_PREDICTED = 1000
@@ -48,6 +49,7 @@ def influence(
     positions: Any = None,
     budget: int | None = None,
     sample_weight: Any = None,
+    cv_groups: Any = None,
     random_state: int = 0,
 ) -> Examples:
     """The training rows whose removal would change the predictions most.
@@ -68,17 +70,21 @@ def influence(
         How many rows to return, largest first; None for all.
     method
         - ``"newton"``: one Newton step per row from a single factorisation, for least squares,
-          ridge, lasso, elastic net, logistic regression and `fit_linear`. It is exact for squared
-          error, except in rows that it marks as approximate. A Pipeline's steps and a tuned
-          penalty are held fixed.
+          ridge, lasso, elastic net, logistic regression, Poisson, gamma and Tweedie models, and
+          `fit_linear`. It is exact for squared error, except in rows that it marks as approximate.
+          A Pipeline's steps and a tuned penalty are held fixed.
         - ``"refit"``: fit a copy of the model once for each row.
         - ``"auto"``: the first that applies.
     positions
         The positions in `X` of the only rows to score.
     budget
-        The most rows to refit for; 1,000 by default. A call that needs more is refused.
+        The most rows, or groups, to refit for; 1,000 by default. A call that needs more is refused.
     sample_weight
-        The weights that the model was fitted with, if any.
+        The weights that the model was fitted with, if any. A row is left out with all the copies
+        that it stands for, and the mean over `X` is weighted.
+    cv_groups
+        A label for each row, such as its customer. Each group is then left out whole, and is shown
+        by its first row, with its ``group`` and ``group_size``.
     random_state
         The seed for a model that has none, and for sampling the rows of `X` that are predicted.
 
@@ -101,50 +107,34 @@ def influence(
     if method == "newton":
         refuse_options("to method='newton', which refits nothing", budget=budget)
     budget = _REFITS if budget is None else whole_number("budget", budget)
-    data = read_observed(p, X, y, sample_weight, None, chosen_seed, None)
+    effect = None if cv_groups is None else "were left out together"
+    data = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     model, table, target = data[:3]
     if len(table) < 2:
         raise ValueError("X has 1 row; pass all the rows that the model was fitted to.")
-    numbers, asked = (
-        class_positions(model, target) if model.adapter.classes else amounts(target),
-        None,
-    )
+    asked = None
     if on is not None:
         model, rows = model.read(on, "on")
         data, asked = data._replace(model=model), rows.values
-    scored = _positions(positions, len(table))
-    found, why = None, ""
-    if method != "refit":
-        try:
-            with serial_blas():
-                found = _by_newton(data, numbers, asked, scored)
-        except Unreadable as reason:
-            if method == "newton":
-                raise ValueError(
-                    f"method='newton' cannot serve this model, because {reason}. Use 'refit'."
-                ) from None
-            model.note_black_box(reason)
-            why = "" if reason.expected else f" No quicker way serves it, because {reason}."
-    if found is None:
-        require_refittable(model, _INSTEAD)
-        if len(scored) > budget:
-            raise ValueError(
-                f"This model must be refitted once for each of {len(scored):,} rows, and the "
-                f"budget is {budget:,}. Raise budget=, or name the rows worth trying with "
-                f"positions=.{why}"
-            )
-        found = _by_refits(data, asked, scored)
+    scored, groups = _left_out(data, _positions(positions, len(table)))
+    found = _scores(data, asked, groups, method, budget)
     order = np.argsort(-np.abs(found.scores), kind="stable")[:n]
     picked = table.take(scored[order])
     details = {"position": scored[order], "actual": target[scored[order]]}
-    measure = "root mean square change of the predictions when the row is left out"
+    what = "row" if data.clusters is None else "row's group"
+    if data.clusters is not None:
+        details["group"] = read_vector(cv_groups, len(table), "cv_groups")[scored[order]]
+        details["group_size"] = np.array([len(groups[at]) for at in order])
+    measure = f"root mean square change of the predictions when the {what} is left out"
     if asked is not None:
-        measure = f"how much the row raises the {'mean ' * (len(asked) > 1)}prediction in question"
+        measure = (
+            f"how much the {what} raises the {'mean ' * (len(asked) > 1)}prediction in question"
+        )
     return Examples(
         picked,
         model.predict(picked.values),
         found.scores[order],
-        np.full(len(order), found.exact and len(scored) == len(table)),
+        np.full(len(order), found.exact and sum(map(len, groups)) == len(table)),
         provenance_of(model, found.algorithm, exact=found.exact, seed=chosen_seed),
         measure,
         details=details | {name: cells[order] for name, cells in found.details.items()},
@@ -162,52 +152,111 @@ def _positions(positions: Any, rows: int) -> Ints:
         ) from None
 
 
-def _rows_predicted(model: BoundModel, values: Floats, seed: int) -> Floats:
-    if len(values) > _ROWS_PREDICTED:
-        model.notes.add(
-            f"Changes were measured on a sample of {_ROWS_PREDICTED:,} of the {len(values):,} rows."
+def _left_out(data: Observed, positions: Ints) -> tuple[Ints, Sequence[Ints]]:
+    """The first of the positions in each group that has any, and all the rows of that group."""
+    if data.clusters is None:
+        return positions, list(positions[:, None])
+    labels, first = np.unique(data.clusters[positions], return_index=True)
+    order = np.argsort(data.clusters, kind="stable")
+    members = np.split(order, np.bincount(data.clusters).cumsum())
+    return positions[first], [members[label] for label in labels]
+
+
+def _scores(
+    data: Observed, asked: Floats | None, groups: Sequence[Ints], method: str, budget: int
+) -> _Found:
+    model, why = data.model, ""
+    numbers = class_positions(model, data.y) if model.adapter.classes else amounts(data.y)
+    if method != "refit":
+        try:
+            with serial_blas():
+                return _by_newton(data, numbers, asked, groups)
+        except Unreadable as reason:
+            if method == "newton":
+                raise ValueError(
+                    f"method='newton' cannot serve this model, because {reason}. Use 'refit'."
+                ) from None
+            model.note_black_box(reason)
+            why = "" if reason.expected else f" No quicker way serves it, because {reason}."
+    require_refittable(model, _INSTEAD)
+    if len(groups) > budget:
+        raise ValueError(
+            f"This model must be refitted once for each of {len(groups):,} {_unit(data)}s, and the "
+            f"budget is {budget:,}. Raise budget=, or name the rows worth trying with "
+            f"positions=.{why}"
         )
-    return sample_rows(values, _ROWS_PREDICTED, seed)
+    return _by_refits(data, asked, groups)
 
 
-def _summary(changes: Floats, signed: bool) -> Floats:
+def _unit(data: Observed) -> str:
+    return "row" if data.clusters is None else "group"
+
+
+def _rows_predicted(data: Observed, asked: Floats | None) -> Background:
+    if asked is not None:
+        return Background(asked)
+    seen = data.seen
+    weights = data.weights_of(seen)
+    rows = Background(
+        data.table.values[seen], weights if weights is None or np.ptp(weights) else None
+    )
+    if len(rows) > _ROWS_PREDICTED:
+        data.model.notes.add(
+            f"Changes were measured on a sample of {_ROWS_PREDICTED:,} of the {len(rows):,} rows."
+        )
+    return rows.sample(_ROWS_PREDICTED, data.seed)
+
+
+def _summary(changes: Floats, signed: bool, weights: Floats | None = None) -> Floats:
     if signed:
         return np.asarray(changes.mean(axis=-1))
     unit = unit_of(changes, axis=-1)
-    return np.asarray(unit * np.sqrt(np.square(changes / unit[..., None]).mean(axis=-1)))
+    return np.asarray(unit * np.sqrt(np.average(np.square(changes / unit[..., None]), -1, weights)))
 
 
-def _by_newton(data: Observed, y: Array, asked: Floats | None, scored: Ints) -> _Found:
-    model, values, seed = data.model, data.table.values, data.seed
+def _by_newton(data: Observed, y: Array, asked: Floats | None, groups: Sequence[Ints]) -> _Found:
+    model, values = data.model, data.table.values
     objective = read_objective(model, values, y, data.weights)
-    solver, (width, classes) = LeaveOneOut(objective), objective.coefs.shape
-    fitted = _is_at_minimum(data, solver)
-    if asked is not None:
-        points = objective.encode(asked)
-    elif objective.link.is_identity and len(values) > width:
-        # As few made-up rows as there are inputs, with the same mean squares.
-        points = np.linalg.qr(objective.inputs, "r") * np.sqrt(width / len(values))
-    elif objective.link.is_identity:
-        points = objective.inputs
+    sizes, members = np.fromiter(map(len, groups), np.intp), np.concatenate(groups)
+    starts = sizes.cumsum() - sizes
+    solver = LeaveOneOut(objective, np.add.reduceat(objective.weights[members], starts))
+    fitted, (width, classes) = _is_at_minimum(data, solver), objective.coefs.shape
+    if asked is None and objective.link.is_identity:
+        points, weights = objective.inputs, None
+        if data.weights is not None:
+            points = points * np.sqrt(data.weights / data.weights.mean())[:, None]
+        if (
+            len(values) > width
+        ):  # as few made-up rows as there are inputs, with the same mean squares
+            points = np.linalg.qr(points, "r") * np.sqrt(width / len(values))
     else:
-        points = _rows_predicted(model, objective.inputs, seed)
-    before = points @ objective.coefs
+        rows = _rows_predicted(data, asked)
+        points, weights = objective.encode(rows.rows), rows.weights
+        before = points @ objective.coefs + offsets_of(model, rows.rows)
 
-    def score(rows: slice) -> tuple[Floats, Array]:
-        steps = solver.steps(rows)
+    def score(batch: Ints) -> tuple[Floats, Array]:
+        steps = solver.steps(members[starts[batch, None] + np.arange(sizes[batch[0]])])
         shifts = np.tensordot(steps.changes, points, (1, 1)).swapaxes(1, 2)
-        changes = -objective.answers(shifts)
-        if not objective.link.is_identity:
+        if objective.link.is_identity:
+            changes = -objective.answers(shifts)
+        else:
             changes = objective.answers(before) - objective.answers(before + shifts)
-        return _summary(changes, asked is not None), steps.holds
+        return _summary(changes, asked is not None, weights), steps.holds
 
-    size = max(1, _CELLS_AT_ONCE // (classes * max(len(points), width * classes)))
-    parts = on_blas_threads(score, spans(len(values), size), "Influence")
-    scores, holds = (np.concatenate(part)[scored] for part in zip(*parts, strict=True))
-    _note_limits(model, solver, holds)
-    exact = fitted and not (objective.classifies or objective.adapts) and bool(holds.all())
+    batches = []
+    for size in np.unique(sizes):  # groups of one size are solved together
+        alike, cells = (
+            np.flatnonzero(sizes == size),
+            classes * max(len(points), size * width * classes),
+        )
+        batches += [alike[some] for some in spans(len(alike), max(1, _CELLS_AT_ONCE // cells))]
+    parts, order = on_blas_threads(score, batches, "Influence"), np.concatenate(batches).argsort()
+    scores, holds = (np.concatenate(part)[order] for part in zip(*parts, strict=True))
+    _note_limits(data, solver, holds)
+    is_quadratic = not (objective.classifies or objective.power)
+    exact = fitted and is_quadratic and not objective.adapts and bool(holds.all())
     details = {} if holds.all() else {"approximate": ~holds}
-    return _Found(scores, "one Newton step per row", exact, details)
+    return _Found(scores, f"one Newton step per {_unit(data)}", exact, details)
 
 
 def _is_at_minimum(data: Observed, solver: LeaveOneOut) -> bool:
@@ -228,7 +277,8 @@ def _is_at_minimum(data: Observed, solver: LeaveOneOut) -> bool:
     return False
 
 
-def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> None:
+def _note_limits(data: Observed, solver: LeaveOneOut, holds: Array) -> None:
+    model, count = data.model, counted(int((~holds).sum()), _unit(data))
     if solver.objective.adapts:
         model.notes.add(
             "The scaling, encoding and any tuned penalty were held as fitted; method='refit' "
@@ -236,32 +286,31 @@ def _note_limits(model: BoundModel, solver: LeaveOneOut, holds: Array) -> None:
         )
     if not holds.all():
         model.notes.add(
-            f"Leaving out any of {counted(int((~holds).sum()), 'row')} changes which coefficients "
+            f"Leaving out any of {count} changes which coefficients "
             "are zero, so their scores are marked as approximate. method='refit' with positions= "
             "gives the true figures."
         )
 
 
-def _by_refits(data: Observed, asked: Floats | None, scored: Ints) -> _Found:
+def _by_refits(data: Observed, asked: Floats | None, groups: Sequence[Ints]) -> _Found:
     model, values, seed = data.model, data.table.values, data.seed
     data.require_reproduced(same_rows=True)
-    points = _rows_predicted(model, values, seed) if asked is None else asked
+    points = _rows_predicted(data, asked)
     everyone, signed = np.arange(len(values)), asked is not None
 
     def answers(rows: Ints) -> Floats:
-        return data.refit(values[rows], rows, rows).predict(points)
+        return data.refit(values[rows], rows, rows).predict(points.rows)
+
+    def score(rows: Ints) -> Floats:
+        return _summary(whole - answers(np.delete(everyone, rows)), signed, points.weights)
 
     # Leaving a row out also shifts the others, which a model that samples rows takes as a new seed.
     generator = np.random.default_rng(seed)
     orders = [everyone, *(generator.permutation(everyone) for _ in range(_NOISE_REFITS))]
     whole, *again = on_refit_threads(model, answers, orders)
-    noise = float(_summary(_summary(whole - np.array(again), signed), signed=False))
-    scores = np.array(
-        on_refit_threads(
-            model, lambda at: _summary(whole - answers(np.delete(everyone, at)), signed), scored
-        )
-    )
-    model.sent.rows += len(points) * (len(orders) + len(scored))
+    noise = float(_summary(_summary(whole - np.array(again), signed, points.weights), signed=False))
+    scores = np.array(on_refit_threads(model, score, groups))
+    model.sent.rows += len(points) * (len(orders) + len(groups))
     rounding = 1e-6 * float(np.abs(whole).max())
     if noise > rounding:
         say = model.notes.warn if np.abs(scores).max() < 4 * noise else model.notes.add
@@ -269,5 +318,5 @@ def _by_refits(data: Observed, asked: Floats | None, scored: Ints) -> _Found:
             f"Refitting on the same rows in another order already gives a score of about "
             f"{show_number(noise, 2)}. Scores that are not several times that are noise."
         )
-    sampled = asked is None and len(points) < len(values)
-    return _Found(scores, "one refit per row", noise <= rounding and not sampled, {})
+    exact = noise <= rounding and not points.is_sampled
+    return _Found(scores, f"one refit per {_unit(data)}", exact, {})

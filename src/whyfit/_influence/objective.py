@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Array, Floats, Ints
+from whyfit._predictor.adapters.objectives import variance_power
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.readers import linear
 from whyfit._predictor.structure import Unreadable, require_agreement
 from whyfit._predictor.wrappers import is_a, is_stock, unwrap
 from whyfit._trees.links import Link, LinkName
 
+_GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 _MOST_CELLS = 200_000_000
 _SINGLE_PRECISION = 1e-5  # a Pipeline may hand its last step float32
 
@@ -29,20 +31,23 @@ class _Strength(NamedTuple):
 class Objective:
     """``sum(weights * loss) + sum(lasso * block norm) + sum(ridge * coefs**2) / 2``.
 
-    The loss is half the squared error, or the log loss if `classifies`. With `per_row`, the penalty
-    is multiplied by the sum of the weights. Input 0 is the intercept's, and is 0 if there is none.
+    The loss is the log loss if `classifies`, else half the deviance at `power`: squared error at 0,
+    and with a log link from 1. With `per_row`, the penalty is multiplied by the sum of the weights.
+    Input 0 is the intercept's, and is 0 if there is none.
     """
 
     inputs: Floats  # [n, p]
     targets: Floats  # [n, scores]: y, or 1 for the row's class
+    offsets: Floats  # [n, 1], added to the scores in the fit; 0 for squared error
     weights: Floats
-    coefs: Floats  # [p, scores], as are the next three
+    coefs: Floats  # [p, scores], as are the next four
+    signs: Floats  # 1 or -1 where a coefficient must keep that sign
     lasso: Floats
     ridge: Floats
     block: Ints
     per_row: bool
-    positive: bool
     classifies: bool
+    power: float
     encode: Callable[[Floats], Floats]  # the table's matrix to inputs
     link: Link
     sign: float  # the prediction is ``link(sign * scores)``
@@ -59,7 +64,7 @@ def read_objective(
     chain, classes = unwrap(model.adapter.model), model.adapter.classes
     final = chain.final
     if not (is_stock(final) and _is_known(final)) or is_a(model.adapter.model, "RANSACRegressor"):
-        raise Unreadable("it is not a ridge, lasso, elastic-net or logistic model", expected=True)
+        raise Unreadable("it is not a penalised linear, logistic or Tweedie model", expected=True)
     if model.adapter.outputs > 1:
         raise Unreadable("it has several outputs")
     terms = linear.read(final)
@@ -70,41 +75,76 @@ def read_objective(
     constant = float(getattr(final, "fit_intercept", True))
 
     def raw_inputs(rows: Floats) -> Floats:
-        made = own(chain.transform(model.schema.decode(rows)))
+        made = own(chain.transform(model.features_of(rows).decode()))
         return np.column_stack([np.full(len(rows), constant), made])
 
     inputs, coefs = raw_inputs(values), np.vstack([terms.intercept, terms.weights])
     weights = _row_weights(
         final, classes, y, np.ones(len(y)) if sample_weight is None else sample_weight
     )
-    strength = _strength(final, inputs[:, 1:], weights, y)
+    power = variance_power(model.adapter) or 0.0
+    if (power >= 1) != (model.adapter.link == "exp") or (power and power < 1):
+        raise Unreadable("its link is not the usual one of its family", expected=True)
+    targets = y[:, None] == np.arange(len(classes))[-scores:] if classes else y[:, None]
+    offsets, targets = offsets_of(model, values), targets.astype(np.float64)
+    if not (classes or power):
+        targets, offsets = targets - offsets, 0 * offsets
+    elif power and not _was_given_offsets(final):  # so it was fitted to rates, weighted by exposure
+        targets, weights, offsets = (
+            targets / np.exp(offsets),
+            weights * np.exp(offsets[:, 0]),
+            0 * offsets,
+        )
+    strength = _strength(final, inputs[:, 1:], weights, None if classes or power else targets[:, 0])
     lasso, ridge, block = _by_coefficient(final, strength, coefs.shape)
     # Centring keeps the digits of a column such as a year. A free intercept absorbs it.
     centre = inputs.mean(axis=0) * (constant and not (lasso[0, 0] or ridge[0, 0]))
     centre[0] = 0.0
     coefs[0] += centre @ coefs
     inputs -= centre
-    targets = y[:, None] == np.arange(len(classes))[-scores:] if classes else y[:, None]
     found = Objective(
-        *(inputs, targets.astype(np.float64), weights, coefs, lasso, ridge, block),
+        *(
+            inputs,
+            targets,
+            offsets,
+            weights,
+            coefs,
+            _signs(final, coefs.shape),
+            lasso,
+            ridge,
+            block,
+        ),
         per_row=strength.per_row,
-        positive=bool(getattr(final, "positive", False)),
         classifies=bool(classes),
+        power=power,
         encode=lambda rows: raw_inputs(rows) - centre,
         link=Link(),
         sign=1.0,
         adapts=final is not model.adapter.model or _tunes_itself(final),
     )
     found = _in_units(found, model)
-    ours, theirs = found.answers(inputs @ coefs), model.predict(values)
+    ours, theirs = found.answers(inputs @ coefs + offsets_of(model, values)), model.predict(values)
     require_agreement(ours, theirs, max(terms.precision, _SINGLE_PRECISION))
     return found
 
 
+def offsets_of(model: BoundModel, rows: Floats) -> Floats:
+    """``[n, 1]``: what is added to the scores of these rows when they are predicted."""
+    offsets = model.offset_of(rows)
+    return np.zeros((len(rows), 1)) if offsets is None else offsets[:, None]
+
+
+def _was_given_offsets(final: Any) -> bool:
+    named = (getattr(final, role, None) is not None for role in ("offset", "exposure"))
+    return getattr(final, "fitted_with_offset_", False) or any(named)
+
+
 def _is_known(final: Any) -> bool:
     theirs = ("LinearRegression", "Ridge", "RidgeCV", "ElasticNet", "LinearModelCV", "LassoLars")
-    ours = ("LinearRegressor", "LogisticBase", "TableModel")
-    return is_a(final, *theirs, "LogisticRegression") or is_a(final, *ours, library="whyfit")
+    ours = ("LinearRegressor", "LogisticBase", "GLMBase", "TableModel")
+    return is_a(final, *theirs, *_GLMS, "LogisticRegression") or is_a(
+        final, *ours, library="whyfit"
+    )
 
 
 def _tunes_itself(final: Any) -> bool:
@@ -136,7 +176,8 @@ def _setting(final: Any, name: str, default: float) -> float:
     return default
 
 
-def _strength(final: Any, inputs: Floats, weights: Floats, y: Array) -> _Strength:
+def _strength(final: Any, inputs: Floats, weights: Floats, y: Floats | None) -> _Strength:
+    """`y` is given only for squared error, where `fit_linear` standardises it."""
     if is_a(final, "LogisticRegression"):
         # scikit-learn 1.10 replaces C with its inverse, alpha; a C that is given still rules.
         inverse = np.nan if hasattr(final, "alpha_") else _setting(final, "C", np.nan)
@@ -148,14 +189,13 @@ def _strength(final: Any, inputs: Floats, weights: Floats, y: Array) -> _Strengt
     names = ("LinearRegression", "Ridge", "RidgeCV")
     is_ridge = is_a(final, *names) or is_a(final, *names, library="whyfit")
     alpha = _setting(final, "alpha", 0.0)
-    share = 0.0 if is_ridge else _setting(final, "l1_ratio", 1.0)
+    share = 0.0 if is_ridge or is_a(final, *_GLMS) else _setting(final, "l1_ratio", 1.0)
     if hasattr(final, "_linear_form"):
         sizes = final._fitted().encoding.sizes
-        spread_of_y = (
-            1.0 if hasattr(final, "classes_") else np.sqrt(np.cov(y, aweights=weights, ddof=0))
-        )
-        factors = spread_of_y * np.sqrt((sizes - 1).clip(1)).repeat(sizes)
-        return _Strength(alpha * share * factors, alpha * (1 - share), True, sizes)
+        spread_of_y = 1.0 if y is None else np.sqrt(np.cov(y, aweights=weights, ddof=0))
+        factors = alpha * _by_input(final, final.penalty_factor, 1.0)
+        lasso = factors * spread_of_y * np.sqrt((sizes - 1).clip(1)).repeat(sizes)
+        return _Strength(share * lasso, (1 - share) * factors, True, sizes)
     factors, scale = _factors(final, inputs.shape[1]), np.ones(inputs.shape[1])
     if getattr(final, "standardize", False):
         mean = np.average(inputs, axis=0, weights=weights)
@@ -174,6 +214,26 @@ def _factors(final: Any, width: int) -> Floats:
     return np.asarray(given, np.float64)
 
 
+def _by_input(final: Any, given: Any, default: float) -> Floats:
+    """An option of `fit_linear` that has a number for each column, for each of their inputs."""
+    fit = final._fitted()
+    by_column = np.full(len(fit.schema), default)
+    if hasattr(given, "items"):
+        by_column[fit.schema.positions(list(given.keys()))] = [own for _, own in given.items()]
+    elif given is not None:
+        by_column[:] = given
+    return np.asarray(by_column[fit.encoding.owners].repeat(fit.encoding.sizes))
+
+
+def _signs(final: Any, shape: tuple[int, ...]) -> Floats:
+    signs = np.zeros(shape)
+    signs[1:] = bool(getattr(final, "positive", False))
+    if getattr(final, "monotone", None) is not None:  # it binds the slopes, which come first
+        slopes = len(final._fitted().encoding.numbers)
+        signs[1 : 1 + slopes, 0] = _by_input(final, final.monotone, 0.0)[:slopes]
+    return signs
+
+
 def _by_coefficient(
     final: Any, strength: _Strength, shape: tuple[int, ...]
 ) -> tuple[Floats, Floats, Ints]:
@@ -190,7 +250,7 @@ def _by_coefficient(
 
 def _in_units(found: Objective, model: BoundModel) -> Objective:
     if not found.classifies:
-        return found
+        return replace(found, link=Link("exp")) if found.power and model.units != "raw" else found
     binary = found.coefs.shape[1] == 1
     if model.units == "prediction" or not (binary or model.adapter.link == "softmax"):
         raise Unreadable(f"its {model.units} does not follow smoothly from one log loss")

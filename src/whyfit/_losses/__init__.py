@@ -8,6 +8,7 @@ characteristic curves", Biometrics 44(3).
 In reading order:
 
 - `observed`: the user's rows, targets, weights and clusters, read once.
-- `losses`: which loss suits a model, which outputs it judges, and its formula.
+- `losses`: which loss suits a model, and which outputs it judges.
+- `formulas`: each loss, with its influence function.
 - `concordance`: Harrell's index for censored times.
 """

@@ -39,8 +39,8 @@ def _discordant(rank: Ints, risks: Floats, weights: Floats, events: Floats) -> F
         ranks = rank[order]
         is_later = (ranks >> bit) & 1 == 1
         opens_block = np.diff(ranks >> (bit + 1), prepend=-1) != 0
-        block_start, block_end = _bounds(opens_block)
-        tie_start, tie_end = _bounds(opens_block | (np.diff(risks[order], prepend=np.nan) != 0))
+        block_start, block_end = run_bounds(opens_block)
+        tie_start, tie_end = run_bounds(opens_block | (np.diff(risks[order], prepend=np.nan) != 0))
         late, early = weights[order] * is_later, events[order] * ~is_later
         lates, earlies = (np.concatenate([[0.0], np.cumsum(own)]) for own in (late, early))
         wrong[order] += early * (lates[block_end] - (lates[tie_start] + lates[tie_end]) / 2)
@@ -49,7 +49,7 @@ def _discordant(rank: Ints, risks: Floats, weights: Floats, events: Floats) -> F
     return wrong
 
 
-def _bounds(opens: Bools) -> tuple[Ints, Ints]:
+def run_bounds(opens: Bools) -> tuple[Ints, Ints]:
     """For each position, the start and the end of its run."""
     edges, run = np.append(np.flatnonzero(opens), len(opens)), np.cumsum(opens)
     return edges[run - 1], edges[run]

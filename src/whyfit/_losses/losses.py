@@ -1,16 +1,16 @@
-"""Losses: which of a model's outputs they judge, their value, and each row's part in it."""
+"""Losses: which suits a model, and which of its outputs it judges."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-from scipy import special
 
-from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import listing, suggestion
-from whyfit._losses.concordance import discordance
+from whyfit._losses import formulas
+from whyfit._losses.formulas import Score as Score
 from whyfit._predictor.adapters.objectives import predicts_rate, quantile_level, variance_power
 from whyfit._predictor.bound import BoundModel, quantity_of
 from whyfit._predictor.decisions import decided_classes
@@ -28,9 +28,6 @@ _RANKS = (
     "The model ranks rows within queries, so its scores are not on the scale of y. Pass as loss a "
     "function that knows the queries, such as 1 - NDCG, or 'concordance' to compare all rows."
 )
-
-# A true class with probability 0 costs this much, as in scikit-learn.
-_LARGEST_LOG_LOSS = -float(np.log(np.finfo(np.float64).eps))
 
 
 @dataclass(frozen=True)
@@ -50,12 +47,6 @@ class Outputs:
 
     def for_refit(self, refitted: BoundModel) -> "Outputs":
         return replace(self, model=refitted.in_units(self.model.units))
-
-
-class Score(NamedTuple):
-    value: float
-    # [n], summing to zero: the value's sampling error is that of their mean. None if unknown.
-    influence: Floats | None
 
 
 @dataclass(frozen=True)
@@ -125,6 +116,11 @@ def _has_deviance(power: float | None, y: Floats) -> bool:
     return power is not None and power >= 1 and bool((y > 0 if power >= 2 else y >= 0).all())
 
 
+def _threshold_words(model: BoundModel) -> str:
+    threshold = model.threshold()
+    return "" if threshold is None else f" (deciding by {threshold})"
+
+
 def class_positions(model: BoundModel, y: Array) -> Ints:
     """Where each target stands among a classifier's classes."""
     position = {label: at for at, label in enumerate(model.adapter.classes)}
@@ -152,7 +148,7 @@ def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None)
     if name == "concordance":
         return _of_order(outputs, y, weights, which)
     if name == "auc" and np.isin(y, (0, 1)).all() and family != "aft":
-        return Loss(f"1 - AUC{which}", outputs, y == 1, weights, _auc_shortfall)
+        return Loss(f"1 - AUC{which}", outputs, y == 1, weights, formulas.auc_shortfall)
     if family == "ranking":
         raise ValueError(_RANKS)
     if family == "cox" or (family == "aft" and (y < 0).any()):
@@ -164,12 +160,27 @@ def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None)
     if predicts_rate(model.adapter) and y.any() and not (y % 1).any():
         raise ValueError(
             "The model was fitted with an exposure or offset, so it predicts a rate and cannot be "
-            "compared with counts. Pass y / exposure as y, and the exposure as sample_weight "
-            "(for an offset, the exposure is exp(offset))."
+            "compared with counts. Name that column with Predictor(..., exposure=) or offset=, or "
+            "pass y / exposure as y and the exposure as sample_weight."
         )
     if name in ("mse", "mae"):
         words = "mean squared error" if name == "mse" else "mean absolute error"
-        return Loss(words + which, outputs, y, weights, _squared if name == "mse" else _absolute)
+        return Loss(
+            words + which,
+            outputs,
+            y,
+            weights,
+            formulas.squared if name == "mse" else formulas.absolute,
+        )
+    if name == "error" and (threshold := model.threshold()) is not None:
+        truth = threshold.holds(y)
+        if truth.all() or not truth.any():
+            raise ValueError(
+                f"loss='error' compares y and the prediction with the threshold ({threshold}), but "
+                "all of y is on one side of it. Pass y in the prediction's units."
+            )
+        words = _CLASS_WORDS[name] + which + _threshold_words(model)
+        return Loss(words, outputs, truth, weights, partial(formulas.wrong_side, threshold))
     if name == "pinball":
         level = quantile_level(model.adapter, model.position)
         if level is None:
@@ -177,7 +188,7 @@ def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None)
                 "loss='pinball' needs a model that was fitted to a quantile; use 'mae'."
             )
         words = f"pinball loss at quantile {level:g}"
-        return Loss(words, outputs, y, weights, partial(_pinball, level), quantile=level)
+        return Loss(words, outputs, y, weights, partial(formulas.pinball, level), quantile=level)
     if name == "deviance":
         power = variance_power(model.adapter)
         if power is None or not _has_deviance(power, y):
@@ -186,7 +197,9 @@ def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None)
                 "that is not negative (for gamma, above 0); use 'mse'."
             )
         kind = {1.0: "Poisson", 2.0: "gamma"}.get(power, f"Tweedie (power {power:g})")
-        return Loss(f"mean {kind} deviance{which}", outputs, y, weights, partial(_deviance, power))
+        return Loss(
+            f"mean {kind} deviance{which}", outputs, y, weights, partial(formulas.deviance, power)
+        )
     raise ValueError(
         f"loss={name!r} is for classifiers, and this model predicts a number: use 'mse' or 'mae'. "
         "If the model is a function that returns a probability, say so with "
@@ -204,7 +217,7 @@ def _of_order(outputs: Outputs, y: Floats, weights: Floats | None, which: str) -
             "y holds only 0 and 1, but a survival model is judged by times. Pass each row's time, "
             "negative where it is censored."
         )
-    rule = partial(_discordant, 1.0 if family == "cox" else -1.0)
+    rule = partial(formulas.discordant, 1.0 if family == "cox" else -1.0)
     return Loss(f"1 - concordance{which}", outputs, y, weights, rule)
 
 
@@ -215,7 +228,9 @@ def _of_outliers(model: BoundModel, y: Array, weights: Floats | None) -> Loss:
         raise ValueError(
             "The model finds outliers, so y must mark them: as 1 among 0s, or as -1 among 1s."
         )
-    return Loss("1 - AUC", Outputs(model.in_units("raw")), y == ordinary, weights, _auc_shortfall)
+    return Loss(
+        "1 - AUC", Outputs(model.in_units("raw")), y == ordinary, weights, formulas.auc_shortfall
+    )
 
 
 def _of_one_question(model: BoundModel, name: str, y: Array, weights: Floats | None) -> Loss:
@@ -226,9 +241,15 @@ def _of_one_question(model: BoundModel, name: str, y: Array, weights: Floats | N
             f"The model classifies several targets, so y must be 1 where {label!r} holds and 0 "
             f"elsewhere, and loss one of {listing(_CLASS_WORDS)}; got loss={name!r}."
         )
-    rule = {"mse": _squared, "log_loss": _log_loss, "auc": _auc_shortfall, "error": _absolute}[name]
+    rule = {
+        "mse": formulas.squared,
+        "log_loss": formulas.log_loss,
+        "auc": formulas.auc_shortfall,
+        "error": formulas.absolute,
+    }[name]
     outputs = Outputs(model.in_units("prediction" if name == "error" else "probability"))
-    return Loss(f"{_CLASS_WORDS[name]} of label {label!r}", outputs, y == 1, weights, rule)
+    which = f" of label {label!r}" + _threshold_words(model) * (name == "error")
+    return Loss(_CLASS_WORDS[name] + which, outputs, y == 1, weights, rule)
 
 
 def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | None) -> Loss:
@@ -236,8 +257,9 @@ def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | N
     adapter, label = model.adapter, model.label
     which = "" if label is None or len(adapter.classes) == 2 else f" of {label!r} against the rest"
     if name == "error":
-        rule = partial(_wrong, None if label is None else model.position)
-        return Loss(_CLASS_WORDS[name] + which, Outputs(model, "decision"), classes, weights, rule)
+        rule = partial(formulas.wrong, None if label is None else model.position)
+        words = _CLASS_WORDS[name] + which + _threshold_words(model)
+        return Loss(words, Outputs(model, "decision"), classes, weights, rule)
     if name not in _CLASS_WORDS or (adapter.probability is None and name != "auc"):
         suitable = tuple(_CLASS_WORDS) if adapter.probability else ("auc", "error")
         lack = "" if adapter.probability else " that gives no probabilities"
@@ -245,7 +267,7 @@ def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | N
             f"loss={name!r} does not suit a classifier{lack}; use one of {listing(suitable)}."
         )
     words = _CLASS_WORDS[name] + which
-    rules = {"mse": _squared, "log_loss": _log_loss, "auc": _auc_shortfall}
+    rules = {"mse": formulas.squared, "log_loss": formulas.log_loss, "auc": formulas.auc_shortfall}
     if label is None and adapter.probability is not None:
         truth = classes[:, None] == np.arange(len(adapter.classes))
         outputs = Outputs(model.in_units("probability"), "probabilities")
@@ -253,95 +275,10 @@ def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | N
     truth = classes == model.position
     # Log-odds keep the digits that a probability near 1 has lost.
     if adapter.link == "sigmoid" and adapter.probability is not None and name != "mse":
-        rules["log_loss"] = _log_loss_of_odds
+        rules["log_loss"] = formulas.log_loss_of_odds
         return Loss(words, Outputs(model.in_units("log_odds")), truth, weights, rules[name])
     units: Any = "probability" if adapter.probability else "raw" if adapter.raw else "prediction"
     return Loss(words, Outputs(model.in_units(units)), truth, weights, rules[name])
-
-
-def _mean(per_row: Floats, weights: Floats | None) -> Score:
-    if weights is None:
-        value = per_row.mean()
-        return Score(float(value), per_row - value)
-    value = np.average(per_row, weights=weights)
-    return Score(float(value), (per_row - value) * (weights / weights.mean()))
-
-
-def _squared(target: Array, outputs: Floats, weights: Floats | None) -> Score:
-    return _mean(np.square(outputs - target.reshape(outputs.shape)).sum(axis=1), weights)
-
-
-def _absolute(target: Array, outputs: Floats, weights: Floats | None) -> Score:
-    return _mean(np.abs(outputs[:, 0] - target), weights)
-
-
-def _pinball(level: float, target: Array, outputs: Floats, weights: Floats | None) -> Score:
-    miss = target - outputs[:, 0]
-    return _mean(np.maximum(level * miss, (level - 1) * miss), weights)
-
-
-def _deviance(power: float, y: Array, outputs: Floats, weights: Floats | None) -> Score:
-    mean = np.maximum(outputs[:, 0], np.finfo(np.float32).tiny)  # a booster's may underflow
-    if power == 1:
-        half = special.xlogy(y, y / mean) - y + mean
-    elif power == 2:
-        half = np.log(mean / y) + y / mean - 1
-    else:
-        one, two = 1 - power, 2 - power
-        half = y**two / (one * two) - y * mean**one / one + mean**two / two
-    return _mean(2 * half, weights)
-
-
-def _discordant(sign: float, times: Array, outputs: Floats, weights: Floats | None) -> Score:
-    weights = np.ones(len(times)) if weights is None else weights
-    return Score(*discordance(times, sign * outputs[:, 0], weights))
-
-
-def _log_loss(truth: Bools, outputs: Floats, weights: Floats | None) -> Score:
-    first = outputs[:, 0]
-    chance = outputs[truth] if truth.ndim == 2 else np.where(truth, first, 1 - first)
-    return _mean(-np.log(np.maximum(chance, np.exp(-_LARGEST_LOG_LOSS))), weights)
-
-
-def _log_loss_of_odds(truth: Bools, outputs: Floats, weights: Floats | None) -> Score:
-    per_row = np.logaddexp(0, np.where(truth, -outputs[:, 0], outputs[:, 0]))
-    return _mean(np.minimum(per_row, _LARGEST_LOG_LOSS), weights)
-
-
-def _wrong(position: int | None, classes: Ints, outputs: Floats, weights: Floats | None) -> Score:
-    decided = outputs[:, 0]
-    if position is None:
-        return _mean((decided != classes).astype(np.float64), weights)
-    return _mean(((decided == position) != (classes == position)).astype(np.float64), weights)
-
-
-def _auc_shortfall(truth: Bools, outputs: Floats, weights: Floats | None) -> Score:
-    """One minus the AUC, averaged over the classes that are present if there are several."""
-    weights = np.ones(len(truth)) if weights is None else weights
-    parts = [
-        _delong(is_class, scores, weights)
-        for is_class, scores in zip(truth.reshape(outputs.shape).T, outputs.T, strict=True)
-        if weights[is_class].any() and weights[~is_class].any()
-    ]
-    if not parts:
-        raise ValueError(
-            "The AUC needs rows of both classes, but the rows that are scored have only one; "
-            "pass more rows, or choose another loss."
-        )
-    values, influences = zip(*parts, strict=True)
-    return Score(float(np.mean(values)), np.mean(influences, axis=0))
-
-
-def _delong(truth: Bools, scores: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The share of pairs in the wrong order, and each row's part in it (DeLong et al., 1988)."""
-    level = np.unique(scores, return_inverse=True)[1]
-    share = weights / np.where(truth, weights[truth].sum(), weights[~truth].sum())
-    positive, negative = np.bincount(level, share * truth), np.bincount(level, share * ~truth)
-    positive_below = np.cumsum(positive) - positive / 2
-    negative_above = np.cumsum(negative[::-1])[::-1] - negative / 2
-    value = float((positive * negative_above).sum())
-    outranked = np.where(truth, negative_above[level], positive_below[level])
-    return value, (outranked - value) * share * len(truth)
 
 
 def _custom(model: BoundModel, function: Any, y: Array, weights: Floats | None) -> Loss:
@@ -351,6 +288,8 @@ def _custom(model: BoundModel, function: Any, y: Array, weights: Floats | None) 
     words = "the given loss" if name == "<lambda>" else name
     if units != "prediction":
         words += f" of the {quantity_of(outputs.model)}"
+    elif model.adapter.classes or model.adapter.probability is not None:
+        words += _threshold_words(model)
     return Loss(words, outputs, y, weights, partial(_call, function, units))
 
 
@@ -385,4 +324,4 @@ def _call(function: Any, units: str, y: Array, outputs: Floats, weights: Floats 
             f"The loss must return a finite number, or one for each row; got {got} from "
             f"predictions in {units!r} units."
         )
-    return _mean(answer, weights) if answer.ndim else Score(float(answer), None)
+    return formulas.mean_of(answer, weights) if answer.ndim else Score(float(answer), None)

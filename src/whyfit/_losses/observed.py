@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._estimates import among, read_clusters
+from whyfit._estimates import among, by_appearance, read_clusters
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.refitting.refit import refit
@@ -18,6 +20,19 @@ class Observed(NamedTuple):
     weights: Floats | None
     clusters: Ints | None
     seed: int
+
+    @property
+    def seen(self) -> Ints:
+        """The positions of the rows that count. One of no weight is no row."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
+    def without_weightless(self) -> "Observed":
+        rows = self.seen
+        if len(rows) == len(self.y):
+            return self
+        clusters = None if self.clusters is None else by_appearance(self.clusters[rows])
+        own = self.table.take(rows), self.y[rows], self.weights_of(rows), clusters
+        return Observed(self.model, *own, self.seed)
 
     def require_reproduced(self, same_rows: bool = False) -> None:
         given = (self.model, self.table.values, self.y, self.weights, self.seed)
@@ -42,4 +57,6 @@ def read_observed(
         table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
     )
     clusters = read_clusters(table, cv_groups, model.notes, effect) if effect else None
+    if weights is not None and clusters is not None and not np.ptp(clusters[weights > 0]):
+        raise ValueError("Only one group of rows has any sample_weight; at least 2 must.")
     return Observed(model, table, target, weights, clusters, seed)

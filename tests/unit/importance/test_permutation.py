@@ -50,7 +50,14 @@ def test_a_function_of_rows_or_of_all_agrees_with_the_named_loss():
     assert by_row.values == pytest.approx(named.values)
     assert by_row.std_error == pytest.approx(named.std_error)
     assert whole.values == pytest.approx(named.values)
-    assert whole.std_error == pytest.approx(named.std_error, rel=0.6)
+
+    def mean_error(loss):  # one jackknife over 16 groups is itself unsure by a quarter
+        chosen = ({"loss": loss, "random_state": seed, **options} for seed in range(6))
+        return np.mean(
+            [wf.permutation_importance(REGRESSOR, X, y, **o).std_error for o in chosen], 0
+        )
+
+    assert mean_error(metrics.mean_squared_error) == pytest.approx(mean_error(None), rel=0.5)
 
 
 def test_named_losses_ignore_the_units_and_the_side_of_a_binary_label():

@@ -34,8 +34,10 @@ def mean_auc(model, X, y, weights):
 def by_predict(model, X, y, loss, players, weights=None, repeats=2):
     """The definition: move the columns of the frame, and score with scikit-learn."""
     rises = np.zeros(len(players))
+    if weights is not None:
+        X, y, weights = (each[weights > 0] for each in (X, y, weights))
     for at, names in enumerate(players):
-        for donors in shuffles(np.zeros(len(X), int), repeats, 0):
+        for donors in shuffles(np.zeros(len(X), int), repeats, 0, weights=weights):
             moved = X.assign(**{name: X[name].array[donors] for name in names})
             rises[at] += SCORES[loss](model, moved, y, weights) / repeats
     return rises - SCORES[loss](model, X, y, weights)

@@ -156,6 +156,16 @@ def test_weights_that_change_a_linear_model_are_needed(method):
     assert method(p, sample_weight=weights).provenance.evaluations
 
 
+@pytest.mark.parametrize("data", [slice(None), slice(50)])
+@pytest.mark.parametrize("make", [LinearRegression, lambda: booster("xgboost")])
+def test_weights_that_other_rows_could_mimic_are_needed_too(make, data):
+    weights = np.where(y > 1.5, 2.0, 1.0)
+    p = wf.Predictor(make().fit(X, y, sample_weight=weights), X[data])
+    with pytest.raises(ValueError, match=r"does not reproduce.*sample_weight="):
+        wf.loco(p, X, y, cv=2)
+    assert wf.loco(p, X, y, cv=2, sample_weight=weights).values[0] > 0.1
+
+
 @pytest.mark.parametrize("method", ["newton", "refit"])
 def test_influence_follows_the_weights(method):
     model = Ridge().fit(X, y, sample_weight=WEIGHTS)
@@ -223,7 +233,12 @@ def test_a_prefit_part_is_refused(model):
 )
 def test_other_rows_and_unseeded_learners_are_not_refused(make, fitted, data, given):
     p = wf.Predictor(make().fit(X[fitted], y[fitted]), X[data])
-    assert wf.loco(p, X[given], y[given], cv=2).values[0] > 0.1
+    if make is LinearRegression and data == given != fitted == slice(150):
+        # Nothing tells this from the training rows of a model whose weights were forgotten.
+        with pytest.raises(ValueError, match="Pass the rows that it was fitted to"):
+            wf.loco(p, X[given], y[given], cv=2)
+    else:
+        assert wf.loco(p, X[given], y[given], cv=2).values[0] > 0.1
 
 
 def test_influence_refuses_a_table_with_rows_that_the_model_never_saw():

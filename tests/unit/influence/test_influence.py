@@ -145,7 +145,7 @@ def misfit(model, X, y):
     p = wf.Predictor(model, X, label=None if classes is None else classes[0])
     bound, table = bind(p).read(X)
     numbers = y if classes is None else np.searchsorted(classes, y)
-    return LeaveOneOut(read_objective(bound, table.values, numbers)).misfit()
+    return LeaveOneOut(read_objective(bound, table.values, numbers), np.ones(1)).misfit()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

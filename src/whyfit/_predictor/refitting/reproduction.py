@@ -2,9 +2,11 @@
 
 A model does not say which rows it was fitted to. Where those are known, a copy fitted to them must
 predict as the model does, up to the learner's own randomness. Where they are not, the copy may
-differ by as much as fitting to other rows explains, and no more.
+differ by as much as fitting to other rows explains, and no more; but forgotten weights move it in
+the same way, so only if X is held out or the model shows that it had none.
 """
 
+import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -182,7 +184,8 @@ class _Trial:
         if same_rows or loaded or self._has_its_rows(record, copied):
             passes = gap <= (_SAME if same_rows or loaded else _NEAR / 2)
         else:
-            passes = gap <= _NEAR or self._is_sampling(gap, answers, record)
+            excusable = not self._may_hide_weights(record)
+            passes = gap <= _NEAR or (excusable and self._is_sampling(gap, answers, record))
         passes = passes or self._is_chance(gap, answers)
         if passes or (not same_rows and self._is_fitted_to_a_part(record)):
             if gap > _NEAR:
@@ -234,6 +237,25 @@ class _Trial:
             return False
         ours, theirs = (np.sort(fingerprints(rows)) for rows in (self.values, self.model.data))
         return np.array_equal(ours, theirs)
+
+    def _may_hide_weights(self, record: FitRecord) -> bool:
+        """Whether weights that were not passed would look just like other training rows."""
+        last = final_step(self.model.adapter.model)
+        library = booster_library(last)
+        if self.weights is not None or self._are_held_out():
+            return False
+        if record.rows is None and library != "lightgbm":  # which always shows them, if it splits
+            taken = inspect.signature(last.fit).parameters.values()
+            return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in taken)
+        # These keep only sums of weights, so whole weights show only as rows that nobody passed.
+        known = max(len(self.y), len(self.model.data))
+        return library in ("xgboost", "catboost") and (record.rows or 0) > known
+
+    def _are_held_out(self) -> bool:
+        """Whether X is mostly not in the predictor's data, which is unweighted and as large."""
+        if self.model.weights is not None or len(self.y) > len(self.model.data):
+            return False
+        return bool(np.isin(fingerprints(self.values), fingerprints(self.model.data)).mean() < 0.5)
 
     def _is_chance(self, gap: float, whole: Floats) -> bool:
         """Whether another seed and order of the same rows moves a copy about as far."""
