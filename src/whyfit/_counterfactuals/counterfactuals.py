@@ -232,7 +232,8 @@ def adversarial_examples(
     title = f"The smallest perturbations that {flip if goal is None else wish(problem.goals[0])}"
     sizes = np.concatenate([one.costs for one in solved])
     if found:
-        title += f"\nMedian size {show_number(np.median(sizes))}; least {show_number(min(sizes))}."
+        middle, least = map(show_number, np.quantile(sizes, [0.5, 0]).tolist())
+        title += f"\nMedian size {middle}; least {least}."
     names = dict.fromkeys(name for one in solved for name in one.algorithm.split(" and "))
     before, after = np.reshape([one.said for one in found], (-1, 2)).T
     return Examples(

@@ -27,7 +27,7 @@ def gaps_from(goal: Goal, rows: Floats) -> Floats:
         if goal.leave:
             return np.where(goal.holds(answers), 0.0, 1.0)
         gaps = np.maximum(goal.low - answers, answers - goal.high)
-        return np.where(goal.holds(answers), gaps, gaps + _TINY)  # a strict end does not count
+        return np.asarray(gaps + _TINY * ~goal.holds(answers))  # a strict end does not count
     if (side := goal.side()) and (model.given_threshold or is_unaltered(model.adapter.model)):
         return _from_cutoff(goal, side, rows)
     if model.adapter.probability is None:

@@ -36,7 +36,7 @@ class Request(NamedTuple):
     kind: Literal["counterfactual", "recourse", "adversarial"]
     goal: Any
     constraints: Constraints | None
-    count: int
+    n: int
     budget: int
     seed: int
 

@@ -12,10 +12,9 @@ import pickle
 import signal
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from joblib.externals import loky
@@ -28,9 +27,8 @@ R = TypeVar("R")
 
 _SECONDS_TIMED = 0.5
 _SECONDS_WORTH_HELP = 4.0  # a helper takes about half of that to import and set itself up
-_SECONDS_PER_PART = 0.25
-_MOST_PARTS = 2_000
-_SECONDS_IDLE = 30  # after which a helper ends, should this process have been killed
+_SECONDS_PER_PART = 0.5
+_SECONDS_IDLE = 20  # after which a helper ends, should this process have been killed
 
 _task: Callable[[int], Any]  # in a helper
 
@@ -56,37 +54,51 @@ def _results(
             break
     else:
         return
-    rest = items[done:]
-    size = max(1, int(_SECONDS_PER_PART / each), len(rest) // _MOST_PARTS)
-    parts = deque(rest[span] for span in spans(len(rest), size))
+    rest, size = items[done:], math.ceil(_SECONDS_PER_PART / each)
+    parts, waiting = [rest[span] for span in spans(len(rest), size)], set(rest)
     # Helpers start one after another, so more than this would not earn their time back.
-    with _helpers(task, parts, min(threads - 1, math.ceil(left**0.5))) as futures:
-        while parts:
-            if _succeeded(futures[-1]):
-                part, future = parts.pop(), futures.pop()
-            else:
-                part, future = parts.popleft(), futures.popleft()
-            for at, item in enumerate(part):
-                yield item, future.result()[at] if _succeeded(future) else _alone(task, item)
+    with closing(_Helpers(task, min(threads - 1, math.ceil(left**0.5)))) as helpers:
+        for item in rest:
+            if item in waiting:
+                found = helpers.exchange(parts)
+                if item not in found:
+                    found[item] = _alone(task, item)
+                yield from (pair for pair in found.items() if pair[0] in waiting)
+                waiting.difference_update(found)
 
 
-def _succeeded(future: Future[Any]) -> bool:
-    return future.done() and future.exception() is None
+class _Helpers:
+    """Processes that each have a part in hand and one in reserve."""
 
-
-@contextmanager
-def _helpers(task: Any, parts: deque[Sequence[int]], count: int) -> Iterator[deque[Future[Any]]]:
-    """A future for each part. They never finish if no helper can be started."""
-    futures: deque[Future[Any]] = deque(Future() for _ in parts)
-    with ExitStack() as stack:
-        with suppress(Exception):  # pickling can raise anything, and a daemon may have no children
+    def __init__(self, task: Callable[[int], Any], count: int) -> None:
+        self._pool, self._room = None, 2 * count
+        self._sent: set[Future[dict[int, Any]]] = set()
+        with suppress(Exception):  # pickling can raise anything
             pickled = bytes(loky.backend.reduction.dumps(task))
-            pool = loky.ProcessPoolExecutor(
+            self._pool = loky.ProcessPoolExecutor(
                 count, timeout=_SECONDS_IDLE, initializer=_start, initargs=(pickled,)
             )
-            stack.callback(pool.shutdown, kill_workers=True)
-            futures = deque(reversed([pool.submit(_run, part) for part in reversed(parts)]))
-        yield futures
+
+    def exchange(self, parts: list[Sequence[int]]) -> dict[int, Any]:
+        """Take what is ready, and hand out more parts from the end of the list."""
+        ready, self._sent = wait(self._sent, timeout=0)
+        try:
+            while self._pool is not None and parts and len(self._sent) < self._room:
+                self._sent.add(self._pool.submit(_run, parts.pop()))
+        except Exception:  # a helper has died, or this process may have no children
+            self._room = 0
+        each = (future.result() for future in ready if future.exception() is None)
+        return {item: result for results in each for item, result in results.items()}
+
+    def close(self) -> None:
+        if self._pool is not None:
+            # loky's thread fails if it is stopped before it has queued every part.
+            deadline = time.monotonic() + 1
+            while time.monotonic() < deadline and not all(
+                f.running() or f.done() for f in self._sent
+            ):
+                time.sleep(0.001)
+            self._pool.shutdown(kill_workers=True)
 
 
 def _start(pickled: bytes) -> None:
@@ -98,8 +110,8 @@ def _start(pickled: bytes) -> None:
     threadpool_limits(1)
 
 
-def _run(part: Sequence[int]) -> list[Any]:
-    return [_alone(_task, item) for item in part]
+def _run(part: Sequence[int]) -> dict[int, Any]:
+    return {item: _alone(_task, item) for item in part}
 
 
 def _alone(task: Callable[[int], R], item: int) -> R:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 import time
+from concurrent.futures import wait
 
 import numpy as np
 import pandas as pd
@@ -163,7 +164,7 @@ def eager(monkeypatch):
     """Helpers start after the first item."""
     monkeypatch.setattr(processes, "_SECONDS_TIMED", 0)
     monkeypatch.setattr(processes, "_SECONDS_WORTH_HELP", 0)
-    monkeypatch.setattr(processes, "_SECONDS_PER_PART", 0)
+    monkeypatch.setattr(processes, "_SECONDS_PER_PART", 1e-9)
     before = set(multiprocessing.active_children())
     with wf.settings(threads=2):
         yield
@@ -174,9 +175,17 @@ def test_helpers_give_what_this_process_gives(eager, monkeypatch):
     limits = wf.Constraints(**vars(LIMITS) | {"rule": lambda t: t.debt != 11})
     with wf.settings(threads=1):
         alone = wf.recourse(P, X[:16], constraints=limits, n=2, budget=2000)
-    # Waiting for the helper leaves every part to it, from the last row backwards.
-    monkeypatch.setattr(processes, "_succeeded", lambda future: future.result(120) is not None)
+    # If this process waits for the helper, that does most rows, from the last one backwards.
+    helped = []
+
+    def patient(futures, timeout):
+        ready, others = wait(futures, 120)
+        helped.extend(at for future in ready for at in future.result())
+        return ready, others
+
+    monkeypatch.setattr(processes, "wait", patient)
     shared = wf.recourse(P, X[:16], constraints=limits, n=2, budget=2000)
+    assert len(helped) >= 4
     for ours, theirs in zip(alone, shared, strict=True):
         assert (ours.provenance, repr(ours)) == (theirs.provenance, repr(theirs))
         pd.testing.assert_frame_equal(ours.rows, theirs.rows, check_exact=True)
@@ -197,6 +206,24 @@ def test_work_is_shared_and_an_interrupt_ends_the_helpers(eager, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         processes.on_processes(task, range(3), "")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_helper_that_dies_costs_only_its_help(eager, tmp_path):
+    parent, sign = os.getpid(), tmp_path / "died"
+
+    def task(item):
+        if os.getpid() != parent:
+            sign.touch()
+            os._exit(1)
+        deadline = time.monotonic() + 120
+        while item and not sign.exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(0.02)
+        return -item
+
+    assert processes.on_processes(task, range(12), "") == {item: -item for item in range(12)}
+    assert sign.exists()
 
 
 def test_a_model_that_cannot_be_sent_is_served_here(eager):
