@@ -168,8 +168,8 @@ class NeighbourSampler:
 
     @cached_property
     def _ranks(self) -> Ints:
-        draw = partial(self._generator(0).random, self.size)
-        return np.array([own.ranks(draw()) for own in self.bins.columns])
+        generator = self._generator(0)
+        return np.array([own.ranks(generator.random(self.size)) for own in self.bins.columns])
 
     @cached_property
     def _cells(self) -> Floats:
