@@ -76,7 +76,9 @@ def _boosted(data: Labelled, power: float | None, seed: int) -> tuple[Any, bool]
         random_state=seed,
     )
     if power:
-        model.set_params(loss={1: "poisson", 2: "gamma"}.get(power) or HalfTweedieLoss(power=power))
+        model.set_params(
+            loss={1.0: "poisson", 2.0: "gamma"}.get(power) or HalfTweedieLoss(power=power)
+        )
     if not times and all(len(column.levels) <= _MOST_LEVELS for column in columns):
         # The booster encodes an array five times as fast as a frame, and is called often.
         return _fit(model, _as_array(data.table).decode(), data, power, seed), True

@@ -45,7 +45,7 @@ class ShownNotes(Notes):
         print(one_line(text), file=sys.stderr)
 
     def add(self, text: str) -> None:
-        if text not in self._texts:
+        if (text := _in_flags(text)) not in self._texts:
             self.say(f"note: {text}")
         super().add(text)
 
@@ -66,7 +66,7 @@ def running(quiet: bool) -> Iterator[ShownNotes]:
 
     def show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, UserWarning) and not issubclass(category, DeprecationWarning):
-            notes.add(_in_flags(message))
+            notes.add(str(message))
 
     try:
         with warnings.catch_warnings(), settings(progress=not quiet):

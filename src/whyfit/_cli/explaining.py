@@ -29,8 +29,9 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     stdout = nullcontext(sys.stdout.buffer)
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
         unused = ("group", "time", "family", "power")
-        optional = not (flags.weight or flags.background)  # new rows may lack the columns file's
-        given = models.Given(with_settings(flags, *unused), notes, weights_optional=optional)
+        # New rows need not have the weights that the columns file names.
+        weighted = bool(flags.weight or flags.background)
+        given = models.Given(with_settings(flags, *unused), notes, weighted)
         ids = {find_column(name, given.file.names, "--id"): None for name in flags.id or ()}
         sample, reading = given.sample(given.file)
         reference = given.reference(sample)

@@ -34,13 +34,11 @@ _REFERENCE_ROWS = 10_000
 class Given:
     """The model, and the files whose cells it types: DATA, and any --background."""
 
-    def __init__(self, flags: Flags, notes: Notes, weights_optional: bool = False) -> None:
+    def __init__(self, flags: Flags, notes: Notes, weighted: bool = True) -> None:
+        """Unless the rows must be `weighted`, a --weight that no file has is skipped."""
         self.notes, self.model = notes, _open_model(flags)
-        last = unwrap(self.model).final
-        for role in ("offset", "exposure") if isinstance(last, TableModel) else ():
-            own = getattr(last, role)
-            if isinstance(own, str) and getattr(flags, role) is None:
-                flags = replace(flags, **{role: own})  # type: ignore[arg-type]
+        own = unwrap(self.model).final
+        flags = _with_own_offsets(own, flags) if isinstance(own, TableModel) else flags
         others = [*(flags.id or ()), *roles.named(flags).values()]
         names = needed_names(self.model) or _by_position(self.model, flags, others)
         options = flags.file_options(only=names, verbatim=others)
@@ -49,7 +47,7 @@ class Given:
         # Weights belong to the rows that are compared with, so DATA itself may have none.
         files = [name for file in (self.file, self.background) if file for name in file.names]
         self.names = list(dict.fromkeys([*files, *names]))
-        if weights_optional and not same_column(flags.weight or "", self.names):
+        if not (weighted or same_column(flags.weight or "", self.names)):
             flags = replace(flags, weight=None)
         self.flags = flags = roles.resolved(flags, self.names, names)
         self.offsets = roles.named(flags, "offset", "exposure")
@@ -101,7 +99,9 @@ class Given:
     def sample(self, file: TableFile) -> tuple[Sample, Reading]:
         """Check every cell, and draw the rows that may serve as a reference."""
         weight = self.flags.weight or ""
-        weighted = same_column(weight, file.names) and file is (self.background or self.file)
+        own = isinstance(self.model, TableModel) and self.model._fitted().reference is not None
+        is_reference = file is (self.background or (None if own else self.file))
+        weighted = is_reference and same_column(weight, file.names)
         reading = self.reading(file, *[weight] * bool(weighted))
         frame, lengths = sample_parts(self.checked(reading), _REFERENCE_ROWS, self.flags.seed)
         weights = None
@@ -124,6 +124,20 @@ def _open_model(flags: Flags) -> Any:
     if not isinstance(model, TableModel):
         raise ValueError(f"{flags.model} holds a saved {type(model).__name__}, not a model.")
     return model
+
+
+def _with_own_offsets(model: TableModel, flags: Flags) -> Flags:
+    """whyfit's models remember their offset and exposure."""
+    found: dict[str, Any] = {}
+    for role in ("offset", "exposure"):
+        own, stated = getattr(model, role), getattr(flags, role)
+        if own is None and stated and same_column(stated, needed_names(model)):
+            raise ValueError(
+                f"The model was fitted with {stated!r} as an ordinary column, so --{role} would "
+                f"count it twice. Leave it out, or fit the model again with --{role}."
+            )
+        found[role] = stated or (own if isinstance(own, str) else None)
+    return replace(flags, **found)
 
 
 def _by_position(model: Any, flags: Flags, others: Sequence[str]) -> list[str]:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Bools
-from whyfit._audit.protected import carriers_of
+from whyfit._audit.protected import sparing_protected
+from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description
@@ -23,17 +24,14 @@ from whyfit._cli.reference import (
     require_label,
     which_label,
 )
-from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.counterfactuals import recourse
-from whyfit._masking.background import reference_clusters
 from whyfit._parallel import spans
-from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._reasons.reasons import RankedReasons, rank_reasons
 from whyfit._reasons.sentences import next_steps
 from whyfit._reasons.wording import Wording
-from whyfit._table import Table, make_frame
+from whyfit._table import Table, make_frame, read_table
 from whyfit._table.files.reader import same_column
 
 _STEPS_AT_ONCE = 20_000  # each is a result of its own until it is put into words
@@ -59,10 +57,12 @@ class Notices:
                     f"--{flag} needs rows that show {need}, and the model file holds none. DATA "
                     f"cannot stand in, or a notice would depend on other rows. {BACKGROUND_CURE}"
                 )
-            if flags.label is None:
-                _announce_adverse(p, target, notes)
+        if flags.label is None and (flags.adverse or flags.recourse):
+            _announce_adverse(p, target, notes)
+        elif flags.adverse and str(p.label).lower() in ("good", "approved", "accepted", "granted"):
+            raise ValueError(f"With --adverse, --label names the adverse class, not {p.label!r}.")
         if flags.recourse:
-            self._constraints = _sparing(bind(p), self._said)
+            self._constraints = _sparing(p, self._said)
         if not flags.adverse:
             notes.add(reference.sentence)
         if rule is not None:
@@ -132,21 +132,13 @@ class Notices:
         return {"next_step": steps, "no_next_step": causes}
 
 
-def _sparing(model: BoundModel, said: Description) -> Constraints:
-    given, held = said.constraints or Constraints(), set()
-    table = Table(model.data, model.schema)
-    for name in said.protected or ():
-        taken = name in model.schema.names
-        cells = model.data[:, model.schema.position(name)] if taken else np.arange(len(table)) * 1.0
-        held.update(
-            model.schema.names[at]
-            for at in carriers_of(name, cells, table, reference_clusters(model))
-        )
-    free = {
-        k: {n: v for n, v in getattr(given, k).items() if n not in held}
-        for k in ("bounds", "relative")
-    }
-    return replace(given, fixed=[*given.fixed, *sorted(held)], **free)
+def _sparing(p: Predictor, said: Description) -> Any:
+    """A protected column that the model lacks gets cells that match nothing but names: sex_male."""
+    model, table = bind(p), None
+    if absent := [name for name in said.protected or () if name not in p.features]:
+        blanks = make_frame(dict.fromkeys(absent, np.arange(len(model.data)) + 0.5))
+        table = with_columns(Table(model.data, model.schema), read_table(blanks))
+    return sparing_protected(said.constraints, said.protected, model, table)
 
 
 def _decision_words(p: Predictor) -> str:

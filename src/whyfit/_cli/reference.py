@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from whyfit._arrays import Floats
 from whyfit._checks import counted, listing, suggestion
 from whyfit._cli.flags import Flags
@@ -79,7 +77,7 @@ def reference(model: Any, data: Sample, flags: Flags, background: Sample | None)
         sentence += " An exposure is compared with 1, and an offset with 0."
         bound = bind(p)
         rows = bound.data.copy()
-        rows[:, bound.offsets] = np.equal(bound.offsets, bound.exposure)
+        rows[:, bound.offsets] = [at == bound.exposure for at in bound.offsets]
         counted_p = predictor(model, Table(rows, bound.schema), flags)
         return Reference(p, "training counts", sentence, counted_p)
     usual = replace(flags, units=None)
@@ -117,7 +115,7 @@ def _compared_with(sample: Sample, source: str) -> str:
 
 
 def predictor(model: Any, data: Any, flags: Flags, weights: Floats | None = None) -> Predictor:
-    offsets = {"offset": flags.offset, "exposure": flags.exposure}
+    offsets: dict[str, Any] = {"offset": flags.offset, "exposure": flags.exposure}
     p = Predictor(model, data, units=flags.units, sample_weight=weights, **offsets)
     p = p if flags.label is None else p.replace(label=find_label(p.labels, flags.label))
     if flags.threshold is None:

@@ -99,7 +99,7 @@ def _times(column: Column, cells: Floats, rows: Any) -> Floats:
     distinct, codes = np.unique(cells, return_inverse=True)
     if not column.is_categorical:
         months = periods([f"{cell:.4f}" for cell in distinct[:2000]])
-        return cells if np.isnan(months).any() else months[codes]
+        return cells if np.isnan(months).any() else np.asarray(months[codes])
     texts = [str(column.value(cell)) for cell in distinct]
     if np.isnan(times := periods(texts)[codes]).any():
         first = np.isnan(times).argmax()
@@ -107,7 +107,7 @@ def _times(column: Column, cells: Floats, rows: Any) -> Floats:
             f"--time: row {rows[first]}, column {column.name!r} is {texts[codes[first]]!r}. Write "
             "a number, a date, a month such as 2024-03, or a quarter such as 2024Q1."
         )
-    return times
+    return np.asarray(times)
 
 
 def without(table: Table, flags: Flags, taken: Collection[str]) -> Table:

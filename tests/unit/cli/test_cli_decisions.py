@@ -169,6 +169,8 @@ def test_the_decision_follows_the_threshold_of_the_label(scorer):
     [
         ("--threshold 8%", "--label: one of 'bad', 'good'"),
         ("--adverse", "--label: one of 'bad', 'good'"),
+        ("--adverse --label good", "names the adverse class, not 'good'"),
+        ("--offset debt", "would count it twice"),
         ("--label bad --threshold 8", "such as 0.08 or 8%"),
         ("--label good --columns c.toml", "its threshold is for 'bad'"),
         ("--background new.csv --columns c.toml", "no column 'w'"),
@@ -236,11 +238,22 @@ def test_each_declined_row_gets_a_step_that_works_or_the_cause_of_none(scorer):
     assert alone["next_step"].fillna("").equals(got["next_step"])
 
 
+def test_no_step_changes_the_dummy_of_a_protected_column():
+    rows = X.assign(sex_m=(X["sex"] == "m").astype(int))
+    wf.fit_linear(rows.drop(columns="sex"), BAD).save("model.json")
+    rows[BAD][:8].to_csv("t.csv", index=False)
+    line = "explain t.csv --model model.json --recourse --columns c.toml"
+    for protected, changed in (("", True), ('"sex"', False)):
+        Path("c.toml").write_text(f"protected = [{protected}]\nconstraints.costs.sex_m = 0.001")
+        assert table(line)["next_step"].str.contains("sex_m").any() == changed
+
+
 def test_codes_never_repeat_and_may_have_fixed_texts():
     Path("c.toml").write_text(
         'weight = "w"\n[labels]\nstatus = "outcome"\n[codes]\nincome = "R1"\ndebt = "R1"\n'
         'status = "R9"\n[texts]\nR1 = "Debts are high for the income."\nR9 = "Unused."'
     )
+    X[:60].assign(w=None).to_csv("new.csv", index=False)
     got = table(f"explain new.csv {NOTICES} --columns c.toml")
     assert (got["reason_code_1"] != got["reason_code_2"]).all()
     assert set(got["reason_1"][got["reason_code_1"] == "R1"]) == {"Debts are high for the income."}
