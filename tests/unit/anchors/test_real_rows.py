@@ -7,6 +7,8 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import whyfit as wf
+from whyfit._anchors.perturbation import RuleSpace
+from whyfit._predictor.predictor import bind
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(2000, 2)), columns=["a", "b"])
@@ -55,6 +57,20 @@ def test_every_share_is_by_weight():
     assert rule.real_lower_bound < (total(population)[rule.applies(population)] > 0).mean()
     scaled = wf.Predictor(total, X, sample_weight=weights * 1024, threshold=0)
     assert repr(wf.anchor(scaled, ROW, precision=0.8)) == repr(rule)
+
+
+def test_conditions_and_their_cells_are_those_of_repeated_rows():
+    random = np.random.default_rng(1)
+    data = X[:300].join(pd.get_dummies(random.integers(3, size=300), prefix="job", dtype=float))
+    weights, picks = random.integers(1, 3, 300) * np.where(data.a > 1, 6, 1), random.random(200)
+    ours, theirs = (
+        RuleSpace.around(bind(wf.Predictor(total, rows, sample_weight=w)), data.to_numpy()[0])
+        for rows, w in ((data, weights), (data.loc[data.index.repeat(weights)], None))
+    )
+    for one, other in zip(ours.ladders, theirs.ladders, strict=True):
+        assert np.array_equal(one.cuts, other.cuts)
+        clause = (one.condition(len(one.shares) - 1),)
+        assert np.array_equal(ours.cells(clause, picks), theirs.cells(clause, picks))
 
 
 def test_the_real_precision_is_weighted_and_its_bound_counts_the_rows_seen():

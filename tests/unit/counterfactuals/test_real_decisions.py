@@ -18,11 +18,11 @@ COSTS = {"a": 1.0, "b": 1.37, "c": 0.61}
 LIMITS = wf.Constraints(costs=COSTS)
 
 
-def assert_cheapest(found, row, reached, proved=True):
+def assert_cheapest(found, row, reached, by_structure=True):
     cost = (GRID - row[list("abc")].iloc[0]).abs() @ pd.Series(COSTS)
     assert found.scores[:1] == pytest.approx([cost[reached].min()])
     assert reached[found.rows.merge(GRID.reset_index())["index"]].all()
-    assert found.optimal[0] and (found.provenance.algorithm != "batched search") == proved
+    assert found.optimal[0] and ("batched" not in found.provenance.algorithm) == by_structure
 
 
 CLASSIFIERS = {
@@ -63,7 +63,7 @@ def test_with_three_classes_a_threshold_belongs_to_its_own_label(label):
     for at in range(4):
         row = X[at : at + 1]
         found = wf.counterfactuals(p, row, constraints=LIMITS, n=1)
-        assert_cheapest(found, row, has_label(GRID) != has_label(row), proved=label == 1)
+        assert_cheapest(found, row, has_label(GRID) != has_label(row), by_structure=label == 1)
 
 
 @pytest.mark.parametrize(
