@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._estimates import quantiles
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._results.conditions import Condition, readable_cut
 from whyfit._table import Column
 
-_PERCENTILES = np.arange(1, 100) / 100
+_PERCENTILES = np.arange(1, 100) / 100 - 1e-9  # as in `quantiles`, so that rounding breaks no tie
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,9 @@ class Marginal:
     @cached_property
     def cuts(self) -> Floats:
         """The distinct cuts at the percentiles that leave some of the data on each side."""
-        cells = np.unique(quantiles(self.values, _PERCENTILES, np.diff(self.below)))
+        cells = np.unique(
+            self.values[np.searchsorted(self.below, _PERCENTILES * self.below[-1]) - 1]
+        )
         cells = cells[np.isfinite(cells) & (cells < self.values[-1])]
         return np.array([self.cut_above(cell) for cell in cells])
 
@@ -54,7 +55,9 @@ class Marginal:
 @per_predictor
 def marginals_of(model: BoundModel) -> list[Marginal]:
     marginals, weights = [], scaled_weights(model)
-    for column, cells in zip(model.schema.columns, model.data.T, strict=True):
+    for column, cells in zip(
+        model.schema.columns, map(np.ascontiguousarray, model.data.T), strict=True
+    ):
         present = ~np.isnan(cells)
         if model.weights is None:  # counting is several times quicker
             values, masses = np.unique(cells[present], return_counts=True)

@@ -35,6 +35,8 @@ _task: Callable[[int], Any]  # in a helper
 
 def on_processes(task: Callable[[int], R], items: Sequence[int], description: str) -> dict[int, R]:
     """``{item: task(item)}``. Each helper unpickles `task` once."""
+    if len(items) < 2:
+        return {item: task(item) for item in items}
     # The model's own threads would fight the helpers for the cores, and could round otherwise.
     one_thread = threadpool_limits(1, user_api="openmp")
     with one_thread, serial_blas(), closing(_results(task, items)) as results:

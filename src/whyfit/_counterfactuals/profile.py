@@ -39,8 +39,9 @@ class Profile:
         self.withheld: set[int] = set()  # the columns that have others, which could name a person
         self._data, self._weights = data, weights
         for at, column in enumerate(schema.columns):
-            known = np.isfinite(data[:, at]) & ~np.isin(data[:, at], self.codes.get(at, ()))
-            cells, own = data[known, at], None if weights is None else weights[known]
+            cells = np.ascontiguousarray(data[:, at])
+            known = np.isfinite(cells) & ~np.isin(cells, self.codes.get(at, ()))
+            cells, own = cells[known], None if weights is None else weights[known]
             if column.kind == "boolean":
                 self.levels[at] = np.arange(2.0)
             elif column.is_categorical:
@@ -50,7 +51,7 @@ class Profile:
             elif len(cells):
                 self.marks[:, at] = quantiles(cells, np.linspace(0, 1, _MARKS), own)
                 self.marks[-1, at] = cells.max()  # however little it weighs
-                self.whole[at] = not (cells % 1).any()
+                self.whole[at] = (cells == np.floor(cells)).all()
                 self.spread[at] = _robust_spread(cells, own) or self.spread[at]
         self.low, self.centre, self.high = self.marks[[0, _MARKS // 2, -1]]
         self.is_flag = self.whole & (self.low == 0) & (self.high == 1)
