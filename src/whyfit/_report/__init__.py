@@ -8,6 +8,6 @@ In reading order:
 - page.py: runs the sections in turn, and fills templates/page.html.
 - performance.py, guess.py, calibration.py, decisions.py: how good the predictions are.
 - coefficients.py, reliance.py, shapes.py, cases.py: one section each.
-- blocks.py, plot.py, svg.py: the tables and figures that sections are made of.
+- blocks.py, plot.py, svg.py, waterfall.py: the tables and figures that sections are made of.
 - result.py: the `Report`.
 """

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
-from whyfit._audit.rows import RealRows, predicts_y
+from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._audit.rows import RealRows, plain_offsets, predicts_y
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
 from whyfit._linear.table.model import TableModel
@@ -71,7 +71,7 @@ class Subject(NamedTuple):
     def readable(self, label: Any = None) -> Predictor:
         """The predictor in the units that people think in: a chance, or the target's own."""
         offered = self.model.adapter.available_units
-        plain = ("probability",) if self.classes else ("prediction",)
+        plain = ("probability",) if self.classes else ("probability", "prediction")
         return self.p.replace(units=next((u for u in plain if u in offered), None), label=label)
 
 
@@ -116,6 +116,10 @@ class Brief:
     @property
     def is_weighted(self) -> bool:
         return bool((self.rows.weights != 1).any())
+
+    @property
+    def each_dot(self) -> str:
+        return "Each dot is a row" + ", and heavier rows get more dots" * self.is_weighted + "."
 
     def made(self, figure: str, subject: Subject, result: R) -> R:
         """Record how a figure was made, for the last section of the page."""
@@ -169,12 +173,15 @@ class Brief:
                 result, features=names, provenance=made, _rows=self.rare.pooled(result._rows)
             )
         columns = tuple(replace(one, name=self.friendly(one.name)) for one in result._columns)
-        return replace(result, _columns=columns, provenance=made)
+        exposure = result._exposure and self.friendly(result._exposure)
+        return replace(result, _columns=columns, _exposure=exposure, provenance=made)
 
     def event(self, label: Any) -> str:
         """What a predictor's number is about, such as ``Status = bad``."""
         if label is None:
             return self.friendly(self.target) if self.target else "the outcome"
+        if not self.subjects[0].classes:
+            return f"{self.event(None)} (output {label})" if self.target else f"output {label}"
         return f"{self.friendly(self.target)} = {label}" if self.target else f"class {label}"
 
     def per_unit(self, subject: Subject) -> str:
@@ -192,11 +199,12 @@ class Brief:
         """The threshold in force as a sentence; empty if there is none."""
         if (rule := subject.model.threshold()) is None:
             return ""
-        what = {"probability": "the chance", "prediction": "its prediction"}
+        if rule.units == "prediction":
+            return f"The {subject.name} flags a row where its prediction is above {cut_off(rule)}."
+        what = "the chance" if rule.units == "probability" else "its raw score"
         return (
-            f"The {subject.name} decides for {self.outcome(subject)} where "
-            f"{what.get(rule.units, 'its raw score')} is above {cut_off(rule)}"
-            f"{', or exactly that' * rule.inclusive}."
+            f"The {subject.name} decides for {self.outcome(subject)} where {what} is above "
+            f"{cut_off(rule)}{', or exactly that' * rule.inclusive}."
         )
 
 
@@ -208,6 +216,24 @@ def dots(weights: Floats) -> Ints:
     """As many positions as rows, each repeated or left out in proportion to its weight."""
     steps = (np.arange(len(weights)) + 0.5) * weights.mean()
     return np.searchsorted(weights.cumsum(), steps)
+
+
+def are_offsets(subject: Subject, why: Attribution) -> Bools:
+    """For each feature. An offset has its part in a prediction, but the model did not learn it."""
+    offsets = set(plain_offsets(subject.model))
+    return np.array([offsets.issuperset(columns) for columns in why._columns])
+
+
+def without_offsets(subject: Subject, why: Attribution) -> Attribution:
+    """For ranking the features only, since the values no longer add up."""
+    kept = np.flatnonzero(~are_offsets(subject, why))
+    return replace(
+        why,
+        features=tuple(why.features[at] for at in kept),
+        values=why.values[:, kept],
+        std_error=why.std_error[:, kept],
+        _columns=tuple(why._columns[at] for at in kept),
+    )
 
 
 def rare_levels(subjects: Sequence[Subject], table: Table, repeats: Repeats | None) -> RareLevels:
@@ -224,7 +250,8 @@ def rare_levels(subjects: Sequence[Subject], table: Table, repeats: Repeats | No
 
 def percent(share: float, cutoff: float | None = None) -> str:
     """Near the `cutoff` of a decision, it says on which side the share is."""
-    if cutoff is not None and share != cutoff and percent(share) == percent(cutoff):
+    ends = () if cutoff is None or share == cutoff else (share, cutoff)
+    if cutoff is not None and len({percent(end).replace(".0%", "%") for end in ends}) == 1:
         return f"just {'over' if share > cutoff else 'under'} {100 * cutoff:.4g}%"
     if 0.999 < share < 1 or 0 < share < 0.001:
         return "over 99.9%" if share > 0.5 else "under 0.1%"

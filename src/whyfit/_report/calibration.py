@@ -57,10 +57,11 @@ def rates_of(subject: Subject, rows: RealRows) -> Rates | None:
     """None unless the model predicts the chance of one of two classes, a hazard, or amounts."""
     assert rows.y is not None
     p, (model, table) = subject.readable(), subject.model.read(rows.table)
-    if subject.classes:
-        if len(subject.classes) > 2 or p.units != "probability":
-            return None
-        return Rates(p.predict(table), rows.y == p.label, rows.weights, rows.customers)
+    if subject.classes and (len(subject.classes) > 2 or p.units != "probability"):
+        return None
+    if p.units == "probability":
+        happened = rows.y == (p.label if subject.classes else 1)
+        return Rates(p.predict(table), happened, rows.weights, rows.customers)
     y, exposure = rows.y.astype(np.float64), exposure_of(model, table.values)
     if model.adapter.family == "cox":
         # With the baseline's cumulative hazard as the exposure, it is a Poisson model of events.
@@ -84,7 +85,7 @@ def _breslow(y: Floats, risks: Floats, weights: Floats) -> Floats:
 def _is_banded(subject: Subject) -> bool:
     """Single outcomes say little of a chance, a hazard or a skewed mean."""
     adapter = subject.model.adapter
-    return bool(subject.classes or adapter.family == "cox" or variance_power(adapter))
+    return bool(adapter.probability or adapter.family == "cox" or variance_power(adapter))
 
 
 def overall(brief: Brief, subject: Subject) -> str:
@@ -108,7 +109,7 @@ def overall(brief: Brief, subject: Subject) -> str:
     error = standard_error(misses, rates.customers, weights=rates.weights)
     if actual > 0:
         low, high = max(actual - Z_95 * float(error), 0), actual + Z_95 * float(error)
-    if subject.classes:
+    if rates.actual.dtype == bool:
         what = f"{brief.event(subject.p.label)} in {expected:.1%} of rows, against {actual:.1%}"
     else:
         what = f"{brief.event(None)} to average {show_number(expected, 3)}{brief.per_unit(subject)}"
@@ -134,6 +135,8 @@ def blocks(brief: Brief) -> list[Block]:
             "Each dot is a band of rows with a similar prediction, and its line is a 95% interval. "
             "Dots on the dashed line are predicted well."
         )
+        if not subjects[0].predicts_y:
+            text += " Hazards are relative to a baseline that is fitted to these rows."
     elif not subjects[0].classes and all(one.predicts_y for one in subjects):
         sample = brief.sample(_ROWS_PLOTTED)
         shown = sample.take(dots(sample.weights), np.ones(len(sample)))
@@ -143,15 +146,14 @@ def blocks(brief: Brief) -> list[Block]:
             partial(plot.predicted_and_actual, s, actual, target=brief.event(None)) for s in said
         ]
         is_quantile = subjects[0].model.adapter.family == "quantile"
-        text += "Each dot is a row" + ", drawn in proportion to its weight" * brief.is_weighted
-        text += ". Dots on the dashed line are predicted well." if not is_quantile else "."
+        text += brief.each_dot + " Dots on the dashed line are predicted well." * (not is_quantile)
     else:
         return []
     return [Block("Predicted and actual", text, figures=figures(brief.titles, plots, "xy"))]
 
 
 def _axes(brief: Brief, subject: Subject) -> dict[str, Any]:
-    if subject.classes:
+    if subject.model.adapter.probability:
         x, y = f"predicted chance of {brief.event(subject.p.label)}", "share that really were"
         return {"x": x, "y": y, "cutoff": subject.cutoff_chance(subject.p.label)}
     if subject.model.adapter.family == "cox":

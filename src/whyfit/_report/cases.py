@@ -14,7 +14,6 @@ from whyfit._arrays import Array, Floats
 from whyfit._audit.protected import sparing_protected
 from whyfit._audit.rows import exposure_of
 from whyfit._checks import whole_number
-from whyfit._confidence import Z_95
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.counterfactuals import counterfactuals
 from whyfit._estimates import median, std_of
@@ -23,15 +22,21 @@ from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.thresholds import Threshold
 from whyfit._reasons.reasons import reasons
 from whyfit._report.blocks import Grid
-from whyfit._report.brief import MORE_ROWS, Brief, Subject, cut_off, percent
-from whyfit._report.reliance import ROUNDING
-from whyfit._results.attribution import Attribution, signed, top_effects
+from whyfit._report.brief import (
+    MORE_ROWS,
+    Brief,
+    Subject,
+    cut_off,
+    percent,
+    without_offsets,
+)
+from whyfit._report.waterfall import Waterfall, waterfall
+from whyfit._results.attribution import Attribution
 from whyfit._table import Table, show_number
 
 CHANGES = "Changes"  # their notes stand beside each row
 _MOST_CASES = 200
 _CHOSEN = "Chosen rows"
-_STEPS = 9
 _ROWS_SEARCHED = 50_000
 
 
@@ -58,9 +63,8 @@ class RecourseFinder:
         brief, lead = self._brief, self._lead
         p, goal, aim = lead.readable(label), None, "change the decision"
         rule = lead.model.threshold(label)
-        if rule is not None and rule.units != "raw":
-            aim += f" at the cut-off of {cut_off(rule)}"
-        elif not lead.classes:
+        at = "" if rule is None or rule.units == "raw" else f" at the cut-off of {cut_off(rule)}"
+        if rule is None and not lead.classes:
             goal, aim = self._towards_middle(row, prediction)
         found = counterfactuals(
             p, row, goal=goal, constraints=self._limits(row), n=1, random_state=brief.seed
@@ -73,7 +77,7 @@ class RecourseFinder:
         if not len(found) and lead.lacks_reference:
             return Recourse(MORE_ROWS, None, [])
         if not len(found):
-            return Recourse(f"No way was found to {aim}.", None, notes)
+            return Recourse(f"No way was found to {aim}{at}.", None, notes)
         if len(lead.classes) > 2:
             model, changed = lead.model.read(found._table)
             aim += f" to {lead.classes[decided_classes(model, changed.values)[0]]}"
@@ -88,7 +92,7 @@ class RecourseFinder:
         if p.units == "probability":
             chance = percent(after, lead.cutoff_chance(label))
             result = f"the chance of {brief.event(label)} becomes {chance}"
-        text = f"{best} that would {aim} ({result}):"
+        text = f"{best} that would {aim}{at} ({result}):"
         return Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes)
 
     def _towards_middle(self, row: Table, prediction: float) -> tuple[tuple[float, float], str]:
@@ -137,21 +141,6 @@ def _common_choices(brief: Brief, lead: Subject, given: Constraints) -> dict[str
             present = np.isin(np.arange(len(named)), model.data[:, at])
             choices[column.name] = [column.levels[at] for at in np.flatnonzero(named & present)]
     return choices
-
-
-class Bar(NamedTuple):
-    label: str
-    text: str
-    left: float  # this and the width are percentages of the track
-    width: float
-    up: bool
-
-
-class Waterfall(NamedTuple):
-    caption: str
-    start: Bar
-    steps: list[Bar]
-    ends: list[Bar]  # the row, and the cut-off if there is one
 
 
 @dataclass(frozen=True)
@@ -294,12 +283,12 @@ def _case(
         verdict += f"; actually {actual if lead.classes else show_number(float(actual))}"
     taken = [name for name in brief.protected or () if name in lead.p.features]
     plain = replace(why, provenance=brief.plain(why.provenance), _typical=_quotable(brief, why))
-    worded = reasons(plain, wording=brief.wording, protected=taken)
+    worded = reasons(without_offsets(lead, plain), wording=brief.wording, protected=taken)
     return Case(
         group,
         name,
         verdict,
-        [_waterfall(brief, account) for account in accounts],
+        [waterfall(brief, *account) for account in accounts],
         brief.made("Reasons", lead, worded).sentences[0],
         finder.recourse(row, label, prediction),
     )
@@ -314,44 +303,3 @@ def _quotable(brief: Brief, why: Attribution) -> Floats | None:
         if column.is_categorical and not np.isnan(typical[at]):
             typical[at] = typical[at] if brief.rare.may_name(column)[int(typical[at])] else np.nan
     return typical
-
-
-def _waterfall(brief: Brief, account: _Account) -> Waterfall:
-    subject, label, why, prediction = account
-    labels, values, errors = top_effects(
-        why, 0, _STEPS, lambda name, text: f"{brief.friendly(name)} = {brief.cell(name, text)}"
-    )
-    levels = why.baseline[0] + np.concatenate([[0], np.cumsum(values)])
-    made, readable = brief.plain(why.provenance), subject.readable(label)
-    cut, factors = made.threshold_in_units, made.in_factors
-    marks = levels if cut is None else np.append(levels, cut)
-    places = 100 * (marks - marks.min()) / (np.ptp(marks) or 1.0)
-
-    def level(name: str, value: float, place: float) -> Bar:
-        return Bar(name, show_number(np.exp(value) if factors else value, 3), place, 0, False)
-
-    def effect(at: int) -> str:
-        error = Z_95 * errors[at]
-        margin = f"{100 * np.expm1(error):.2g}%" if factors else show_number(error, 2)
-        return signed(values[at], factors) + f" ± {margin}" * bool(error)
-
-    steps = [
-        Bar(labels[at], effect(at), min(places[at : at + 2]), np.ptp(places[at : at + 2]), up)
-        for at, up in enumerate(values > 0)
-        if abs(values[at]) > ROUNDING * np.abs(values).max()
-    ]
-    end, rule = "This row", subject.model.threshold(label)
-    if readable.units == "probability" != made.units:
-        end += f" ({percent(prediction, subject.cutoff_chance(label))} chance)"
-    elif made.link is not None and not factors and readable.units == "prediction":
-        end += f" (predicted {show_number(prediction)})"
-    ends = [level(end, why.prediction[0], places[len(values)])]
-    if cut is not None and rule is not None:
-        words = f" ({cut_off(rule)}{' chance' * (rule.units == 'probability')})"
-        ends.append(
-            level("Cut-off" + words * (rule.units != made.units and not factors), cut, places[-1])
-        )
-    quantity = "predicted amounts" if made.quantity == "prediction" else made.quantity
-    quantity = f"factors on the {made.amount}" if factors else quantity
-    start = level("A typical row" if factors else "On average", why.baseline[0], places[0])
-    return Waterfall(f"{subject.name.capitalize()}, in {quantity}", start, steps, ends)

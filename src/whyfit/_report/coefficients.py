@@ -20,24 +20,25 @@ _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
 
 
 def blocks(brief: Brief) -> list[Block]:
-    models = [one.p.model for one in brief.subjects if isinstance(one.p.model, TableModel)]
-    if not models:
+    subject = next((one for one in brief.subjects if isinstance(one.p.model, TableModel)), None)
+    if subject is None:
         return []
-    model = models[0]
-    hidden, every = _rare_levels(brief, model), model.summary().to_dict("records")
+    model, classes, summary = subject.p.model, subject.classes, subject.p.model.summary()
+    if len(classes) == 2 and subject.p.label == classes[0]:  # as in the rest of the page
+        summary[["effect", "standardized_effect"]] *= -1
+    hidden, every = _rare_levels(brief, model), summary.to_dict("records")
     terms = [term for term in every if (term["column"], term["level"]) not in hidden]
     columns = model.n_features_in_ - len(model._fitted().offsets.columns)
     text = (
         f"The penalty kept {model.n_nonzero_:,} of {counted(columns, 'column')}; "
         "the strongest terms come first. "
-        "A number's effect is per unit, and a level's is against the commonest (whose own "
-        "is nil), with the other columns held fixed. "
+        "A number's effect is per unit, and a level's is against the commonest, "
+        "with the other columns held fixed. "
         "The standardised effect makes columns comparable. Do not trust a term "
         "that rests on few rows."
     )
-    classes = list(getattr(model, "classes_", ()))
     if len(classes) == 2:
-        text += f" An odds ratio above 1 makes {brief.event(classes[1])} more likely."
+        text += f" An odds ratio above 1 makes {brief.event(subject.p.label)} more likely."
     elif classes:
         text += " An effect above 0 favours its class."
     elif "factor" in every[0]:

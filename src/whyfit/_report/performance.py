@@ -37,10 +37,8 @@ def _losses_of(subject: Subject, rows: RealRows) -> dict[str, Loss]:
     # The average miss rewards the median, which for rare counts is a guess of 0.
     names = {"mse": ["mae"], "deviance": ["mse"]}.get(str(usual.name), [])
     if subject.classes:
-        has_chances, rule = model.adapter.probability is not None, model.threshold()
-        names = ["auc"] * (has_chances and len(np.unique(y)) > 1)
-        # An uneven cut-off says that one kind of mistake costs more, so a count of both misleads.
-        names += ["error"] * (rule is None or rule.is_even)
+        has_chances = model.adapter.probability is not None
+        names = ["auc"] * (has_chances and len(np.unique(y)) > 1) + ["error"]
     # Two models' deviances or pinball losses compare only if they are of the same kind.
     losses = {usual.words if usual.name in ("deviance", "pinball") else str(usual.name): usual}
     return losses | {n: read_loss(model, n, y, rows.uneven) for n in names if n != usual.name}
@@ -62,6 +60,9 @@ def _scores(brief: Brief) -> tuple[list["_Scored"], list[str]]:
             "The model and the challenger predict different things, and no loss suits both. "
             "Make a report for each."
         )
+    rule = brief.subjects[0].model.threshold()
+    if "error" in names[1:] and rule is not None and not rule.is_even:
+        names.remove("error")  # one kind of mistake costs more, so a count of both would mislead
     fair = int(np.argmax([len(subject.model.offsets) for subject in brief.subjects]))
     guesses = {n: each[fair][n].score(best_constant(each[fair][n], values[fair])) for n in names}
     for subject, losses, own in zip(brief.subjects, each, values, strict=True):
@@ -229,7 +230,7 @@ def _familiar_figures(best: _Scored, verdict: int, brief: Brief) -> str:
     ranks = ""
     if "auc" in scores and len(best.subject.classes) == 2:
         share = percent(1 - scores["auc"].own.value)
-        ranks = f"tells which is which {share} of the time (50% is chance)."
+        ranks = f"{share} of the time (50% is chance)."
     if "error" in scores:
         wrong = scores["error"].own.value, scores["error"].guess.value
         own, guess = (percent(1 - share) for share in wrong)
@@ -239,9 +240,11 @@ def _familiar_figures(best: _Scored, verdict: int, brief: Brief) -> str:
         return (
             f"{name} picks the right class {own} of the time. "
             f"{usual} would be right {guess} of the time."
-        ) + f" Given one row of each class, it {ranks}" * bool(ranks)
+        ) + f" Given one row of each class, it tells which is which {ranks}" * bool(ranks)
     if ranks:
-        return f"{name}, given one row of each class, {ranks}"
+        return (
+            f"{name} ranks a row with {brief.event(best.subject.p.label)} above one without {ranks}"
+        )
     # The average miss rewards the median, so for rare counts it can rank a guess above the truth.
     if "mae" in scores and (verdict < 1 or scores["mae"].own.value < scores["mae"].guess.value):
         own, guess = _apart("mae", scores["mae"].own.value, scores["mae"].guess.value)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Bools, Floats
-from whyfit._audit.rows import RealRows, plain_offsets
+from whyfit._arrays import Floats
+from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
 from whyfit._importance.permutation import permutation_importance
 from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
 from whyfit._report.blocks import Block
-from whyfit._report.brief import Brief, Subject, dots, in_words
+from whyfit._report.brief import Brief, Subject, are_offsets, dots, in_words, without_offsets
 from whyfit._report.svg import figures
 from whyfit._results.attribution import Attribution
 from whyfit._results.importance import Importance
@@ -34,18 +34,17 @@ class Reliance:
     by_label: dict[Any, Attribution]
     weights: Floats  # of the explained rows
     overall: Importance
-    is_offset: Bools  # of each feature; an offset has a part in a prediction, but was not learned
+    offsets: list[str]  # the features that are left out, since the model did not learn them
 
     def sizes(self, label: Any) -> Floats:
-        """The mean absolute Shapley values, for the features that are no offset."""
-        return self.by_label[label].importance(sample_weight=self.weights).values * ~self.is_offset
+        return self.by_label[label].importance(sample_weight=self.weights).values
 
     def leading_columns(self, count: int) -> list[tuple[str, Any]]:
         """The columns that matter most, each with the label that it matters to most."""
         sizes = {label: self.sizes(label) for label in self.by_label}
         why, found = next(iter(self.by_label.values())), []
         for at in np.argsort(-self.overall.values, kind="stable"):
-            if self.overall.values[at] > 0 and not self.is_offset[at]:
+            if self.overall.values[at] > 0:
                 label = max(sizes, key=lambda label: sizes[label][at])
                 found += [(self.subject.p.features[column], label) for column in why._columns[at]]
         return found[:count]
@@ -75,6 +74,9 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     count = _ROWS_IF_READABLE if readable else _ROWS_IF_BLACK_BOX
     rows = brief.sample(count)
     by_label = {label: brief.explain(subject, label, rows.table) for label in labels}
+    first = by_label[labels[0]]
+    offsets = list(compress(first.features, are_offsets(subject, first)))
+    by_label = {label: without_offsets(subject, why) for label, why in by_label.items()}
     each = [why.importance(sample_weight=rows.weights) for why in by_label.values()]
     overall = each[0]
     if len(each) > 1:
@@ -87,18 +89,16 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
         )
     # An unused column's value may be rounding and not quite zero.
     sizes = np.where(overall.values > ROUNDING * overall.values.max(), overall.values, 0.0)
-    offsets = set(plain_offsets(model))
-    is_offset = np.array([offsets.issuperset(own) for own in by_label[labels[0]]._columns])
-    return Reliance(subject, by_label, rows.weights, replace(overall, values=sizes), is_offset)
+    return Reliance(subject, by_label, rows.weights, replace(overall, values=sizes), offsets)
 
 
 def sentence(brief: Brief, lead: Reliance) -> str:
-    sizes = lead.overall.values * ~lead.is_offset
+    sizes = lead.overall.values
     name, rows = lead.subject.name, len(brief.rows)
     where = "On this row" if rows == 1 else f"On these {rows:,} rows"
     if not sizes.any() and min(rows, len(lead.subject.model.data)) < _FEW_ROWS:
         return f"{where}, no column moves the prediction, but that is too little to judge by."
-    if not sizes.any() and lead.is_offset.any():
+    if not sizes.any() and lead.offsets:
         return f"The {name} uses no column: only the offset or exposure sets the rows here apart."
     if not sizes.any():
         return f"The {name} uses no column: it gives every row here the same prediction."
@@ -114,9 +114,12 @@ def sentence(brief: Brief, lead: Reliance) -> str:
     return text
 
 
-def _top_bars(brief: Brief, importance: Importance, shown: Bools, factors: bool = False) -> Any:
+def _top_bars(
+    brief: Brief, importance: Importance, offsets: list[str], factors: bool = False
+) -> Any:
     order = np.argsort(-importance.values, kind="stable")
-    top, made = order[shown[order]][:_FEATURES_SHOWN], importance.provenance
+    top = [at for at in order if importance.features[at] not in offsets][:_FEATURES_SHOWN]
+    made = importance.provenance
     axis = importance.measure.removesuffix(" when shuffled")
     axis = axis.replace(made.quantity, brief.plain(made).quantity)
     return partial(
@@ -132,14 +135,14 @@ def _top_bars(brief: Brief, importance: Importance, shown: Bools, factors: bool 
 def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
     scale = "x" if len({one.subject.p.units for one in studies}) == 1 else ""
     plots = [
-        _top_bars(brief, one.overall, ~one.is_offset, one.overall.provenance.in_factors)
+        _top_bars(brief, one.overall, one.offsets, one.overall.provenance.in_factors)
         for one in studies
     ]
-    first, total = studies[0], int((~studies[0].is_offset).sum())
+    first, total = studies[0], len(studies[0].overall)
     text = "How far each column moves a prediction, up or down, on average (Shapley values)."
     text += f" These are the top {_FEATURES_SHOWN} of {total:,}." * (total > _FEATURES_SHOWN)
-    if offsets := [brief.friendly(n) for n in compress(first.overall.features, first.is_offset)]:
-        text += f" The part of {in_words(offsets)} is given, not learned, so it is not ranked."
+    if offsets := in_words([brief.friendly(name) for name in first.offsets]):
+        text += f" The part of {offsets} is given, not learned, so it is left out here."
     found = [Block("", text, figures=figures(brief.titles, plots, scale))]
     for at, label in enumerate(studies[0].by_label):
         plots = [
@@ -148,8 +151,7 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
         ]
         what = "the prediction" if label is None else f"the score for {brief.event(label)}"
         middle = "×1" if first.overall.provenance.in_factors else "zero"
-        text = "Each dot is a row" + ", drawn in proportion to its weight" * brief.is_weighted
-        text += f". Right of {middle}, the column raised {what}; left, it lowered it."
+        text = f"{brief.each_dot} Right of {middle}, the column raised {what}; left, it lowered it."
         heading = "In which direction" + ("" if label is None else f": {brief.event(label)}")
         found.append(Block(heading, text, figures=figures(brief.titles, plots), folded=at > 0))
     scorable = brief.y is not None and all(one.can_be_scored for one in brief.subjects)
@@ -175,8 +177,7 @@ def _shuffled(brief: Brief, studies: list[Reliance], rows: RealRows) -> Block:
         )
         brief.made("Shuffling", one.subject, importance)
         measures.add(importance.measure)
-        offsets = list(compress(one.overall.features, one.is_offset))
-        plots.append(_top_bars(brief, importance, ~np.isin(importance.features, offsets)))
+        plots.append(_top_bars(brief, importance, one.offsets))
     return Block(
         "Which of them help",
         "How much worse the predictions get when a column is shuffled. Where the line crosses "

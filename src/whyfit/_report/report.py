@@ -122,7 +122,7 @@ def report(
     if brief.time is not None:
         introduction += f" By {brief.friendly(brief.time)}, they come after all the reference rows."
     elif y is not None:
-        introduction += " The page's author chose them; it does not know how they were held out."
+        introduction += " It was not stated how these rows were held out."
     if challenger is not None:
         introduction += f" The challenger is a {model_name(unwrap(challenger.model).final)}."
     return page.build(brief, introduction, title)
