@@ -21,8 +21,9 @@ from whyfit._linear.search import PathCV, Searched
 from whyfit._linear.selection import LEAST_LASSO, RULES, alpha_grid
 from whyfit._parallel import serial_blas, spans
 from whyfit._settings import settings
-from whyfit._solver.design import design_of, moments
+from whyfit._solver.design import design_of, is_mostly_zero, moments
 from whyfit._solver.family import Datafit
+from whyfit._solver.newton import MOST_DENSE
 from whyfit._solver.path import Solver
 from whyfit._solver.penalty import Penalty
 
@@ -37,8 +38,11 @@ class NetProblem:
         self.options, self.loss, self.factors = options, loss, data.factors
         self.tol = real_number("tol", options.tol, above=True)
         self.max_iter = whole_number("max_iter", options.max_iter)
+        X = data.X
+        if not sparse.issparse(X) and X.shape[1] * loss.width <= MOST_DENSE and is_mostly_zero(X):
+            X = sparse.csr_array(X)
         self.matrix: Any
-        if sparse.issparse(X := data.X):
+        if sparse.issparse(X):
             self.matrix = sparse.csr_array(X, dtype=np.float64, copy=not X.has_canonical_format)
             self.matrix.sum_duplicates()
         else:

@@ -19,6 +19,7 @@ from whyfit._solver.family import Datafit, Iterate
 # A fixed size, so that the order of additions never depends on a setting.
 _CELLS_PER_CHUNK = 2**17
 _SMALL_SPARSE = 2**16  # cells: below this, sparse arithmetic is all overhead
+_LARGE_DENSE = 2**19  # cells
 _SAMPLED_ROWS, _THIN = 200, 0.1  # a thin column departs from one value in this share of its rows
 
 
@@ -158,10 +159,26 @@ class Sparse:
         owner = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         mixed = (scaled.T @ factors)[:, owner] * offsets
         constant = (factors.T @ factors)[np.ix_(owner, owner)] * np.outer(offsets, offsets)
-        return np.ascontiguousarray((scaled.T @ scaled).toarray() - mixed - mixed.T + constant)
+        by_row, half = scaled.tocsr(), np.zeros_like(mixed, order="C")
+        passes.add_row_products(by_row.indptr, by_row.indices, by_row.data, half)
+        half.ravel()[:: len(half) + 1] /= 2
+        half += constant / 2 - mixed
+        return np.ascontiguousarray(half + half.T)
 
     def narrow(self, columns: Ints) -> "Sparse":
         return Sparse(self.matrix[:, columns], self.centre[columns[1:] - 1])
+
+
+def is_mostly_zero(matrix: Floats) -> bool:
+    """Whether a tall dense matrix, such as one of indicators, would be solved sooner as sparse."""
+    rows, columns = matrix.shape
+    if rows < 10 * columns or matrix.size < _LARGE_DENSE:
+        return False
+    sample = matrix[np.random.default_rng(0).choice(rows, _SAMPLED_ROWS)]
+    if np.count_nonzero(sample) > _THIN * sample.size or not np.abs(sample).max() < 1e100:
+        return False
+    # A sparse column is centred only after its products are taken, when a large mean costs digits.
+    return bool((np.abs(sample.mean(axis=0)) <= 1e3 * sample.std(axis=0)).all())
 
 
 def design_of(matrix: Any, rows: Ints, centre: Floats) -> Design:
@@ -182,7 +199,7 @@ def moments(matrix: Any, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
         stored = np.bincount(owner, shares * (part.data - mean[owner]) ** 2, len(mean))
         empty = (1 - np.bincount(owner, shares, len(mean))) * (np.diff(part.indptr) < len(rows))
         spread = np.sqrt(stored + empty.clip(0) * mean**2)
-        return mean, np.where(spread > 1e-14 * np.abs(mean), spread, 0.0)
+        return mean, np.where(spread <= 1e-14 * np.abs(mean), 0.0, spread)
     # Measured from a row of the data, a large offset cannot swamp the variance.
     origin = matrix[rows[weights.argmax()]].copy()
     shifted, every = Dense(matrix, rows, origin), np.arange(1, 1 + matrix.shape[1])

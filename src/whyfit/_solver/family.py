@@ -66,9 +66,9 @@ class Datafit(ABC):
         return np.zeros(shape) if self.offsets is None else np.reshape(self.offsets, shape) + 0.0
 
     @cached_property
-    def arrays(self) -> tuple[int, float, Floats, Floats, Floats]:
+    def arrays(self) -> tuple[int, float | None, Floats, Floats, Floats]:
         """What `row_losses` needs."""
-        return self.code, 0.0, self.targets, self.weights, self.shifts
+        return self.code, None, self.targets, self.weights, self.shifts
 
     def take(self, rows: Ints) -> Self:
         weights, offsets = self.weights[rows], None if self.offsets is None else self.offsets[rows]
@@ -175,7 +175,7 @@ class TweedieLoss(Datafit):
         return np.asarray(self.targets[:, None] ** (2 - self.power))
 
     @cached_property
-    def arrays(self) -> tuple[int, float, Floats, Floats, Floats]:
+    def arrays(self) -> tuple[int, float | None, Floats, Floats, Floats]:
         # Scores are measured from log y, or the deviance of a large count would lose its digits.
         shifts = self.shifts - np.log(np.where(self.targets > 0, self.targets, 1.0))[:, None]
         return self.code, float(self.power), self.observed[:, 0], self.weights, shifts

@@ -17,8 +17,9 @@ from whyfit._solver.optimality import kkt_ratios, strongest
 from whyfit._solver.penalty import Penalty
 
 # Above this many coefficients, forming and factoring the Hessian costs more than it saves.
-_MOST_DENSE, _MOST_SPARSE = 1_200, 400
+MOST_DENSE, _MOST_SPARSE = 1_200, 400
 _MOST_CROWDED, _COSTLY = 500, 2e9  # coefficients, and multiplications for their Hessian
+_PER_STORED_CELL = 20  # entries; a sparse X with full columns repays a Hessian up to this size
 _NEARLY_WANTED = 0.75
 _SCORE_DRIFT, _LONG_STEP = 3.0, 10.0
 _CURVATURE_DRIFT = 0.2
@@ -82,7 +83,10 @@ class Newton:
             return Step(point.coefs, 0.0)
         design, size = self.design, penalty.sizes[wanted].sum()
         problem = self.loss, penalty, point, wanted, 1e-3 * tol
-        most = _MOST_SPARSE if isinstance(design, Sparse) else _MOST_DENSE
+        most = MOST_DENSE
+        if isinstance(design, Sparse) and size > _MOST_SPARSE:
+            stored = np.diff(design.matrix.indptr)[penalty.members(wanted) // self.loss.width]
+            most = min(most, int((_PER_STORED_CELL * stored.sum()) ** 0.5))
         # With many scores, one product with the matrix serves them all.
         crowded = self.loss.width > 1 and len(point.scores) * size**2 > _COSTLY
         if size <= (min(most, _MOST_CROWDED) if crowded else most):
@@ -125,7 +129,7 @@ class Newton:
         near = np.flatnonzero(strongest(ratios, count + spare) & ~wanted)
         near = near[np.argsort(-ratios[near], kind="stable")]
         within = penalty.sizes[near].cumsum() <= spare
-        soon = (ratios[near] > _NEARLY_WANTED) | (size < 300)
+        soon = (ratios[near] > _NEARLY_WANTED) | (size < 300 or isinstance(self.design, Sparse))
         blocks = wanted.copy()
         blocks[near[within & soon]] = True
         members = penalty.members(blocks)

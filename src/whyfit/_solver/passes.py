@@ -14,10 +14,12 @@ from whyfit._compiling import kernel
 GAUSSIAN, BINOMIAL, MULTINOMIAL, TWEEDIE = 0, 1, 2, 3
 # Exponents stop here, so that the loss of a wild trial step is huge, yet can still be squared.
 LARGEST_EXPONENT = 250.0
+_LOG_2, _TAYLOR = math.log(2), tuple(1 / math.factorial(n) for n in range(13, 0, -1))
 
 # For kernels that allocate nothing: without reference counts and a C wrapper they compile sooner.
 LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
 _VECTORISED = {"reassoc", "contract"}
+_CELLS_TOGETHER = 2**11  # of the rows whose vectorised losses are worked out in one call
 _PREFETCHED_COLUMNS = 512  # in longer rows the processor sees the pattern for itself
 
 
@@ -34,23 +36,56 @@ def _prefetch(_context: Any, address: Any) -> Any:
     return types.void(types.intp), emit
 
 
-@kernel(**LEAN, no_cpython_wrapper=True)
+@kernel(**LEAN, no_cpython_wrapper=True, fastmath={"contract"}, forceinline=True)
 def _growth(rate: float, score: float) -> tuple[float, float]:
-    """``exp(rate * score)``, and its integral from a score of zero, without cancellation."""
+    """``exp(rate * score)``, and its integral from a score of zero, without cancellation.
+
+    Unlike the library's exponential this one runs on several rows at once, in a third of the time.
+    It is ``2**twos * exp(rest)``, where `rest` is small enough for 13 terms of Taylor's series.
+    """
     x = rate * score
-    if abs(x) < 0.03:
-        tail = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
-        integral = score * (1 + x * (1 / 2 + x * (1 / 6 + x * tail)))
-        return 1 + rate * integral, integral
     x = x if x < LARGEST_EXPONENT else LARGEST_EXPONENT
-    value = math.exp(x if x > -LARGEST_EXPONENT else -LARGEST_EXPONENT)
-    return value, (value - 1) / rate
+    x = x if x > -LARGEST_EXPONENT else -LARGEST_EXPONENT
+    twos = np.rint(x * (1 / _LOG_2))
+    rest, excess = x - twos * _LOG_2, 0.0
+    for term in _TAYLOR:
+        excess = excess * rest + term
+    excess *= rest
+    # Adding 2**52 leaves a whole number in the lowest bits, which then become the exponent's.
+    bits = np.float64(twos + (2.0**52 + 1023)).view(np.int64)
+    scale = np.int64(bits << 52).view(np.float64)
+    return scale * excess + scale, (scale * excess + (scale - 1)) * (1 / rate) if rate else score
 
 
-@kernel(**LEAN)
+@kernel(**LEAN, no_cpython_wrapper=True, fastmath=_VECTORISED)
+def _tweedie_losses(
+    power: float,
+    sizes: Floats,
+    weights: Floats,
+    shifts: Floats,
+    scores: Floats,
+    fitted: Floats,
+    slopes: Floats,
+    first: int,
+    last: int,
+) -> float:
+    """`row_losses` on flat arrays. `sizes` are ``y**(2 - power)``, and `shifts` include -log y."""
+    total = 0.0
+    for i in range(np.uint64(first), np.uint64(last)):
+        size, score = sizes[i], scores[i] + shifts[i]
+        up, more = _growth(2 - power, score)
+        down, less = _growth(1 - power, score)
+        total += weights[i] * (size * _less(more, less) if size > 0 else up / (2 - power))
+        up, down = up * (size if size > 0 else 1.0), down * size
+        fitted[i] = (2 - power) * up + (power - 1) * down
+        slopes[i] = weights[i] * (up - down)
+    return total
+
+
+@kernel(**LEAN, forceinline=True)
 def row_losses(
     family: int,
-    power: float,
+    power: float | None,
     targets: Floats,
     weights: Floats,
     offsets: Floats,
@@ -65,6 +100,15 @@ def row_losses(
     The first five arguments are `Datafit.arrays`. `targets` and `weights` are ``[rows]``, and the
     other arrays ``[rows, scores]``.
     """
+    if power is not None:  # numba decides this by type, so other families never compile it
+        rows = len(targets)
+        flat = (
+            offsets.reshape(rows),
+            scores.reshape(rows),
+            fitted.reshape(rows),
+            slopes.reshape(rows),
+        )
+        return _tweedie_losses(power, targets, weights, *flat, first, last)
     total = 0.0
     for i in range(first, last):
         score = scores[i, 0] + offsets[i, 0]
@@ -73,16 +117,6 @@ def row_losses(
             slope = score - targets[i]
             slopes[i, 0] = weights[i] * slope
             total += 0.5 * weights[i] * slope * slope
-        elif family == TWEEDIE:
-            up, loss = _growth(2 - power, score)
-            if targets[i] > 0:
-                down, less = _growth(1 - power, score)
-                up, down, loss = targets[i] * up, targets[i] * down, targets[i] * (loss - less)
-            else:
-                down, loss = 0.0, up / (2 - power)
-            fitted[i, 0] = (2 - power) * up + (power - 1) * down
-            slopes[i, 0] = weights[i] * (up - down)
-            total += weights[i] * loss
         elif family == BINOMIAL:  # no exponent is positive, here or below, so nothing overflows
             sign = 1.0 - 2.0 * targets[i]
             against = sign * score
@@ -118,7 +152,7 @@ def dense_pass(
     centre: Floats,
     coefs: Floats,
     intercept: Floats,
-    loss: tuple[int, float, Floats, Floats, Floats],
+    loss: tuple[int, float | None, Floats, Floats, Floats],
     scores: Floats,
     fitted: Floats,
     slopes: Floats,
@@ -131,53 +165,85 @@ def dense_pass(
     loads of the coefficients and the gradient.
     """
     total, count = 0.0, len(rows)
-    for i0 in range(0, count, 4):
-        last = i0 + 4 if i0 + 4 < count else count
-        i1 = i0 + 1 if i0 + 1 < last else i0
-        i2 = i0 + 2 if i0 + 2 < last else i0
-        i3 = i0 + 3 if i0 + 3 < last else i0
-        x0, x1, x2, x3 = matrix[rows[i0]], matrix[rows[i1]], matrix[rows[i2]], matrix[rows[i3]]
+    # Memory would stand idle during the arithmetic, so later rows are asked for meanwhile: between
+    # the library's exponentials, or between the products if the losses are vectorised.
+    vectorised = loss[0] == TWEEDIE and len(centre) <= _PREFETCHED_COLUMNS
+    height = 4 + 4 * (_CELLS_TOGETHER // (4 * len(centre) + 32)) if vectorised else 4
+    step = height if vectorised else 1
+    for first in range(0, count, height):
+        last = first + height if first + height < count else count
         # The scores. In a short last group, the first row stands in for the missing ones.
-        for k in range(len(intercept)):
-            s0 = s1 = s2 = s3 = 0.0
-            for j in range(len(centre)):
-                middle, coef = centre[j], coefs[k, j]
-                s0 += _less(x0[j], middle) * coef
-                s1 += _less(x1[j], middle) * coef
-                s2 += _less(x2[j], middle) * coef
-                s3 += _less(x3[j], middle) * coef
-            scores[i3, k] = s3 + intercept[k]
-            scores[i2, k] = s2 + intercept[k]
-            scores[i1, k] = s1 + intercept[k]
-            scores[i0, k] = s0 + intercept[k]
-        for i in range(i0, last):
-            # Memory would otherwise stand idle while the exponentials are worked out.
-            if i + 8 < count and len(centre) <= _PREFETCHED_COLUMNS:
-                start = np.intp(matrix.ctypes.data) + rows[i + 8] * len(centre) * 8
-                for offset in range(0, len(centre) * 8, 64):
-                    _prefetch(start + offset)
-            total += row_losses(*loss, scores, fitted, slopes, i, i + 1)
+        for i0 in range(first, last, 4):
+            i1, i2, i3 = _next_three(i0, last)
+            x0, x1, x2, x3 = matrix[rows[i0]], matrix[rows[i1]], matrix[rows[i2]], matrix[rows[i3]]
+            _fetch(matrix, rows, i0 + height + 4, 2 * vectorised)
+            for k in range(len(intercept)):
+                s0 = s1 = s2 = s3 = 0.0
+                for j in range(len(centre)):
+                    middle, coef = centre[j], coefs[k, j]
+                    s0 += _less(x0[j], middle) * coef
+                    s1 += _less(x1[j], middle) * coef
+                    s2 += _less(x2[j], middle) * coef
+                    s3 += _less(x3[j], middle) * coef
+                scores[i3, k] = s3 + intercept[k]
+                scores[i2, k] = s2 + intercept[k]
+                scores[i1, k] = s1 + intercept[k]
+                scores[i0, k] = s0 + intercept[k]
+        for i in range(first, last, step):
+            _fetch(matrix, rows, i + 8, 0 if vectorised else step)
+            end = last if step == height else i + 1
+            total += row_losses(*loss, scores, fitted, slopes, i, end)
         # The gradient, while the rows are still in the cache.
-        for k in range(len(intercept)):
-            s0 = slopes[i0, k]
-            s1 = slopes[i1, k] if i1 > i0 else 0.0
-            s2 = slopes[i2, k] if i2 > i0 else 0.0
-            s3 = slopes[i3, k] if i3 > i0 else 0.0
-            for j in range(len(centre)):
-                middle = centre[j]
-                gradient[k, j] += (
-                    s0 * _less(x0[j], middle)
-                    + s1 * _less(x1[j], middle)
-                    + s2 * _less(x2[j], middle)
-                    + s3 * _less(x3[j], middle)
-                )
+        for i0 in range(first, last, 4):
+            i1, i2, i3 = _next_three(i0, last)
+            x0, x1, x2, x3 = matrix[rows[i0]], matrix[rows[i1]], matrix[rows[i2]], matrix[rows[i3]]
+            _fetch(matrix, rows, i0 + height + 6, 2 * vectorised)
+            for k in range(len(intercept)):
+                s0 = slopes[i0, k]
+                s1 = slopes[i1, k] if i1 > i0 else 0.0
+                s2 = slopes[i2, k] if i2 > i0 else 0.0
+                s3 = slopes[i3, k] if i3 > i0 else 0.0
+                for j in range(len(centre)):
+                    middle = centre[j]
+                    gradient[k, j] += (
+                        s0 * _less(x0[j], middle)
+                        + s1 * _less(x1[j], middle)
+                        + s2 * _less(x2[j], middle)
+                        + s3 * _less(x3[j], middle)
+                    )
     return total
+
+
+@kernel(**LEAN, no_cpython_wrapper=True, forceinline=True)
+def _fetch(matrix: Floats, rows: Ints, first: int, count: int) -> None:
+    width = matrix.shape[1]
+    if first + count <= len(rows) and width <= _PREFETCHED_COLUMNS:
+        for i in range(first, first + count):
+            start = np.intp(matrix.ctypes.data) + rows[i] * width * 8
+            for offset in range(0, width * 8, 64):
+                _prefetch(start + offset)
+
+
+@kernel(**LEAN, no_cpython_wrapper=True)
+def _next_three(i: int, last: int) -> tuple[int, int, int]:
+    return i + 1 if i + 1 < last else i, i + 2 if i + 2 < last else i, i + 3 if i + 3 < last else i
 
 
 @kernel(**LEAN, no_cpython_wrapper=True, fastmath=False)
 def _less(cell: float, centre: float) -> float:
     """A subtraction that the compiler may not reorder: a column's offset must cancel first."""
     return cell - centre
+
+
+@kernel(**LEAN)
+def add_row_products(starts: Ints, columns: Ints, cells: Floats, total: Floats) -> None:
+    """Add each row of a sorted CSR matrix times itself to `total`, on and above the diagonal."""
+    for i in range(len(starts) - 1):
+        end = np.uint64(starts[i + 1])
+        for one in range(np.uint64(starts[i]), end):
+            down, cell = np.uint64(columns[one]), cells[one]
+            for other in range(one, end):
+                total[down, np.uint64(columns[other])] += cell * cells[other]
 
 
 @kernel(**LEAN)

@@ -255,3 +255,15 @@ def test_plots_speak_in_factors_and_pass_through_the_fit():
         assert ax.get_ylabel().startswith("Factor")
     with pytest.raises(ValueError, match="fitted with an offset"):
         model.plot_path(frame, y)
+
+
+def test_a_dense_matrix_of_indicators_is_solved_as_a_sparse_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(120)[rng.integers(0, 120, 9_000)], rng.normal(size=(9_000, 1))])
+    y, ones = rng.poisson(np.exp(X @ rng.normal(0, 0.5, 121))), np.ones(len(X))
+    assert not design.is_mostly_zero(X + 1e9 * (np.arange(121) == 120))
+    monkeypatch.setattr(design, "Dense", None)
+    assert breach(wf.GLMNet(1e-3).fit(X, y), X, y, ones, 0 * ones) < 1e-6
+    X[17, 3] = np.nan
+    with pytest.raises(ValueError, match="Column 3 of X contains NaN"):
+        wf.GLMNet().fit(X, y)

@@ -42,7 +42,7 @@ def solver_for(X, loss, factors):
 def test_a_path_meets_the_kkt_conditions(classes, layout, route, monkeypatch):
     monkeypatch.setattr(design, "_SMALL_SPARSE", 0)
     if route == "matrix-free":
-        monkeypatch.setattr(newton, "_MOST_DENSE", 0)
+        monkeypatch.setattr(newton, "MOST_DENSE", 0)
         monkeypatch.setattr(newton, "_MOST_SPARSE", 0)
     if route == "working sets":  # so few that columns are missed
         monkeypatch.setattr("whyfit._solver.path._SPARE_CANDIDATES", 1)
@@ -139,7 +139,7 @@ def objective_and_breach(X, loss, penalty, coefs):
 def test_offsets_signs_and_free_blocks_meet_the_kkt_conditions(family, layout, route, monkeypatch):
     monkeypatch.setattr(design, "_SMALL_SPARSE", 0)
     if route == "matrix-free":
-        monkeypatch.setattr(newton, "_MOST_DENSE", 0)
+        monkeypatch.setattr(newton, "MOST_DENSE", 0)
         monkeypatch.setattr(newton, "_MOST_SPARSE", 0)
     X, rows, loss, penalty = constrained(family, layout)
     solver = Solver(rows, loss, penalty, 1e-9, 200)
@@ -180,3 +180,19 @@ def test_offsets_follow_their_rows_into_a_fold_and_into_a_condensed_problem():
     for problem in [(part, loss.take(rows)), condense(part, loss.take(rows))]:
         found = Solver(*problem, penalty, 1e-12, 200).finish(0.05, 1.0).coefs
         np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("power", [1.0, 1.5, 2.0])
+def test_tweedie_derivatives_are_exact_to_rounding_over_the_whole_range(power):
+    scores = np.linspace(-240, 240, 4_001)
+    y = np.resize([0.5, 3.0, 1.0 * (power == 2)], len(scores))
+    _, curvature, slopes = TweedieLoss(y, np.ones(len(y)), power=power).at(scores[:, None])
+    up, down = np.exp((2 - power) * scores), y * np.exp((1 - power) * scores)
+    np.testing.assert_allclose(curvature[:, 0], (2 - power) * up + (power - 1) * down, rtol=1e-13)
+    assert (np.abs(slopes[:, 0] - (up - down)) <= 1e-13 * (up + down)).all()
+
+
+def test_the_deviance_of_a_huge_count_keeps_its_digits():
+    """Three standard deviations from the mean, half the deviance is about 3**2 / 2."""
+    value = TweedieLoss(np.array([1e14]), np.ones(1), power=1.0).at(np.log([[1e14 + 3e7]]))[0]
+    assert value == pytest.approx(4.5, rel=1e-6)

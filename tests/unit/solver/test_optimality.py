@@ -88,7 +88,7 @@ def test_the_gap_bounds_the_distance_to_the_minimum(seed, classes, l1_ratio, fre
 def test_steps_without_a_hessian_reach_the_same_minimum(monkeypatch, classes, form):
     X, y = problem(1, 120, 40, classes, filled=0.3)
     exact = wf.LogisticNet(0.005).fit(X, y)
-    monkeypatch.setattr(newton, "_MOST_DENSE", 0)
+    monkeypatch.setattr(newton, "MOST_DENSE", 0)
     monkeypatch.setattr(newton, "_MOST_SPARSE", 0)
     model = wf.LogisticNet(0.005, tol=1e-10).fit(form(X), y)
     np.testing.assert_allclose(model.coef_, exact.coef_, atol=1e-3)
