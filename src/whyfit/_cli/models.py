@@ -11,7 +11,7 @@ from whyfit._checks import Notes, counted, listing
 from whyfit._cli import roles
 from whyfit._cli.flags import Flags
 from whyfit._cli.reference import Reference, Sample, reference
-from whyfit._linear.table.model import TableModel
+from whyfit._linear.table.base import TableModel
 from whyfit._loading import load
 from whyfit._predictor.columns import columns_taken, needed_names
 from whyfit._predictor.model_files import loading
@@ -126,7 +126,7 @@ def _open_model(flags: Flags) -> Any:
     return model
 
 
-def _with_own_offsets(model: TableModel, flags: Flags) -> Flags:
+def _with_own_offsets(model: TableModel[Any], flags: Flags) -> Flags:
     """whyfit's models remember their offset and exposure."""
     found: dict[str, Any] = {}
     for role in ("offset", "exposure"):

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from whyfit._arrays import Floats
 from whyfit._checks import counted, listing, suggestion
 from whyfit._cli.flags import Flags
-from whyfit._linear.table.model import TableModel
+from whyfit._linear.table.base import TableModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import unwrap

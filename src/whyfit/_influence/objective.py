@@ -141,7 +141,7 @@ def _was_given_offsets(final: Any) -> bool:
 
 def _is_known(final: Any) -> bool:
     theirs = ("LinearRegression", "Ridge", "RidgeCV", "ElasticNet", "LinearModelCV", "LassoLars")
-    ours = ("LinearRegressor", "LogisticBase", "GLMBase", "TableModel")
+    ours = ("LinearRegressor", "LogisticBase", "GLMBase", "LinearTableModel")
     return is_a(final, *theirs, *_GLMS, "LogisticRegression") or is_a(
         final, *ours, library="whyfit"
     )

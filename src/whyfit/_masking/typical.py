@@ -30,7 +30,7 @@ def comparisons(model: BoundModel, background: Background | None) -> dict[str, A
 def special_codes(model: BoundModel) -> tuple[tuple[int, float], ...]:
     """Each column's position with each number that the model takes for a code in it."""
     found: list[tuple[int, float]] = []
-    if hasattr(model.adapter.model, "_linear_form"):  # one of fit_linear's
+    if hasattr(model.adapter.model, "_reference"):  # one of our models of a raw table
         for name, codes in getattr(model.adapter.model, "special_", {}).items():
             at = model.schema.position(name)
             if model.schema.columns[at].is_categorical:  # dates that come as text

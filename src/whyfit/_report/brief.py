@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._audit.rows import RealRows, plain_offsets, predicts_y
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
-from whyfit._linear.table.model import TableModel
+from whyfit._linear.table.base import TableModel
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.thresholds import Threshold
@@ -34,7 +34,8 @@ R = TypeVar("R", bound=Result)
 Drawn = TypeVar("Drawn", Attribution, Effect)
 
 
-class Subject(NamedTuple):
+@dataclass(frozen=True)
+class Subject:
     name: str
     p: Predictor
 
@@ -42,11 +43,11 @@ class Subject(NamedTuple):
     def model(self) -> BoundModel:
         return bind(self.p)
 
-    @property
+    @cached_property
     def classes(self) -> tuple[Any, ...]:
         return self.model.adapter.classes
 
-    @property
+    @cached_property
     def predicts_y(self) -> bool:
         return predicts_y(self.model)
 
@@ -63,7 +64,7 @@ class Subject(NamedTuple):
         """The chance of `label` above which the model decides for it, if it decides that way."""
         return self.model.in_units(self.model.units, label).threshold_in("probability")
 
-    @property
+    @cached_property
     def exposure(self) -> str | None:
         model = self.model
         return None if model.exposure is None else model.schema.names[model.exposure]

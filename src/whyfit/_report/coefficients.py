@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._checks import counted
-from whyfit._linear.table.model import TableModel
+from whyfit._linear.table.model import LinearTableModel
 from whyfit._linear.table.summary import INTERCEPT
 from whyfit._records.result import show_factor
 from whyfit._report.blocks import Block, Grid
@@ -20,7 +20,9 @@ _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
 
 
 def blocks(brief: Brief) -> list[Block]:
-    subject = next((one for one in brief.subjects if isinstance(one.p.model, TableModel)), None)
+    subject = next(
+        (one for one in brief.subjects if isinstance(one.p.model, LinearTableModel)), None
+    )
     if subject is None:
         return []
     model, classes, summary = subject.p.model, subject.classes, subject.p.model.summary()
@@ -64,7 +66,7 @@ def blocks(brief: Brief) -> list[Block]:
     return [*found, Block("How the penalty was chosen", text, figures=figures(captions, plots))]
 
 
-def _rare_levels(brief: Brief, model: TableModel) -> set[tuple[str, str]]:
+def _rare_levels(brief: Brief, model: LinearTableModel) -> set[tuple[str, str]]:
     """Each is a column's name and a level's text."""
     return {
         (column.name, column.show(at))

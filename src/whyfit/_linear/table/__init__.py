@@ -5,6 +5,7 @@ Each column becomes blocks of standardised inputs, and a group lasso keeps or dr
 the penalty have seen nothing of their rows. In reading order:
 
 - `fit_linear`, `model`: the function, and the estimators that it returns.
+- `base`: what they share with the additive models, which read tables in the same way.
 - `reading`, `target`, `special_codes`: the rows, the target's family, and values that are codes.
 - `columns`: offsets, penalty factors and directions.
 - `encoding`: columns as inputs. `fit`: the search for alpha, the final fit and the bootstrap.

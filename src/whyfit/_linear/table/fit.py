@@ -140,8 +140,6 @@ def fit_table(
         cv_losses=losses * (2 * target.spread**2 if target.classes is None else 1),
         path=np.array([block_effects(encoding, coefs[1:] * target.spread) for coefs in path]),
         selected=selected,
-        power=target.loss.power,
-        rows=int(np.count_nonzero(target.loss.weights)),
     )
 
 

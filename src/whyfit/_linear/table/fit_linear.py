@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from whyfit import _checks
+from whyfit._linear.table.base import wants_classes
 from whyfit._linear.table.model import TableClassifier, TableRegressor
-from whyfit._linear.table.target import OF_CLASSES, POWERS, is_categorical, read_target
-from whyfit._table import holds_classes
 
 
 def fit_linear(
@@ -107,15 +105,7 @@ def fit_linear(
     >>> round(float(model.summary().set_index("column").loc["area", "effect"]), 1)
     2.0
     """
-    _checks.one_of("task", task, ("auto", "regression", "classification"))
-    _checks.one_of("family", family, ("auto", *POWERS, *OF_CLASSES))
-    classify = task == "classification" or family in OF_CLASSES
-    if family != "auto" and task != "auto" and (family in POWERS) == (task == "classification"):
-        raise ValueError(f"family={family!r} is not for task={task!r}; leave task out.")
-    if task == family == "auto" and exposure is None:
-        values = read_target(y, len(y) if hasattr(y, "__len__") else 0)
-        classify = holds_classes(values, categorical=is_categorical(y))
-    model = (TableClassifier if classify else TableRegressor)(
+    model = (TableClassifier if wants_classes(y, task, family, exposure) else TableRegressor)(
         family=family,
         power=power,
         offset=offset,

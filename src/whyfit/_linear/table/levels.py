@@ -3,17 +3,20 @@
 import re
 from dataclasses import replace
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
 from whyfit import _checks
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._linear.table.reading import spells_dates
-from whyfit._linear.table.record import LinearFit
+from whyfit._linear.table.record import TableFit
 from whyfit._table import Column, Table
 from whyfit._table.files.cells import MARKS
 from whyfit._table.privacy import common_levels, personal_texts
 from whyfit._table.repeats import names_thing
+
+F = TypeVar("F", bound=TableFit)
 
 _FEWEST_CUSTOMERS, _MOST_ROWS_EACH = 15, 50  # few or large groups are places, not people
 _MANY_ROWS, _UNLIKELY = 20, 0.01
@@ -57,7 +60,7 @@ def _of_one_group(column: Column, cells: Floats, groups: Ints) -> Bools:
     return ((np.bincount(codes, minlength=len(holder)) <= _MOST_ROWS_EACH) & ~shared)[:-1]
 
 
-def withhold_levels(table: Table, fit: LinearFit) -> tuple[Table, LinearFit]:
+def withhold_levels(table: Table, fit: F) -> tuple[Table, F]:
     """Both without the levels that have no indicator. Their cells become one past the last."""
     columns, factors = list(table.schema.columns), list(fit.encoding.factors)
     own = {factor.position: at for at, factor in enumerate(factors)}

@@ -1,5 +1,6 @@
 """All that a model fitted on a raw table knows, and the record that saves it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,20 +29,14 @@ from whyfit._table import Column, Schema
 _CYCLES = {"hour": 24, "weekday": 7, "month": 12}
 
 
-@dataclass(frozen=True, eq=False)
-class LinearFit:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableFit(ABC):
+    """What every model of a raw table knows. The encoding says how its columns are read."""
+
     schema: Schema
     encoding: LinearEncoding
-    weights: Floats  # [inputs, scores], in the target's units or as scores of classes
     intercept: Floats
     classes: Array | None
-    alpha: float
-    l1_ratio: float
-    dual_gap: float
-    alphas: Floats
-    cv_losses: Floats  # [alphas, folds]
-    path: Floats  # [alphas, blocks], from `block_effects`
-    selected: Floats | None  # each block's share of the bootstrap's resamples
     target: str = "y"
     options: Mapping[str, Any] = field(default_factory=dict)  # the estimator's, once it is saved
     text_dates: tuple[int, ...] = ()  # the columns of dates that came as text
@@ -62,10 +57,6 @@ class LinearFit:
         return Offsets(tuple(range(len(self.schema))), self.offset, self.exposure)
 
     @property
-    def curve(self) -> Curve:
-        return Curve.of_folds(self.alphas, self.cv_losses)
-
-    @property
     def quantity(self) -> str:
         """What the effects add up to."""
         if self.classes is None:
@@ -73,6 +64,34 @@ class LinearFit:
         if len(self.classes) > 2:
             return f"the class scores of {self.target}"
         return f"log odds of {self.target} = {self.classes[1]}"
+
+    @abstractmethod
+    def columns_kept(self) -> list[int]:
+        """The positions of the columns that have an effect."""
+
+    @abstractmethod
+    def scores(self, values: Floats) -> Floats:
+        """``[rows, scores]``, offsets included, for a table's matrix."""
+
+    @abstractmethod
+    def terms(self, values: Floats) -> Floats:
+        """What each column adds to the score; of several, to the mix of them that varies most."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearFit(TableFit):
+    weights: Floats  # [inputs, scores], in the target's units or as scores of classes
+    alpha: float
+    l1_ratio: float
+    dual_gap: float
+    alphas: Floats
+    cv_losses: Floats  # [alphas, folds]
+    path: Floats  # [alphas, blocks], from `block_effects`
+    selected: Floats | None  # each block's share of the bootstrap's resamples
+
+    @property
+    def curve(self) -> Curve:
+        return Curve.of_folds(self.alphas, self.cv_losses)
 
     def columns_kept(self) -> list[int]:
         owners = self.encoding.owners.repeat(self.encoding.sizes)
@@ -99,7 +118,6 @@ class LinearFit:
         return np.asarray(scores + self.intercept + offsets)
 
     def terms(self, values: Floats) -> Floats:
-        """What each column adds to the score; of several, to the mix of them that varies most."""
         encoding, terms = self.encoding, np.zeros(values.shape)
         mix = np.linalg.eigh(self.weights.T @ self.weights)[1][:, -1]
         mix *= np.sign(mix[np.abs(mix).argmax()])
@@ -127,14 +145,20 @@ def block_effects(encoding: LinearEncoding, weights: Floats) -> Floats:
 
 
 def _check(fit: LinearFit) -> None:
+    check_table_fit(fit)
+    encoding = fit.encoding
+    require_shape(fit, (int(encoding.sizes.sum()), len(fit.intercept)), "weights")
+    require_shape(fit, (fit.alphas.size, len(encoding.sizes)), "path")
+    require(np.isfinite(np.append(fit.weights, fit.intercept)).all(), "a weight is no number")
+
+
+def check_table_fit(fit: TableFit) -> None:
     schema, encoding = fit.schema, fit.encoding
     _check_encoding(encoding, schema)
     classes = 2 if fit.classes is None else len(fit.classes)
     require(classes > 1, "it has too few classes")
     require(fit.classes is None or len(set(fit.classes) - {None}) == classes, "a class is missing")
-    require_shape(fit, (int(encoding.sizes.sum()), 1 if classes == 2 else classes), "weights")
-    require_shape(fit, (fit.alphas.size, len(encoding.sizes)), "path")
-    require(np.isfinite(np.append(fit.weights, fit.intercept)).all(), "a weight is no number")
+    require_shape(fit, (1 if classes == 2 else classes,), "intercept")
     require_positions(fit.text_dates, len(schema), "text_dates")
     require_positions(fit.offsets.columns, len(schema), "the offset")
     require(fit.power == 0 or (1 <= fit.power <= 2 and fit.classes is None), "its power is wrong")
