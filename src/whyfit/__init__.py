@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from whyfit._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from whyfit._additive.model import fit_additive as fit_additive
     from whyfit._anchors.anchor import anchor as anchor
     from whyfit._anchors.result import Anchor as Anchor
     from whyfit._audit.audit import audit as audit
@@ -105,6 +106,7 @@ _HOMES = {
     "decompose": "_effects.decompose",
     "enet_path": "_linear.paths",
     "fit_linear": "_linear.table.fit_linear",
+    "fit_additive": "_additive.model",
     "h_statistic": "_effects.h_statistic",
     "influence": "_influence.influence",
     "integrated_gradients": "_gradients.integrated_gradients",

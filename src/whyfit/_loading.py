@@ -9,12 +9,12 @@ from whyfit._records.record import require
 
 
 def load(path: PathLike) -> Any:
-    """Read a saved result or linear model. It needs no model, and runs no code from the file.
+    """Read a saved result or model. It needs no model, and runs no code from the file.
 
     Parameters
     ----------
     path
-        A JSON file that the ``save`` method of a result or of a `fit_linear` model wrote.
+        A JSON file that the ``save`` method of a result or of a fitted table model wrote.
 
     Raises
     ------
@@ -31,5 +31,9 @@ def _opened(content: Any) -> Any:
         from whyfit._linear.table.model import revived
 
         return revived(saving.from_json(content))
+    if name == "AdditiveFit":
+        from whyfit._additive import model
+
+        return model.revived(saving.from_json(content))
     require(hasattr(getattr(whyfit, name, None), "save"), "it holds neither a result nor a model")
     return saving.from_json(content)

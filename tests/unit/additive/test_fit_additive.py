@@ -1,0 +1,189 @@
+"""fit_additive against the functions that made its data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special
+from sklearn.base import clone
+
+import whyfit as wf
+
+
+def table(rows=2000, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.uniform(-2, 2, (rows, 5)), columns=["wave", "step", "a", "n1", "n2"])
+    X["kind"], X["n3"] = rng.choice(list("xyz"), rows), rng.choice(list("pqrs"), rows)
+    pair = 0.5 * X["a"] * X["kind"].map({"x": -1, "y": 0, "z": 1})
+    score = np.sin(2 * X["wave"]) + 0.8 * (X["step"] > 0.5) + 0.5 * (X["kind"] == "y") + pair
+    return X, score.to_numpy(), rng
+
+
+def scores(model, X):
+    if hasattr(model, "classes_"):
+        return model.decision_function(X)
+    return np.log(model.predict(X)) if model.power_ else model.predict(X)
+
+
+DRAWS = {
+    "gaussian": lambda rng, score: score + rng.normal(size=len(score)),
+    "binomial": lambda rng, score: rng.random(len(score)) < special.expit(score),
+    "poisson": lambda rng, score: rng.poisson(np.exp(score)),
+    "gamma": lambda rng, score: rng.gamma(2, np.exp(score) / 2),
+    "tweedie": lambda rng, score: rng.gamma(
+        rng.poisson(2 * np.exp(score / 2)), np.exp(score / 2) / 2
+    ),
+}
+
+
+@pytest.mark.parametrize("family", DRAWS)
+def test_each_family_finds_the_curves_and_the_pair(family):
+    X, score, rng = table(4000)
+    X["shift"] = rng.normal(0, 0.5, len(X))
+    y = DRAWS[family](rng, score + X["shift"].to_numpy())
+    model = wf.fit_additive(X, y, family=family, offset="shift")
+    new, truth, _ = table(seed=1)
+    assert np.sqrt(np.mean((scores(model, new.assign(shift=0.0)) - truth) ** 2)) < 0.3 * truth.std()
+    assert model.pairs_ == [("a", "kind")]
+
+
+def test_three_classes():
+    X, score, rng = table(4000)
+    truth = special.softmax(np.column_stack([score, -score, X["n1"]]), axis=1)
+    y = np.array(list("abc"))[(rng.random((len(X), 1)) > truth.cumsum(axis=1)).sum(axis=1)]
+    model = wf.fit_additive(X, y)
+    assert np.abs(model.predict_proba(X) - truth).mean() < 0.04
+    assert model.pairs_ == [("a", "kind")]
+
+
+def test_noise_is_dropped():
+    kept = []
+    for seed in range(10):
+        X, score, rng = table(1000, seed)
+        kept += wf.fit_additive(X, score + rng.normal(size=len(X))).selected_columns_
+    assert all(kept.count(name) == 10 for name in ("wave", "step", "a", "kind"))
+    assert sum(name.startswith("n") for name in kept) <= 1
+
+
+def test_of_two_twins_one_at_least_stays():
+    X, score, rng = table()
+    model = wf.fit_additive(X.assign(twin=X["wave"]), score + rng.normal(size=len(X)))
+    assert np.std(model.predict(X.assign(twin=X["wave"])) - score) < 0.25
+
+
+def test_terms_are_centred_and_pairs_hold_nothing_of_one_column():
+    X, _, rng = table()
+    X["a"] += X["step"]
+    weights = rng.uniform(0.2, 3, len(X))
+    y = X["a"] * X["step"] + rng.normal(0, 0.3, len(X))
+    model = wf.fit_additive(X, y, pairs=[("a", "step")], sample_weight=weights)
+    assert model.pairs_ == [("step", "a")]
+    assert model.intercept_ == pytest.approx(np.average(model.predict(X), weights=weights))
+    for term in model._fit.parts:
+        for axis in range(term.shares.ndim):
+            np.testing.assert_allclose((term.shares * term.values[..., 0]).sum(axis), 0, atol=1e-9)
+
+
+def test_a_curve_is_flat_beyond_the_data_and_the_unseen_is_average():
+    X, score, _ = table()
+    model, row = wf.fit_additive(X, score, pairs=0), X[:1]
+    for edge, far in ((X["wave"].max(), 1e9), (X["wave"].min(), -1e9)):
+        assert model.predict(row.assign(wave=far)) == model.predict(row.assign(wave=edge))
+    every = model.predict(X[:1].loc[[0] * len(X)].assign(wave=X["wave"].to_numpy()))
+    assert model.predict(row.assign(wave=np.nan))[0] == pytest.approx(every.mean())
+
+
+def test_gaps_codes_and_dates_get_their_own_effects():
+    rng = np.random.default_rng(0)
+    months = rng.choice([np.nan, -8, *range(10, 20)], 2000)
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 200, 2000), "D")
+    truth = np.select([np.isnan(months), months < 0], [3, 5], months / 10) + (day.day_of_week == 6)
+    X = pd.DataFrame({"months": months, "day": day})
+    model = wf.fit_additive(X, truth + rng.normal(0, 0.1, 2000), special={"months": [-8]})
+    assert np.abs(model.predict(X) - truth).max() < 0.05
+
+
+@settings(max_examples=8, deadline=None)
+@given(st.integers(0, 99), st.sampled_from(list(DRAWS)), st.sampled_from([1, -1]))
+def test_a_direction_holds_for_every_row(seed, family, sign):
+    X, score, rng = table(500, seed)
+    signs = {"wave": sign, "step": 1, "a": -sign}
+    model = wf.fit_additive(X, DRAWS[family](rng, 2 * score), family=family, monotone=signs)
+    for name, own in signs.items():
+        higher = X.assign(**{name: X[name] + rng.exponential(0.3, len(X))})
+        assert (own * (scores(model, higher) - scores(model, X)) >= 0).all()
+
+
+def test_a_monotone_curve_is_near_the_isotonic_regression_of_the_truth():
+    from sklearn.isotonic import IsotonicRegression
+
+    X, _, rng = table(4000)
+    truth = X["wave"] + np.sin(3 * X["wave"])
+    model = wf.fit_additive(X, truth + rng.normal(0, 0.2, len(X)), monotone={"wave": 1})
+    assert np.std(model.predict(X) - IsotonicRegression().fit_transform(X["wave"], truth)) < 0.04
+
+
+def test_weights_change_the_population_and_their_scale_changes_nothing():
+    X, score, rng = table(4000)
+    y = DRAWS["binomial"](rng, score - 1)
+    kept = y | (rng.random(len(X)) < 0.3)
+    weights = np.where(y, 1, 1 / 0.3)[kept]
+    one, other = (wf.fit_additive(X[kept], y[kept], sample_weight=k * weights) for k in (1, 1e4))
+    np.testing.assert_allclose(one.predict_proba(X), other.predict_proba(X), atol=1e-6)
+    assert one.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.015)
+
+
+def test_a_customers_rows_are_not_independent_evidence():
+    kept = 0
+    for seed in range(5):
+        X, _, rng = table(100, seed)
+        customer = np.arange(100).repeat(20)
+        X = X.iloc[customer].assign(visit=rng.normal(size=2000))
+        y = rng.normal(size=100)[customer] + 0.2 * X["visit"] + rng.normal(0, 0.5, 2000)
+        columns = wf.fit_additive(X, y, cv_groups=customer).selected_columns_
+        assert "visit" in columns
+        kept += len(columns) - 1
+    assert kept <= 3
+
+
+@pytest.mark.parametrize("case", ["separable", "20 rows", "lone level", "exact", "nothing", "huge"])
+def test_awkward_tables_give_a_sensible_model(case):
+    X, score, _ = table(20 if case == "20 rows" else 300)
+    y = {"separable": X["wave"] > 0, "exact": 1.0 * X["kind"].map(ord)}.get(case, score)
+    X.loc[0, "n3"] = "once"
+    X = {"nothing": X.assign(same=1)[["same"]], "huge": X.assign(wave=1e100 * X["wave"])}.get(
+        case, X
+    )
+    model = wf.fit_additive(X, y)
+    assert np.isfinite(scores(model, X)).all()
+    least = {"20 rows": -1e-9, "nothing": -1e-9, "separable": 0.98, "exact": 0.9999}.get(case, 0.9)
+    assert model.score(X, y) > least
+
+
+def test_it_is_saved_whole(tmp_path):
+    X, score, _ = table(500)
+    model = wf.fit_additive(X, score, pairs=[["kind", "a"]], monotone={"step": 1})
+    model.save(tmp_path / "model.json")
+    loaded = wf.load(tmp_path / "model.json")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    np.testing.assert_array_equal(clone(loaded).fit(X, score).predict(X), model.predict(X))
+    assert not any(repr(cell) in (tmp_path / "model.json").read_text() for cell in X["wave"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pairs": "all"}, "pairs must be"),
+        ({"pairs": -1}, "pairs"),
+        ({"pairs": [("a", "a")]}, "two different columns"),
+        ({"pairs": [("a", "knid")]}, "kind"),
+        ({"pairs": [("a", "kind")], "monotone": {"a": 1}}, "neither of them monotone"),
+        ({"cv_groups": np.zeros(50)}, "at least 2 groups"),
+        ({"y": np.ones(50)}, "only one value"),
+    ],
+)
+def test_bad_input_names_the_cause(options, message):
+    X, score, _ = table(50)
+    with pytest.raises(ValueError, match=message):
+        wf.fit_additive(X, **{"y": score} | options)
