@@ -177,7 +177,7 @@ def _held_out(
     at, (train, test) = list(columns), (data.table.values[rows] for rows in split)
 
     def outputs() -> Floats:
-        fitted = data.refit(train, split.train, split.train)
+        fitted = data.refit(train, split.train)
         with explaining_new_levels(fitted.schema, train, test):
             return wanted.for_refit(fitted).of(test)
 

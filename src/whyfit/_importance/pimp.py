@@ -10,12 +10,12 @@ from scipy import stats
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of, refuse_options, seed, whole_number
-from whyfit._estimates import Split, among
+from whyfit._estimates import Split, among, quantiles
 from whyfit._importance.model_importance import own_importance
 from whyfit._importance.permutation import permuted_losses
 from whyfit._importance.refits import explaining_new_levels, learned_players, random_folds
 from whyfit._importance.shuffling import exchanged
-from whyfit._losses.losses import read_loss
+from whyfit._losses.losses import amounts, class_positions, read_loss
 from whyfit._losses.observed import Observed, read_observed
 from whyfit._masking.players import Players, players_of
 from whyfit._predictor.bound import BoundModel, provenance_of
@@ -31,6 +31,7 @@ _CORRECTIONS = {
 _FOLDS = 3  # one of which is held out
 _REPEATS = 3
 _LEVEL = 0.05
+_TIED_TO_Y = 0.01  # the level for calling weights dependent on the target
 _FEWEST_USES = 5
 _MOST_TRIES = 1000
 _TIE = 1e-9
@@ -78,8 +79,8 @@ def pimp(
         needs no more refits for more features. ``"holm"`` and ``"fdr"`` (Benjamini and Hochberg)
         adjust the p-values themselves, and need about ``20 * d`` refits.
     sample_weight
-        Each row's weight, in the fits and in the loss. It is shuffled along with the target, as
-        an offset or exposure is.
+        Each row's weight, in the fits and in the loss. Weights that depend on the target are
+        shuffled along with it, as an offset or exposure is.
     cv_groups
         As in `permutation_importance`. Groups are held out whole, and exchange targets whole.
 
@@ -107,7 +108,7 @@ def pimp(
     if statistic == "model":
         split = Split(data.seen, np.empty(0, np.intp))
     data.require_reproduced()
-    measure = partial(_importance_in_fit, data, players, split, loss)
+    measure = partial(_importance_in_fit, data, players, split, loss, _weights_go_with_y(data))
     answers = on_refit_threads(model, measure, range(count + 1))
     real, importances = answers[0], np.array([answer.values[learned] for answer in answers])
     model.sent.rows += sum(answer.provenance.evaluations for answer in answers)
@@ -132,23 +133,25 @@ def pimp(
 
 
 def _importance_in_fit(
-    data: Observed, players: Players, split: Split, loss: Any, number: int
+    data: Observed, players: Players, split: Split, loss: Any, weights_move: bool, number: int
 ) -> Importance:
     """Fit 0 has the true target. All else is the same, so that the fits are comparable.
 
     With no test rows, it is the model's own importance.
     """
-    train, test = (data.table.values[rows] for rows in split)
-    rng = np.random.default_rng([data.seed, number])
-    taught, asked = (_shuffled(data, rows, rng) if number else rows for rows in split)
-    offsets = list(data.model.offsets)  # they belong to the target: claims go with their exposure
-    train[:, offsets], test[:, offsets] = (
-        data.table.values[:, offsets][at] for at in (taught, asked)
+    rng, taken = np.random.default_rng([data.seed, number]), np.arange(len(data.y))
+    for rows in split if number else ():
+        taken[rows] = _shuffled(data, rows, rng)
+    values, offsets = data.table.values.copy(), list(data.model.offsets)
+    values[:, offsets] = values[:, offsets][taken]  # claims go with their exposure
+    data = data._replace(
+        y=data.y[taken], weights=data.weights_of(taken) if weights_move else data.weights
     )
-    fitted = data.refit(train, split.train, taught)
+    train, test = (values[rows] for rows in split)
+    fitted = data.refit(train, split.train)
     if not len(test):
         return own_importance(fitted, players)
-    judged = read_loss(fitted, loss, data.y[asked], data.weights_of(asked))
+    judged = read_loss(fitted, loss, data.y[split.test], data.weights_of(split.test))
     clusters = among(data.clusters, split.test)
     with explaining_new_levels(fitted.schema, train, test):
         found = permuted_losses(
@@ -157,6 +160,23 @@ def _importance_in_fit(
     provenance = provenance_of(fitted, found.algorithm, exact=False)
     measure = found.increase.measure("when shuffled")
     return Importance(players.names, found.values, found.std_error, provenance, measure)
+
+
+def _weights_go_with_y(data: Observed) -> bool:
+    """Whether the weights depend on the target, by Kruskal and Wallis's test.
+
+    Those that undo an undersampling do, and so do the exposures of rates. They must move with it.
+    Any others must stay, or chance would lose their tie to the columns and look smaller than it is.
+    """
+    data = data.without_weightless()
+    if data.weights is None or not np.ptp(data.weights):
+        return False
+    if data.model.adapter.classes:
+        kinds = class_positions(data.model, data.y)
+    else:
+        kinds = np.searchsorted(quantiles(amounts(data.y), np.linspace(0, 1, 9)[:-1]), data.y)
+    samples = [data.weights[kinds == kind] for kind in np.unique(kinds)]
+    return len(samples) > 1 and bool(stats.kruskal(*samples).pvalue < _TIED_TO_Y)
 
 
 def _shuffled(data: Observed, rows: Ints, rng: np.random.Generator) -> Ints:

@@ -1,5 +1,7 @@
 """Influential training rows: how the predictions would change if one row were left out.
 
+A group of rows, such as a customer's, can be left out in the same way as one row.
+
 For a penalised linear model, one Newton step from the full fit gives each row's answer with no
 refit, and exactly so for squared error. See Cook (1977), "Detection of influential observation in
 linear regression", and Pregibon (1981), "Logistic regression diagnostics". Any other model is

@@ -1,6 +1,5 @@
 """The training rows that move the model's predictions most."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,13 @@ _MISFIT = 0.02
 _UNCONVERGED = 1e-3  # about the share by which the loss may exceed its minimum
 _NOISE_REFITS = 3
 _INSTEAD = "similar, which finds the nearest real rows without a refit"
+
+
+class _Groups(NamedTuple):
+    """Sets of rows that are each left out together. Without `cv_groups`, each is one row."""
+
+    rows: Ints  # positions in X, group after group
+    sizes: Ints
 
 
 class _Found(NamedTuple):
@@ -124,7 +130,7 @@ def influence(
     what = "row" if data.clusters is None else "row's group"
     if data.clusters is not None:
         details["group"] = read_vector(cv_groups, len(table), "cv_groups")[scored[order]]
-        details["group_size"] = np.array([len(groups[at]) for at in order])
+        details["group_size"] = groups.sizes[order]
     measure = f"root mean square change of the predictions when the {what} is left out"
     if asked is not None:
         measure = (
@@ -134,7 +140,7 @@ def influence(
         picked,
         model.predict(picked.values),
         found.scores[order],
-        np.full(len(order), found.exact and sum(map(len, groups)) == len(table)),
+        np.full(len(order), found.exact and len(groups.rows) == len(table)),
         provenance_of(model, found.algorithm, exact=found.exact, seed=chosen_seed),
         measure,
         details=details | {name: cells[order] for name, cells in found.details.items()},
@@ -152,18 +158,18 @@ def _positions(positions: Any, rows: int) -> Ints:
         ) from None
 
 
-def _left_out(data: Observed, positions: Ints) -> tuple[Ints, Sequence[Ints]]:
+def _left_out(data: Observed, positions: Ints) -> tuple[Ints, _Groups]:
     """The first of the positions in each group that has any, and all the rows of that group."""
     if data.clusters is None:
-        return positions, list(positions[:, None])
+        return positions, _Groups(positions, np.ones_like(positions))
     labels, first = np.unique(data.clusters[positions], return_index=True)
     order = np.argsort(data.clusters, kind="stable")
-    members = np.split(order, np.bincount(data.clusters).cumsum())
-    return positions[first], [members[label] for label in labels]
+    rows = order[np.isin(data.clusters[order], labels)]
+    return positions[first], _Groups(rows, np.bincount(data.clusters)[labels])
 
 
 def _scores(
-    data: Observed, asked: Floats | None, groups: Sequence[Ints], method: str, budget: int
+    data: Observed, asked: Floats | None, groups: _Groups, method: str, budget: int
 ) -> _Found:
     model, why = data.model, ""
     numbers = class_positions(model, data.y) if model.adapter.classes else amounts(data.y)
@@ -179,10 +185,10 @@ def _scores(
             model.note_black_box(reason)
             why = "" if reason.expected else f" No quicker way serves it, because {reason}."
     require_refittable(model, _INSTEAD)
-    if len(groups) > budget:
+    if len(groups.sizes) > budget:
         raise ValueError(
-            f"This model must be refitted once for each of {len(groups):,} {_unit(data)}s, and the "
-            f"budget is {budget:,}. Raise budget=, or name the rows worth trying with "
+            f"This model must be refitted once for each of {len(groups.sizes):,} {_unit(data)}s, "
+            f"and the budget is {budget:,}. Raise budget=, or name the rows worth trying with "
             f"positions=.{why}"
         )
     return _by_refits(data, asked, groups)
@@ -214,10 +220,10 @@ def _summary(changes: Floats, signed: bool, weights: Floats | None = None) -> Fl
     return np.asarray(unit * np.sqrt(np.average(np.square(changes / unit[..., None]), -1, weights)))
 
 
-def _by_newton(data: Observed, y: Array, asked: Floats | None, groups: Sequence[Ints]) -> _Found:
+def _by_newton(data: Observed, y: Array, asked: Floats | None, groups: _Groups) -> _Found:
     model, values = data.model, data.table.values
     objective = read_objective(model, values, y, data.weights)
-    sizes, members = np.fromiter(map(len, groups), np.intp), np.concatenate(groups)
+    members, sizes = groups
     starts = sizes.cumsum() - sizes
     solver = LeaveOneOut(objective, np.add.reduceat(objective.weights[members], starts))
     fitted, (width, classes) = _is_at_minimum(data, solver), objective.coefs.shape
@@ -286,20 +292,20 @@ def _note_limits(data: Observed, solver: LeaveOneOut, holds: Array) -> None:
         )
     if not holds.all():
         model.notes.add(
-            f"Leaving out any of {count} changes which coefficients "
-            "are zero, so their scores are marked as approximate. method='refit' with positions= "
+            f"Leaving out any of {count} changes which coefficients are zero, or leaves one "
+            "unknown, so their scores are marked as approximate. method='refit' with positions= "
             "gives the true figures."
         )
 
 
-def _by_refits(data: Observed, asked: Floats | None, groups: Sequence[Ints]) -> _Found:
+def _by_refits(data: Observed, asked: Floats | None, groups: _Groups) -> _Found:
     model, values, seed = data.model, data.table.values, data.seed
     data.require_reproduced(same_rows=True)
     points = _rows_predicted(data, asked)
     everyone, signed = np.arange(len(values)), asked is not None
 
     def answers(rows: Ints) -> Floats:
-        return data.refit(values[rows], rows, rows).predict(points.rows)
+        return data.refit(values[rows], rows).predict(points.rows)
 
     def score(rows: Ints) -> Floats:
         return _summary(whole - answers(np.delete(everyone, rows)), signed, points.weights)
@@ -309,8 +315,10 @@ def _by_refits(data: Observed, asked: Floats | None, groups: Sequence[Ints]) -> 
     orders = [everyone, *(generator.permutation(everyone) for _ in range(_NOISE_REFITS))]
     whole, *again = on_refit_threads(model, answers, orders)
     noise = float(_summary(_summary(whole - np.array(again), signed, points.weights), signed=False))
-    scores = np.array(on_refit_threads(model, score, groups))
-    model.sent.rows += len(points) * (len(orders) + len(groups))
+    scores = np.array(
+        on_refit_threads(model, score, np.split(groups.rows, groups.sizes.cumsum()[:-1]))
+    )
+    model.sent.rows += len(points) * (len(orders) + len(groups.sizes))
     rounding = 1e-6 * float(np.abs(whole).max())
     if noise > rounding:
         say = model.notes.warn if np.abs(scores).max() < 4 * noise else model.notes.add

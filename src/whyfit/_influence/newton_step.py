@@ -98,7 +98,7 @@ class LeaveOneOut:
         """`groups` is ``[groups, rows]``: the positions of the rows that are left out together."""
         own, scores, width = self.objective, self.active.shape[1], len(self.input)
         lost = own.per_row * own.weights[groups].sum(axis=1)
-        design = own.inputs[groups][:, :, None, self.input] * (
+        design = own.inputs.take(groups, 0)[:, :, None, self.input] * (
             np.arange(scores)[:, None] == self.score
         )
         # From here on, a group's rows and scores share one axis.
@@ -149,7 +149,7 @@ class LeaveOneOut:
         flips = (nonsmooth & (coefs * (coefs + moves) < 0)).any(axis=1)
         at, score = np.nonzero(idle)
         gradient = self.gradient[idle] + moves @ self.cross[idle].T
-        gradient -= (own.inputs[groups][..., at] * slopes[..., score]).sum(axis=1)
+        gradient -= (own.inputs.take(groups, 0)[..., at] * slopes[..., score]).sum(axis=1)
         pull = np.where(signs != 0, -signs * gradient, np.abs(gradient))
         return np.asarray(~flips & ~(pull > multiple[:, None] * own.lasso[idle]).any(axis=1))
 

@@ -41,9 +41,9 @@ class Observed(NamedTuple):
     def weights_of(self, rows: Ints) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
 
-    def refit(self, values: Floats, rows: Ints, targets: Ints) -> BoundModel:
-        """A copy fitted to `values` in place of `rows`, with y and weights from `targets`."""
-        y, weights, own = self.y[targets], self.weights_of(targets), among(self.clusters, rows)
+    def refit(self, values: Floats, rows: Ints) -> BoundModel:
+        """A copy fitted to `values` in place of `rows`."""
+        y, weights, own = self.y[rows], self.weights_of(rows), among(self.clusters, rows)
         return refit(self.model, values, y, sample_weight=weights, clusters=own, seed=self.seed)
 
 

@@ -116,6 +116,23 @@ def test_pimp_measures_the_weighted_rows_and_ignores_those_of_no_weight(statisti
         assert found.values == pytest.approx(own.values)
 
 
+@pytest.mark.parametrize("tied_to", ["a column", "the target"])
+def test_pimp_keeps_weights_with_what_they_depend_on(tied_to):
+    rng = np.random.default_rng(3)
+    y = rng.normal(size=240)
+    weights = np.exp(1.5 * X.a.to_numpy()) if tied_to == "a column" else np.where(y > 1, 1e-3, 1)
+
+    def own(order):
+        moved = weights if tied_to == "a column" else weights[order]
+        model = LinearRegression().fit(X.to_numpy(), y[order], moved)
+        return abs(model.coef_[0]) * np.sqrt(np.cov(X.a, aweights=moved, ddof=0))
+
+    p = wf.Predictor(LinearRegression().fit(X, y, weights), X)
+    found = wf.pimp(p, X, y, sample_weight=weights, statistic="model", n_refits=19)
+    chance = [own(np.random.default_rng([0, at]).permutation(240)) for at in range(1, 20)]
+    assert found.details["null_mean"][0] == pytest.approx(np.mean(chance))
+
+
 @pytest.mark.parametrize("cuts", [[0], [-0.5, 0.5]])
 def test_the_error_rate_is_that_at_the_threshold(cuts):
     y = np.digitize(Y, cuts)
