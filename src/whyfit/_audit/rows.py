@@ -31,7 +31,7 @@ class RealRows:
 
     @cached_property
     def people(self) -> int:
-        return len(np.unique(self.customers))
+        return int(np.count_nonzero(np.bincount(self.customers)))
 
     @property
     def uneven(self) -> Floats | None:

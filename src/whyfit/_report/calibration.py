@@ -88,7 +88,7 @@ def _is_banded(subject: Subject) -> bool:
     return bool(adapter.probability or adapter.family == "cox" or variance_power(adapter))
 
 
-def overall(brief: Brief, subject: Subject) -> str:
+def overall(brief: Brief, subject: Subject, rates: Rates | None = None) -> str:
     """The end of a sentence on the model's general level; empty where it has none."""
     rows, model = brief.rows, subject.model
     if model.adapter.family == "quantile" and (
@@ -101,7 +101,7 @@ def overall(brief: Brief, subject: Subject) -> str:
             f"{percent(share.value)} are ({percent(share.low)} to {percent(share.high)})."
         )
     is_level = _is_banded(subject) and subject.predicts_y
-    if not is_level or (rates := rates_of(subject, rows)) is None:
+    if not is_level or (rates := rates or rates_of(subject, rows)) is None:
         return ""
     expected, actual, low, high = rates.band(slice(None))
     # The predictions come from the same rows, so only the misses make the ratio unsure.
@@ -124,8 +124,10 @@ def overall(brief: Brief, subject: Subject) -> str:
 
 def blocks(brief: Brief) -> list[Block]:
     subjects, rows = brief.subjects, brief.rows
-    text = "".join(f"The {one.name} {end} " for one in subjects if (end := overall(brief, one)))
-    each = [rates_of(one, rows) for one in subjects] if any(map(_is_banded, subjects)) else [None]
+    is_banded = any(map(_is_banded, subjects))
+    each = [rates_of(one, rows) if is_banded else None for one in subjects]
+    ends = {one.name: overall(brief, one, own) for one, own in zip(subjects, each, strict=True)}
+    text = "".join(f"The {name} {end} " for name, end in ends.items() if end)
     if all(rates is not None for rates in each):
         plots = [
             partial(plot.calibration, rates.bands(), **_axes(brief, one))

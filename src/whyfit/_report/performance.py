@@ -27,7 +27,7 @@ class Measured(NamedTuple):
     guess: Score
 
 
-def _losses_of(subject: Subject, rows: RealRows) -> dict[str, Loss]:
+def _losses_of(subject: Subject, rows: RealRows, is_even: bool) -> dict[str, Loss]:
     """By name. The first is the one that suits the model; the rest are for reading."""
     assert rows.y is not None
     model, y = subject.model.read(rows.table)[0], rows.y
@@ -37,8 +37,9 @@ def _losses_of(subject: Subject, rows: RealRows) -> dict[str, Loss]:
     # The average miss rewards the median, which for rare counts is a guess of 0.
     names = {"mse": ["mae"], "deviance": ["mse"]}.get(str(usual.name), [])
     if subject.classes:
-        has_chances = model.adapter.probability is not None
-        names = ["auc"] * (has_chances and len(np.unique(y)) > 1) + ["error"]
+        adapter = model.adapter
+        ranks = adapter.probability is not None or (adapter.raw is not None and not is_even)
+        names = ["auc"] * (ranks and len(np.unique(y)) > 1) + ["error"]
     # Two models' deviances or pinball losses compare only if they are of the same kind.
     losses = {usual.words if usual.name in ("deviance", "pinball") else str(usual.name): usual}
     return losses | {n: read_loss(model, n, y, rows.uneven) for n in names if n != usual.name}
@@ -47,7 +48,9 @@ def _losses_of(subject: Subject, rows: RealRows) -> dict[str, Loss]:
 def _scores(brief: Brief) -> tuple[list["_Scored"], list[str]]:
     """Each model's scores, and the names of those that all have."""
     rows, scored = brief.rows, []
-    each = [_losses_of(subject, rows) for subject in brief.subjects]
+    rules = [subject.model.threshold() for subject in brief.subjects]
+    is_even = all(rule is None or rule.is_even for rule in rules)
+    each = [_losses_of(subject, rows, is_even) for subject in brief.subjects]
     values = [subject.model.read(rows.table)[1].values for subject in brief.subjects]
     name, usual = next(iter(each[0].items()))
     if usual.name == "deviance" and name not in each[-1] and "mse" in each[-1]:
@@ -60,8 +63,7 @@ def _scores(brief: Brief) -> tuple[list["_Scored"], list[str]]:
             "The model and the challenger predict different things, and no loss suits both. "
             "Make a report for each."
         )
-    rule = brief.subjects[0].model.threshold()
-    if "error" in names[1:] and rule is not None and not rule.is_even:
+    if "error" in names and len(names) > 1 and not is_even:
         names.remove("error")  # one kind of mistake costs more, so a count of both would mislead
     fair = int(np.argmax([len(subject.model.offsets) for subject in brief.subjects]))
     guesses = {n: each[fair][n].score(best_constant(each[fair][n], values[fair])) for n in names}

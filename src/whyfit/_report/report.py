@@ -186,4 +186,4 @@ def _at_cut_off(subject: Subject, other: Subject, notes: Notes) -> Subject:
         notes.add(f"{text}.")
     else:
         notes.warn(f"{text}, and not at the {subject.name}'s own ({own}).")
-    return subject._replace(p=p)
+    return Subject(subject.name, p)

@@ -166,7 +166,7 @@ def test_two_models_decide_at_one_cut_off_or_the_page_says_that_they_cannot():
     assert [one.p.threshold for one in pair] == [0.1, 0.1]
     with pytest.warns(wf.ReliabilityWarning, match="not like for like"):
         pair = _pair(p, wf.Predictor(LinearSVC().fit(X, y), X), Notes())
-    assert performance._scores(replace(brief_of(p, X, y), subjects=pair))[1] == ["error"]
+    assert performance._scores(replace(brief_of(p, X, y), subjects=pair))[1] == ["auc"]
     assert percent(0.09999, 0.1) == "just under 10%"
 
 
