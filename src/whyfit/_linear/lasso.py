@@ -9,14 +9,13 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from whyfit._arrays import Floats
 from whyfit._checks import real_number
-from whyfit._linear.base import LinearRegressor, keep_options, shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, keep_options, warn_of_shortfall
 from whyfit._linear.inputs import Data, check_hints, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
-from whyfit._linear.paths import enet_path, lasso_path, penalty_for
+from whyfit._linear.paths import enet_path, fit_each_target, lasso_path, penalty_for
 from whyfit._linear.plots import Trace, path_plot
 from whyfit._linear.selection import alpha_grid
-from whyfit._parallel import on_blas_threads
-from whyfit._solver.least_squares.active_set import Solutions, Stopping
+from whyfit._solver.least_squares.active_set import Solutions
 from whyfit._solver.least_squares.elastic_net import LeastSquares
 from whyfit._solver.least_squares.ridge import fit_ridge
 from whyfit._table.partitions import is_dask
@@ -106,7 +105,10 @@ class ElasticNet(LinearRegressor):
         data = read_data(self, X, y, sample_weight, self.penalty_factor)
         check_hints(self.precompute, self.selection, data.X.shape[1])
         if self.positive or (alpha > 0 and data.factors.any()):
-            fits, intercepts = self._descend(data, alpha, stopping)
+            problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept)
+            penalty = penalty_for(problem, data, self.l1_ratio, self.standardize, self.positive)
+            starts = np.atleast_2d(getattr(self, "coef_", [])) if self.warm_start else None
+            fits, intercepts = fit_each_target(problem, alpha, penalty, stopping, starts)
         else:
             fits, intercepts = self._least_squares(data)
         self._store(data, fits.coefs, intercepts)
@@ -114,24 +116,6 @@ class ElasticNet(LinearRegressor):
         self.dual_gap_ = float(fits.gaps[0]) if single else fits.gaps
         self.n_iter_ = int(fits.rounds[0]) if single else fits.rounds.tolist()
         return self
-
-    def _descend(self, data: Data, alpha: float, stopping: Stopping) -> tuple[Solutions, Floats]:
-        """The solution and the intercept of each target."""
-        problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept)
-        penalty = penalty_for(problem, data, self.l1_ratio, self.standardize, self.positive)
-        alphas, targets = np.array([alpha]), range(data.y.shape[1])
-        previous = np.atleast_2d(getattr(self, "coef_", []))
-        warm = self.warm_start and previous.shape == problem.moments.T.shape
-
-        def solve(target: int) -> Solutions:
-            start = previous[target] if warm else None
-            return problem.path(alphas, penalty, stopping, start, target)
-
-        paths = on_blas_threads(solve, targets)
-        totals = problem.totals.tolist()
-        warn_of_shortfall(*(shortfall(paths[t], alphas, totals[t], stopping) for t in targets))
-        fits = Solutions(*map(np.concatenate, zip(*paths, strict=True)))
-        return fits, problem.y_mean - fits.coefs @ problem.x_mean
 
     def _least_squares(self, data: Data) -> tuple[Solutions, Floats]:
         """With no penalty a direct solve is more accurate, and leaves no gap."""

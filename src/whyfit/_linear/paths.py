@@ -9,6 +9,7 @@ from whyfit._checks import real_number
 from whyfit._linear.base import shortfall, warn_of_shortfall
 from whyfit._linear.inputs import Data, check_flags, check_hints, read_data, read_stopping
 from whyfit._linear.selection import alpha_grid, read_alphas
+from whyfit._parallel import on_blas_threads
 from whyfit._solver.least_squares.active_set import Solutions, Stopping
 from whyfit._solver.least_squares.elastic_net import LeastSquares
 from whyfit._solver.least_squares.rows import CentredRows
@@ -32,6 +33,21 @@ def penalty_for(
     return Penalty.of(data.factors, problem.spread if standardize else None, positive).times(
         1.0, l1_ratio
     )
+
+
+def fit_each_target(
+    problem: LeastSquares, alpha: float, penalty: Penalty, stopping: Stopping, starts: Any = None
+) -> tuple[Solutions, Floats]:
+    """The solutions, by target, and their intercepts. `starts` count if they have that shape."""
+    warm = np.shape(starts) == problem.moments.T.shape
+    alphas, totals = np.array([alpha]), problem.totals.tolist()
+    paths = on_blas_threads(
+        lambda t: problem.path(alphas, penalty, stopping, starts[t] if warm else None, t),
+        range(len(totals)),
+    )
+    warn_of_shortfall(*(shortfall(paths[t], alphas, own, stopping) for t, own in enumerate(totals)))
+    fits = Solutions(*map(np.concatenate, zip(*paths, strict=True)))
+    return fits, problem.y_mean - fits.coefs @ problem.x_mean
 
 
 def enet_path(

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of
-from whyfit._linear.base import LinearRegressor, keep_options, shortfall, warn_of_shortfall
+from whyfit._linear.base import LinearRegressor, keep_options, warn_of_shortfall
 from whyfit._linear.inputs import Data, read_data, read_stopping
 from whyfit._linear.partitioned import fit_in_one_pass
-from whyfit._linear.paths import penalty_for
+from whyfit._linear.paths import fit_each_target, penalty_for
 from whyfit._linear.plots import Trace, path_plot
 from whyfit._linear.selection import checked_numbers
 from whyfit._solver.least_squares.elastic_net import LeastSquares
@@ -130,14 +130,11 @@ class Ridge(LinearRegressor):
     def _fit_positive(self, data: Data, alpha: float) -> RidgeFit:
         problem = LeastSquares.of(*data[:3], intercept=self.fit_intercept)
         penalty = penalty_for(problem, data, 0.0, self.standardize, True)
-        alphas, stopping = np.array([alpha]), read_stopping(self.tol, self.max_iter)
-        coefs, rounds = np.empty(problem.moments.T.shape), []
-        for target, total in enumerate(problem.totals.tolist()):
-            path = problem.path(alphas / problem.weight, penalty, stopping, target=target)
-            warn_of_shortfall(shortfall(path, alphas, total, stopping))
-            coefs[target] = path.coefs[0]
-            rounds.append(int(path.rounds[0]))
-        return RidgeFit(coefs, problem.y_mean - coefs @ problem.x_mean, "active_set", rounds)
+        stopping = read_stopping(self.tol, self.max_iter)
+        # The solver's loss is a mean, where this one is a sum.
+        mean = penalty.times(1 / problem.weight, 0.0)
+        fits, intercepts = fit_each_target(problem, alpha, mean, stopping)
+        return RidgeFit(fits.coefs, intercepts, "active_set", fits.rounds.tolist())
 
     def plot_path(
         self,

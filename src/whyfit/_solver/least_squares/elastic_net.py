@@ -10,7 +10,7 @@ from whyfit._solver.least_squares.active_set import ActiveSet, Gram, Solutions, 
 from whyfit._solver.least_squares.moments import Moments
 from whyfit._solver.least_squares.rows import CentredRows
 from whyfit._solver.least_squares.sweeps import follow_by_sweeps
-from whyfit._solver.least_squares.working_set import follow_on_working_sets
+from whyfit._solver.least_squares.working_set import RowProblem, follow_on_working_sets
 from whyfit._solver.optimality import largest_alpha
 from whyfit._solver.penalty import Penalty
 
@@ -103,22 +103,15 @@ class LeastSquares:
             loss = Gram(self.gram, moment, float(self.totals[target]))
             path = follow(loss, alphas, penalty, stopping, ActiveSet.starting_at(start))
             return path.after(len(lead_in))
-        y = self.source.y[:, target].copy()
-        return _on_rows(self.source, y, alphas, penalty, stopping, start).after(len(lead_in))
+        problem = RowProblem(self.source, self.source.y[:, target].copy(), penalty, stopping)
+        return _on_rows(problem, alphas, start).after(len(lead_in))
 
 
-def _on_rows(
-    design: CentredRows,
-    y: Floats,
-    alphas: Floats,
-    penalty: Penalty,
-    stopping: Stopping,
-    start: Floats,
-) -> Solutions:
+def _on_rows(problem: RowProblem, alphas: Floats, start: Floats) -> Solutions:
     """Exact solves while the support is small, then sweeps, then exact solves if those stall."""
-    small = min(max(600, 3 * len(y)), _LARGEST_FACTOR)
-    if design.is_sparse:
-        small = 600 if design.matrix.nnz < 100_000 else -1
+    small = min(max(600, 3 * len(problem.y)), _LARGEST_FACTOR)
+    if problem.design.is_sparse:
+        small = 600 if problem.design.matrix.nnz < 100_000 else -1
     routes = [
         (follow_on_working_sets, small),
         (follow_by_sweeps, _LARGEST_FACTOR * 3 // 4),
@@ -129,8 +122,7 @@ def _on_rows(
     for route, support in routes:
         if done < len(alphas):
             last = path.coefs[done - 1] if done else start
-            rest = path.after(done)
-            done += route(design, y, alphas[done:], penalty, stopping, last, rest, support)
+            done += route(problem, alphas[done:], last, path.after(done), support)
     return path
 
 

@@ -14,6 +14,7 @@ from whyfit._compiling import kernel
 from whyfit._solver.least_squares.active_set import Solutions, Stopping
 from whyfit._solver.least_squares.cholesky import dot, inner, subtract
 from whyfit._solver.least_squares.rows import CentredRows
+from whyfit._solver.least_squares.working_set import RowProblem
 from whyfit._solver.optimality import least_squares_gap
 from whyfit._solver.penalty import Penalty, PenaltyArrays
 
@@ -157,25 +158,18 @@ class _CoordinateDescent:
                 residual -= block @ step
         _correlate(self.columns, residual, gradient)
         error, y_norm = float(residual @ residual), float(np.linalg.norm(self.y))
-        return least_squares_gap(
-            coef, gradient, error, alpha, penalty, self.norms, y_norm
-        ), gradient
+        gap = least_squares_gap(coef, gradient, error, alpha, penalty, self.norms, y_norm)
+        return gap, gradient
 
 
 def follow_by_sweeps(
-    design: CentredRows,
-    y: Floats,
-    alphas: Floats,
-    penalty: Penalty,
-    stopping: Stopping,
-    start: Floats,
-    path: Solutions,
-    give_up_below: int,
+    problem: RowProblem, alphas: Floats, start: Floats, path: Solutions, give_up_below: int
 ) -> int:
     """Fill in `path`, until progress is slow on a support smaller than `give_up_below`.
 
     Returns how many alphas are done.
     """
+    design, y, penalty, stopping = problem
     descent, wanted = _CoordinateDescent(design, y, penalty), stopping.gap(float(y @ y))
     coef, penalty = start[descent.order], descent.penalty
     gradient = design.correlate(y - design.times(start))[descent.order]

@@ -1,5 +1,7 @@
 """Least squares on a working set, whose Gram matrix and Cholesky factor are kept up to date."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
@@ -50,21 +52,19 @@ class _WorkingGram:
         return y - fitted
 
 
+class RowProblem(NamedTuple):
+    design: CentredRows
+    y: Floats
+    penalty: Penalty
+    stopping: Stopping
+
+
 class _LeastSquaresLoop(WorkingSetLoop):
     batch_size, batch_ratio = 16, 0.65
 
-    def __init__(
-        self,
-        design: CentredRows,
-        y: Floats,
-        penalty: Penalty,
-        stopping: Stopping,
-        start: Floats,
-        path: Solutions,
-        largest_support: int,
-    ) -> None:
-        self.design, self.y, self.penalty, self.stopping = design, y, penalty, stopping
-        self.left, self.largest_support = path, largest_support
+    def __init__(self, problem: RowProblem, start: Floats, path: Solutions, most: int) -> None:
+        design, y, self.penalty, self.stopping = problem
+        self.design, self.y, self.left, self.largest_support = design, y, path, most
         self.working = _WorkingGram(design, start)
         self.moment, self.total = design.correlate(y), float(y @ y)
         self._start_at(design.correlate(y - design.times(start)) if start.any() else self.moment)
@@ -99,17 +99,10 @@ class _LeastSquaresLoop(WorkingSetLoop):
 
 
 def follow_on_working_sets(
-    design: CentredRows,
-    y: Floats,
-    alphas: Floats,
-    penalty: Penalty,
-    stopping: Stopping,
-    start: Floats,
-    path: Solutions,
-    largest_support: int,
+    problem: RowProblem, alphas: Floats, start: Floats, path: Solutions, largest_support: int
 ) -> int:
     """Fill in `path` until the support passes `largest_support`. Returns the alphas done."""
     if np.count_nonzero(start) > largest_support:
         return 0
-    loop = _LeastSquaresLoop(design, y, penalty, stopping, start, path, largest_support)
-    return loop.follow_on_sets(penalty, alphas, stopping.precision)
+    loop = _LeastSquaresLoop(problem, start, path, largest_support)
+    return loop.follow_on_sets(problem.penalty, alphas, problem.stopping.precision)
