@@ -151,7 +151,7 @@ def influence(
 
 def _positions(positions: Any, rows: int) -> Ints:
     try:
-        return np.unique(row_positions(slice(None) if positions is None else positions, rows))
+        return np.arange(rows) if positions is None else np.unique(row_positions(positions, rows))
     except (IndexError, TypeError):
         raise ValueError(
             f"positions must be among the {rows:,} rows of X; got {positions!r}."
@@ -250,7 +250,7 @@ def _by_newton(data: Observed, y: Array, asked: Floats | None, groups: _Groups) 
         return _summary(changes, asked is not None, weights), steps.holds
 
     batches = []
-    for size in np.unique(sizes):  # groups of one size are solved together
+    for size in np.flatnonzero(np.bincount(sizes)):  # groups of one size are solved together
         alike, cells = (
             np.flatnonzero(sizes == size),
             classes * max(len(points), size * width * classes),
