@@ -202,7 +202,8 @@ def test_notices_are_measured_from_the_weighted_borderline(scorer):
     codes = got.filter(like="reason_code_")
     assert 5 < (got["decision"] == "bad").sum() < 55
     for at, decision in got["decision"].items():
-        against = list(X.columns[np.argsort(-expected[at])][: (expected[at] > 0).sum()])
+        count = (expected[at] > 1e-12).sum()  # a cell at the mean leaves only rounding
+        against = list(X.columns[np.argsort(-expected[at])][:count])
         assert codes.loc[at].dropna().tolist() == (against if decision == "bad" else [])
 
 
