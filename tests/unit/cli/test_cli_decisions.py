@@ -294,7 +294,7 @@ def test_both_models_of_a_report_get_the_weights_the_groups_and_the_cut_off():
     aside = np.isin(np.arange(N) + 2, brief.table.index)
     assert not set(shops[aside]) & set(shops[~aside]) and "whole groups of 'shop'" in introduction
     assert brief.weights.tolist() == LOANS["w"][aside].tolist()
-    for _, p in brief.subjects:
+    for p in (subject.p for subject in brief.subjects):
         assert (p.features, p.label, p.threshold) == (tuple(X), "bad", 0.08)
         mean = np.average(p.replace(units="probability").predict(X), weights=LOANS["w"])
         assert mean == pytest.approx(np.average(BAD, weights=LOANS["w"]), abs=0.02)
@@ -305,7 +305,7 @@ def test_both_models_of_a_report_get_the_exposure(more):
     CARS.assign(start=MONTHS.to_timestamp()).to_csv("t.csv", index=False)
     brief, _ = brief_of("t.csv", target="claims", exposure="years", time="start", **more)
     assert (brief.table.index - 2).tolist() == np.flatnonzero(LATE).tolist()
-    for _, p in brief.subjects:
+    for p in (subject.p for subject in brief.subjects):
         means = p.replace(units="prediction")
         doubled = means.predict(CARS.assign(years=2 * CARS["years"]))
         np.testing.assert_allclose(doubled, 2 * means.predict(CARS))
