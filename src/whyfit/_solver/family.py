@@ -70,6 +70,16 @@ class Datafit(ABC):
         """What `row_losses` needs."""
         return self.code, None, self.targets, self.weights, self.shifts
 
+    @cached_property
+    def usual(self) -> float:
+        """About the most that the loss of a sensible model without columns could be."""
+        return np.inf
+
+    @cached_property
+    def rounding(self) -> float:
+        """A duality gap this small may be all rounding, even where the loss is smaller still."""
+        return 1e-28 * float(self.weights @ self.targets**2)
+
     def take(self, rows: Ints) -> Self:
         weights, offsets = self.weights[rows], None if self.offsets is None else self.offsets[rows]
         weights /= weights.sum()
@@ -179,6 +189,14 @@ class TweedieLoss(Datafit):
         # Scores are measured from log y, or the deviance of a large count would lose its digits.
         shifts = self.shifts - np.log(np.where(self.targets > 0, self.targets, 1.0))[:, None]
         return self.code, float(self.power), self.observed[:, 0], self.weights, shifts
+
+    @cached_property
+    def usual(self) -> float:
+        return float(self.weights @ self.observed[:, 0])
+
+    @cached_property
+    def rounding(self) -> float:
+        return 1e-13 * self.usual
 
     def best_constant(self) -> Floats:
         """Where the weighted sums of `up` and `down` are equal."""

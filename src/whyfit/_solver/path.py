@@ -56,8 +56,7 @@ class Solver(WorkingSetLoop):
         coefs = np.zeros((1 + len(design.centre), loss.width))
         coefs[0] = loss.best_constant() * penalty.allowed[: loss.width]
         self._point = design.evaluate(loss, coefs)
-        # A target that the intercept fits exactly leaves only rounding to measure against.
-        self._null = max(self._point.value, 1e-14 * float(np.abs(loss.observed).mean()), 1e-150)
+        self._null = max(self._point.value, loss.rounding, 1e-150)
         self._is_new = True
         self._history: _History = []
         self._found: list[Floats] = []
@@ -107,24 +106,30 @@ class Solver(WorkingSetLoop):
         [coefs] = self._solve(np.array([alpha]), l1_ratio)
         newton.steps = self._last_steps
         point = self._point = self.design.evaluate(self.loss, coefs)
-        goal, last_gain, fresh = self._goal(penalty, point), np.inf, False
         small = len(point.scores) * int(np.count_nonzero(coefs)) ** 2 < _SMALL
-        aim = min(goal, (1e-15 if polish else 1e-13 if small else 1.0) * self._null)
-        proof = duality_gap(self.design, self.loss, penalty, point)
-        while proof.gap > aim and newton.steps < self.max_steps:
+        share = min(self.tol, 1e-15 if polish else 1e-13 if small else 1.0)
+        proof, last_gain, fresh = duality_gap(self.design, self.loss, penalty, point), np.inf, False
+        while (
+            proof.gap > (aim := self._goal(penalty, point, share)) and newton.steps < self.max_steps
+        ):
             step = newton.propose(penalty, point, aim * (aim / self._null), fresh or small)
             reached = newton.advance(penalty, point, step)
             if reached is None or (fresh and step.gain <= 1e-28 * self._null):
                 break
             point, fresh, last_gain = reached, step.gain > 0.01 * last_gain, step.gain
             last_gap, proof = proof.gap, duality_gap(self.design, self.loss, penalty, point)
-            if proof.gap <= goal and (proof.gap > last_gap / 4 or proof.separated):
+            stalled = proof.gap > last_gap / 4 or proof.separated
+            if stalled and proof.gap <= self._goal(penalty, point):
                 break
+        goal = self._goal(penalty, point)
         return CertifiedFit(point.coefs, proof.gap, goal, newton.steps, proof.separated)
 
-    def _goal(self, penalty: Penalty, point: Iterate) -> float:
+    def _goal(self, penalty: Penalty, point: Iterate, share: float | None = None) -> float:
+        """That share of the objective; by default `tol` of it, or as much as rounding allows."""
         objective = point.value + penalty.value(point.coefs)
-        return self.tol * min(self._null, max(objective, 1e-3 * self._null))
+        # An exact fit has an objective of zero. A bad start, as from wild offsets, is no yardstick.
+        scale = min(self._null, max(objective, 1e-3 * min(self._null, self.loss.usual)))
+        return max(self.tol * scale, self.loss.rounding) if share is None else share * scale
 
     def _solve(self, alphas: Floats, l1_ratio: float) -> list[Floats]:
         """On working sets while most columns are far from entering, and otherwise on all."""

@@ -147,9 +147,18 @@ def test_heavy_tails_and_wild_offsets_still_give_the_minimum(family, trouble):
     assert breach(model, X, y, weights, offsets) < 1e-6
 
 
-def test_a_constant_target_is_fitted_by_the_intercept():
-    model = wf.GLMNetCV(alphas=3).fit(claims()[0], np.full(150, 7))
-    assert model.predict(np.ones((1, 6))) == pytest.approx(7)
+def test_a_start_far_worse_than_the_minimum_does_not_loosen_the_tolerance():
+    X, y, weights, offsets = claims("gamma")
+    X[:, 5] = 1.0  # it stands in for the intercept, but starts at zero
+    model = wf.GLMNet(1e-4, family="gamma", fit_intercept=False).fit(X, 1e20 * y, weights, offsets)
+    assert breach(model, X, 1e20 * y, weights, offsets) < 1e-6
+
+
+@pytest.mark.parametrize("family", POWERS)
+@pytest.mark.parametrize("value", [7.0, 0.1, 1e9])
+def test_a_constant_target_is_fitted_by_the_intercept(family, value):
+    model = wf.GLMNetCV(family=family, alphas=[1.0, 0.1]).fit(claims()[0], np.full(150, value))
+    assert model.predict(np.ones((1, 6))) == pytest.approx(value)
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie"])
