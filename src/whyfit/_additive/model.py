@@ -11,9 +11,11 @@ from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.fit import recorded, rows_of
 from whyfit._additive.record import AdditiveFit
 from whyfit._additive.search import Plan, fit_terms
+from whyfit._additive.steps import step_tables
 from whyfit._linear.table.base import AmountsModel, ClassesModel, TableModel, wants_classes
 from whyfit._linear.table.encoding import EncodingRules
 from whyfit._parallel import serial_blas
+from whyfit._predictor.readers.step_tables import StepTables
 from whyfit._table import Schema
 
 
@@ -60,6 +62,10 @@ class AdditiveModel(TableModel[AdditiveFit]):
         pairs = (term.axes for term in fit.parts if len(term.axes) == 2)
         self.pairs_ = list(dict.fromkeys((names[first], names[second]) for first, second in pairs))
         return super()._adopt(fit)
+
+    def _step_tables(self) -> StepTables:
+        """The whole scores, in the form that the `Predictor` reads."""
+        return step_tables(self._fitted())
 
     def _saved_options(self) -> dict[str, Any]:
         options, schema = super()._saved_options(), self._fitted().schema

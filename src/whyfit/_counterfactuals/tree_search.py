@@ -204,10 +204,10 @@ class TreeSearch:
         numeric = [at for at, axis in axes.items() if axis.levels is None and axis.size > 2]
         cuts = indexed.finder.cuts(space, numeric)
         self._complete = all(found.complete for found in cuts.values())
-        self.candidates = {
-            at: cuts[at].candidates(axis) if at in cuts else axis.values(2)
-            for at, axis in axes.items()
-        }
+        self.candidates: dict[int, Floats] = {}
+        for at, axis in axes.items():
+            cells = cuts[at].candidates(axis) if at in cuts else axis.values(2)
+            self.candidates[at] = cells[~np.isin(cells, axis.codes)] if axis.codes else cells
         self._most = int(np.clip(_MOST_ROUTES // max(1, len(indexed.nodes)), 64, _MOST_OPTIONS))
         self._grid = grid = CandidateGrid(space, self.candidates, self._most)
         values = np.split(grid.value, grid.offsets[1:-1])[: len(axes)]

@@ -7,7 +7,7 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
 - ``dispatch``: picks the reader, and puts its result in the predictor's units.
 - ``base``: what a tree reader returns, and how a library codes its inputs.
 - ``lightgbm_trees``, ``xgboost_trees`` (with ``ubjson``), ``catboost_trees`` (with ``city_hash``),
-  ``scikit_trees`` and ``linear``: the readers.
+  ``scikit_trees``, ``step_tables`` and ``linear``: the readers.
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
 - ``importances``, ``gradients``, ``catboost_shap`` and ``offset_traces``: other things that a model

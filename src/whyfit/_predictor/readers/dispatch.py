@@ -17,6 +17,7 @@ from whyfit._predictor.readers import (
     lightgbm_trees,
     linear,
     scikit_trees,
+    step_tables,
     xgboost_trees,
 )
 from whyfit._predictor.readers.base import ParsedTrees
@@ -66,6 +67,11 @@ def _read_trees(
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
     with _known_format():
+        if hasattr(chain.final, "_step_tables"):
+            sums = chain.final._step_tables()
+            link, mix = _link(adapter, units, position, len(sums.intercept), "raw")
+            inputs = EstimatorInputs(chain, schema, data).encoded(sums.encode, sums.sources)
+            return step_tables.read(sums, inputs, link, mix)
         reader = _TREE_READERS.get(booster_library(chain.final))
         if reader is None and not scikit_trees.recognises(chain.final):
             raise Unreadable("it is not a tree model", expected=True)

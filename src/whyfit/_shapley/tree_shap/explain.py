@@ -23,7 +23,7 @@ from whyfit._masking.background import Background
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.readers import probing
-from whyfit._predictor.structure import Structure, require_agreement
+from whyfit._predictor.structure import Structure, Unreadable, require_agreement
 from whyfit._settings import current, rows_per_batch, settings
 from whyfit._shapley.request import Request, ShapleyValues
 from whyfit._shapley.tree_shap import interventional_masks, interventional_walk, path_dependent
@@ -108,6 +108,8 @@ def _prepare(
     players = request.players.of_column[structure.inputs.owner]
 
     def by_covers() -> tuple[TreeGame, float]:
+        if np.isnan(trees.cover).any():
+            raise Unreadable("its terms are tables, which have no branches to count", expected=True)
         probing.require_owners_shown(structure.inputs, request.model.data)
         plan = make_plan(path_dependent.gate_empty_splits(trees), players)
         # Terms have no training counts, so they are measured from the predictor's data.
