@@ -1,6 +1,7 @@
 """Poisson, gamma and Tweedie regression under an elastic net."""
 
 import numbers
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -13,19 +14,18 @@ from whyfit._linear.base import keep_options
 from whyfit._linear.inputs import read_data
 from whyfit._linear.net import Net, NetBase, NetCV, NetProblem
 from whyfit._linear.table.target import POWERS, numeric_target, power_of, shares_of
-from whyfit._solver.family import Datafit, GaussianLoss
+from whyfit._solver.family import Datafit, GaussianLoss, TweedieLoss
 from whyfit._table import read_vector, read_weights
 
 _LARGEST_SCORE = 700.0  # its exponential is still finite
-_WILDEST_LOSS = 1e90  # beside y's own size; a little further on, the solver cuts exponents short
 
 
 def _read_numbers(vector: Any, rows: int, what: str) -> Floats:
     given = read_vector(vector, rows, what)
-    try:
-        return given.astype(object if given.dtype.kind in "mM" else float).astype(float, copy=False)
-    except (TypeError, ValueError):
-        raise TypeError(f"{what} must hold numbers; got {given[0]!r}. Convert it.") from None
+    with suppress(TypeError, ValueError):
+        if given.dtype.kind not in "mMc":
+            return given.astype(np.float64)
+    raise TypeError(f"{what} must hold numbers; got {given[0]!r}. Convert it.")
 
 
 def _read_offset(offset: Any, rows: int) -> Floats | None:
@@ -53,10 +53,6 @@ def _loss(y: Floats, weights: Floats | None, offset: Any, power: float) -> Dataf
     return GaussianLoss(y, shares, offsets=offsets)
 
 
-def _null_loss(loss: Datafit, intercept: bool) -> float:
-    return loss.at(np.tile(loss.best_constant() * intercept, (len(loss.targets), 1)))[0]
-
-
 class GLMBase(RegressorMixin, NetBase):  # type: ignore[misc]
     def _problem(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, *, reset: bool = True
@@ -68,12 +64,8 @@ class GLMBase(RegressorMixin, NetBase):  # type: ignore[misc]
         data = read_data(self, X, y, sample_weight, self.penalty_factor, reset=reset)
         y = data.y[:, 0] if data.y_is_vector else column_or_1d(data.y, warn=True)
         loss = _loss(y, data.weights, offset, power)
-        limit = _WILDEST_LOSS * max(1.0, float(loss.observed.max()))
-        if power and not _null_loss(loss, self.fit_intercept) < limit:
-            raise ValueError(
-                f"The offsets run from {loss.shifts.min():g} to {loss.shifts.max():g}, so far "
-                "from log(y) that the deviance overflows. For an exposure, pass its logarithm."
-            )
+        if isinstance(loss, TweedieLoss):
+            loss.refuse_overflow(self.fit_intercept)
         if reset:
             self.family_, self.power_, self.fitted_with_offset_ = family, power, offset is not None
         return NetProblem(self, data, loss)
@@ -90,7 +82,7 @@ class GLMBase(RegressorMixin, NetBase):  # type: ignore[misc]
         scores = self._scores(X)
         y, weights = _read_numbers(y, len(scores), "y"), read_weights(sample_weight, len(scores))
         loss = _loss(y, weights, offset, self.power_)
-        missed, total = loss.at(scores)[0], _null_loss(loss, True)
+        missed, total = loss.at(scores)[0], loss.at(0 * scores + loss.best_constant())[0]
         return 1 - missed / total if total > 0 else float(missed == 0)
 
     def __sklearn_tags__(self) -> Any:

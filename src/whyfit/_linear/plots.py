@@ -24,7 +24,7 @@ def path_plot(model: Any, trace: Trace, ax: Any) -> Any:
     coefs = trace.coefs.toarray() if sparse.issparse(trace.coefs) else trace.coefs
     quantity, classes = "Change in prediction", list(getattr(model, "classes_", ()))
     if factors := bool(getattr(model, "power_", 0)):
-        quantity = "Factor on the prediction"
+        quantity = "Factor"
     elif len(classes) == 2:
         quantity = f"Log odds of {classes[1]}"
     elif len(classes) > 2:

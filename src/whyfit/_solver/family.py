@@ -182,12 +182,14 @@ class TweedieLoss(Datafit):
 
     @cached_property
     def observed(self) -> Floats:
-        return np.asarray(self.targets[:, None] ** (2 - self.power))
+        sizes = self.targets[:, None] ** (2 - self.power)
+        # So far below the others y acts as 0, and its mean over it could overflow.
+        return np.where(sizes > 1e-60 * sizes.max(), sizes, 0.0)
 
     @cached_property
     def arrays(self) -> tuple[int, float | None, Floats, Floats, Floats]:
         # Scores are measured from log y, or the deviance of a large count would lose its digits.
-        shifts = self.shifts - np.log(np.where(self.targets > 0, self.targets, 1.0))[:, None]
+        shifts = self.shifts - np.log(np.where(self.observed > 0, self.targets[:, None], 1.0))
         return self.code, float(self.power), self.observed[:, 0], self.weights, shifts
 
     @cached_property
@@ -205,6 +207,17 @@ class TweedieLoss(Datafit):
             return np.array([np.log(_LEAST_SHARE) - shifts.max()])
         down = _log_sum_exp((1 - self.power) * shifts, weighted)
         return np.array([down - _log_sum_exp((2 - self.power) * shifts, self.weights)])
+
+    def refuse_overflow(self, intercept: bool = True) -> None:
+        """Raise if a fit would start so far from some y that `row_losses` cuts exponents short."""
+        scores = (self.arrays[4] + self.best_constant() * intercept)[:, 0]
+        exponents = np.maximum((2 - self.power) * scores, -scores * (self.targets > 0))
+        if exponents[self.weights > 0].max() > 0.8 * LARGEST_EXPONENT:
+            raise ValueError(
+                f"With offsets from {self.shifts.min():g} to {self.shifts.max():g} and y up to "
+                f"{self.targets.max():g}, the deviance overflows. An offset adds to log(y), so "
+                "for an exposure pass its logarithm. Divide a huge y by a constant."
+            )
 
     def variance(self, fitted: Floats) -> Floats:
         return fitted

@@ -132,12 +132,14 @@ def test_units_of_y_and_a_common_offset_move_only_the_intercept(family, unit, sh
 
 
 @pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
-@pytest.mark.parametrize("trouble", ["tails", "offsets", "level"])
+@pytest.mark.parametrize("trouble", ["tails", "tiny", "offsets", "level"])
 def test_heavy_tails_and_wild_offsets_still_give_the_minimum(family, trouble):
     X, y, weights, offsets = claims(family)
     noise = np.random.default_rng(1).normal(size=len(y))
     if trouble == "tails":
         y = y * np.exp(6 * noise)
+    elif trouble == "tiny":
+        y[:20] = 1e-200
     elif trouble == "offsets":
         offsets = 10 * noise
     else:  # Newton's first step in this column is about exp(40) long
@@ -242,6 +244,8 @@ ONES = np.ones(150)
         ({}, {"offset": -np.inf * ONES}, "exposure of 0"),
         ({}, {"offset": "years"}, "fit_linear"),
         ({}, {"offset": ["a"] * 150}, "offset must hold numbers"),
+        ({}, {"offset": np.arange(150).astype("M8[ns]")}, "offset must hold numbers"),
+        ({}, {"offset": np.linspace(1, 365, 150)}, "pass its logarithm"),
         ({"family": "tweedie"}, {"offset": 50 * np.arange(150)}, "pass its logarithm"),
     ],
 )
