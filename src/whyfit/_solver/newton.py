@@ -19,7 +19,7 @@ from whyfit._solver.penalty import Penalty
 # Above this many coefficients, forming and factoring the Hessian costs more than it saves.
 MOST_DENSE, _MOST_SPARSE = 1_200, 400
 _MOST_CROWDED, _COSTLY = 500, 2e9  # coefficients, and multiplications for their Hessian
-_PER_STORED_CELL = 20  # entries; a sparse X with full columns repays a Hessian up to this size
+_PER_STORED_CELL = 20  # entries of the Hessian; up to here a sparse X repays a larger one
 _NEARLY_WANTED = 0.75
 _SCORE_DRIFT, _LONG_STEP = 3.0, 10.0
 _CURVATURE_DRIFT = 0.2

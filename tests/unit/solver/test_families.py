@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse, special
+from scipy.optimize import nnls
 from sklearn.metrics import mean_tweedie_deviance
 
 from whyfit._solver import design, newton
@@ -196,3 +197,12 @@ def test_the_deviance_of_a_huge_count_keeps_its_digits():
     """Three standard deviations from the mean, half the deviance is about 3**2 / 2."""
     value = TweedieLoss(np.array([1e14]), np.ones(1), power=1.0).at(np.log([[1e14 + 3e7]]))[0]
     assert value == pytest.approx(4.5, rel=1e-6)
+
+
+def test_signs_alone_give_non_negative_least_squares_however_collinear_the_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(ROWS, 1)) + 0.01 * rng.normal(size=(ROWS, 15))
+    y = X @ rng.normal(0.5, 1, 15)
+    penalty = Penalty.of(np.zeros(15), positive=True).after_intercepts(1, False)
+    solver = Solver(design.Dense.of(X), GaussianLoss(y, np.full(ROWS, 1 / ROWS)), penalty, 1e-9, 2)
+    np.testing.assert_allclose(solver.finish(1.0, 1.0).coefs[1:, 0], nnls(X, y)[0], atol=1e-8)
