@@ -83,10 +83,10 @@ def frame_columns():
 
 def fitted_attributes():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
-    y = X["a"] + np.sin(np.arange(60))
+    y = 4 + X["a"] + np.sin(np.arange(60))
     estimators = [getattr(wf, name) for name in wf.__all__ if hasattr(getattr(wf, name), "fit")]
-    fitted = [make().fit(X, y > 0 if hasattr(make, "predict_proba") else y) for make in estimators]
-    for model in (*fitted, wf.fit_linear(X, y), wf.fit_linear(X, y > 0)):
+    fitted = [make().fit(X, y > 4 if hasattr(make, "predict_proba") else y) for make in estimators]
+    for model in (*fitted, wf.fit_linear(X, y), wf.fit_linear(X, y > 4)):
         names = sorted(name for name in vars(model) if name[0] != "_" and name[-1] == "_")
         yield f"fitted {type(model).__name__}: {' '.join(names)}"
 

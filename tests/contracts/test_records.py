@@ -24,10 +24,13 @@ KEYS = {
         "features values std_error intercept prediction provenance _main_count _share_errors _rows"
     ),
     "DummyColumns": ("columns full"),
-    "Effect": ("values std_error counts individual measure provenance _columns _points _rugs"),
+    "Effect": (
+        "values std_error counts individual measure provenance _columns _points _rugs _shares "
+        "_exposure _rates _drawn _drawn_exposures _cuts _codes"
+    ),
     "Examples": (
         "_table prediction scores optimal provenance measure changes details _title _score_name "
-        "_shown"
+        "_shown reason"
     ),
     "Importance": ("features values std_error provenance measure details _neutral _printed"),
     "Interactions": ("features values std_error baseline prediction provenance _rows"),
@@ -37,7 +40,7 @@ KEYS = {
     "LinearFactor": ("position part codes counts shares gaps_pooled"),
     "LinearFit": (
         "schema encoding weights intercept classes alpha l1_ratio dual_gap alphas cv_losses path "
-        "selected target options text_dates reference"
+        "selected target options text_dates reference power offset exposure rows"
     ),
     "LinearReference": ("rows columns correlated correlation dummies"),
     "LocalFit": (
@@ -46,15 +49,19 @@ KEYS = {
     ),
     "Node": ("path value coverage is_leaf"),
     "Provenance": (
-        "algorithm units label removal exact evaluations background_size seed version notes link"
+        "algorithm units label removal exact evaluations background_size seed version notes link "
+        "threshold threshold_in_units decision target borderline"
     ),
-    "Reasons": ("sentences codes features next_steps protected values std_error provenance _rows"),
+    "Reasons": (
+        "sentences codes features next_steps protected values std_error provenance _rows "
+        "no_next_step"
+    ),
     "Report": ("title summary html importance provenance"),
     "Rule": ("conditions"),
     "Slope": ("column position origin stand_in"),
     "Surrogate": (
         "kind weights coverage intercept fidelity std_error provenance _terms _spreads _nodes "
-        "_link _of_target _held_out _schema _gaps"
+        "_link _of_target _held_out _schema _gaps _exposure"
     ),
 }
 

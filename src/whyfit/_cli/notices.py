@@ -12,7 +12,6 @@ import numpy as np
 from whyfit._arrays import Bools
 from whyfit._audit.protected import sparing_protected
 from whyfit._audit.rows import with_columns
-from whyfit._checks import Notes
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description
 from whyfit._cli.models import Given
@@ -123,8 +122,7 @@ class Notices:
         for span in spans(len(rows), _STEPS_AT_ONCE):
             some = bind(p).read(X.iloc[rows[span]])[1]
             found = recourse(p, some, constraints=self._constraints, random_state=seed)
-            # Their notes are each about one row, and do not say which.
-            steps[rows[span]] = ["".join(one) for one in next_steps(found, some, words, Notes())]
+            steps[rows[span]] = ["".join(one) for one in next_steps(found, some, words)]
             causes[rows[span]] = [one.reason or "" for one in found]
         causes[causes == "already_met"] = ""
         if any(causes):

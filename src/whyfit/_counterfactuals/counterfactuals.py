@@ -118,7 +118,7 @@ def recourse(
     -------
     list of Examples
         One for each row of `X`, in order. A row with no answer, or that needs none, gets an empty
-        one whose ``reason`` says why. ``sentence()`` states the answer or the reason.
+        one whose ``reason`` says why. ``reasons(..., recourse=)`` puts the list into sentences.
 
     Examples
     --------
@@ -128,10 +128,10 @@ def recourse(
     >>> p = wf.Predictor(DecisionTreeClassifier().fit(X, [0, 0, 1, 1]), X)
     >>> limits = wf.Constraints(relative={"debt": (0.5, 1)})
     >>> for found in wf.recourse(p, X[1:], constraints=limits):
-    ...     print(found.sentence())
-    No change is needed.
-    The model's answer would change if debt were 25 instead of 31.
-    No allowed change would alter the model's answer.
+    ...     print(found.reason or found.changes[0])
+    already_met
+    (('debt', '31', '25'),)
+    impossible
     """
     request = _request("recourse", goal, constraints, n, budget, random_state)
     model, table = bind(p).read(X)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import counted, one_of
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import (
@@ -41,7 +41,8 @@ class Effect(Result):
     ----------
     features, grid
         The column's name and its values, or for a pair two of each. Missing is a grid point: NaN
-        among numbers, NaT among times, and None among levels.
+        among numbers, NaT among times, and None among levels. A model's special codes are points
+        too, which are printed and drawn apart from the amounts.
     values, std_error
         ``[points]``, or ``[first, second]`` for a pair, in the predictor's units.
     counts
@@ -73,6 +74,8 @@ class Effect(Result):
     _rates: Floats | None = None  # [2, *grid]: the prediction per unit of it, and its error
     _drawn: Ints | None = None  # the individual curves to plot, which are drawn by weight
     _drawn_exposures: Floats | None = None
+    _cuts: tuple[Floats, ...] | None = None  # of a step function: one between each two amounts
+    _codes: tuple[tuple[float, ...], ...] | None = None  # the points that are no amounts
 
     @property
     def shares(self) -> Floats:
@@ -100,12 +103,15 @@ class Effect(Result):
         """One row per grid point: the features' values, ``effect``, ``std_error`` and ``count``.
 
         With weights or an exposure ``share`` follows, and then ``per_exposure`` where it applies.
+        If some points are special codes, ``is_code`` marks them.
         """
         points = np.indices(self.values.shape).reshape(self.values.ndim, -1)
         axes = zip(self._columns, self._points, points, strict=True)
         own = {"effect": self.values, "std_error": self.std_error, "count": self.counts}
         more = {"share": self._shares, "per_exposure": self.per_exposure}
         own |= {name: array for name, array in more.items() if array is not None}
+        if any(self._codes or ()):
+            own["is_code"] = np.any([self._is_code(a)[at] for a, at in enumerate(points)], axis=0)
         return make_frame(self._joined([_decoded(c, cells)[at] for c, cells, at in axes], own))
 
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
@@ -146,7 +152,8 @@ class Effect(Result):
     def _scale(self, is_level: bool, is_rate: bool) -> "Scale":
         from whyfit._effects.plot import Scale
 
-        made, title = self.provenance, self.measure[0].upper() + self.measure[1:] + self._decision()
+        made, title = self.provenance, self.measure[0].upper() + self.measure[1:]
+        title += f" (decided by {made.decision})" * made.is_of_decisions
         if not is_level:
             words = made.effect_on if made.in_factors else f"change in {made.amount}"
             return Scale(words, title, False, made.in_factors)
@@ -155,11 +162,6 @@ class Effect(Result):
         was_set = made.label is None or made.threshold not in (None, 0.5)
         line = made.threshold if is_rate else made.threshold_in_units if was_set else None
         return Scale(words, title, True, made.in_factors and not is_rate, line, made.decision)
-
-    def _decision(self) -> str:
-        made = self.provenance
-        is_amount = made.units != "prediction" or made.threshold_in_units is not None
-        return "" if is_amount or made.decision is None else f" (decided by {made.decision})"
 
     def _trimmed(self) -> dict[str, Any]:
         columns, points, rugs = [], [], []
@@ -191,9 +193,8 @@ class Effect(Result):
         if one_of("kind", default if kind is None else kind, ("heatmap", "lines")) == "heatmap":
             counts = self._support()[np.ix_(*kept)].transpose(order)
             return plot.heatmap(across, down, values, counts, scale, ax)
-        column, cells = self._columns[order[1]], self._points[order[1]][kept[order[1]]]
-        some = _evenly(len(cells), _LINES_DRAWN)
-        labels = [column.show(cell) for cell in cells[some]]
+        some = _evenly(len(kept[order[1]]), _LINES_DRAWN)
+        labels = self._shown(order[1], kept[order[1]][some])
         return plot.lines(across, down, labels, values.T[some], errors.T[some], scale, ax)
 
     def _support(self) -> Ints:
@@ -206,6 +207,17 @@ class Effect(Result):
                 along[:2] = along[:2].sum(axis=0)
         return counts
 
+    def _is_code(self, axis: int) -> Bools:
+        return np.isin(self._points[axis], self._codes[axis] if self._codes else ())
+
+    def _shown(self, axis: int, at: Ints) -> list[str]:
+        cells = zip(self._points[axis][at], self._is_code(axis)[at], strict=True)
+        return ["code " * bool(is_code) + self._columns[axis].show(cell) for cell, is_code in cells]
+
+    def _has_amounts(self, axis: int) -> bool:
+        amounts = self._points[axis][~self._is_code(axis)]
+        return not (self._columns[axis].is_categorical or np.isnan(amounts).all())
+
     def _totals(self, array: Array, axis: int) -> Array:
         return np.asarray(array if array.ndim == 1 else array.sum(axis=1 - axis))
 
@@ -214,7 +226,9 @@ class Effect(Result):
         cells = self._points[axis]
         if not self._columns[axis].is_categorical:
             distinct = np.unique(cells, return_index=True)[1]
-            return distinct[~np.isinf(cells[distinct])]
+            distinct = distinct[~np.isinf(cells[distinct])]
+            is_mark = self._is_code(axis) | np.isnan(cells)
+            return distinct[np.argsort(is_mark[distinct], kind="stable")]
         weight = np.where(np.isnan(cells), np.inf, self._totals(self.shares, axis))
         kept = np.sort(np.argsort(-weight, kind="stable")[:_LEVELS_DRAWN])
         if len(kept) <= _LEVELS_UNSORTED or getattr(self._columns[axis].dtype, "ordered", False):
@@ -226,10 +240,10 @@ class Effect(Result):
         from whyfit._effects.plot import GridAxis
 
         column, cells, name = self._columns[axis], self._points[axis][kept], self.features[axis]
-        if column.is_categorical or np.isnan(cells).all():
+        if not self._has_amounts(axis):
             if len(kept) < len(self._points[axis]):
                 name += f" ({len(kept)} most frequent of {len(self._points[axis]):,})"
-            labels = [column.show(cell) for cell in cells]
+            labels = self._shown(axis, kept)
             sizes = [counted(count, "row") for count in self._totals(self.counts, axis)[kept]]
             if self._shares is not None:
                 whole = "weight" if self._exposure is None else self._exposure
@@ -243,7 +257,10 @@ class Effect(Result):
             longest = np.nanmax(np.abs(cells))
             word = next((w for w, size in _TIME_UNITS.items() if longest >= 3 * size), "seconds")
             name, unit = f"{name} ({word})", _TIME_UNITS[word]
-        return GridAxis(name, cells / unit, self._rugs[axis] / unit, column.kind)
+        cells = np.where(self._is_code(axis)[kept], np.nan, cells)
+        cuts = self._cuts[axis] / unit if self._cuts and len(self._cuts[axis]) else None
+        marks, rug = self._shown(axis, kept[np.isnan(cells)]), self._rugs[axis] / unit
+        return GridAxis(name, cells / unit, rug, column.kind, marks=marks, cuts=cuts)
 
     def _joined(self, axes: list[Any], own: Mapping[str, Array]) -> dict[str, Any]:
         columns = dict(zip(self.features, axes, strict=True))
@@ -254,18 +271,18 @@ class Effect(Result):
         text = f"{self.measure} {link} {' and '.join(self.features)}, in {self.provenance.quantity}"
         shown = self.values[np.ix_(*self._points_printed())].size
         cut = f" ({shown} of {self.values.size:,} points)" if shown < self.values.size else ""
-        return text[0].upper() + text[1:] + self._decision() + cut
+        return text[0].upper() + text[1:] + cut
 
     def _points_printed(self) -> list[Ints]:
         shape = self.values.shape
         if len(shape) == 1:
-            return [_evenly(shape[0], _POINTS_PRINTED)]
+            codes = np.flatnonzero(self._is_code(0))
+            return [np.union1d(_evenly(shape[0], _POINTS_PRINTED), codes)]
         second = min(shape[1], max(4, _POINTS_PRINTED // shape[0]))
         return [_evenly(shape[0], _POINTS_PRINTED // second), _evenly(shape[1], second)]
 
     def _overview(self) -> Mapping[str, Any]:
         points = tuple(at.ravel() for at in np.meshgrid(*self._points_printed(), indexing="ij"))
-        axes = zip(self._columns, self._points, points, strict=True)
         own: dict[str, Array] = {"effect": beyond_rounding(self.values)[points]}
         if self.std_error.any():
             own["std_error"] = self.std_error[points]
@@ -278,7 +295,7 @@ class Effect(Result):
         own["count"] = self.counts[points]
         if self._shares is not None:
             own["share"] = self._shares[points]
-        return self._joined([[c.show(cell) for cell in cells[at]] for c, cells, at in axes], own)
+        return self._joined([self._shown(axis, at) for axis, at in enumerate(points)], own)
 
 
 def _evenly(count: int, limit: int) -> Ints:
@@ -310,6 +327,12 @@ def _check(effect: Effect) -> None:
         require_shape(effect, (len(drawn),), "_drawn_exposures")
     for column, cells, rug in zip(effect._columns, effect._points, effect._rugs, strict=True):
         require_cells(column, np.append(cells, rug))
+    require(len(effect._codes or shape) == len(effect._cuts or shape) == len(shape), "axes differ")
+    for axis, cuts in enumerate(effect._cuts or ()):
+        amounts = np.unique(effect._points[axis][~effect._is_code(axis)])
+        steps = np.searchsorted(cuts, amounts[np.isfinite(amounts)])
+        fits = np.array_equal(steps, np.arange(len(cuts) + 1)) and np.isfinite(cuts).all()
+        require(fits or not len(cuts), "its cuts do not lie between its points")
 
 
 record(
@@ -330,4 +353,6 @@ record(
     _rates=Floats | None,
     _drawn=Key(Ints | None, "drawn>0"),
     _drawn_exposures=Key(Floats | None, "drawn"),
+    _cuts=tuple[Floats, ...] | None,
+    _codes=tuple[tuple[float, ...], ...] | None,
 )

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes, counted, listing
 from whyfit._predictor import offsets
 from whyfit._predictor.adapter import choose_label, choose_units, model_name
 from whyfit._predictor.bound import BoundModel, Tally, threshold_of
+from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.readers import lightgbm_trees
 from whyfit._predictor.thresholds import Threshold, read_threshold, set_threshold
 from whyfit._predictor.wrappers import booster_library, is_a
@@ -178,6 +179,16 @@ class Predictor:
         """One number for each row of `X`, in the predictor's units."""
         model, table = bind(self).read(X)
         return model.predict(table.values)
+
+    def decide(self, X: Any) -> Array:
+        """The class that each row of `X` gets, at the threshold in force.
+
+        For a regressor with a threshold, it is whether the prediction is above that.
+        """
+        model, table = bind(self).read(X)
+        if classes := model.adapter.classes:
+            return np.asarray(np.asarray(classes)[decided_classes(model, table.values)])
+        return decided_for(model, table.values)
 
     def replace(
         self, *, units: str | None = None, label: Any = None, threshold: float | None = None

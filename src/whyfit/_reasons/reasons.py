@@ -11,7 +11,13 @@ from whyfit._confidence import Z_95
 from whyfit._parallel import spans
 from whyfit._reasons.codes import Factors, pool_shared_codes
 from whyfit._reasons.result import Reasons
-from whyfit._reasons.sentences import SentenceWriter, TextArray, next_steps
+from whyfit._reasons.sentences import (
+    SentenceWriter,
+    TextArray,
+    next_steps,
+    note_searches,
+    read_recourse,
+)
 from whyfit._reasons.wording import Wording
 from whyfit._results.attribution import Attribution
 from whyfit._settings import rows_per_batch
@@ -66,7 +72,7 @@ def reasons(
         ``protected``, and gives a `ReliabilityWarning`.
     recourse
         The result of `recourse` for the same rows, or of `counterfactuals` for the one row. A list
-        may have None for a row. They become ``next_steps``.
+        may have None for a row. They become ``next_steps`` and ``no_next_step``.
 
     References
     ----------
@@ -90,7 +96,9 @@ def reasons(
     top = whole_number("top", top)
     one_of("direction", direction, ("both", "raises", "lowers"))
     words = Wording(wording, rows.schema, why.features, why.provenance)
-    steps = next_steps(recourse, rows, words, notes)
+    searches = read_recourse(recourse, rows)
+    steps = next_steps(searches, rows, words)
+    note_searches(searches, rows, notes)
     ranked = rank_reasons(why, top, direction, words, protected, notes)
     names, given = np.array(why.features, object)[ranked.picks], ranked.picks >= 0
     return Reasons(
@@ -103,6 +111,7 @@ def reasons(
         ranked.std_error,
         replace(why.provenance, notes=tuple(notes)),
         rows.select([]),
+        () if recourse is None else tuple(getattr(one, "reason", None) for one in searches),
     )
 
 

@@ -13,6 +13,7 @@ from whyfit._checks import counted, one_of
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result
+from whyfit._results.examples import NO_CHANGE
 from whyfit._table import Table, make_frame
 
 _ROWS_PRINTED = 5
@@ -31,6 +32,8 @@ class Reasons(Result):
         with the largest effect is named.
     next_steps
         ``next_steps[row]`` has a sentence for each counterfactual that was passed.
+    no_next_step
+        If `recourse` was passed, each row's `Examples.reason` for having no next step, or None.
     protected
         ``protected[row]`` names the row's reasons that rest on a protected column.
     values, std_error
@@ -46,6 +49,7 @@ class Reasons(Result):
     std_error: Floats
     provenance: Provenance
     _rows: Table  # no columns: only the rows' labels
+    no_next_step: tuple[str | None, ...] = ()
 
     def __len__(self) -> int:
         return len(self.sentences)
@@ -53,10 +57,15 @@ class Reasons(Result):
     def to_frame(self) -> Any:
         """One line per reason, under its row's own label.
 
-        The columns are rank, feature, code, effect, std_error, protected and sentence.
+        The columns are rank, feature, code, effect, std_error, protected and sentence. If
+        `recourse` was passed, each line also has its row's first next_step, and no_next_step.
         """
         row, rank = np.nonzero(~np.isnan(self.values))
         pairs = zip(self.features, self.protected, strict=True)
+        steps = {}
+        if self.no_next_step:
+            steps["next_step"] = ["".join(self.next_steps[at][:1]) for at in row]
+            steps["no_next_step"] = [self.no_next_step[at] or "" for at in row]
         return make_frame(
             {
                 "rank": rank + 1,
@@ -66,6 +75,7 @@ class Reasons(Result):
                 "std_error": self.std_error[row, rank],
                 "protected": [name in watched for names, watched in pairs for name in names],
                 "sentence": list(chain(*self.sentences)),
+                **steps,
             },
             row if self._rows.index is None else self._rows.index[row],
         )
@@ -99,6 +109,8 @@ class Reasons(Result):
             told = zip(self.codes[row], self.values[row], self.sentences[row], strict=False)
             lines += [(name, *one) for one in told] or [(name, "", "", "No factor stands out.")]
             lines += [(name, "next step", "", step) for step in self.next_steps[row]]
+            if self.no_next_step and (reason := self.no_next_step[row]):
+                lines.append((name, "next step", "", NO_CHANGE[reason]))
         overview = dict(
             zip(("row", "code", "effect", "sentence"), zip(*lines, strict=True), strict=True)
         )
@@ -111,6 +123,8 @@ def _check(reasons: Reasons) -> None:
     counts = (~np.isnan(reasons.values)).sum(axis=1).tolist()
     for texts in (reasons.sentences, reasons.codes, reasons.features):
         require(list(map(len, texts)) == counts, "a row's reasons are incomplete")
+    require(len(reasons.no_next_step) in (0, len(reasons)), "no_next_step has another length")
+    require(set(reasons.no_next_step) <= {None, *NO_CHANGE}, "no_next_step has an unknown reason")
 
 
 record(
@@ -126,4 +140,5 @@ record(
     std_error=Key(Floats, "n top"),
     provenance=Provenance,
     _rows=Key(Table, "n _"),
+    no_next_step=tuple[str | None, ...],
 )

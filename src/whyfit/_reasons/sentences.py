@@ -1,6 +1,7 @@
 """The sentence and code for each chosen factor of an attribution, and for each counterfactual."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from whyfit._results.examples import Change, Examples
 from whyfit._table import DAY, Column, Table, show_number
 
 _MEMBERS_NAMED = 4
+_ROWS_NAMED = 8
 _DIGITS = 4  # as in `Column.show`
 _MOST_DIGITS = 12  # numbers that agree so far differ only by rounding
 
@@ -183,16 +185,14 @@ class SentenceWriter:
         ]
 
 
-def next_steps(
-    recourse: Any, rows: Table, wording: Wording, notes: Notes
-) -> tuple[tuple[str, ...], ...]:
-    """For each row, one sentence for each of its counterfactuals."""
+def read_recourse(recourse: Any, rows: Table) -> Sequence[Examples | None]:
+    """One result, or None, for each row."""
     if recourse is None:
-        return ((),) * len(rows)
+        return [None] * len(rows)
     each = [recourse] if isinstance(recourse, Examples) else recourse
     if not isinstance(each, Sequence) or not all(isinstance(e, Examples | None) for e in each):
         raise TypeError(
-            "recourse must be the result of whyfit.counterfactuals, or a list of them; "
+            "recourse must be the result of whyfit.recourse or whyfit.counterfactuals; "
             f"got {type(recourse).__name__}."
         )
     if len(each) != len(rows):
@@ -201,9 +201,29 @@ def next_steps(
             "Pick the row, as in reasons(why[0], recourse=...), or pass a list with one result "
             "(or None) for each row."
         )
-    for found in each:
-        for note in () if found is None else found.provenance.notes:
-            notes.add(note)
+    return each
+
+
+def note_searches(each: Sequence[Examples | None], rows: Table, notes: Notes) -> None:
+    """Pass on the searches' notes, each once, and with its rows unless it is about them all."""
+    about = defaultdict(list)
+    for at, found in enumerate(each):
+        if found is not None:
+            # The last note spells out the reason, which a batch gives beside the row instead.
+            last = -1 if found.reason and len(each) > 1 else None
+            for note in found.provenance.notes[:last]:
+                about[note].append(at if rows.index is None else rows.index[at])
+    for note, labels in about.items():
+        named = ", ".join(map(str, labels[:_ROWS_NAMED]))
+        named += f" and {len(labels) - _ROWS_NAMED:,} more" * (len(labels) > _ROWS_NAMED)
+        whose = f"Next step for row{'s' * (len(labels) > 1)} {named}: "
+        notes.add(whose * (len(labels) < len(each)) + note)
+
+
+def next_steps(
+    each: Sequence[Examples | None], rows: Table, wording: Wording
+) -> tuple[tuple[str, ...], ...]:
+    """For each row, one sentence for each of its counterfactuals."""
     return tuple(
         _sentences(found, rows, at, wording) if found else () for at, found in enumerate(each)
     )

@@ -87,6 +87,12 @@ class Provenance:
         return self.link == "log"
 
     @property
+    def is_of_decisions(self) -> bool:
+        """Whether the explained number is a classifier's 1 or 0, by the rule in `decision`."""
+        is_amount = self.units != "prediction" or self.threshold_in_units is not None
+        return self.decision is not None and not is_amount
+
+    @property
     def amount(self) -> str:
         """What plots and sentences speak of: under a log link the prediction, else `quantity`."""
         return self.quantity.removeprefix("log of the ") if self.in_factors else self.quantity
@@ -102,6 +108,8 @@ class Provenance:
         if self.background_size is not None:
             kind = "borderline" if self.borderline else "background"
             parts.append(counted(self.background_size, f"{kind} row"))
+        if self.is_of_decisions:
+            parts.append(f"decided by {self.decision}")
         if self.seed is not None and not self.exact:
             parts.append(f"seed {self.seed}")
         return ", ".join(dict.fromkeys(part for part in parts if part))

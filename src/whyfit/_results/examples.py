@@ -18,7 +18,8 @@ Change = tuple[str, str, str]  # a column's name, and its cell as text before an
 _ROWS_SHOWN = 20
 _COLUMNS_PRINTED = 5
 _CHANGES_PRINTED = 8
-_REASONS = {
+# Why a search gives no change, and how a print-out says so.
+NO_CHANGE = {
     "already_met": "No change is needed.",
     "impossible": "No allowed change would alter the model's answer.",
     "not_found": "No allowed change was found to alter the model's answer, though one may exist.",
@@ -87,40 +88,6 @@ class Examples(Result):
         columns = {name: series.reset_index(drop=True) for name, series in cells.items()}
         return make_frame(joined(columns, added), self._table.index)
 
-    def sentence(
-        self,
-        *,
-        labels: Mapping[str, str] | None = None,
-        levels: Mapping[str, Mapping[str, str]] | None = None,
-    ) -> str:
-        """The first change, or the reason why there is none, as one sentence for a notice.
-
-        Parameters
-        ----------
-        labels
-            The reader's name for each column, as in ``{"debt": "your debt"}``.
-        levels
-            The reader's words for a column's cells, as in ``{"job": {"fixed": "permanent"}}``.
-        """
-        if self.reason is not None:
-            return _REASONS[self.reason]
-        if not (self.changes and self.changes[0]):
-            raise ValueError(
-                "These examples hold no change to state; sentence is for the results of "
-                "counterfactuals and recourse."
-            )
-        clauses = []
-        for name, before, after in self.changes[0]:
-            label, words = (labels or {}).get(name, name), (levels or {}).get(name, {})
-            column = self._table.schema.columns[self._table.schema.position(name)]
-            old, new = words.get(before, before), words.get(after, after)
-            if before == column.show(np.nan) and before not in column.levels:
-                clauses.append(f"{label} were given as {new}")
-            else:
-                clauses.append(f"{label} were {new} instead of {old}")
-        listed = " and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
-        return f"The model's answer would change if {listed}."
-
     def plot(self, *, kind: str | None = None, ax: Any = None) -> Any:
         """Draw the first 20 rows; returns the axes.
 
@@ -133,7 +100,7 @@ class Examples(Result):
         chosen = one_of("kind", kinds[0] if kind is None else kind, kinds)
         title = self._title.partition("\n")[0]
         if not len(self):
-            return no_examples(title, " ".join(self.provenance.notes), ax)
+            return no_examples(title, " ".join([self._why_none(), *self.provenance.notes]), ax)
         if len(self) > _ROWS_SHOWN:
             title += f" (first {_ROWS_SHOWN} of {len(self):,})"
         names, scores = self._names()[:_ROWS_SHOWN], self.scores[:_ROWS_SHOWN]
@@ -168,10 +135,12 @@ class Examples(Result):
         said = {} if self.prediction is None else {"prediction": self.prediction}
         return {**said, self._score_name: self.scores, **self.details}
 
+    def _why_none(self) -> str:
+        return NO_CHANGE.get(self.reason or "", "None found.")
+
     def _heading(self) -> str:
         if not len(self):
-            none = "None needed." if self.reason == "already_met" else "None found."
-            return f"{self._title}\n{none}"
+            return f"{self._title}\n{self._why_none()}"
         measure = f"{self._score_name.capitalize()}: {self.measure}."
         if self.prediction is None or self.provenance.quantity == "prediction":
             return f"{self._title}\n{measure}"
@@ -204,7 +173,7 @@ def _in_words(changes: tuple[Change, ...], limit: int | None = None) -> str:
 
 def _check(examples: Examples) -> None:
     require(len(examples.changes) in (0, len(examples)), "changes has another length than the rows")
-    require(examples.reason in (None, *_REASONS), "reason is not a known one")
+    require(examples.reason in (None, *NO_CHANGE), "reason is not a known one")
     require_positions(examples._shown, len(examples._table.schema), "_shown")
 
 

@@ -235,7 +235,7 @@ def example_changes(
 
 def no_examples(title: str, reason: str, ax: Any) -> Any:
     ax = style.axes(ax, height=2.2, grid=None)
-    text = textwrap.fill(style.plain(f"None found. {reason}", 400), 64)
+    text = textwrap.fill(style.plain(reason, 400), 64)
     ax.text(0, 0.95, text, va="top", fontsize=style.TEXT_SIZE, color=style.INK)
     _entitle(ax, title)
     ax.set_axis_off()

@@ -31,11 +31,6 @@ def evaluate(
     return np.clip(total, 0, 1) if link == "clip" else total
 
 
-def is_of_decisions(made: Provenance) -> bool:
-    """Whether the explained number is a classifier's 1 or 0, by a known rule."""
-    return made.units == "prediction" and bool(made.decision) and made.threshold_in_units is None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Surrogate(Result):
     """A small tree, rule model or linear model, fitted to a model's predictions or to a target.
@@ -172,7 +167,7 @@ class Surrogate(Result):
         return name.capitalize() if self._of_target else f"Surrogate {name}"
 
     def _quantity(self) -> str:
-        if is_of_decisions(self.provenance):
+        if self.provenance.is_of_decisions:
             return f"decision ({self.provenance.decision})"
         per = "" if self._exposure is None else f" per unit of {self._schema.names[self._exposure]}"
         return (self.provenance.quantity or "target") + per

@@ -22,7 +22,7 @@ from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._records.provenance import Provenance
 from whyfit._surrogates import rulefit
-from whyfit._surrogates.result import Surrogate, evaluate, is_of_decisions
+from whyfit._surrogates.result import Surrogate, evaluate
 from whyfit._surrogates.rulefit import Term
 from whyfit._surrogates.terms import Rule
 from whyfit._surrogates.tree import Grower, fit_tree
@@ -127,7 +127,7 @@ def surrogate(
         target, label = _target(rows, label, is_count=exposure is not None)
         units = None if label is None else "probability"
         made = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
-    is_chance = made.units == "probability" or is_of_decisions(made)
+    is_chance = made.units == "probability" or made.is_of_decisions
     link = "identity" if kind == "tree" or not is_chance else "clip" if y is None else "sigmoid"
     if exposure is not None and not is_chance:
         amounts = matrix[:, exposure]

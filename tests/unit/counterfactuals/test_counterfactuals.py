@@ -85,7 +85,7 @@ def test_an_impossible_goal_gives_no_rows_and_the_reason(p, tmp_path):
     assert ("within the budget" if p is MODELS["function"] else "impossible") in repr(found)
     found.save(tmp_path / "none.json")
     assert repr(wf.load(tmp_path / "none.json")) == repr(found)
-    assert "None found" in found.plot().texts[0].get_text()
+    assert "No allowed change" in found.plot().texts[0].get_text()
     still = wf.counterfactuals(p, ROW, goal=(99, None), constraints=wf.Constraints(fixed=list(X)))
     assert "No column may change" in notes(still)
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import threading
 import time
 from concurrent.futures import wait
@@ -88,22 +89,39 @@ def test_a_row_with_no_answer_does_not_stop_the_rest(tmp_path):
     assert [found.reason for found in results] == ["out_of_bounds", None, "not_found"]
     assert "'debt' is 39, outside its bounds" in results[0].provenance.notes[-1]
     assert "budget of 1,000" in results[2].provenance.notes[-1]
-    assert not results[1].provenance.notes[1:] and "may exist" in results[2].sentence()
+    assert not results[1].provenance.notes[1:] and "may exist" in repr(results[2])
     results[0].save(tmp_path / "none.json")
-    assert wf.load(tmp_path / "none.json").sentence() == results[0].sentence()
+    assert wf.load(tmp_path / "none.json").reason == "out_of_bounds"
 
 
-def test_the_sentence_uses_the_readers_words():
-    p = wf.Predictor(lambda t: (t.job == "fixed") * (t.income > 49.5) * (t.debt < 8) * 1.0, X)
-    row = X[:1].assign(income=np.nan, debt=9, job="casual")
-    limits = wf.Constraints(bounds={"income": (50, 50)}, costs={"income": 1e-3, "debt": 0.1})
-    found = wf.counterfactuals(p, row, constraints=limits, n=1)
-    assert found.sentence(labels={"debt": "your debt"}, levels={"job": {"fixed": "steady"}}) == (
-        "The model's answer would change if job were steady instead of casual, your debt were 7 "
-        "instead of 9 and income were given as 50."
+def test_reasons_say_which_row_has_no_next_step_and_whose_each_note_is(tmp_path):
+    p = wf.Predictor(lambda t: t.income.fillna(0) / 3 - t.debt, X)
+    rows = X[:4].assign(income=[60.0, 60.0, 80.0, 10.0], debt=[5, 25, 35, 39])
+    limits = wf.Constraints(fixed=["debt"], bounds={"income": (0, 110)})
+    results = wf.recourse(p, rows, goal=(0, None), constraints=limits)
+    told = wf.reasons(wf.shapley(p, rows), top=1, recourse=results)
+    assert told.no_next_step == ("already_met", None, None, "impossible")
+    assert told.next_steps[1] == (
+        "The model's answer would change if the income rose from 60 to 75.",
     )
-    with pytest.raises(ValueError, match="no change to state"):
-        wf.similar(p, row).sentence()
+    assert re.search("1000 +next step +No change is needed", repr(told))
+    assert re.search("1003 +next step +No allowed change", repr(told))
+    (note,) = told.provenance.notes
+    assert note.startswith("Next step for row 1002: Option 1 lies far from the data")
+    frame = told.to_frame()
+    assert frame["next_step"].tolist() == ["".join(steps) for steps in told.next_steps]
+    assert frame["no_next_step"].tolist() == ["already_met", "", "", "impossible"]
+    told.save(tmp_path / "told.json")
+    assert repr(wf.load(tmp_path / "told.json")) == repr(told)
+    assert results[0].plot().texts[0].get_text().startswith("No change is needed.")
+
+
+def test_decisions_follow_the_threshold_and_results_about_them_name_it():
+    assert (P.decide(X) == np.where(chance(X) > 0.2, "bad", "good")).all()
+    assert (wf.Predictor(lambda t: t.debt * 2.0, X, threshold=40).decide(X) == (X.debt > 20)).all()
+    rule = "decided by probability of 'bad' above 20%"
+    assert rule in repr(wf.h_statistic(P.replace(units="prediction"), background=20))
+    assert rule not in repr(wf.shapley(P, X[:1]))
 
 
 @pytest.mark.parametrize(
