@@ -40,7 +40,7 @@ from whyfit._predictor.wrappers import (
     owner_of,
     unwrap,
 )
-from whyfit._table import Schema, Table
+from whyfit._table import Schema, Table, show_number
 
 
 def arranged(model: Any, given: Table, offset: Any, exposure: Any) -> tuple[Table, Offsets | None]:
@@ -183,16 +183,26 @@ def adapt(
     if _applies_them(plain, offsets, table, rows_of):
         return replace(plain, offsets=offsets)
     if offsets.exposure is not None and offsets.offset is None and not refitted:
-        of_rates = offset_traces.predicts_rates(
-            plain, float(table.values[:, offsets.exposure].mean())
-        )
-        offsets = offsets._replace(of_rates=of_rates)
-        if of_rates and booster_library(final_step(model)):
-            notes.add(
-                "The model's first tree shows that it was fitted with no offset, so its own "
-                "predictions were taken for rates, and multiplied by the exposure."
-            )
+        offsets = offsets._replace(of_rates=offset_traces.shows_no_offset(plain))
+        _note_rates(plain, offsets, float(table.values[:, offsets.exposure].mean()), notes)
     return _shifted(plain, offsets)
+
+
+def _note_rates(plain: Adapter, offsets: Offsets, mean_exposure: float, notes: Notes) -> None:
+    """What a first tree suggests is only ever said. No prediction depends on it."""
+    if offsets.of_rates and booster_library(final_step(plain.model)):
+        notes.add(
+            "The model's first tree shows that it was fitted with no offset, so its own "
+            "predictions were taken for rates, and multiplied by the exposure."
+        )
+    elif offset_traces.xgboost_resembles_rates(plain, mean_exposure):
+        rate = show_number(np.exp(offset_traces.replaced_intercept(plain.model)))
+        notes.warn(
+            "The exposure is passed as base_margin, but the model's first tree suggests that it "
+            "was fitted without one. If so, the margin displaces its intercept, and every "
+            f"prediction is divided by {rate}. For a model of rates, leave exposure= out and pass "
+            "that column as sample_weight. If it did have a base_margin, the numbers are right."
+        )
 
 
 def _with_log_link(function: Adapter) -> Adapter:
@@ -242,7 +252,7 @@ def _applies_them(plain: Adapter, offsets: Offsets, table: Table, rows_of: Outpu
 def _shifted(plain: Adapter, offsets: Offsets) -> Adapter:
     """An adapter whose outputs take a `TableWithOffset`."""
     model = plain.model
-    shift = 0.0 if offsets.of_rates else -offset_traces.replaced_intercept(final_step(model))
+    shift = -offset_traces.replaced_intercept(model)
     raw = None if plain.raw is None else partial(_raw, plain.raw, shift)
     # A subclass may cap its answers, and a booster's bare method hides the intercept.
     owner = owner_of(model)

@@ -5,6 +5,7 @@ import numpy as np
 import offset_zoo as zoo
 import pytest
 from offset_zoo import COUNTS, EVENTS, LOG, OWN, X
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
@@ -121,16 +122,39 @@ def test_half_of_what_statsmodels_was_given_is_warned_of():
 
 
 @pytest.mark.parametrize("subsample", [1.0, 0.7])
-def test_an_xgboost_model_of_rates_keeps_its_intercept(subsample):
+def test_an_xgboost_model_of_rates_is_warned_that_the_margin_displaces_its_intercept(subsample):
     xgboost = pytest.importorskip("xgboost", "3")
     model = xgboost.XGBRegressor(objective="count:poisson", n_estimators=4, subsample=subsample)
     model.fit(X[OWN], COUNTS / X["e"], sample_weight=X["e"])
     with warnings.catch_warnings(action="error"):
         wf.Predictor(model, X)
-    p = wf.Predictor(model, X, exposure="e", units="prediction")
-    np.testing.assert_allclose(p.predict(X), model.predict(X[OWN]) * X["e"], 1e-6)
-    bound = bind(p)
-    require_reproduced(bound, bound.data, COUNTS, None, 0, same_rows=True)
+    with pytest.warns(wf.ReliabilityWarning, match="fitted without one.*as sample_weight"):
+        p = wf.Predictor(model, X, exposure="e", units="prediction")
+    np.testing.assert_allclose(p.predict(X), model.predict(X[OWN], base_margin=LOG), 3e-6)
+
+
+@pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
+@pytest.mark.parametrize(
+    ("scale", "options"),
+    [(COUNTS.sum() / X["e"].sum(), {}), (1, {"max_delta_step": 0.04}), (1, {"reg_alpha": 1e4})],
+    ids=["calibrated", "short-steps", "penalised"],
+)
+def test_a_margin_fit_gives_xgboosts_numbers_whatever_its_first_tree_and_the_rows(scale, options):
+    xgboost = pytest.importorskip("xgboost")
+    data = X.assign(e=X["e"] * scale)
+    model = xgboost.XGBRegressor(objective="count:poisson", n_estimators=4, **options)
+    model.fit(X[OWN], COUNTS, base_margin=np.log(data["e"]))
+    p = wf.Predictor(model, data[X["e"] > 0.6], exposure="e", units="prediction")
+    own = model.predict(X[OWN], base_margin=np.log(data["e"]))
+    np.testing.assert_allclose(p.predict(data), own, 3e-6)
+
+
+def test_xgboost_inside_another_estimator_is_refused_since_its_intercept_is_in_doubt():
+    booster = pytest.importorskip("xgboost").XGBRegressor(n_estimators=2)
+    model = TransformedTargetRegressor(booster, func=np.log, inverse_func=np.exp)
+    model.fit(X[OWN], COUNTS + 1, base_margin=LOG)
+    with pytest.raises(ValueError, match="holds an XGBoost model"):
+        wf.Predictor(model, X, exposure="e")
 
 
 def test_expected_counts_as_exposure_are_not_mistaken_for_a_model_of_rates():

@@ -10,9 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._predictor.adapter import Adapter
+from whyfit._predictor.adapter import Adapter, model_name
 from whyfit._predictor.readers import lightgbm_trees, ubjson, xgboost_trees
-from whyfit._predictor.wrappers import booster_library, final_step, is_statsmodels, owner_of
+from whyfit._predictor.wrappers import (
+    booster_library,
+    final_step,
+    is_statsmodels,
+    members_of,
+    owner_of,
+)
 
 _OF_AMOUNTS = ("poisson", "gamma", "tweedie")
 
@@ -37,31 +43,52 @@ def offset_suspected(adapter: Adapter) -> str | None:
     return "base_margin" if abs(step) > noise else None
 
 
-def predicts_rates(adapter: Adapter, mean_exposure: float) -> bool:
-    """Whether the model shows that it was fitted to rates, with no offset."""
+def shows_no_offset(adapter: Adapter) -> bool:
+    """Whether a model of amounts is known to have had none, so that a refit must have none."""
     last = final_step(adapter.model)
     if adapter.family not in _OF_AMOUNTS:
         return False
     if booster_library(last) == "lightgbm":
         return _lightgbm_had_scores(last) is False
-    if booster_library(last) != "xgboost":
-        return getattr(last, "fitted_with_offset_", None) is False
-    # From log exposures as margins, the first tree would have had this far to go to the mean.
+    return getattr(last, "fitted_with_offset_", None) is False
+
+
+def xgboost_resembles_rates(adapter: Adapter, mean_exposure: float) -> bool:
+    """Whether its first tree stays near the start, though log exposures start far from the mean.
+
+    This is no proof. Margins from a calibrated model leave no step to take either, and the rows at
+    hand need not have the training rows' mean exposure.
+    """
+    last = final_step(adapter.model)
+    if adapter.family not in _OF_AMOUNTS or booster_library(last) != "xgboost":
+        return False
     gap, step = abs(replaced_intercept(last) - math.log(mean_exposure)), abs(_first_step(last)[0])
     return (step < 1e-5 and gap > 0.05) or (step < 0.05 and gap > 0.5)
 
 
 def replaced_intercept(model: Any) -> float:
     """XGBoost starts from ``base_margin`` in place of its own intercept. The others keep theirs."""
-    if booster_library(model) != "xgboost":
+    last = final_step(model)
+    if booster_library(last) != "xgboost":
+        if _holds_xgboost(last):
+            raise ValueError(
+                f"The model ({model_name(last)}) holds an XGBoost model, and does not show whether "
+                "that had the column as its base_margin. Pass a function that takes the table and "
+                "applies the offset or exposure."
+            )
         return 0.0
-    scores = xgboost_trees.base_margin(xgboost_trees.config_of(model))
+    scores = xgboost_trees.base_margin(xgboost_trees.config_of(last))
     if len(scores) > 1:
         raise ValueError(
             "An offset adds to one score, but the model has one for each class. Fit it with "
             "objective='binary:logistic'."
         )
     return float(scores[0])
+
+
+def _holds_xgboost(model: Any) -> bool:
+    last = final_step(model)
+    return booster_library(last) == "xgboost" or any(map(_holds_xgboost, members_of(last)))
 
 
 def _first_step(model: Any) -> tuple[float, float]:
