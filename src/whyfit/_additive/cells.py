@@ -13,7 +13,6 @@ from whyfit._table.privacy import FEWEST_ROWS
 
 MOST_STEPS = 250
 _FEWEST_IN_A_PAIR = 20  # rows of a level or code that has a coarse cell of its own
-_ROOT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +147,7 @@ def counted(axis: AdditiveAxis, totals: Floats, counts: Ints) -> AdditiveAxis:
     starts = runs_of(totals[:steps], most)
     coarse[:steps] = np.searchsorted(starts, np.arange(steps), "right") - 1
     others = steps + np.argsort(-totals[steps:], kind="stable")[: np.count_nonzero(totals[steps:])]
-    common = min(most - 1, np.count_nonzero(counts[others] >= _FEWEST_IN_A_PAIR))
+    common = min(most - 1, int(np.count_nonzero(counts[others] >= _FEWEST_IN_A_PAIR)))
     coarse[others] = len(starts) + np.minimum(np.arange(len(others)), common)
     coarse[coarse < 0] = coarse.max() + 1
     return replace(axis, shares=totals / totals.sum(), counts=counts, coarse=coarse)
@@ -156,4 +155,4 @@ def counted(axis: AdditiveAxis, totals: Floats, counts: Ints) -> AdditiveAxis:
 
 def coarse_steps(rows: int) -> int:
     """A histogram's best number of bins grows with the cube root of its rows."""
-    return int(np.clip(math.ceil(_ROOT * rows ** (1 / 3)), 8, 32))
+    return int(np.clip(math.ceil(1.5 * rows ** (1 / 3)), 8, 32))

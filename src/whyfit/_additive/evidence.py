@@ -54,7 +54,8 @@ class Fit:
         self._squares = [prior.basis**2 for prior in self.priors]
         self.dense: Bools = np.zeros(len(self.owner), bool)
         self._gram_loss = np.inf
-        self._adopt(self.coefs, *self._evaluate(self.coefs))
+        self.move_to(self.coefs)
+        self._temper()
 
     def terms(self) -> list[Term]:
         parts = zip(self.priors, self.own_kinds, self.directions, self.likeness, strict=True)

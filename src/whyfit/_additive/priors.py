@@ -21,7 +21,6 @@ CURVE_DIRECTIONS, PAIR_DIRECTIONS = 64, 100
 # The Matern smoothness plus a half, and the frequency at which the variance starts to fall.
 _CURVES = {"smooth": (2.0, 3.0), "rough": (1.0, 3.0), "fine": (1.0, 50.0)}
 _SURFACES = {"smooth pair": (2.0, 4.0), "rough pair": (1.0, 4.0), "fine pair": (1.0, 30.0)}
-_EVEN = 0.5
 _CLIPPED = 0.05  # of the rows at each end, so that outliers do not steer a line
 
 
@@ -47,7 +46,7 @@ class Shapes(NamedTuple):
 
 def _unit(spectrum: Floats, basis: Floats, shares: Floats) -> Floats:
     """Partly over cells, not rows, or a nearly constant column's rare cells would be left free."""
-    mass = (1 - _EVEN) * shares + _EVEN * (shares > 0) / np.count_nonzero(shares)
+    mass = (shares + (shares > 0) / np.count_nonzero(shares)) / 2
     return np.asarray(spectrum / (mass @ basis**2 @ spectrum))
 
 

@@ -1,7 +1,7 @@
 """The course of a fit: curves, then rounds of pairs, then the drop of what is noise."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,10 +11,13 @@ from whyfit._additive.evidence import Fit, Term, intercept
 from whyfit._additive.monotone import keep_directions
 from whyfit._additive.priors import curve_prior
 from whyfit._additive.rows import Rows
-from whyfit._additive.selection import PairSearch, without_noise
+from whyfit._additive.selection import PairSearch, most_promising, without_noise
 
-MOST_PAIRS = 24
-T = dict(each=8, bar=0.7, keep=0.5, main=1.0, first=8, later=4, start=0.02)
+MOST_PAIRS, MOST_CURVES, MOST_PAIRED = 24, 150, 80
+_PAIRS_A_ROUND = 8
+_FIRST_VARIANCE = 0.02
+# Multiples of the log odds against a pair. Its Bayes factor flatters it, as its variance is fitted.
+_TO_ENTER, _TO_STAY = 0.9, 1.4
 
 
 class Plan(NamedTuple):
@@ -26,32 +29,53 @@ class Plan(NamedTuple):
 
 
 def fit_terms(rows: Rows, plan: Plan) -> Fit:
-    constant = rows.best_constant()
-    terms, likeness = [intercept(constant)], {}
-    for at, axis in enumerate(rows.axes):
-        if (prior := curve_prior(at, axis)) is not None:
-            likeness[at] = rows.likeness(at, prior.basis * np.sqrt(prior.spectra[0]))
-            coefs = np.zeros((len(constant), prior.basis.shape[1]))
-            terms.append(Term(prior, np.full(len(prior.kinds), T["start"]), coefs, likeness[at]))
-    fit = Fit(rows, terms)
-    fit.learn(T["first"])
+    fit = _fit_curves(rows, {at for pair in plan.pairs for at in pair})
+    curves = {axes[0]: term for term, axes in enumerate(fit.layout) if axes}
+    freedoms = np.bincount(fit.owner, fit.freedoms())
     # A pair's coarse steps would break a direction that its column's fine steps keep.
-    free = [at for at in likeness if at not in plan.signs]
-    candidates = list(combinations(free, 2)) if plan.most_pairs else []
-    stated = [pair for pair in plan.pairs if set(pair) <= likeness.keys()]
-    bar = math.log(len(candidates) + 1)  # the best of many gains something by chance
+    free = sorted(curves.keys() - plan.signs.keys(), key=lambda at: (-freedoms[curves[at]], at))
+    candidates = list(combinations(sorted(free[:MOST_PAIRED]), 2)) if plan.most_pairs else []
+    stated = [pair for pair in plan.pairs if set(pair) <= curves.keys()]
+
+    def odds() -> float:
+        """The log odds against a pair, going by how many of the candidates have earned a place."""
+        found = sum(len(axes) == 2 for axes in fit.layout)
+        return -math.inf if stated else math.log((len(candidates) - found + 1) / (found + 1))
+
+    likeness = {at: float(fit.likeness[term]) for at, term in curves.items()}
     search, room = PairSearch(fit, candidates + stated, likeness), plan.most_pairs + len(stated)
-    while found := search.best(fit, min(T["each"], room), -math.inf if stated else T["bar"] * bar):
+    while found := search.best(fit, min(_PAIRS_A_ROUND, room), _TO_ENTER * odds()):
         fit, room = fit.with_terms(fit.terms() + found), room - len(found)
-        fit.learn(T["later"])
+        fit.learn(4)
     fit.settle()
     keep_directions(fit, plan.signs)
-    needed = [
-        -math.inf if axes in stated else T["keep"] * bar if len(axes) == 2 else T["main"]
-        for axes in fit.layout
-    ]
-    fit = without_noise(fit, np.array(needed))
+    bars = [_TO_STAY * odds() if len(axes) == 2 else 0.0 for axes in fit.layout]
+    fit = without_noise(fit, np.array(bars))
     fit.learn(2)
     fit.settle()
     keep_directions(fit, plan.signs)
     return fit
+
+
+def _fit_curves(rows: Rows, wanted: set[int]) -> Fit:
+    """Too many columns are screened: on their own, and then on what the best leave unexplained."""
+    fit, waiting = Fit(rows, [intercept(rows.best_constant())]), set(range(len(rows.axes)))
+    rounds = [MOST_CURVES] if len(waiting) <= MOST_CURVES else [MOST_CURVES // 3] * 3
+    for room in rounds:
+        chosen = waiting
+        if len(waiting) > room:
+            chosen = waiting & wanted | set(most_promising(fit, sorted(waiting), room))
+        fit, waiting = fit.with_terms(fit.terms() + _curves(fit, sorted(chosen))), waiting - chosen
+        fit.learn(8)
+    return fit
+
+
+def _curves(fit: Fit, axes: Iterable[int]) -> list[Term]:
+    terms = []
+    for at in axes:
+        if (prior := curve_prior(at, fit.rows.axes[at])) is not None:
+            thetas = np.full(len(prior.kinds), _FIRST_VARIANCE)
+            coefs = np.zeros((len(fit.coefs), prior.basis.shape[1]))
+            likeness = fit.rows.likeness(at, prior.basis * np.sqrt(prior.spectra[0]))
+            terms.append(Term(prior, thetas, coefs, likeness))
+    return terms

@@ -1,7 +1,10 @@
 """Which terms earn their place: pairs enter, and noise leaves, by the evidence that they add."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.evidence import Fit, Term
 from whyfit._additive.priors import coarse_shapes, pair_prior
 from whyfit._arrays import Floats, Ints
@@ -9,7 +12,51 @@ from whyfit._parallel import spans
 
 _DIRECTIONS_SCREENED = 6  # for each axis of a pair
 _PAIRS_AT_ONCE = 512
+# Log Bayes factors.
+_CLEAR, _BY_CHANCE, _AGAINST = 2.0, 3.0, -1.0
+_SEVERAL = 3
+_NEXT_TO_NOTHING = 0.25  # degrees of freedom
 _VARIANCES_TRIED = np.logspace(-1, 4, 11)  # times that of an estimate from all the rows
+
+
+def _leading(axis: AdditiveAxis, basis: Floats, spectra: Floats) -> Floats:
+    """The few directions that a rough shape varies most in, each scaled to its prior's spread."""
+    few = np.zeros((len(basis), _DIRECTIONS_SCREENED))
+    if basis.size:
+        variances = spectra[1] * (np.bincount(axis.coarse, axis.shares) @ basis**2)
+        best = np.argsort(-variances)[:_DIRECTIONS_SCREENED]
+        few[:, : len(best)] = (basis * np.sqrt(spectra[1]))[:, best]
+    return few
+
+
+def _best_gains(fit: Fit, slopes: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
+    """Each candidate's log Bayes factor at the variance that suits it best, and that variance.
+
+    The sums are ``[scores, candidates, directions]``, and the directions are taken as unrelated.
+    """
+    pull, information = (fit.scale * slopes) ** 2, fit.scale * fit.stiffness * curvatures
+    tried = _VARIANCES_TRIED / (fit.scale * fit.sums.noise[0] / len(slopes))
+    gains = np.array(
+        [
+            pull * theta / (1 + theta * information) - np.log1p(theta * information) / fit.stiffness
+            for theta in tried
+        ]
+    ).sum(axis=(1, 3))
+    return gains.max(axis=0) / 2, tried[gains.argmax(axis=0)]
+
+
+def most_promising(fit: Fit, waiting: list[int], most: int) -> list[int]:
+    """The axes that would each add most to the fit."""
+    axes, known = [fit.rows.axes[at] for at in waiting], fit.tables.shape[1]
+    ends = np.cumsum([len(axis.shares) for axis in axes])
+    layout = (*fit.layout, *((at,) for at in waiting))
+    cells = fit.rows.sums(layout, np.pad(fit.tables, ((0, 0), (0, ends[-1])))).cells[:, known:]
+    slopes, curvatures = np.empty((2, len(cells), len(axes), _DIRECTIONS_SCREENED))
+    for at, (axis, own) in enumerate(zip(axes, np.split(cells, ends[:-1], axis=1), strict=True)):
+        few = _leading(axis, *coarse_shapes(axis))[axis.coarse]
+        slopes[:, at], curvatures[:, at] = own[..., 0] @ few, own[..., 1] @ few**2
+    gains = _best_gains(fit, slopes, curvatures)[0]
+    return [waiting[at] for at in np.argsort(-gains, kind="stable")[:most]]
 
 
 class PairSearch:
@@ -19,33 +66,20 @@ class PairSearch:
         shapes = {at: coarse_shapes(fit.rows.axes[at]) for at in np.unique(pairs).tolist()}
         self.sides = {at: own for at, own in shapes.items() if own[0].size}
         usable = [pair for pair in pairs if set(pair) <= self.sides.keys()]
-        self.pairs = np.array(usable, np.intp).reshape(-1, 2)
-        self.likeness = likeness
+        self.pairs, self.likeness = np.array(usable, np.intp).reshape(-1, 2), likeness
         size = max((axis.coarse_size for axis in fit.rows.axes), default=0)
         self._few = np.zeros((len(fit.rows.axes), size, _DIRECTIONS_SCREENED))
-        for at, (basis, spectra) in self.sides.items():
-            shares = np.bincount(fit.rows.axes[at].coarse, fit.rows.axes[at].shares)
-            best = np.argsort(-spectra[1] * (shares @ basis**2))[:_DIRECTIONS_SCREENED]
-            self._few[at, : len(basis), : len(best)] = (basis * np.sqrt(spectra[1]))[:, best]
+        for at, own in self.sides.items():
+            self._few[at, : len(own[0])] = _leading(fit.rows.axes[at], *own)
 
     def gains(self, fit: Fit, pairs: Ints) -> tuple[Floats, Floats]:
-        """Each pair's log Bayes factor at the variance that suits it best, and that variance."""
-        sums = fit.rows.joint_sums(fit.layout, fit.tables, pairs) * fit.scale
-        inflation = (fit.design_effect[0] - 1) * self._alike(pairs) + 1
+        """As `_best_gains`."""
+        sums = fit.rows.joint_sums(fit.layout, fit.tables, pairs)
+        sums /= ((fit.design_effect[0] - 1) * self._alike(pairs) + 1)[:, None, None, None]
         down, across = self._few[pairs[:, 0]].transpose(0, 2, 1), self._few[pairs[:, 1]]
-        pull = (down @ sums[..., 0] @ across) / inflation[:, None, None]
-        information = (
-            fit.stiffness * (down**2 @ sums[..., 1] @ across**2) / inflation[:, None, None]
-        )
-        tried = _VARIANCES_TRIED / (fit.scale * fit.sums.noise[0] / len(sums))
-        gains = np.array(
-            [
-                pull**2 * theta / (1 + theta * information)
-                - np.log1p(theta * information) / fit.stiffness
-                for theta in tried
-            ]
-        ).sum(axis=(1, 3, 4))
-        return gains.max(axis=0) / 2, tried[gains.argmax(axis=0)]
+        shape = len(sums), len(pairs), -1
+        slopes, curvatures = down @ sums[..., 0] @ across, down**2 @ sums[..., 1] @ across**2
+        return _best_gains(fit, slopes.reshape(shape), curvatures.reshape(shape))
 
     def _alike(self, pairs: Ints) -> Floats:
         return np.array([self.likeness[a] * self.likeness[b] for a, b in pairs.tolist()])
@@ -73,38 +107,67 @@ class PairSearch:
         return terms
 
 
-def without_noise(fit: Fit, needed: Floats) -> Fit:
-    """Drop, weakest first, each term whose log Bayes factor is under what it `needed`.
+def without_noise(fit: Fit, bars: Floats) -> Fit:
+    """Drop the terms that lack evidence, weakest first. `bars` are the log odds against each.
 
-    By the Savage-Dickey ratio, that factor is the prior density of the term's being zero over the
-    posterior's. After each drop the others are conditioned on it, so of two twins one stays.
+    Noise often has a Bayes factor just above 1, since its variance was fitted too, and so do weak
+    columns that are real. So the doubtful terms all go, unless several others are clear and the
+    doubtful ones together show more than chance.
     """
-    dense, weak = fit.dense, ~fit.dense
-    shrinkage = np.log(fit.variance * fit.precision) / fit.stiffness
-    apart = (fit.coefs**2 / (fit.variance * fit.design_effect[fit.owner]) + shrinkage).sum(axis=0)
-    apart = np.bincount(fit.owner[weak], apart[weak], len(needed)) / 2
-    covariance = np.array([root @ root.T for root in fit.roots])
-    coefs, owner, precision = fit.coefs[:, dense], fit.owner[dense], fit.precision[dense]
-    blocks = [slice(*np.searchsorted(owner, [term, term + 1])) for term in range(len(needed))]
-
-    def margin(term: int) -> float:
-        own = blocks[term]
-        block, pull = covariance[:, own, own], coefs[:, own, None]
-        fitted = (pull * np.linalg.solve(block, pull)).sum() / fit.design_effect[term]
-        spent = np.linalg.slogdet(block * precision[own])[1].sum() / fit.stiffness
-        return float((fitted + spent) / 2 + apart[term] - needed[term])
-
-    margins = {term: margin(term) for term in range(1, len(needed))}
-    dropped = set()
+    posterior = _Posterior(fit)
+    margins = {term: posterior.log_bayes_factor(term) - bars[term] for term in range(1, len(bars))}
+    doubtful = sum(margin for margin in margins.values() if 0 < margin < _CLEAR)
+    is_rich = doubtful > _BY_CHANCE and sum(m >= _CLEAR for m in margins.values()) >= _SEVERAL
+    freedoms, dropped = np.bincount(fit.owner, fit.freedoms()), set()
     for term in sorted(margins, key=margins.__getitem__):
-        if margins[term] < 0 and margin(term) < 0:
-            own = blocks[term]
-            gain = np.linalg.solve(covariance[:, own, own], covariance[:, own])
-            coefs -= (coefs[:, None, own] @ gain)[:, 0]
-            covariance -= covariance[:, :, own] @ gain
+        is_weak = is_rich and freedoms[term] > _NEXT_TO_NOTHING
+        needed = 0.0 if len(fit.layout[term]) == 2 else _AGAINST if is_weak else _CLEAR
+        # It is asked again, since its twin may have gone.
+        if margins[term] < needed and posterior.log_bayes_factor(term) - bars[term] < needed:
+            posterior.drop(term)
             dropped.add(term)
-    if not dropped:
-        return fit
-    fit.coefs = fit.coefs.copy()
-    fit.coefs[:, dense] = coefs
-    return fit.with_terms([term for at, term in enumerate(fit.terms()) if at not in dropped])
+    coefs = fit.coefs.copy()
+    coefs[:, fit.dense] = posterior.coefs
+    terms = zip(fit.terms(), fit.directions, strict=True)
+    moved = [term._replace(coefs=coefs[:, own]) for term, own in terms]
+    return fit.with_terms([term for at, term in enumerate(moved) if at not in dropped])
+
+
+class _Posterior:
+    """A fit's normal posterior, given that the terms dropped so far are zero."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.coefs = fit, fit.coefs[:, fit.dense]
+        self.covariance = np.array([root @ root.T for root in fit.roots])
+        edges = np.searchsorted(fit.owner[fit.dense], np.arange(len(fit.priors) + 1))
+        self.blocks = [slice(*pair) for pair in pairwise(edges)]
+
+    def log_bayes_factor(self, term: int) -> float:
+        """The Savage-Dickey ratio: the prior's density where the term is 0 over the posterior's."""
+        fit, own, weak = self.fit, self.blocks[term], ~self.fit.dense & (self.fit.owner == term)
+        block, coefs = self.covariance[:, own, own], self.coefs[:, own, None]
+        fitted = (coefs * np.linalg.solve(block, coefs)).sum()
+        fitted += (fit.coefs[:, weak] ** 2 / fit.variance[:, weak]).sum()
+        spent = np.linalg.slogdet(block * fit.precision[fit.dense][own])[1].sum()
+        spent += np.log(fit.variance[:, weak] * fit.precision[weak]).sum()
+        fitted *= self._steepening(term) / fit.design_effect[term]
+        return float(fitted + spent / fit.stiffness) / 2
+
+    def _steepening(self, term: int) -> float:
+        """How much more than a parabola a large effect is worth (Hauck and Donner, 1977).
+
+        Where a flag all but rules an outcome out, the curvature at the fit is tiny, and grows
+        exponentially on the way back to zero.
+        """
+        fit, cells = self.fit, self.fit.cells[term]
+        sizes, curvatures = np.abs(fit.tables[:, cells]).clip(0, 10), fit.sums.cells[:, cells, 1]
+        parabola = (curvatures * sizes**2).sum() / 2
+        if fit.rows.is_quadratic or not parabola > 0:
+            return 1.0
+        return max(1.0, float((curvatures * (np.expm1(sizes) - sizes)).sum() / parabola))
+
+    def drop(self, term: int) -> None:
+        own = self.blocks[term]
+        gain = np.linalg.solve(self.covariance[:, own, own], self.covariance[:, own])
+        self.coefs -= (self.coefs[:, None, own] @ gain)[:, 0]
+        self.covariance -= self.covariance[:, :, own] @ gain

@@ -187,3 +187,32 @@ def test_bad_input_names_the_cause(options, message):
     X, score, _ = table(50)
     with pytest.raises(ValueError, match=message):
         wf.fit_additive(X, **{"y": score} | options)
+
+
+def test_too_many_columns_are_screened_and_a_masked_one_is_found(monkeypatch):
+    monkeypatch.setattr("whyfit._additive.search.MOST_CURVES", 9)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 40))).add_prefix("x")
+    X["x38"] += X["x39"]  # so that x39 alone says nothing of y
+    y = X["x38"] - X["x39"] + np.abs(X["x20"]) + rng.normal(0, 0.3, 600)
+    assert wf.fit_additive(X, y).selected_columns_ == ["x20", "x38", "x39"]
+
+
+def test_the_gram_matrix_is_that_of_the_dense_design():
+    from whyfit._additive.fit import rows_of
+    from whyfit._additive.model import AdditiveRegressor
+    from whyfit._additive.search import Plan, fit_terms
+
+    X, score, rng = table(400)
+    weights = rng.uniform(1, 2, 400)
+    rows = rows_of(AdditiveRegressor()._read(X, score, weights, None))[1]
+    fit = fit_terms(rows, Plan())
+    Z = np.hstack([p.basis[codes] for p, codes in zip(fit.priors, rows._codes, strict=True)])
+    dense = (Z.T * weights / weights.sum()) @ Z
+    ours = rows.gram(fit.layout, fit.tables, [prior.basis for prior in fit.priors])[0]
+    below = fit.owner[:, None] > fit.owner
+    np.testing.assert_allclose(ours[below], dense[below], atol=1e-12)
+    residuals = Z @ fit.coefs[0] - rows.loss.targets
+    np.testing.assert_allclose(
+        fit.gradient[0], Z.T @ (weights * residuals) / weights.sum(), atol=1e-12
+    )
