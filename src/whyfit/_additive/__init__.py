@@ -13,4 +13,6 @@ In reading order:
 - `search`: curves, then pairs, then the drop of noise. `selection`: the evidence for each.
 - `evidence`: coefficients and variances. `monotone`: curves that keep a direction.
 - `rows`, `kernels`: the sums over rows that all of this needs.
+- `terms`, `effect`, `plot`: the summary, one term as an `Effect`, and the picture of them all.
+- `steps`: the model in the form that the `Predictor` reads.
 """

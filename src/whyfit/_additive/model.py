@@ -8,10 +8,13 @@ import numpy as np
 
 from whyfit import _checks
 from whyfit._additive.cells import AdditiveAxis
+from whyfit._additive.effect import effect_of
 from whyfit._additive.fit import recorded, rows_of
 from whyfit._additive.record import AdditiveFit
 from whyfit._additive.search import Plan, fit_terms
 from whyfit._additive.steps import step_tables
+from whyfit._additive.terms import summarise
+from whyfit._effects.result import Effect
 from whyfit._linear.table.base import AmountsModel, ClassesModel, TableModel, wants_classes
 from whyfit._linear.table.encoding import EncodingRules
 from whyfit._parallel import serial_blas
@@ -62,6 +65,37 @@ class AdditiveModel(TableModel[AdditiveFit]):
         pairs = (term.axes for term in fit.parts if len(term.axes) == 2)
         self.pairs_ = list(dict.fromkeys((names[first], names[second]) for first, second in pairs))
         return super()._adopt(fit)
+
+    def summary(self, *, dropped: bool = False) -> Any:
+        """The terms as a pandas frame, strongest first. The intercept comes last.
+
+        Its columns are ``term``, ``column``, ``paired_with``, ``class`` (with more than two),
+        ``size`` (the standard deviation over the training rows), ``low`` and ``high`` (the range,
+        also as factors under a log link), their ``unit``, and ``freedom``: how many free numbers
+        the term amounts to. With ``dropped=True`` the columns with no effect are listed too.
+        """
+        return summarise(self._fitted(), _checks.one_of("dropped", dropped, (True, False)))
+
+    def effect(self, term: Any, *, label: Any = None) -> Effect:
+        """What a column, or a pair of them, adds to the score. Its mean over the rows is 0.
+
+        `term` may also be a name in `summary`, such as ``"opened (month)"`` for a cycle of dates.
+        `label` is the class whose score is meant; of two, by default the second.
+        """
+        return effect_of(self._fitted(), term, label)
+
+    def plot(self, term: Any = None, *, label: Any = None, top: int = 12, ax: Any = None) -> Any:
+        """Draw the `top` strongest terms on one scale, and return an array of their axes.
+
+        Given a `term`, as for `effect`, draw it alone on that scale and return its axes.
+        """
+        from whyfit._additive import plot
+
+        if term is not None:
+            return plot.draw_term(self._fitted(), term, label, top, ax)
+        if ax is not None:
+            raise ValueError("One axes holds one term, so say which: plot('age', ax=ax).")
+        return plot.draw_terms(self._fitted(), label, top)
 
     def _step_tables(self) -> StepTables:
         """The whole scores, in the form that the `Predictor` reads."""
@@ -133,7 +167,8 @@ def fit_additive(
 
     The score is ``intercept + sum of f(column) + sum of f(column, column)``. It is one ridge
     regression whose penalties are learnt from the marginal likelihood, so there is nothing to tune.
-    Columns that add no evidence are dropped, and a curve stays flat beyond the data.
+    Columns that add no evidence are dropped, and a curve stays flat beyond the data. Of more than
+    150 columns the most promising 150 are fitted, and pairs are sought among the strongest 80.
 
     Parameters
     ----------

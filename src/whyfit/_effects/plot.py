@@ -14,8 +14,11 @@ from whyfit._plots import style
 from whyfit._plots.bars import error_bars
 
 _POINTS_MARKED = 25
+_TAIL = 0.01  # of the rows
+_LETTER = 0.08  # inches
 
-# Where missing stands beyond the last value, and how wide its strip is, as shares of the range.
+# How far apart codes and missing stand, beyond the last value, and how wide their strips are, as
+# shares of the range.
 _GAP, _STRIP = 0.17, 0.08
 _MARK, _STACK = 0.02, 0.25  # the heights of one mark of a rug, and of all, as shares of the axes
 _TURNED = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
@@ -23,11 +26,14 @@ _TURNED = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 
 class GridAxis(NamedTuple):
     name: str
-    points: Floats  # ascending, then NaN for missing; dates are days since 1970
+    points: Floats  # ascending, then NaN for each of `marks`; dates are days since 1970
     rug: Floats
     kind: str
     labels: Sequence[str] | None = None  # of levels
     sizes: Sequence[str] = ()  # how much of the data each level has, in words
+    marks: Sequence[str] = ()  # the points that are no amounts: special codes, and missing
+    cuts: Floats | None = None  # of a step function: one between each two amounts
+    ticks: tuple[list[float], list[str]] | None = None  # if the points are ranks
 
     @classmethod
     def of_levels(cls, name: str, labels: Sequence[str], sizes: Sequence[str]) -> "GridAxis":
@@ -35,7 +41,7 @@ class GridAxis(NamedTuple):
 
     @property
     def present(self) -> int:
-        """How many points come before missing."""
+        """How many points come before the marks."""
         return int(np.isfinite(self.points).sum())
 
     @property
@@ -47,44 +53,87 @@ class GridAxis(NamedTuple):
     @property
     def places(self) -> Floats:
         low, high = self.ends
-        return np.where(np.isnan(self.points), high + _GAP * (high - low), self.points)
+        beyond = high + _GAP * (high - low) * np.arange(1, len(self.marks) + 1)
+        return np.append(self.points[: self.present], beyond)
+
+    def by_rank(self) -> "GridAxis":
+        """The steps at equal widths. They hold like shares of the rows, however long a tail."""
+        count, cuts = self.present, self.cuts
+        if cuts is None or not np.ptp(np.diff(self.points[:count])):
+            return self
+        ranks = np.append(np.arange(count), self.points[count:])
+        at = np.unique(np.linspace(0, count - 1, 5).round()).astype(int)
+        points = self.points[at]
+        if self.kind == "date":
+            texts = [f"{moment:%Y-%m-%d}" for moment in dates.num2date(points)]  # type: ignore[no-untyped-call]
+        else:
+            # The shortest number in each of these steps names it.
+            for digits in range(6, 1, -1):
+                short = np.array([float(f"{point:.{digits}g}") for point in self.points[at]])
+                points = np.where(np.searchsorted(cuts, short) == at, short, points)
+            texts = style.tick_texts(points.tolist())
+        ticks = at.astype(float).tolist(), texts
+        name, cuts = f"{self.name}, by rank", np.arange(count - 1) + 0.5
+        return self._replace(name=name, points=ranks, cuts=cuts, ticks=ticks)
+
+    def without_tails(self) -> tuple["GridAxis", Ints]:
+        """Without a thin tail of steps that would squeeze the rest; and the points that stay."""
+        every, points = np.arange(len(self.points)), self.points[: self.present]
+        if self.cuts is None or not len(self.rug):
+            return self, every
+        low, high = np.quantile(self.rug, [_TAIL, 1 - _TAIL], method="nearest")
+        first = int(np.searchsorted(points, low)) if low - points[0] > (high - low) / 2 else 0
+        is_long = points[-1] - high > (high - low) / 2
+        last = int(np.searchsorted(points, high, "right")) if is_long else len(points)
+        if not 5 < last - first < len(points):
+            return self, every
+        kept = np.append(every[first:last], every[len(points) :])
+        name = f"{self.name}, without the outer {_TAIL * ((first > 0) + is_long):.0%}"
+        cuts = self.cuts[first : last - 1]
+        return self._replace(name=name, points=self.points[kept], cuts=cuts), kept
 
     def strips(self) -> tuple[Floats, Ints]:
         """The edges of a strip around each point, and each strip's point: -1 for a blank."""
         points, (low, high) = self.points[: self.present], self.ends
         edges = np.array([low, high])
         if len(points) > 1:
-            middles = (points[:-1] + points[1:]) / 2
+            middles = (points[:-1] + points[1:]) / 2 if self.cuts is None else self.cuts
             edges = np.array([2 * low - middles[0], *middles, 2 * high - middles[-1]])
-        if self.labels is None and len(points) > 5:
+        if self.labels is None and self.ticks is None and len(points) > 5:
             edges[[0, -1]] = low, high
-        if self.present == len(self.points):
-            return edges, np.arange(len(points))
-        start = edges[-1] + (_GAP - _STRIP) * (high - low)
-        edges = np.append(edges, [start, start + _STRIP * (high - low)])
-        return edges, np.array([*range(len(points)), -1, len(points)])
+        owners = list(range(len(points)))
+        for mark in range(len(points), len(self.points)):
+            edges = np.append(edges, edges[-1] + np.array([_GAP - _STRIP, _GAP]) * (high - low))
+            owners += [-1, mark]
+        return edges, np.array(owners)
 
-    def mark(self, axis: Any, missing_at: float | None = None) -> None:
-        """Set the ticks of a matplotlib axis."""
+    def mark(self, axis: Any, edges: Floats | None = None) -> None:
+        """Set the ticks of a matplotlib axis. `edges` are those of the strips, if it has any."""
         if self.labels is not None:
             texts = style.distinct(self.labels, 30)
             crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 40
             axis.set_ticks(self.points, texts, **(_TURNED if crowded else {}))
             return
-        ticks, texts = self._ticks()
-        if self.present < len(self.points):
-            ticks.append(self.places[-1] if missing_at is None else missing_at)
-            texts.append("missing")
-        crowded = self.kind == "date" and axis.axis_name == "x" and len("".join(texts)) > 24
-        axis.set_ticks(ticks, texts, **(_TURNED if crowded else {}))
+        ticks, texts = self.ticks or self._ticks(6)
+        if self.ticks is None and self.kind != "date" and axis.axis_name == "x":
+            room = axis.axes.bbox.width / axis.axes.figure.dpi / (1 + _GAP * len(self.marks))
+            for fewer in (4, 2):
+                if len(texts) * (max(map(len, texts)) + 1) * _LETTER > room:
+                    ticks, texts = self._ticks(fewer)
+        places = self.places[self.present :]
+        if edges is not None:
+            places = ((edges[:-1] + edges[1:]) / 2)[self.present + 1 :: 2]
+        ticks, texts = [*ticks, *places], [*texts, *self.marks]
+        is_long = len(self.marks) > 1 or (self.kind == "date" and len("".join(texts)) > 24)
+        axis.set_ticks(ticks, texts, **(_TURNED if is_long and axis.axis_name == "x" else {}))
 
-    def _ticks(self) -> tuple[list[float], list[str]]:
+    def _ticks(self, most: int) -> tuple[list[float], list[str]]:
         low, high = self.ends
         if self.kind == "date":
             locator: Any = dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
             ticks = locator.tick_values(dates.num2date(low), dates.num2date(high))  # type: ignore[no-untyped-call]
         else:
-            locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.kind == "integer")
+            locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=self.kind == "integer")
             ticks = locator.tick_values(low, high)
         slack = 1e-9 * (high - low)
         inside = [float(tick) for tick in ticks if low - slack <= tick <= high + slack] or [low]
@@ -121,6 +170,7 @@ class Scale(NamedTuple):
     in_logs: bool
     threshold: float | None = None
     decision: str | None = None
+    reach: float | None = None  # of a map's colours, where several maps share them
 
     def mark(self, axis: Any) -> None:
         """Set the ticks of the matplotlib axis that holds the values."""
@@ -143,14 +193,19 @@ class Scale(NamedTuple):
 def _trace(
     ax: Any, axis: GridAxis, values: Floats, std_error: Floats, colour: Any, label: str = ""
 ) -> None:
-    """A line with its 95% band, and a point of its own for missing."""
+    """A line with its 95% band, and a point of its own for each mark."""
     x, end, reach = axis.places, axis.present, Z_95 * std_error
     marker = "o" if end <= _POINTS_MARKED else ""
     line = "-" if axis.labels is None else ":"
-    ax.plot(x[:end], values[:end], line, color=colour, lw=1.8, marker=marker, ms=3, label=label)
+    along, at, dots = x[:end], np.arange(end), {}
+    if axis.cuts is not None:  # each step runs from a cut, through its point, to the next cut
+        edges = np.array([x[0], *axis.cuts, x[end - 1]])
+        along, at = np.column_stack([edges[:-1], x[:end], edges[1:]]).ravel(), at.repeat(3)
+        dots = {"markevery": (1, 3)}
+    ax.plot(along, values[at], line, color=colour, lw=1.8, marker=marker, ms=3, label=label, **dots)
     if reach.any():
-        low, high = (values - reach)[:end], (values + reach)[:end]
-        ax.fill_between(x[:end], low, high, color=colour, alpha=0.18, linewidth=0)
+        low, high = (values - reach)[at], (values + reach)[at]
+        ax.fill_between(along, low, high, color=colour, alpha=0.18, linewidth=0)
     if end < len(x):
         ax.errorbar(x[end:], values[end:], reach[end:], fmt="D", color=colour, ms=5, lw=1.2)
 
@@ -173,6 +228,8 @@ def effect(
     if curves is not None:
         faint["alpha"] = min(0.7, 0.08 + 8 / len(curves))
     if axis.labels is None:
+        axis, kept = axis.without_tails()
+        values, std_error = values[kept], std_error[kept]
         ax, x, end = style.axes(ax, grid="y"), axis.places, axis.present
         if curves is not None:
             ax.plot(x[:end], curves[:, :end].T, marker="_" if end == 1 else "", **faint)
@@ -202,10 +259,11 @@ def heatmap(
     """`values` and `counts` are ``[across, down]``. Points with no rows are crossed out."""
     rows, signed = len(down.labels or ()), not scale.is_level
     ax = style.axes(ax, height=max(4.2, 1.5 + 0.2 * rows), grid=None)
+    across, down = across.by_rank(), down.by_rank()
     (x, columns), (y, lines) = across.strips(), down.strips()
     blank = (columns[:, None] < 0) | (lines < 0)
     cells = np.ma.masked_array(values[np.ix_(columns, lines)], blank)
-    reach = float(np.abs(values).max()) or 1.0
+    reach = scale.reach or float(np.abs(values).max()) or 1.0
     colours = {"cmap": style.DIVERGING, "vmin": -reach, "vmax": reach} if signed else {}
     # Drawn as shapes, the cells would show seams.
     mesh = ax.pcolormesh(x, y, cells.T, rasterized=True, **(colours or {"cmap": "viridis"}))
@@ -214,10 +272,10 @@ def heatmap(
     if len(at):
         middles = (x[at] + x[at + 1]) / 2, (y[line] + y[line + 1]) / 2
         ax.plot(*middles, "x", color=style.MUTED if signed else "white", ms=3, mew=0.6)
-    style.colour_bar(ax, mesh, scale.words)
+    style.colour_bar(ax, mesh, scale.words, "both" if np.abs(values).max() > reach else None)
     scale.mark(mesh.colorbar.ax.yaxis)
-    across.mark(ax.xaxis, (x[-2] + x[-1]) / 2)
-    down.mark(ax.yaxis, (y[-2] + y[-1]) / 2)
+    across.mark(ax.xaxis, x)
+    down.mark(ax.yaxis, y)
     if rows:
         ax.invert_yaxis()
     style.name_axes(
@@ -247,8 +305,9 @@ def lines(
     ax = style.axes(ax, grid="y")
     colours: list[Any] = list(style.LEVELS[: len(labels)])
     if down.labels is None:
-        present = len(labels) - (down.present < len(down.points))
-        colours = [*colormaps["viridis"](np.linspace(0, 0.9, present)), style.MISSING]
+        marks = sum(label in down.marks for label in labels)
+        colours = [*colormaps["viridis"](np.linspace(0, 0.9, len(labels) - marks))]
+        colours += [style.MISSING, style.UP, style.INK, *style.LEVELS][:marks][::-1]
     for at, (line, error) in enumerate(zip(values, std_error, strict=True)):
         _trace(ax, across, line, error, colours[at], str(at))
     ax.legend(

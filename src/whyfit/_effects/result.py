@@ -123,12 +123,16 @@ class Effect(Result):
         in factors or amounts, and a threshold that was set as a dashed line. With an exposure,
         partial dependence is drawn `per_exposure`.
         """
+        return self._draw(kind, ax)
+
+    def _draw(self, kind: str | None, ax: Any, reach: float | None = None) -> Any:
+        """`reach` is that of a map's colours."""
         from whyfit._effects import plot
 
         kept = [self._points_drawn(axis) for axis in range(len(self._columns))]
         axes = [self._drawn_axis(axis, at) for axis, at in enumerate(kept)]
         is_rate = self._rates is not None and kind != "centered"
-        scale = self._scale(self._is_level and kind != "centered", is_rate)
+        scale = self._scale(self._is_level and kind != "centered", is_rate)._replace(reach=reach)
         shown = (
             self._rates if is_rate and self._rates is not None else (self.values, self.std_error)
         )
@@ -277,7 +281,7 @@ class Effect(Result):
         shape = self.values.shape
         if len(shape) == 1:
             codes = np.flatnonzero(self._is_code(0))
-            return [np.union1d(_evenly(shape[0], _POINTS_PRINTED), codes)]
+            return [np.union1d(_evenly(shape[0], max(2, _POINTS_PRINTED - len(codes))), codes)]
         second = min(shape[1], max(4, _POINTS_PRINTED // shape[0]))
         return [_evenly(shape[0], _POINTS_PRINTED // second), _evenly(shape[1], second)]
 

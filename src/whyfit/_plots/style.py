@@ -116,8 +116,8 @@ def name_rows(ax: Axes, labels: Iterable[object], limit: int = 2 * _LINE) -> Non
     ax.spines["left"].set_visible(False)
 
 
-def colour_bar(ax: Any, cells: Any, measure: str) -> None:
-    bar = ax.figure.colorbar(cells, ax=ax, aspect=30, pad=0.03)
+def colour_bar(ax: Any, cells: Any, measure: str, extend: str | None = None) -> None:
+    bar = ax.figure.colorbar(cells, ax=ax, aspect=30, pad=0.03, extend=extend)
     bar.outline.set_visible(False)
     bar.ax.tick_params(labelsize=TEXT_SIZE, color=MUTED)
     name_axes(bar.ax, y=measure)
@@ -149,7 +149,7 @@ class _ExpLocator(Locator):
         axis: Any = self.axis
         low, high = (math.exp(min(max(x, -700), 700)) for x in sorted(axis.get_view_interval()))
         room = min(8, max(3, axis.get_tick_space() * 3 // 4))
-        if high < 5 * low:
+        if high < 8 * low:
             ticks = MaxNLocator(room, steps=[1, 2, 5, 10]).tick_values(low, high)
         else:
             decades = math.log10(high) - math.log10(low)

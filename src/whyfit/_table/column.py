@@ -1,7 +1,7 @@
 """What one column holds, and how its cells stand in the matrix."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
 from typing import Any, Literal
@@ -151,6 +151,15 @@ class Column:
     def codes(self, cells: Floats) -> Array:
         """A categorical column's cells as positions, with ``len(levels)`` for missing."""
         return np.where(np.isnan(cells), len(self.levels), cells).astype(np.intp)
+
+
+def column_of_levels(name: str, levels: Iterable[Any], ordered: bool) -> Column:
+    """A category that is only for showing. A level that repeats another gets a prime."""
+    distinct: list[Any] = []
+    for level in levels:
+        distinct.append(f"{level}'" if level in distinct else level)
+    dtype = pd.CategoricalDtype(distinct, ordered)
+    return Column(name, "category", tuple(distinct), key=name, dtype=dtype)
 
 
 def _with_levels(dtype: Any, levels: tuple[Any, ...]) -> Any:

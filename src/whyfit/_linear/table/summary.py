@@ -88,7 +88,7 @@ def _reference_level(factor: LinearFactor, column: Column) -> int:
 
 
 def _levels(block: int, factor: LinearFactor, column: Column, own: Floats) -> Iterator[_Term]:
-    names = [_level_name(factor.part, column, code) for code in factor.codes]
+    names = [level_name(factor.part, column, code) for code in factor.codes]
     base = _reference_level(factor, column)
     spreads = np.sqrt(factor.shares * (1 - factor.shares))
     for at in sorted(range(len(names)), key=lambda at: (at != base, factor.codes[at] <= 0)):
@@ -102,7 +102,7 @@ def _mark_name(column: Column, code: float) -> str:
     return f"(code {column.show(code) if column.is_temporal else format(code, '.15g')})"
 
 
-def _level_name(part: str, column: Column, code: int) -> str:
+def level_name(part: str, column: Column, code: int) -> str:
     if code <= 0:
         return "(rare)" if code == POOLED else "(missing)"
     if part == "level":
@@ -131,7 +131,7 @@ def block_labels(fit: LinearFit) -> list[str]:
     for factor in encoding.factors:
         column = fit.schema.columns[factor.position]
         if len(factor.codes) == 2 and len(fit.intercept) == 1:
-            labels.append(f"{column.name} = {_level_name(factor.part, column, factor.codes[1])}")
+            labels.append(f"{column.name} = {level_name(factor.part, column, factor.codes[1])}")
         elif factor.part == "level":
             labels.append(f"{column.name} ({len(factor.codes)} levels)")
         else:
