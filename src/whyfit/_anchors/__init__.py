@@ -13,8 +13,8 @@ In reading order:
 
 - anchor.py: the public function; it divides the budget, and certifies the rule. What the rule holds
   in place is a goal of `_predictor.goals`.
-- marginals.py: each column's distribution.
-- perturbation.py: the candidate conditions, and the perturbed rows that test them.
+- perturbation.py: the candidate conditions, and the perturbed rows that test them. Both come from
+  each column's distribution, in `_masking.marginals`.
 - search.py: the beam search, which grows a rule and then loosens it.
 - result.py, plot.py: the `Anchor`.
 """

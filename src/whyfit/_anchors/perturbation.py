@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyfit._anchors.marginals import Marginal, marginals_of, scaled_weights
 from whyfit._arrays import Floats, Ints
+from whyfit._masking.marginals import Marginal, marginals_of, scaled_weights
 from whyfit._predictor.bound import BoundModel, dummy_sets_of
 from whyfit._results.conditions import Condition, meeting
 
@@ -65,7 +65,7 @@ def _ladders(marginal: Marginal, at: int, cell: float) -> list[ConditionLadder]:
         if stop - start == total:
             return []
         return [ladder(only, np.empty(0), False, np.array([stop - start]))]
-    grid, below = marginal.cuts, values[values < cell]
+    grid, below = marginal.percentile_cuts, values[values < cell]
     lows, highs = grid[grid < cell], grid[grid >= cell]
     if below.size:
         nearest = marginal.cut_above(below[-1])

@@ -7,7 +7,7 @@ step from the row (Ribeiro, Singh and Guestrin, 2016, "Why should I trust you?")
 In reading order:
 
 - ``lime``: the public function, the choice of route, and the warnings about a fit.
-- ``bins``: each column's weighted distribution, and the quartile that a cell falls in.
+- ``bins``: the chances with which a column's values are drawn, and the quartile of a cell.
 - ``sampling``: the proximity kernel, and the neighbours with their importance weights.
 - ``regression``: the weighted fit and its standard errors.
 - ``exact``: the limit of endless neighbours, for a sum of trees and linear terms. Its kernel for

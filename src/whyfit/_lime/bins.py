@@ -13,10 +13,11 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import quantiles, std_of
+from whyfit._estimates import std_of
 from whyfit._lime.tree_means import GRAIN
+from whyfit._masking.marginals import Marginal, marginals_of
 from whyfit._predictor.bound import BoundModel, per_predictor
-from whyfit._results.conditions import Condition, readable_cut
+from whyfit._results.conditions import Condition
 from whyfit._table import Column
 
 _GUIDES_PER_VALUE, _MOST_GUIDES = 2, 2**20
@@ -26,36 +27,20 @@ _QUARTILES = (0.25, 0.5, 0.75)
 class Distribution(NamedTuple):
     """One column of the predictor's data."""
 
+    marginal: Marginal
     values: Floats  # distinct and ascending; missing comes last
-    mass: Floats  # each value's weight in the data
     places: Floats  # [values + 1]: where each value's chance of being drawn starts
     guide: Ints  # the rank at each of evenly spaced places from 0 to 1
     cuts: Floats  # between the quartiles
 
-    @property
-    def present(self) -> Floats:
-        return self.values[: np.searchsorted(self.values, np.nan)]
-
     def ranks(self, places: Floats) -> Ints:
         """The values at these places. Most lie at or just after the guide's, and need no search."""
-        ranks, ends = (
-            self.guide.take((places * (len(self.guide) - 1)).astype(np.intp)),
-            self.places[1:],
-        )
+        ends = self.places[1:]
+        ranks = self.guide.take((places * (len(self.guide) - 1)).astype(np.intp))
         ranks += places >= ends.take(ranks)
         unsure = np.flatnonzero(places >= ends.take(ranks, mode="clip"))
         ranks[unsure] = np.searchsorted(ends[:-1], places[unsure], "right")
         return ranks
-
-    def span(self, condition: Condition) -> tuple[int, int]:
-        """The values that meet a condition: an interval, one level, or just missing."""
-        if condition.missing:
-            return len(self.present), len(self.values)
-        low, high = condition.low, condition.high
-        if condition.column.is_categorical:
-            low, high = condition.codes[0] - 0.5, condition.codes[0]
-        start, stop = np.searchsorted(self.present, [low, high], "right")
-        return 0 if low == -math.inf else int(start), int(stop)
 
 
 class Bins(NamedTuple):
@@ -80,7 +65,7 @@ def quartile_bins(model: BoundModel, rows: Floats) -> Bins:
     (which, start, stop), share = np.empty((3, *rows.shape), np.int32), np.empty(rows.shape)
     for at, own in enumerate(columns):
         distinct, which[:, at] = _bins_of_column(model.schema.columns[at], at, own, rows[:, at])
-        spans = np.array([own.span(condition) for condition in distinct])
+        spans = np.array([own.marginal.ranks(condition) for condition in distinct])
         shares = own.places[spans[:, 1]] - own.places[spans[:, 0]]
         spans[shares == 0] = len(own.values), len(own.values) + 1
         share[:, at] = shares[which[:, at]]
@@ -92,13 +77,15 @@ def quartile_bins(model: BoundModel, rows: Floats) -> Bins:
 @per_predictor
 def _distributions(model: BoundModel) -> list[Distribution]:
     found = []
-    for column, cells in zip(model.schema.columns, model.data.T, strict=True):
-        values, value_of = np.unique(cells, return_inverse=True)
-        mass = np.bincount(value_of, model.weights).astype(np.float64)
-        chances, present = mass.copy(), values[~np.isnan(values)]
+    for own in marginals_of(model):
+        present, count = own.values, len(own.values) + bool(own.missing)
+        values, chances = np.append(present, np.nan), np.append(own.mass, own.missing)
+        values, chances = values[:count], chances[:count]
         cuts: Floats = np.empty(0)
-        if not column.is_categorical and len(present) > 1:
-            cuts = _quartile_cuts(column, present, mass[: len(present)])
+        if not own.column.is_categorical and len(present) > 1:
+            cuts = own.cuts_at(_QUARTILES)
+            if not len(cuts):  # as for a flag that is mostly set
+                cuts = np.array([own.cut_above(present[-2])])
             ends = np.searchsorted(present, cuts, "right").tolist()
             for start, stop in pairwise([0, *ends, len(present)]):
                 _shape_as_bell(present[max(start - 1, 0)], present[start:stop], chances[start:stop])
@@ -108,16 +95,8 @@ def _distributions(model: BoundModel) -> list[Distribution]:
         size = min(_GUIDES_PER_VALUE << len(values).bit_length(), _MOST_GUIDES)
         firsts = np.append(np.ceil(places[:-1] * size).astype(np.intp), size + 1)
         guide = np.repeat(np.arange(len(values), dtype=np.int32), np.diff(firsts))
-        found.append(Distribution(values, mass, places, guide, cuts))
+        found.append(Distribution(own, values, places, guide, cuts))
     return found
-
-
-def _quartile_cuts(column: Column, values: Floats, mass: Floats) -> Floats:
-    """The distinct cuts that leave some of the data on each side."""
-    below = np.searchsorted(values, np.unique(quantiles(values, _QUARTILES, mass)))
-    below = below[np.isfinite(values[below]) & (below < len(values) - 1)]
-    chosen = below.tolist() or [len(values) - 2]  # as for a flag that is mostly set
-    return np.array([readable_cut(column, values[at], values[at + 1]) for at in chosen])
 
 
 def _shape_as_bell(low: float, values: Floats, chances: Floats) -> None:
@@ -145,7 +124,7 @@ def _bins_of_column(
         falls = np.where(np.isnan(cells), -1, np.searchsorted(own.cuts, cells))
         for position in np.unique(falls[falls >= 0]):
             interval = Condition(column, at, edges[position], edges[position + 1])
-            start, stop = own.span(interval)
+            start, stop = own.marginal.ranks(interval)
             if stop - start > 1:
                 which[falls == position] = len(intervals)
                 intervals.append(interval)

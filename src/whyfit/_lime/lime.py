@@ -10,10 +10,11 @@ from whyfit._checks import Notes, counted, one_of, real_number, seed, whole_numb
 from whyfit._confidence import Z_95
 from whyfit._estimates import std_of
 from whyfit._lime import exact, regression
-from whyfit._lime.bins import Distribution, quartile_bins
+from whyfit._lime.bins import quartile_bins
 from whyfit._lime.regression import Coefficients
 from whyfit._lime.result import LocalFit
 from whyfit._lime.sampling import CHOSEN, FACTORS, NeighbourSampler, Proximity
+from whyfit._masking.marginals import Marginal
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.routing import choose_route
@@ -136,14 +137,14 @@ def _sampler(
         )
     bins, spread = quartile_bins(model, rows), np.zeros(columns)
     if not discretize:
-        spread[:] = list(map(_spread, model.schema.columns, bins.columns))
+        spread[:] = [_spread(own.marginal) for own in bins.columns]
     return NeighbourSampler(model, bins, Proximity(widths), spread, size, seed, model.predict)
 
 
-def _spread(column: Column, own: Distribution) -> float:
+def _spread(own: Marginal) -> float:
     """A column's standard deviation; 0 if it has too few values to have a slope."""
     finite = np.isfinite(own.values)
-    if column.is_categorical or finite.sum() < 3:
+    if own.column.is_categorical or finite.sum() < 3:
         return 0.0
     return float(std_of(own.values[finite], weights=own.mass[finite]))
 

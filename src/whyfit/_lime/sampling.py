@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
+from whyfit._estimates import effective_size
 from whyfit._lime.bins import Bins
 from whyfit._parallel import on_threads, serial_blas, track
 from whyfit._predictor.bound import BoundModel
@@ -262,7 +263,7 @@ class NeighbourSampler:
     def _stepped(self, at: int, own: float, normals: Floats) -> Floats:
         """Normal steps from the row's value, kept to values that the column could hold."""
         cells = own + self.spread[at] * normals
-        step, present = self.model.schema.columns[at].step, self.bins.columns[at].present
+        step, present = self.model.schema.columns[at].step, self.bins.columns[at].marginal.values
         if step:  # rounding at random keeps a small step from always vanishing
             cells = np.floor(cells / step + self._uniforms[0, at]) * step
         return np.asarray(cells.clip(min(own, present[0]), max(own, present[-1])))
@@ -317,8 +318,7 @@ def _log_density(outside: Floats, marks: Floats, offset: Floats) -> Floats:
 
 def effective_count(terms: Floats) -> float:
     """How many of the terms, in effect, hold their sum of squares."""
-    squares = np.square(terms / np.abs(terms).max())
-    return float(squares.sum() ** 2 / (squares @ squares))
+    return effective_size(np.square(terms / np.abs(terms).max()))
 
 
 def _better_centre(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
+from whyfit._estimates import quantiles
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._results.conditions import Condition, readable_cut
 from whyfit._table import Column
-
-_PERCENTILES = np.arange(1, 100) / 100 - 1e-9  # as in `quantiles`, so that rounding breaks no tie
 
 
 @dataclass(frozen=True)
@@ -20,21 +20,33 @@ class Marginal:
 
     column: Column
     values: Floats  # distinct and ascending, without the gaps
-    below: Floats  # [values + 1]: the weight of the cells below each value, and then of all
+    mass: Floats  # each value's weight
     missing: float  # the weight of the gaps
+
+    @cached_property
+    def below(self) -> Floats:
+        """``[values + 1]``: the weight of the cells below each value, and then of all."""
+        return np.append(0.0, self.mass.cumsum())
 
     def up_to(self, cuts: Floats | float) -> Floats:
         """The weight of the cells at or below each cut."""
         return np.asarray(self.below[np.searchsorted(self.values, cuts, "right")])
 
-    def span(self, condition: Condition) -> tuple[float, float]:
-        """Where an interval, one level or just the gaps lie, along the cumulative weight."""
+    def ranks(self, condition: Condition) -> tuple[int, int]:
+        """The run of values that meets an interval or one level. The gaps rank after them all."""
         if condition.missing:
-            return self.below[-1], self.below[-1] + self.missing
+            return len(self.values), len(self.values) + bool(self.missing)
         low, high = condition.low, condition.high
         if self.column.is_categorical:
             low, high = condition.codes[0] - 0.5, condition.codes[0]
-        return 0.0 if low == -math.inf else float(self.up_to(low)), float(self.up_to(high))
+        start, stop = np.searchsorted(self.values, [low, high], "right")
+        return 0 if low == -math.inf else int(start), int(stop)
+
+    def span(self, condition: Condition) -> tuple[float, float]:
+        """Where those `ranks` lie along the cumulative weight."""
+        start, stop = self.ranks(condition)
+        end = self.below[-1] + self.missing if condition.missing else self.below[stop]
+        return float(self.below[start]), float(end)
 
     def cut_above(self, cell: float) -> float:
         """A readable cut that parts `cell` from the next larger value in the data."""
@@ -42,14 +54,15 @@ class Marginal:
         above = self.values[rank] if rank < len(self.values) else math.inf
         return readable_cut(self.column, cell, above)
 
-    @cached_property
-    def cuts(self) -> Floats:
-        """The distinct cuts at the percentiles that leave some of the data on each side."""
-        cells = np.unique(
-            self.values[np.searchsorted(self.below, _PERCENTILES * self.below[-1]) - 1]
-        )
+    def cuts_at(self, levels: ArrayLike) -> Floats:
+        """The distinct cuts at these quantiles that leave some of the data on each side."""
+        cells = np.unique(quantiles(self.values, levels, self.mass))
         cells = cells[np.isfinite(cells) & (cells < self.values[-1])]
         return np.array([self.cut_above(cell) for cell in cells])
+
+    @cached_property
+    def percentile_cuts(self) -> Floats:
+        return self.cuts_at(np.arange(1, 100) / 100)
 
 
 @per_predictor
@@ -59,13 +72,13 @@ def marginals_of(model: BoundModel) -> list[Marginal]:
         model.schema.columns, map(np.ascontiguousarray, model.data.T), strict=True
     ):
         present = ~np.isnan(cells)
+        masses: Array
         if model.weights is None:  # counting is several times quicker
             values, masses = np.unique(cells[present], return_counts=True)
         else:
             values, place = np.unique(cells[present], return_inverse=True)
             masses = np.bincount(place, weights[present])
-        below = np.append(0.0, masses.cumsum())
-        marginals.append(Marginal(column, values, below, float(weights[~present].sum())))
+        marginals.append(Marginal(column, values, 1.0 * masses, float(weights[~present].sum())))
     return marginals
 
 
