@@ -18,7 +18,14 @@ from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, refuse_options, seed, whole_number
 from whyfit._effects import grid
 from whyfit._effects.result import Effect
-from whyfit._estimates import by_appearance, quantiles, read_clusters, unit_of, widening
+from whyfit._estimates import (
+    by_appearance,
+    effective_size,
+    quantiles,
+    read_clusters,
+    unit_of,
+    widening,
+)
 from whyfit._masking.background import Background, read_background, sample_positions
 from whyfit._parallel import spans, track
 from whyfit._predictor.bound import BoundModel, provenance_of, without_copies
@@ -327,8 +334,7 @@ def _estimate(
         flipped = generator.integers(2, size=int(cluster[-1]) + 1, dtype=np.int8)[cluster]
         shifts = np.bincount(cell, spread * (1 - 2 * flipped), cells)
         squares += accumulate(shifts.reshape(shape)) ** 2
-    totals = np.bincount(changes.clusters, changes.weights)
-    freedom = totals.sum() ** 2 / (totals @ totals) - 1
+    freedom = effective_size(np.bincount(changes.clusters, changes.weights)) - 1
     return effect, np.sqrt(squares / _RESAMPLES * widening(freedom))
 
 

@@ -7,7 +7,7 @@ In reading order:
 
 - `clusters`: whose rows are whose, from ``cv_groups`` or from the table itself.
 - `spread`: the standard error of a mean, widened to cover 95%, and the interval of a share.
-- `ranks`: weighted quantiles.
+- `ranks`: weighted quantiles, and rows picked at even ranks.
 - `folds`: folds and hold-outs that keep each cluster whole.
 - `embedding`: rows of mixed types as numbers, to regress on or to measure distances between.
 """
@@ -33,7 +33,7 @@ from whyfit._estimates.folds import (
     rarity,
     splits_by,
 )
-from whyfit._estimates.ranks import median, quantiles
+from whyfit._estimates.ranks import evenly_by_weight, median, quantiles
 from whyfit._estimates.spread import (
     RunningMean,
     Share,
@@ -56,6 +56,7 @@ __all__ = [
     "clusters_of",
     "deal",
     "effective_size",
+    "evenly_by_weight",
     "halves",
     "hold_out",
     "hold_out_latest",

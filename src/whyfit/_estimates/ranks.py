@@ -7,7 +7,7 @@ weights changes nothing. NumPy's default, which interpolates by the number of ro
 import numpy as np
 from numpy.typing import ArrayLike
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Floats, Ints
 
 _ROUNDING = 1e-10  # a level this near to a step of the distribution is on it
 
@@ -27,6 +27,12 @@ def quantiles(values: Floats, levels: ArrayLike, weights: Floats | None = None) 
         ordered, below = values[seen][order], weights[seen][order].cumsum()
     at = np.searchsorted(below[:-1], (np.asarray(levels) - _ROUNDING) * below[-1])
     return np.asarray(ordered[at])
+
+
+def evenly_by_weight(weights: Floats, count: int, start: float = 0.5) -> Ints:
+    """Systematic resampling: the positions at `count` even steps along the cumulative weight."""
+    below = weights.cumsum()
+    return np.searchsorted(below[:-1], (np.arange(count) + start) * (below[-1] / count))
 
 
 def median(values: Floats, weights: Floats | None = None) -> float:

@@ -131,9 +131,8 @@ class LossIncrease:
         """
         repeats, count = len(parts), self.draws
         totals, alone = np.bincount(self._draw, parts.sum(axis=0)), 0.0
-        if donors is not None and self.effective_draws == count == len(
-            self._draw
-        ):  # pairs seldom recur
+        if donors is not None and self.effective_draws == count == len(self._draw):
+            # Among rows that stand alone and count alike, pairs seldom recur.
             totals += np.bincount(donors.ravel(), parts.ravel(), count)
             alone = np.square(parts).sum()
         elif donors is not None:

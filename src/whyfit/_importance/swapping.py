@@ -276,9 +276,7 @@ class _TermSwaps:
         )
         idle = (taken == own[:-1, None]).all(axis=(1, 2, 3))
         taken += rest[:-1, None]
-        taken[idle] = rest[
-            -1
-        ]  # the unchanged scores, without the rounding of another order of sums
+        taken[idle] = rest[-1]  # the unchanged scores, not rounded by another order of sums
         return taken
 
     def _terms(self, rows: Floats) -> Floats:

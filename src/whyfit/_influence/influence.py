@@ -231,9 +231,7 @@ def _by_newton(data: Observed, y: Array, asked: Floats | None, groups: _Groups) 
         points, weights = objective.inputs, None
         if data.weights is not None:
             points = points * np.sqrt(data.weights / data.weights.mean())[:, None]
-        if (
-            len(values) > width
-        ):  # as few made-up rows as there are inputs, with the same mean squares
+        if len(values) > width:  # one made-up row for each input, with the same mean squares
             points = np.linalg.qr(points, "r") * np.sqrt(width / len(values))
     else:
         rows = _rows_predicted(data, asked)

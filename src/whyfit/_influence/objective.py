@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Array, Floats, Ints
+from whyfit._estimates import std_of
 from whyfit._predictor.adapters.objectives import variance_power
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.readers import linear
@@ -198,9 +199,7 @@ def _strength(final: Any, inputs: Floats, weights: Floats, y: Floats | None) -> 
         return _Strength(share * lasso, (1 - share) * factors, True, sizes)
     factors, scale = _factors(final, inputs.shape[1]), np.ones(inputs.shape[1])
     if getattr(final, "standardize", False):
-        mean = np.average(inputs, axis=0, weights=weights)
-        spread = np.sqrt(np.average((inputs - mean) ** 2, axis=0, weights=weights))
-        scale = np.where(np.ptp(inputs, axis=0) > 0, spread, 1.0)
+        scale = np.where(np.ptp(inputs, axis=0) > 0, std_of(inputs, weights=weights), 1.0)
     factors = alpha * factors * scale
     return _Strength(share * factors, (1 - share) * factors * scale, not is_ridge)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints, differs
+from whyfit._arrays import Floats, Ints, differs
 from whyfit._checks import Notes, listing, whole_number
 from whyfit._estimates import RunningMean, clusters_of, quantiles, standard_error, standardised
 from whyfit._masking.players import NOBODY, Players
@@ -99,13 +99,11 @@ class Background:
         """The mean over the background of `terms`, ``[rows, ...]``."""
         return np.asarray(np.average(terms, axis=0, weights=self.weights))
 
-    def std_error(self, terms: Floats, sizes: Array | None = None) -> Floats:
-        """The sampling error of `mean`. With `sizes`, each term is a mean over so many rows."""
+    def std_error(self, terms: Floats) -> Floats:
+        """The sampling error of `mean`."""
         if not self.is_sampled:
             return np.zeros(terms.shape[1:])
-        return standard_error(
-            terms, sizes=sizes, fraction=len(self) / self.population, widen="tails"
-        )
+        return standard_error(terms, fraction=len(self) / self.population, widen="tails")
 
     def running_mean(self, unit: float | Floats) -> RunningMean:
         """A mean and its error, for terms of equal weight that are too many to keep."""

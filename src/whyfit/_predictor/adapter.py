@@ -17,6 +17,7 @@ UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
 
 Response = Literal["identity", "exp", "sigmoid", "softmax", "logistic"]
 Family = Literal["poisson", "gamma", "tweedie", "quantile", "cox", "aft", "ranking"]
+TWEEDIE_FAMILIES: tuple[Family, ...] = ("poisson", "gamma", "tweedie")
 Output = Callable[[Any], Array]
 
 ROWS_TRIED = 16  # to learn what a model, or a step of one, gives back

@@ -77,11 +77,15 @@ class Threshold(NamedTuple):
         value = special.expit(log_odds) if units == "probability" else each.get(units, math.nan)
         return float(value) if math.isfinite(value) else None
 
+    @property
+    def shown(self) -> str:
+        """The value alone, such as ``8%``."""
+        is_share = self.units == "probability"
+        return f"{100 * self.value:.6g}%" if is_share else show_number(self.value, 6)
+
     def __str__(self) -> str:
         quantity = Provenance(algorithm="", units=self.units, label=self.label).quantity
-        is_share = self.units == "probability"
-        value = f"{100 * self.value:.6g}%" if is_share else show_number(self.value, 6)
-        return f"{quantity} {'at or above' if self.inclusive else 'above'} {value}"
+        return f"{quantity} {'at or above' if self.inclusive else 'above'} {self.shown}"
 
 
 def read_threshold(adapter: Adapter, value: Any, label: Any) -> Threshold | None:

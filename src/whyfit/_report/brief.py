@@ -12,16 +12,16 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._audit.rows import RealRows, plain_offsets, predicts_y
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
+from whyfit._estimates import evenly_by_weight
 from whyfit._linear.table.base import TableModel
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
-from whyfit._predictor.thresholds import Threshold
 from whyfit._records.provenance import Provenance
 from whyfit._records.result import Result
 from whyfit._report.rare_levels import RareLevels
 from whyfit._results.attribution import Attribution
 from whyfit._shapley.shapley import shapley
-from whyfit._table import Table, show_number
+from whyfit._table import Table
 from whyfit._table.repeats import Repeats, find_repeats
 
 _FEWEST_REFERENCE_ROWS = 10
@@ -194,29 +194,24 @@ class Brief:
         rule = subject.model.threshold()
         if rule is None or rule.units != "prediction":
             return self.event(subject.p.label if rule is None else rule.label)
-        return f"{self.event(None)} above {show_number(rule.value, 6)}"
+        return f"{self.event(None)} above {rule.shown}"
 
     def decision(self, subject: Subject) -> str:
         """The threshold in force as a sentence; empty if there is none."""
         if (rule := subject.model.threshold()) is None:
             return ""
         if rule.units == "prediction":
-            return f"The {subject.name} flags a row where its prediction is above {cut_off(rule)}."
+            return f"The {subject.name} flags a row where its prediction is above {rule.shown}."
         what = "the chance" if rule.units == "probability" else "its raw score"
         return (
             f"The {subject.name} decides for {self.outcome(subject)} where {what} is above "
-            f"{cut_off(rule)}{', or exactly that' * rule.inclusive}."
+            f"{rule.shown}{', or exactly that' * rule.inclusive}."
         )
-
-
-def cut_off(rule: Threshold) -> str:
-    return f"{100 * rule.value:.4g}%" if rule.units == "probability" else show_number(rule.value, 6)
 
 
 def dots(weights: Floats) -> Ints:
     """As many positions as rows, each repeated or left out in proportion to its weight."""
-    steps = (np.arange(len(weights)) + 0.5) * weights.mean()
-    return np.searchsorted(weights.cumsum(), steps)
+    return evenly_by_weight(weights, len(weights))
 
 
 def are_offsets(subject: Subject, why: Attribution) -> Bools:
@@ -253,7 +248,7 @@ def percent(share: float, cutoff: float | None = None) -> str:
     """Near the `cutoff` of a decision, it says on which side the share is."""
     ends = () if cutoff is None or share == cutoff else (share, cutoff)
     if cutoff is not None and len({percent(end).replace(".0%", "%") for end in ends}) == 1:
-        return f"just {'over' if share > cutoff else 'under'} {100 * cutoff:.4g}%"
+        return f"just {'over' if share > cutoff else 'under'} {100 * cutoff:.6g}%"
     if 0.999 < share < 1 or 0 < share < 0.001:
         return "over 99.9%" if share > 0.5 else "under 0.1%"
     return f"{share:.0%}" if 0.1 <= share <= 0.9 or share in (0, 1) else f"{share:.1%}"

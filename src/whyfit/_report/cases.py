@@ -26,7 +26,6 @@ from whyfit._report.brief import (
     MORE_ROWS,
     Brief,
     Subject,
-    cut_off,
     percent,
     without_offsets,
 )
@@ -63,7 +62,7 @@ class RecourseFinder:
         brief, lead = self._brief, self._lead
         p, goal, aim = lead.readable(label), None, "change the decision"
         rule = lead.model.threshold(label)
-        at = "" if rule is None or rule.units == "raw" else f" at the cut-off of {cut_off(rule)}"
+        at = "" if rule is None or rule.units == "raw" else f" at the cut-off of {rule.shown}"
         if rule is None and not lead.classes:
             goal, aim = self._towards_middle(row, prediction)
         found = counterfactuals(
@@ -129,7 +128,7 @@ def _amount(value: float, rule: Threshold | None) -> str:
     text = show_number(value)
     if rule is None or value == rule.value or text != show_number(rule.value):
         return text
-    return f"just {'over' if value > rule.value else 'under'} {cut_off(rule)}"
+    return f"just {'over' if value > rule.value else 'under'} {rule.shown}"
 
 
 def _common_choices(brief: Brief, lead: Subject, given: Constraints) -> dict[str, list[Any]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._confidence import Z_95
-from whyfit._report.brief import Brief, Subject, are_offsets, cut_off, percent
+from whyfit._report.brief import Brief, Subject, are_offsets, percent
 from whyfit._report.reliance import ROUNDING
 from whyfit._results.attribution import Attribution, signed, top_effects
 from whyfit._table import show_number
@@ -66,7 +66,7 @@ def waterfall(
         end += f" (predicted {show_number(prediction)})"
     ends = [level(end, why.prediction[0], places[len(values)])]
     if cut is not None and rule is not None:
-        words = f" ({cut_off(rule)}{' chance' * (rule.units == 'probability')})"
+        words = f" ({rule.shown}{' chance' * (rule.units == 'probability')})"
         ends.append(
             level("Cut-off" + words * (rule.units != made.units and not factors), cut, places[-1])
         )

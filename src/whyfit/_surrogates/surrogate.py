@@ -129,17 +129,9 @@ def surrogate(
         made = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
     is_chance = made.units == "probability" or made.is_of_decisions
     link = "identity" if kind == "tree" or not is_chance else "clip" if y is None else "sigmoid"
-    if exposure is not None and not is_chance:
-        amounts = matrix[:, exposure]
-        target = target - np.log(amounts) if made.in_factors else target / amounts
-        rows = rows._replace(weights=rows.weights * amounts)
-    else:
-        exposure = None
-
-    if model and exposure is not None and exposure not in model.features:
-        matrix[:, exposure] = (
-            1.0  # the rate ignores it, so it could only stand in for other columns
-        )
+    exposure = None if is_chance else exposure
+    if model and exposure is not None:
+        rows, target = _as_rates(model, rows, target, made.in_factors)
     gaps = tuple(np.flatnonzero(np.isnan(matrix).any(axis=0)).tolist())
     smallest = max(2, min(20, int((~held).sum()) // 100))
     grower = Grower(rows.table.schema.columns, matrix[~held], rows.weights[~held], smallest)
@@ -166,6 +158,18 @@ def surrogate(
         _exposure=exposure,
         **fit,
     )
+
+
+def _as_rates(
+    model: BoundModel, rows: _Rows, target: Floats, in_logs: bool
+) -> tuple[_Rows, Floats]:
+    """The target for one unit of exposure, and the rows weighted by theirs."""
+    amounts = rows.table.values[:, model.exposure].copy()
+    if model.exposure not in model.features:
+        # The rate ignores it, so it could only stand in for other columns.
+        rows.table.values[:, model.exposure] = 1.0
+    rates = target - np.log(amounts) if in_logs else target / amounts
+    return rows._replace(weights=rows.weights * amounts), rates
 
 
 def _read_rows(

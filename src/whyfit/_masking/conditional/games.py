@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._estimates import clusters_of, one_each
+from whyfit._estimates import clusters_of, effective_size, evenly_by_weight, one_each
 from whyfit._masking.background import Background, reference_clusters, sample_positions
 from whyfit._masking.batching import rows_per_mixture
 from whyfit._masking.conditional.donors import LocalRegression, Neighbors, TreeLeaves
@@ -108,12 +108,10 @@ def _resampled(shares: Floats, seed: int) -> Ints:
     There are as many as the weighted rows are worth (Kish's effective size), so that copies are
     few and a sampler does not take them for evidence. Errors count a row's copies as one cluster.
     """
-    count, random = (
-        max(_FEWEST_RESAMPLED, round(1 / float(shares @ shares))),
-        np.random.default_rng([seed, 8]),
-    )
-    order, places = random.permutation(len(shares)), (np.arange(count) + random.random()) / count
-    return np.sort(order[np.searchsorted(shares[order].cumsum()[:-1], places)])
+    count = max(_FEWEST_RESAMPLED, round(effective_size(shares)))
+    random = np.random.default_rng([seed, 8])
+    order = random.permutation(len(shares))
+    return np.sort(order[evenly_by_weight(shares[order], count, random.random())])
 
 
 class _Completions(NamedTuple):

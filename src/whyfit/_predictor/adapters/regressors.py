@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array
-from whyfit._predictor.adapter import Adapter, Family, Output, Response
+from whyfit._predictor.adapter import TWEEDIE_FAMILIES, Adapter, Output, Response
 from whyfit._predictor.adapters import links, objectives
 from whyfit._predictor.adapters.functions import both_classes
 from whyfit._predictor.adapters.links import DeclaredLink
@@ -28,7 +28,6 @@ _OTHER_LINKS = {
     "sqrt": "square root",
     "inversepower": "inverse",
 }
-_FAMILIES: tuple[Family, ...] = ("poisson", "gamma", "tweedie")
 _PARAMETERS: dict[Any, tuple[str, ...]] = {
     "tweedie": ("power", "var_power"),
     "quantile": ("quantile",),
@@ -153,7 +152,7 @@ def _of_member(member: Any) -> DeclaredLink:
 
 def _by_name(raw: Output, link: Any, loss: Any) -> DeclaredLink:
     name, kind = type(link).__name__.lower().removesuffix("link"), type(loss).__name__.lower()
-    family = next((family for family in _FAMILIES if family in kind and name == "log"), None)
+    family = next((one for one in TWEEDIE_FAMILIES if one in kind and name == "log"), None)
     family = "quantile" if "pinball" in kind else family
     holders = (loss, getattr(loss, "closs", None))  # scikit-learn's losses have a compiled part
     held = (getattr(one, key, None) for one in holders for key in _PARAMETERS.get(family, ()))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._predictor.adapter import Adapter, model_name
+from whyfit._predictor.adapter import TWEEDIE_FAMILIES, Adapter, model_name
 from whyfit._predictor.readers import lightgbm_trees, ubjson, xgboost_trees
 from whyfit._predictor.wrappers import (
     booster_library,
@@ -19,8 +19,6 @@ from whyfit._predictor.wrappers import (
     members_of,
     owner_of,
 )
-
-_OF_AMOUNTS = ("poisson", "gamma", "tweedie")
 
 
 def offsets_recorded(model: Any) -> list[str]:
@@ -35,7 +33,7 @@ def offsets_recorded(model: Any) -> list[str]:
 def offset_suspected(adapter: Adapter) -> str | None:
     """The argument of a booster's ``fit`` that its first tree shows to have been given."""
     last = final_step(adapter.model)
-    if adapter.family not in _OF_AMOUNTS:
+    if adapter.family not in TWEEDIE_FAMILIES:
         return None
     if booster_library(last) == "lightgbm":
         return "init_score" if _lightgbm_had_scores(last) else None
@@ -46,7 +44,7 @@ def offset_suspected(adapter: Adapter) -> str | None:
 def shows_no_offset(adapter: Adapter) -> bool:
     """Whether a model of amounts is known to have had none, so that a refit must have none."""
     last = final_step(adapter.model)
-    if adapter.family not in _OF_AMOUNTS:
+    if adapter.family not in TWEEDIE_FAMILIES:
         return False
     if booster_library(last) == "lightgbm":
         return _lightgbm_had_scores(last) is False
@@ -60,7 +58,7 @@ def xgboost_resembles_rates(adapter: Adapter, mean_exposure: float) -> bool:
     hand need not have the training rows' mean exposure.
     """
     last = final_step(adapter.model)
-    if adapter.family not in _OF_AMOUNTS or booster_library(last) != "xgboost":
+    if adapter.family not in TWEEDIE_FAMILIES or booster_library(last) != "xgboost":
         return False
     gap, step = abs(replaced_intercept(last) - math.log(mean_exposure)), abs(_first_step(last)[0])
     return (step < 1e-5 and gap > 0.05) or (step < 0.05 and gap > 0.5)
