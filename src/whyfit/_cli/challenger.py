@@ -16,7 +16,7 @@ from whyfit._arrays import Array, Floats
 from whyfit._cli.flags import Flags
 from whyfit._cli.reference import predictor
 from whyfit._cli.screening import Labelled, held_out
-from whyfit._linear.table.columns import read_offsets
+from whyfit._predictor.offsets import read_offsets
 from whyfit._predictor.predictor import Predictor
 from whyfit._table import Table, read_table
 

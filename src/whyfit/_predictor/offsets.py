@@ -43,6 +43,26 @@ from whyfit._predictor.wrappers import (
 from whyfit._table import Schema, Table, show_number
 
 
+def read_offsets(schema: Schema, offset: Any, exposure: Any) -> Offsets:
+    """The columns that the user named, of a table whose every column goes to the model."""
+    places: list[int | None] = []
+    for role, name in (("offset", offset), ("exposure", exposure)):
+        if np.ndim(name) and not isinstance(name, tuple):
+            raise TypeError(
+                f"{role} must name a column, which later rows carry too. Put the values in the "
+                f"table, as with X.assign({role}=values), and pass {role}={role!r}."
+            )
+        at = None if name is None else schema.position(name, role)
+        if at is not None and (own := schema.columns[at]).kind not in ("number", "integer"):
+            raise ValueError(
+                f"{role} must hold numbers, but {own.name!r} is a {own.kind}. Convert it."
+            )
+        places.append(at)
+    if offset is not None and places[0] == places[1]:
+        raise ValueError("offset and exposure name the same column; pass only one of them.")
+    return Offsets(tuple(range(len(schema))), places[0], places[1])
+
+
 def arranged(model: Any, given: Table, offset: Any, exposure: Any) -> tuple[Table, Offsets | None]:
     """Like `as_trained`, but the offset and exposure stay in the table, in their own places."""
     roles = _roles(model, given.schema, offset=offset, exposure=exposure)
@@ -68,25 +88,12 @@ def arranged(model: Any, given: Table, offset: Any, exposure: Any) -> tuple[Tabl
 
 def _roles(model: Any, schema: Schema, **named: Any) -> dict[str, int]:
     """The position of the offset and of the exposure, for those that there are."""
-    roles = {}
-    for role, column in named.items():
-        own = _own_column(model, role, schema)
-        if column is None and own is None:
-            continue
-        if np.ndim(column) and not isinstance(column, tuple):
-            raise TypeError(
-                f"{role} must be the name of a column, which later rows carry too. Put the values "
-                f"in data, as with data.assign({role}=values), and pass {role}={role!r}."
-            )
-        at = roles[role] = schema.position(own if column is None else column, role)
-        name, kind = schema.columns[at].name, schema.columns[at].kind
-        if own is not None and schema.position(own, role) != at:
-            raise ValueError(f"The model was fitted with {role}={own!r}; leave {role} out.")
-        if kind not in ("number", "integer"):
-            raise ValueError(f"{role} must hold numbers, but {name!r} is a {kind}. Convert it.")
-    if len(set(roles.values())) < len(roles):
-        raise ValueError("offset and exposure name the same column; pass only one of them.")
-    return roles
+    own = {role: _own_column(model, role, schema) for role in named}
+    found = read_offsets(schema, **own | {r: name for r, name in named.items() if name is not None})
+    for role, name in own.items():
+        if name is not None and schema.position(name, role) != getattr(found, role):
+            raise ValueError(f"The model was fitted with {role}={name!r}; leave {role} out.")
+    return {role: at for role in named if (at := getattr(found, role)) is not None}
 
 
 def _own_column(model: Any, role: str, schema: Schema) -> Any:
@@ -178,6 +185,10 @@ def adapt(
     if offsets.exposure is not None:
         plain = plain if _is_known(model) or plain.classes else _with_log_link(plain)
         _require_log_link(plain)
+    last = final_step(model)
+    is_glm = is_statsmodels(last) or is_a(last, "GeneralizedLinearRegressorBase", library="glum")
+    if is_glm and plain.link == "exp":  # in logs, like every other library's, and so in factors
+        plain = replace(plain, default_units="raw")
     if passed:
         return replace(plain, model=model, offsets=offsets._replace(added=True))
     if _applies_them(plain, offsets, table, rows_of):

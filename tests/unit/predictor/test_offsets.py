@@ -1,4 +1,5 @@
 import pickle
+import re
 import warnings
 
 import numpy as np
@@ -88,6 +89,14 @@ def test_a_refit_takes_weights_beside_the_offset_and_keeps_the_threshold():
     np.testing.assert_allclose(again.predict(bound.data), bound.predict(bound.data), 1e-9)
     assert again.threshold() == bound.threshold()
     assert len(again.data) == len(again.weights) == 200
+
+
+def test_a_refit_of_a_cross_validated_net_keeps_groups_in_one_fold():
+    groups = np.arange(len(X)) % 30
+    model = wf.GLMNetCV(alphas=8, cv=3).fit(X[OWN], COUNTS, offset=LOG, groups=groups)
+    bound = bind(wf.Predictor(model, X, exposure="e"))
+    again = refit(bound, bound.data, COUNTS, clusters=groups).adapter.model
+    np.testing.assert_allclose(again.loss_path_, model.loss_path_)
 
 
 def test_the_predictor_keeps_its_exposure_when_the_model_is_fitted_again():
@@ -191,7 +200,7 @@ def test_an_exposure_must_be_positive_in_every_row_that_counts(cell):
         (POISSON, {"exposure": "twon"}, "exposure: there is no column 'twon'. Did you mean"),
         (POISSON, {"offset": "town"}, "must hold numbers"),
         (POISSON, {"offset": "e", "exposure": "e"}, "the same column"),
-        (POISSON, {"exposure": X["e"]}, "name of a column"),
+        (POISSON, {"exposure": X["e"]}, "must name a column"),
         (LinearRegression().fit(X[OWN], COUNTS), {"exposure": "e"}, "log link"),
         (LogisticRegression().fit(X[OWN], EVENTS), {"exposure": "e"}, "log link"),
         (LogisticRegression().fit(X[OWN], X["town"]), {"offset": "o"}, "adds to one score"),
@@ -225,3 +234,17 @@ def test_a_boosters_bare_method_is_refused_since_it_hides_the_intercept():
 def test_a_table_model_refuses_another_exposure_than_its_own():
     with pytest.raises(ValueError, match="was fitted with exposure='e'"):
         wf.Predictor(zoo.case("own-table").model, X, exposure="a")
+
+
+@pytest.mark.parametrize("name", ["sm-glm", "own-table"])
+def test_an_exposures_reason_gives_the_ratio_of_its_two_numbers_as_the_factor(name):
+    case = zoo.case(name)
+    told = wf.reasons(wf.shapley(case.predictor(), case.X[case.X["e"] == X["e"].max()]), top=9)
+    sentence = told.sentences[0][told.codes[0].index("e")]
+    own, typical, factor = map(float, re.findall(r"\d+\.?\d*", sentence))
+    assert "multiplies" in sentence and own / typical == pytest.approx(factor, abs=0.006)
+
+
+def test_a_name_in_place_of_weights_is_told_what_to_pass():
+    with pytest.raises(TypeError, match=r"not a name; pass table\['e'\]"):
+        wf.Predictor(POISSON, X, sample_weight="e")

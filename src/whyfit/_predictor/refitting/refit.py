@@ -1,6 +1,7 @@
 """A fresh copy of a model, with the same settings, fitted to other rows or another target."""
 
 import inspect
+import numbers
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -206,8 +207,9 @@ def _has_global_state(part: Any) -> bool:
 
 def _takes_groups(model: Any) -> bool:
     """Whether ``fit`` chooses settings by folds that can keep a cluster's rows together."""
-    by_group = is_a(getattr(model, "cv", None), "GroupsConsumerMixin")
-    return by_group or is_a(model, "TableModel", library="whyfit")
+    cv = getattr(model, "cv", None)
+    deals = is_a(model, "PathCV", library="whyfit") and isinstance(cv, numbers.Integral | None)
+    return deals or is_a(cv, "GroupsConsumerMixin") or is_a(model, "TableModel", library="whyfit")
 
 
 def _keyword(model: Any, name: str) -> str:
