@@ -12,6 +12,7 @@ from whyfit._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from whyfit._additive.model import fit_additive as fit_additive
+    from whyfit._additive.scorecard import fit_scorecard as fit_scorecard
     from whyfit._anchors.anchor import anchor as anchor
     from whyfit._anchors.result import Anchor as Anchor
     from whyfit._audit.audit import audit as audit
@@ -107,6 +108,7 @@ _HOMES = {
     "enet_path": "_linear.paths",
     "fit_linear": "_linear.table.fit_linear",
     "fit_additive": "_additive.model",
+    "fit_scorecard": "_additive.scorecard",
     "h_statistic": "_effects.h_statistic",
     "influence": "_influence.influence",
     "integrated_gradients": "_gradients.integrated_gradients",

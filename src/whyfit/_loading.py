@@ -35,5 +35,9 @@ def _opened(content: Any) -> Any:
         from whyfit._additive import model
 
         return model.revived(saving.from_json(content))
+    if name == "ScorecardFit":
+        from whyfit._additive import scorecard
+
+        return scorecard.revived(saving.from_json(content))
     require(hasattr(getattr(whyfit, name, None), "save"), "it holds neither a result nor a model")
     return saving.from_json(content)

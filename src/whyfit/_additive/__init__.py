@@ -12,6 +12,8 @@ In reading order:
 - `fit`: from rows to cells, and from the search to the record.
 - `search`: curves, then pairs, then the drop of noise. `selection`: the evidence for each.
 - `evidence`: coefficients and variances. `monotone`: curves that keep a direction.
+- `scorecard`: `fit_scorecard`. `round_cuts`: where it may cut. `bins`: where it does. `points`:
+  the rounding. `card`: its record. `card_table`: the table that it prints.
 - `rows`, `kernels`: the sums over rows that all of this needs.
 - `terms`, `effect`, `plot`: the summary, one term as an `Effect`, and the picture of them all.
 - `steps`: the model in the form that the `Predictor` reads.
