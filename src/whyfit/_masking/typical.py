@@ -9,11 +9,13 @@ from whyfit._checks import Notes
 from whyfit._estimates import quantiles
 from whyfit._masking.background import Background
 from whyfit._predictor.bound import BoundModel, per_predictor
-from whyfit._table import Column, conform, typical_row
+from whyfit._predictor.wrappers import Chain, unwrap
+from whyfit._table import Column, conform, read_table, typical_row
 from whyfit._table.privacy import FEWEST_ROWS, common_levels
 
 # A level that leads with less is no norm, and may be one customer's text on each of their rows.
 _LEAST_SHARE = 0.05
+_ROWS_TRIED = 1_000
 
 
 def comparisons(model: BoundModel, background: Background | None) -> dict[str, Any]:
@@ -27,17 +29,31 @@ def comparisons(model: BoundModel, background: Background | None) -> dict[str, A
     return {"_typical": typical, "_average": average, "_special": special}
 
 
+@per_predictor
 def special_codes(model: BoundModel) -> tuple[tuple[int, float], ...]:
     """Each column's position with each number that the model takes for a code in it."""
     found: list[tuple[int, float]] = []
-    if hasattr(model.adapter.model, "_reference"):  # one of our models of a raw table
-        for name, codes in getattr(model.adapter.model, "special_", {}).items():
+    chain = unwrap(model.adapter.model)
+    if hasattr(chain.final, "_reference"):  # one of our models of a raw table
+        for name, codes in getattr(chain.final, "special_", {}).items():
+            if chain.steps and not _passes_on(model, chain, name):
+                continue
             at = model.schema.position(name)
             if model.schema.columns[at].is_categorical:  # dates that come as text
                 continue
             cells = conform({name: list(codes)}, model.schema.select([at]), Notes()).values
             found += [(at, cell) for cell in cells[:, 0].tolist()]
     return tuple(found)
+
+
+def _passes_on(model: BoundModel, chain: Chain, name: str) -> bool:
+    """Whether a Pipeline's steps hand this column to the estimator as it is."""
+    rows = model.features_of(model.data[:_ROWS_TRIED])
+    tables = rows, read_table(chain.transform(rows.decode()), shown=False)
+    if not all(name in table.schema.names for table in tables):
+        return False
+    before, after = (table.values[:, table.schema.position(name)] for table in tables)
+    return np.array_equal(before, after, equal_nan=True)
 
 
 @per_predictor
@@ -64,6 +80,11 @@ def _centres(model: BoundModel, background: Background) -> tuple[Floats, Floats]
             average[at] = np.nan
         elif weights is not None:
             typical[at] = quantiles(cells, 0.5, weights)
+    # An exposure's factor is its ratio to the geometric mean, and an offset's effect its distance
+    # from the mean. Beside a median, a reader would find the sum wrong.
+    for at in model.offsets:
+        in_logs = at == model.exposure
+        typical[at] = np.exp(background.mean(np.log(rows[:, at]))) if in_logs else average[at]
     return typical, average
 
 

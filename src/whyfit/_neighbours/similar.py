@@ -87,6 +87,8 @@ def similar(
     if row_weights is not None and among is None:
         model = replace(model, weights=row_weights[positions], cache={})
     groups = np.arange(count) if cv_groups is None else numbered(cv_groups, count, "cv_groups")
+    if count > 1 and not groups.any():
+        raise ValueError("cv_groups gives every row the same label; it needs at least 2 groups.")
     shares = _shares(model.schema, weights)
     distances = np.zeros(len(pool))
     for at in np.flatnonzero(shares).tolist():

@@ -90,7 +90,8 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         evaluations=sum(one.evaluations for one in made),
         notes=tuple(brief.discreet([*brief.notes, *(note for one in made for note in one.notes)])),
     )
-    overall = replace(lead.overall, provenance=replace(own, notes=tuple(brief.discreet(own.notes))))
+    exact, notes = own.exact and not lead.overall.std_error.any(), brief.discreet(own.notes)
+    overall = replace(lead.overall, provenance=replace(own, exact=exact, notes=tuple(notes)))
     return Report(title, summary, html, overall, provenance)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
+from whyfit._estimates import standard_error
 from whyfit._importance.permutation import permutation_importance
 from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
@@ -77,7 +78,7 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     first = by_label[labels[0]]
     offsets = list(compress(first.features, are_offsets(subject, first)))
     by_label = {label: without_offsets(subject, why) for label, why in by_label.items()}
-    each = [why.importance(sample_weight=rows.weights) for why in by_label.values()]
+    each = [_mean_sizes(why, rows, len(brief.rows) > count) for why in by_label.values()]
     overall = each[0]
     if len(each) > 1:
         overall = replace(
@@ -90,6 +91,15 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     # An unused column's value may be rounding and not quite zero.
     sizes = np.where(overall.values > ROUNDING * overall.values.max(), overall.values, 0.0)
     return Reliance(subject, by_label, rows.weights, replace(overall, values=sizes), offsets)
+
+
+def _mean_sizes(why: Attribution, rows: RealRows, is_sample: bool) -> Importance:
+    """The error counts the luck of a sample, whose weights say how often each row was drawn."""
+    sizes = why.importance(sample_weight=rows.weights)
+    if not is_sample:
+        return sizes
+    luck = standard_error(np.abs(why.values).repeat(rows.weights.astype(np.intp), axis=0))
+    return replace(sizes, std_error=np.hypot(sizes.std_error, luck))
 
 
 def sentence(brief: Brief, lead: Reliance) -> str:

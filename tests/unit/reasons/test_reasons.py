@@ -232,3 +232,14 @@ def test_a_number_reads_as_it_would_alone_though_sentences_are_shared():
     shown = [row[0].partition(". This")[0] for row in told.sentences]
     alone = map(why._rows.schema.columns[0].show, X["x"])
     assert shown == list(alone)
+
+
+def test_an_exposure_below_the_typical_one_is_never_said_to_raise_the_prediction():
+    book = pd.DataFrame({"age": 40.0, "years": np.linspace(0.01, 1, 100)})
+    p = wf.Predictor(lambda t: t["age"] / 100, book, exposure="years")
+    told = wf.reasons(wf.shapley(p, book))
+    said = {
+        (re.findall("above|below", sentences[0]) or ["neither"])[0] + " raises" * int(effect > 0)
+        for sentences, effect in zip(told.sentences, told.values[:, 0], strict=True)
+    }
+    assert said == {"below", "neither raises", "above raises"}
