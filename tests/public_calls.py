@@ -244,6 +244,12 @@ def counterfactuals(g):
 
 
 @call
+def recourse(g):
+    (found,) = wf.recourse(g.p, g.row, goal=g.other_half, budget=500)
+    return reached(g, found)
+
+
+@call
 def adversarial_examples(g):
     return reached(g, wf.adversarial_examples(g.p, g.row, goal=g.other_half, budget=500))
 
@@ -299,6 +305,18 @@ def fit_linear(g):
     return [predicted, wf.fit_linear(g.X, g.classes, cv=2).predict_proba(g.X)[:, 1]]
 
 
+@call
+def fit_additive(g):
+    predicted = wf.fit_additive(g.X, g.y, task="regression", pairs=0).predict(g.X)
+    assert np.mean((predicted - g.truth) ** 2) < 0.1 * g.truth.var()
+    return predicted
+
+
+@call
+def fit_scorecard(g):
+    return wf.fit_scorecard(g.X, g.y > np.median(g.y), good=True).points(g.X)
+
+
 def centred(g):
     X = as_numbers(g.X)
     return X - X.mean(axis=0), g.truth - g.truth.mean()
@@ -331,6 +349,17 @@ def classifier(make):
     return use
 
 
+def counts(make):
+    def use(g):
+        claims = np.exp(g.truth / 8).round(1) + 1
+        model = make().fit(g.X, claims)
+        mean, alpha = model.predict(g.X), getattr(model, "alpha_", 0.01)
+        assert_optimal(centred(g)[0], claims - mean, model.coef_, alpha, 0.5)
+        return mean
+
+    return use
+
+
 def path(name, l1_ratio):
     def use(g):
         alphas, coefs, _ = getattr(wf, name)(g.X, g.y, alphas=[0.5, 0.1])
@@ -351,6 +380,8 @@ ON_NUMBERS = {
     "ElasticNetCV": regressor(lambda: wf.ElasticNetCV(alphas=5, cv=2), 0.5),
     "LogisticNet": classifier(lambda: wf.LogisticNet()),
     "LogisticNetCV": classifier(lambda: wf.LogisticNetCV(alphas=5, cv=2)),
+    "GLMNet": counts(lambda: wf.GLMNet()),
+    "GLMNetCV": counts(lambda: wf.GLMNetCV(alphas=5, cv=2)),
     "lasso_path": path("lasso_path", 1),
     "enet_path": path("enet_path", 0.5),
 }

@@ -14,14 +14,15 @@ import typer
 from saved_files import FIXTURES
 
 import whyfit as wf
+from whyfit._additive.model import AdditiveClassifier, AdditiveRegressor
 from whyfit._audit.result import Check
 from whyfit._cli.app import app
 from whyfit._linear.table.model import TableClassifier, TableRegressor
 
 SNAPSHOT = Path(__file__).parent / "contracts" / "public_surface.txt"
 PROTOCOLS = ("__getitem__", "__iter__", "__len__")
-# Not exported, but handed to users: by fit_linear, and in Audit.checks.
-RETURNED = (TableClassifier, TableRegressor, Check)
+# Not exported, but handed to users: by the fitting functions, and in Audit.checks.
+RETURNED = (TableClassifier, TableRegressor, AdditiveClassifier, AdditiveRegressor, Check)
 
 
 def signature(function):
@@ -86,7 +87,8 @@ def fitted_attributes():
     y = 4 + X["a"] + np.sin(np.arange(60))
     estimators = [getattr(wf, name) for name in wf.__all__ if hasattr(getattr(wf, name), "fit")]
     fitted = [make().fit(X, y > 4 if hasattr(make, "predict_proba") else y) for make in estimators]
-    for model in (*fitted, wf.fit_linear(X, y), wf.fit_linear(X, y > 4)):
+    fitted += [fit(X, target) for fit in (wf.fit_linear, wf.fit_additive) for target in (y, y > 4)]
+    for model in fitted:
         names = sorted(name for name in vars(model) if name[0] != "_" and name[-1] == "_")
         yield f"fitted {type(model).__name__}: {' '.join(names)}"
 

@@ -57,12 +57,21 @@ def answers(saved):
 
 
 def with_dummies(table):
-    return table.join(pd.get_dummies(table["size"].astype(str), prefix="is"))
+    dummies = pd.get_dummies(table["size"].astype(str), prefix="is")
+    return table.join(dummies).assign(trips=1 + np.arange(len(table)) % 3)
 
 
 def answers_of(saved, rows):
     methods = [name for name in ("predict", "predict_proba", "applies") if hasattr(saved, name)]
     return {name: np.asarray(getattr(saved, name)(rows)).tolist() for name in methods}
+
+
+def draw(saved, ax):
+    if hasattr(saved, "plot_path"):
+        return saved.plot_path(ax=ax)
+    if hasattr(saved, "effect"):  # all of its terms would take a figure of their own
+        return saved.plot(saved.selected_columns_[0], ax=ax)
+    return saved.plot(ax=ax)
 
 
 def scans():
@@ -87,7 +96,26 @@ def _makers():
     band = pd.Series(np.select([y < 5, y < 8], ["cheap", "fair"], "très cher"), name="band")
     p, rows, row = wf.Predictor(price, X), X.iloc[1:4], X.iloc[[5]]
     page = "<!doctype html><title>Parcels</title><p>東京</p>"
+    wide, weights = with_dummies(X), 1 + np.arange(len(X)) % 4
+    trips = wide[[*X, "trips"]]
+    counts = (y * trips["trips"]).round().rename("scans")
+    options = {"exposure": "trips", "sample_weight": weights}
+    model = wf.fit_linear(trips, counts, monotone={"weight, kg": 1}, cv=2, **options)
+    rates = wf.Predictor(model, trips, sample_weight=weights, threshold=20)
+    limits = wf.Constraints(fixed=list(X)[1:])
     return {
+        "AdditiveClassifier": lambda: wf.fit_additive(X, y > 6),
+        "AdditiveRegressor": lambda: wf.fit_additive(
+            trips, counts, pairs=[("weight, kg", "express")], **options
+        ),
+        "Scorecard": lambda: wf.fit_scorecard(X, y > 6, good=False),
+        "Effect-rates": lambda: wf.partial_dependence(rates, "weight, kg", grid=3),
+        "Reasons-recourse": lambda: wf.reasons(
+            wf.shapley(rates, trips[:6], background="borderline"),
+            recourse=wf.recourse(rates, trips[:6], constraints=limits),
+        ),
+        "Surrogate-rates": lambda: wf.surrogate(rates, max_terms=3),
+        "TableRegressor-counts": lambda: model,
         "Anchor": lambda: wf.anchor(p, row, goal=(7, np.inf)),
         "Attribution": lambda: wf.shapley(p, rows, groups={"when": ["sent", "wait"]}),
         "Audit": lambda: wf.audit(p, X, y, protected=["città"]),
@@ -109,7 +137,7 @@ def _makers():
         "Surrogate-rules": lambda: wf.surrogate(p, kind="rules", max_terms=4),
         "TableClassifier": lambda: wf.fit_linear(X, band, cv=2),
         "TableClassifier-binary": lambda: wf.fit_linear(X, y > 6, cv=2),
-        "TableRegressor-dummies": lambda: wf.fit_linear(with_dummies(X), y, cv=2),
+        "TableRegressor-dummies": lambda: wf.fit_linear(wide.drop(columns="trips"), y, cv=2),
         "TableRegressor": lambda: wf.fit_linear(X, y, cv=2, bootstrap=3, categorical=[2024]),
     }
 

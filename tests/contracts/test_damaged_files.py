@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 from matplotlib.figure import Figure
-from saved_files import FILES, FIXTURES, answers
+from saved_files import FILES, FIXTURES, answers, draw
 
 import whyfit as wf
 
@@ -61,14 +61,14 @@ def damaged_copies(path, one_in):
 def use(loaded, folder, plot):
     repr(loaded)
     loaded.save(folder / "again.json")
-    is_model = type(loaded).__name__.startswith("Table")
+    is_model = hasattr(loaded, "fit")
     (loaded.summary if is_model else loaded.to_frame)()
     for name in ("data", "rows", "grid"):
         getattr(loaded, name, None)
     if is_model and plot:
         loaded._reference()
     if plot:
-        (loaded.plot_path if is_model else loaded.plot)(ax=Figure().subplots())
+        draw(loaded, Figure().subplots())
     try:
         answers(loaded)
     except ValueError as error:  # a column that was renamed or retyped is a proper one

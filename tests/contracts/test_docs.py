@@ -31,6 +31,8 @@ def imports(code, library):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
+    if page.name == "claims.md":
+        pytest.importorskip("xgboost")
     monkeypatch.chdir(tmp_path)
     orders().to_csv("orders.csv", index=False)
     namespace = {"__name__": "example"}

@@ -29,9 +29,12 @@ REFUSALS = {
     ("surrogate_of_terms", "one row"): "at least 12 rows",
     ("influence", "one row"): "X has 1 row",
     ("fit_linear", "one row"): "only one value",
+    ("fit_additive", "one row"): "only one value",
+    ("fit_scorecard", "one row"): "only one class",
     ("RidgeCV", "one row"): "at least 2 rows",
     ("LassoCV", "one row"): "number of samples",
     ("ElasticNetCV", "one row"): "number of samples",
+    ("GLMNetCV", "one row"): "number of samples",
     ("LogisticNet", "one row"): "only one class",
     ("LogisticNetCV", "one row"): "only one class",
 }

@@ -12,7 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from public_calls import CALLS, ON_NUMBERS
-from saved_files import answers_of
+from saved_files import answers_of, draw
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
@@ -115,6 +115,7 @@ USES = {
     "surrogate, rules": lambda g: wf.surrogate(g.X, y=g.y, kind="rules", max_terms=4),
     "anchor": lambda g: wf.anchor(g.p, g.row, goal=(None, g.y[OWN] + 4), budget=2_000),
     "counterfactuals": lambda g: wf.counterfactuals(g.p, g.row, goal=g.goal, budget=500),
+    "recourse": lambda g: wf.recourse(g.p, g.row, goal=g.goal, budget=500)[0],
     "adversarial_examples": lambda g: wf.adversarial_examples(g.p, g.row, goal=g.goal, budget=500),
     "similar": lambda g: wf.similar(g.p, g.row, n=2),
     "prototypes": lambda g: wf.prototypes(g.X, n=1, criticisms=1),
@@ -123,6 +124,8 @@ USES = {
     "audit": lambda g: wf.audit(g.p, g.X, g.y, protected=["job"]),
     "report": lambda g: wf.report(g.p, g.X, g.y, n_rows=1),
     "fit_linear": lambda g: g.linear.model,
+    "fit_additive": lambda g: wf.fit_additive(g.X, g.y),
+    "fit_scorecard": lambda g: wf.fit_scorecard(g.X, g.y > 1, good=False),
 }
 OF_REAL_ROWS = ("similar", "prototypes", "influence")
 # The schema differs by container, and the words do not.
@@ -134,7 +137,7 @@ def texts_of(result, path):
     result.save(path)
     is_model = hasattr(result, "summary") and callable(result.summary)
     frame, ax = result.summary() if is_model else result.to_frame(), Figure().subplots()
-    (result.plot_path if is_model else result.plot)(ax=ax)
+    draw(result, ax)
     return {
         "saved": path.read_text("ascii"),
         "pickled": pickle.dumps(result).decode("latin-1"),

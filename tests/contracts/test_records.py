@@ -8,6 +8,12 @@ import whyfit as wf
 from whyfit._records.record import BY_NAME
 
 KEYS = {
+    "AdditiveAxis": "position factor cuts points shares counts coarse",
+    "AdditiveFit": (
+        "schema encoding intercept classes axes parts target options text_dates reference power "
+        "offset exposure rows"
+    ),
+    "AdditiveTerm": "axes values std_error shares counts freedom",
     "Anchor": (
         "conditions outcome precision lower_bound certified real_precision real_lower_bound "
         "real_rows coverage provenance _rule _schema _steps"
@@ -58,6 +64,11 @@ KEYS = {
     ),
     "Report": ("title summary html importance provenance"),
     "Rule": ("conditions"),
+    "ScorecardFit": (
+        "schema encoding intercept classes axes parts target options text_dates reference power "
+        "offset exposure rows good base_points even_points double bad_rate"
+    ),
+    "ScorecardTerm": "axes values std_error shares counts freedom points bad_rates",
     "Slope": ("column position origin stand_in"),
     "Surrogate": (
         "kind weights coverage intercept fidelity std_error provenance _terms _spreads _nodes "

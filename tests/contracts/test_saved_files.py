@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from saved_files import FILES, FIXTURES, answers, parcels, pinned_in, price, scans
+from public_surface import RETURNED
+from saved_files import FILES, FIXTURES, answers, draw, parcels, pinned_in, price, scans
 
 import whyfit as wf
 from whyfit._records import saving
 from whyfit._records.record import BY_NAME
 
 NAMES = [f"{path.parent.name}/{path.stem}" for path in FILES]
-MODELS = [name for name in NAMES if "/Table" in name]
+MODELS = [name for name in NAMES if re.search("/Table|/Additive", name)]
 RESULTS = [name for name in NAMES if name not in MODELS]
 NEWEST = f"format-{saving.FORMAT_VERSION}"
 
@@ -84,7 +85,7 @@ def assert_holds(value, stored, where):
 
 def test_every_public_type_that_saves_has_a_file():
     savable = {name for name in wf.__all__ if hasattr(getattr(wf, name), "save")}
-    assert savable | {"TableRegressor", "TableClassifier"} == {
+    assert savable | {cls.__name__ for cls in RETURNED if hasattr(cls, "save")} == {
         type_of(name) for name in NAMES if name.startswith(NEWEST)
     }
 
@@ -151,14 +152,18 @@ def test_frames_about_rows_are_indexed_by_the_rows_labels(version, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_summarises_and_plots(name):
     model, stored = load(name), content(path_of(name))["value"]
-    assert model.alpha_ == stored["alpha"]
     assert type_of(name) in repr(model)
-    assert set(model.summary()["column"]) == set(model.selected_columns_) != set()
-    assert model.plot_path(ax=Figure().subplots()).has_data()
-    assert model.plot_cv(ax=Figure().subplots()).has_data()
+    assert draw(model, Figure().subplots()).has_data()
+    named = set(model.summary()["column"]) - {"(intercept)"}
+    assert named == set(model.selected_columns_) != set()
+    if "/Table" in name:
+        assert model.alpha_ == stored["alpha"]
+        assert model.plot_cv(ax=Figure().subplots()).has_data()
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if re.search("/Table|/Anchor|/Surr", n)])
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if re.search("/Table|/Additive|/Anchor|/Surr", n)]
+)
 def test_what_predicts_still_gives_the_same_answers(name):
     said, path = answers(load(name)), path_of(name)
     expected = json.loads(pinned_in(path.parent).read_text("ascii"))[path.stem]
