@@ -12,6 +12,9 @@ theme:
 
 nav:
   - index.md
+  - Guides:
+      - lending.md
+      - claims.md
   - Explain:
       - shapley.md
       - reasons.md

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted
@@ -12,11 +13,13 @@ from whyfit._cli import screening
 from whyfit._cli.console import ShownNotes, one_line
 from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.flags import Flags
-from whyfit._cli.reference import find_label, is_event, which_label
+from whyfit._cli.reference import find_label, which_label
 from whyfit._cli.screening import Labelled
 from whyfit._files import is_standard_output, writable
 from whyfit._linear.table.fit_linear import fit_linear
 from whyfit._losses import formulas
+from whyfit._losses.guess import constant_log_odds, constant_rate
+from whyfit._predictor.decisions import is_event
 from whyfit._table import Schema, make_frame, show_number
 from whyfit._table.files.reader import find_column
 from whyfit._table.files.writer import write
@@ -100,8 +103,9 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     on_latest = _on_latest(data, flags, said, notes) if flags.time else None
     model = fit_penalised(data, flags, said)
     model.save(output)
+    learnt = model.n_features_in_ - bool(flags.offset) - bool(flags.exposure)
     notes.say(
-        f"Wrote {output}: {model.n_nonzero_:,} of {counted(model.n_features_in_, 'column')} kept, "
+        f"Wrote {output}: {model.n_nonzero_:,} of {counted(learnt, 'column')} kept, "
         f"from {counted(len(data.table), 'row')}, at alpha {show_number(model.alpha_)}."
     )
     if len(classes := data.classes) == 2:
@@ -164,28 +168,35 @@ def _loss(model: Any, data: Labelled, means: Floats) -> float:
     return formulas.squared(data.cells, means, data.weights).value
 
 
-def _shifts(model: Any, data: Labelled) -> Floats:
-    own = None if data.has_classes else model._offsets(data.table)
-    return np.zeros((len(data.cells), 1)) if own is None else own[:, None]
+def _guess(model: Any, train: Labelled, test: Labelled) -> Floats:
+    """The best means for the test rows from no column but the offset or exposure."""
+    outcomes, before, after = (
+        _outcomes(model, train),
+        *(model._offsets(d.table) for d in (train, test)),
+    )
+    weights = np.ones(len(outcomes)) if train.weights is None else train.weights
+    if before is None:
+        return np.tile(np.average(outcomes, 0, weights), (len(test.cells), 1))
+    y = outcomes[:, -1]
+    if train.has_classes:
+        odds = after + constant_log_odds(y, weights, before)
+        return np.asarray(special.expit(np.outer(odds, [-1, 1])))
+    if model.power_:
+        rate = constant_rate(y / np.exp(before), weights, np.exp(before), model.power_)
+        return np.asarray(rate * np.exp(after[:, None]))
+    return np.asarray(np.average(y - before, weights=weights) + after[:, None])
 
 
 def _figures(model: Any, loss: float, train: Labelled, test: Labelled) -> str:
-    """The family's own loss, beside that of a guess from no column but the offset or exposure."""
-    outcomes, weights = _outcomes(model, train), train.weights
-    before, after = (_shifts(model, one) for one in (train, test))
-    if model.power_:
-        sums = (outcomes * np.exp(before * (1 - model.power_)), np.exp(before * (2 - model.power_)))
-        guess = np.exp(after) * np.divide(*(np.average(one, 0, weights) for one in sums))
-    else:
-        guess = after + np.average(outcomes - before, 0, weights)
-    plain = _loss(model, test, guess)
+    """The family's own loss, beside that of the best guess."""
+    plain = _loss(model, test, _guess(model, train, test))
     gain = 1 - loss / plain if plain else np.nan
     name, share = "log loss", f"{gain:.1%} of the deviance explained"
     if model.power_:
         name = f"{model.family_.capitalize()} deviance"
     elif not test.has_classes:
         name, share, loss, plain = "RMSE", f"R² {gain:.3f}", loss**0.5, plain**0.5
-    weighted = "" if weights is None else ", weighted"
+    weighted = "" if train.weights is None else ", weighted"
     return (
         f"{weighted}: {name} {show_number(loss)}, against {show_number(plain)} for a constant "
         f"guess ({share})"

@@ -58,6 +58,7 @@ def fit_linear(
     monotone
         ``{"income": -1}`` says that the score never rises with that column, and 1 that it never
         falls. A column that goes the other way is dropped. Gaps and codes keep their own effects.
+        With two classes the score is the second's, in sorted order: "good", of "bad" and "good".
     cv
         A number of shuffled (for classes, stratified) folds, or any scikit-learn splitter.
     rule
