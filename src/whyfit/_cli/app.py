@@ -123,6 +123,18 @@ def explain(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     explaining.run(flags, output, notes)
 
 
+@_command(
+    "saved table schema dialect output prefix codes adverse label threshold columns quiet",
+    "The SQL file to write. [default: stdout]",
+    None,
+)
+def sql(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
+    """Write a model as one SELECT that scores a table in a database."""
+    from whyfit._cli import querying
+
+    querying.run(flags, output, notes)
+
+
 def main() -> None:
     # Importing and compiling make millions of lasting objects, which are searched in vain.
     gc.set_threshold(200_000)

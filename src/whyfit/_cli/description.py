@@ -25,6 +25,7 @@ _SECTIONS = {
 _CONSTRAINTS = {
     **dict.fromkeys(("fixed", "increase_only", "decrease_only"), list),
     **dict.fromkeys(("bounds", "relative", "steps", "costs"), dict),
+    "fee": _NUMBER,
     "max_changes": int,
     "keep_missing": bool,
 }
@@ -89,6 +90,16 @@ def read_description(
         return _described(document, features, unused, target)
 
 
+def read_codes(flags: Flags, features: Sequence[str]) -> tuple[Description, list[str]]:
+    """The codes and groups, where no table says which columns exist; and the names skipped."""
+    with _document(flags) as document:
+        codes, groups = document.get("codes", {}), document.get("groups", {})
+        members = (str(name) for own in groups.values() if isinstance(own, list) for name in own)
+        named = dict.fromkeys([*(name for name in codes if name not in groups), *members])
+        unused = [name for name in named if same_column(name, features) is None]
+        return _described({"codes": codes, "groups": groups}, features, unused, None), unused
+
+
 def _checked(table: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
     entries = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for key, value in entries.items():
@@ -132,7 +143,7 @@ def _described(
     if "texts" in wording:
         wording["texts"] = {k: text for k, text in wording["texts"].items() if k not in skipped}
     limits: dict[str, Any] = {
-        name: entries if isinstance(entries, int) else resolved(entries, name)
+        name: entries if isinstance(entries, _NUMBER) else resolved(entries, name)
         for name, entries in _checked(document.get("constraints", {}), _CONSTRAINTS).items()
     }
     labels = document.get("labels", {})

@@ -26,6 +26,9 @@ class Flags:
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx, xls or ods file.")
     ]
+    saved: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model that whyfit saved.", show_default=False)
+    ] = Path("model.json")
     target: Annotated[Text, option("The column to predict.", "COLUMN", "--target", "-t")] = None
     rows: Annotated[int, option("How many rows the picker offers.", "N")] = 24
     l1_ratio: Annotated[float | None, option("From 0 (ridge) to 1 (lasso).", "SHARE")] = None
@@ -82,6 +85,14 @@ class Flags:
     recourse: Annotated[
         bool, option("Add the smallest change that turns the decision.", None, "--recourse")
     ] = False
+
+    table: Annotated[Text, option("The table or view to score, as one name.", "NAME")] = None
+    schema: Annotated[
+        Texts, option("What holds the table. Repeat it for a catalog, then a schema.", "NAME")
+    ] = None
+    dialect: Annotated[Text, option("postgresql, duckdb, sqlite or spark.", "NAME")] = None
+    prefix: Annotated[str, option("Goes before the name of each added column.", "TEXT")] = ""
+    codes: Annotated[int, option("Reason codes for each row.", "N", "--reasons")] = 0
 
     drop: Annotated[Texts, option("A column to leave out. Repeatable.", "COLUMN")] = None
     keep: Annotated[

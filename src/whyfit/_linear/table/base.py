@@ -13,7 +13,7 @@ from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import numbered
 from whyfit._files import PathLike
 from whyfit._linear.base import LogOddsClassifier
-from whyfit._linear.table.columns import read_monotone, read_offsets
+from whyfit._linear.table.columns import read_monotone
 from whyfit._linear.table.encoding import EncodingRules
 from whyfit._linear.table.levels import (
     people_of,
@@ -40,7 +40,9 @@ from whyfit._linear.table.target import (
     shares_of,
 )
 from whyfit._predictor.adapter import Offsets
+from whyfit._predictor.offsets import read_offsets
 from whyfit._records import saving
+from whyfit._sql.export import to_sql
 from whyfit._table import Table, holds_classes, read_weights, warn_if_reordered
 from whyfit._table.repeats import find_repeats
 
@@ -220,6 +222,64 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
             signs = read_monotone(fit.schema, self.monotone, fit.offsets)
             options["monotone"] = {keys[at]: int(sign) for at, sign in signs.items()}
         return options
+
+    def to_sql(
+        self,
+        table: Any,
+        *,
+        dialect: str,
+        prefix: str = "",
+        reasons: int = 0,
+        direction: str = "both",
+        label: Any = None,
+        wording: Any = None,
+        groups: Any = None,
+        background: Any = None,
+        threshold: float | None = None,
+    ) -> str:
+        """One ``SELECT`` that keeps the table's columns and adds the model's answers.
+
+        It adds ``score``, on the scale of the link, then ``probability`` (of the second class) or
+        ``prediction``, and a scorecard's ``points``. More than two classes get ``score_<class>``,
+        ``probability_<class>`` and ``prediction``. A row that `predict` would refuse gets NULL.
+
+        Parameters
+        ----------
+        table
+            One name, dots and all, or a tuple such as ``("analytics", "applicants")``.
+        dialect
+            ``"postgresql"``, ``"duckdb"``, ``"sqlite"`` or ``"spark"``.
+        prefix
+            Goes before each added name, for a table that has such a column already.
+        reasons
+            Adds so many columns, from ``reason_code_1``: the codes that `whyfit.reasons` gives for
+            the Shapley values of the score.
+        direction, wording, groups
+            As for `whyfit.reasons` and `whyfit.shapley`.
+        label
+            The class that the reasons are about. The default is the second of two, or a
+            scorecard's bad class.
+        background
+            The rows that reasons compare with, or ``"borderline"``. The default is the model's own
+            summary of its training rows.
+        threshold
+            Only rows whose probability of `label`, or whose amount, is above it get reasons.
+        """
+        fit = self._fitted()
+        return to_sql(
+            self,
+            lambda X: read_later_rows(X, fit.schema, fit.text_dates),
+            table,
+            dialect,
+            prefix,
+            reasons,
+            direction=direction,
+            label=label,
+            wording=wording,
+            groups=groups,
+            background=background,
+            threshold=threshold,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, atomically. `whyfit.load` gives back a working estimator."""
