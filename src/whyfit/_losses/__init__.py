@@ -10,5 +10,6 @@ In reading order:
 - `observed`: the user's rows, targets, weights and clusters, read once.
 - `losses`: which loss suits a model, and which outputs it judges.
 - `formulas`: each loss, with its influence function.
+- `guess`: the best guess from no column, which a model must beat.
 - `concordance`: Harrell's index for censored times.
 """

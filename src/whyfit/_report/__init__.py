@@ -6,7 +6,7 @@ In reading order:
 - brief.py: the models and rows that the page is about, and how each figure was made.
 - rare_levels.py: the levels that the page must not name, since they point at a person.
 - page.py: runs the sections in turn, and fills templates/page.html.
-- performance.py, guess.py, calibration.py, decisions.py: how good the predictions are.
+- performance.py, calibration.py, decisions.py: how good the predictions are.
 - coefficients.py, reliance.py, shapes.py, cases.py: one section each.
 - blocks.py, plot.py, svg.py, waterfall.py: the tables and figures that sections are made of.
 - result.py: the `Report`.

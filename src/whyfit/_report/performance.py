@@ -10,11 +10,11 @@ from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
 from whyfit._confidence import Z_95
 from whyfit._estimates import standard_error
+from whyfit._losses.guess import best_constant
 from whyfit._losses.losses import Loss, Score, read_loss
 from whyfit._report import calibration
 from whyfit._report.blocks import Block, Grid
 from whyfit._report.brief import Brief, Subject, percent
-from whyfit._report.guess import best_constant
 from whyfit._table import show_number
 
 FEWEST_CUSTOMERS = 10  # with fewer, a margin of error is itself a guess

@@ -19,11 +19,11 @@ from sklearn.svm import LinearSVC
 
 import whyfit as wf
 from whyfit._checks import Notes
+from whyfit._losses.guess import best_constant
 from whyfit._losses.losses import read_loss
 from whyfit._predictor.predictor import bind
 from whyfit._report import calibration, decisions, performance, reliance
 from whyfit._report.brief import Brief, Subject, percent
-from whyfit._report.guess import best_constant
 from whyfit._report.rare_levels import RareLevels
 from whyfit._report.report import _pair
 from whyfit._table import read_table

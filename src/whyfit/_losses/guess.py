@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
 from whyfit._estimates import quantiles
 from whyfit._losses.losses import Loss
 from whyfit._predictor.adapters.objectives import variance_power
@@ -33,21 +33,34 @@ def best_constant(loss: Loss, values: Floats) -> Floats:
     rates = (target - shift) / scale
     if loss.name in ("mae", "pinball", "error"):
         constant = quantiles(rates, loss.quantile or 0.5, weights * scale)
-    else:  # the root of the score equation, where the variance is the mean to this power
+    else:
         power = variance_power(model.adapter) if loss.name == "deviance" else None
-        constant = np.average(rates, weights=weights * scale ** (2 - (power or 0)), keepdims=True)
+        constant = np.array([constant_rate(rates, weights, scale, power or 0.0)])
     if model.units == "log_odds":
         constant = special.logit(constant.clip(1e-15, 1 - 1e-15))
     return np.asarray(shift + scale * constant)[:, None]
 
 
-def _with_odds(loss: Loss, target: Floats, weights: Floats, offset: Floats) -> Floats:
-    """The offset, plus the log-odds that make the mean chance right."""
-    reach, model = np.abs(offset).max() + 40, loss.outputs.model
-    is_decision = loss.outputs.kind == "decision"  # whose target is the position of a class
-    offset = offset if is_decision or model.position == 1 else -offset
-    share = np.average(target, weights=weights).clip(1e-15, 1 - 1e-15)
-    odds = offset + optimize.brentq(
-        lambda own: np.average(special.expit(own + offset), weights=weights) - share, -reach, reach
+def constant_rate(rates: Floats, weights: Floats, exposures: Floats, power: float) -> float:
+    """The root of the score equation, where the variance is the mean to this power."""
+    return float(np.average(rates, weights=weights * exposures ** (2 - power)))
+
+
+def constant_log_odds(events: Array, weights: Floats, offset: Floats) -> float:
+    """What must be added to the offset to make the mean chance right."""
+    share, reach = (
+        np.average(events, weights=weights).clip(1e-15, 1 - 1e-15),
+        abs(offset).max() + 40,
     )
+
+    def excess(own: float) -> float:
+        return float(np.average(special.expit(own + offset), weights=weights) - share)
+
+    return float(optimize.brentq(excess, -reach, reach))
+
+
+def _with_odds(loss: Loss, target: Floats, weights: Floats, offset: Floats) -> Floats:
+    is_decision = loss.outputs.kind == "decision"  # whose target is the position of a class
+    offset = offset if is_decision or loss.outputs.model.position == 1 else -offset
+    odds = offset + constant_log_odds(target, weights, offset)
     return np.asarray(1.0 * (odds > 0) if is_decision else odds)
