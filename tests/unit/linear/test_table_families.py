@@ -74,6 +74,13 @@ def test_an_exposure_multiplies_the_count_and_survives_saving(tmp_path):
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
 
 
+def test_an_exposure_in_days_that_is_passed_as_an_offset_is_refused():
+    days = np.linspace(1, 730, 60)
+    table = np.column_stack([np.arange(60) % 5, days])
+    with pytest.raises(ValueError, match="for an exposure pass its logarithm"):
+        wf.fit_linear(table, np.arange(60) % 3, family="poisson", offset=1)
+
+
 def test_the_predictor_reads_the_exposure_as_a_player_of_its_own():
     X, y = policies()
     model = wf.fit_linear(X, y, exposure="years")

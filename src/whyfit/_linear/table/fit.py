@@ -118,7 +118,7 @@ def fit_table(
     path = [solver.follow(alpha, l1_ratio) for alpha in alphas]
     solver.restart(path[chosen])
     solver.tol = TOL
-    solution = solver.finish(alphas[chosen], l1_ratio)
+    solution = solver.finish(alphas[chosen], l1_ratio, polish=target.loss.power > 0)
     warn_if_unsettled(solution, "Try rule='1se' or a lower l1_ratio.")
     path[chosen] = solution.coefs
     intercept = solution.coefs[0] - (solution.coefs[0].mean() if target.loss.width > 1 else 0)

@@ -109,7 +109,9 @@ def numeric_target(
         raise ValueError(f"y is too large to square ({largest:g}); divide it by a constant.")
     if power:
         _require_range(values, weights, power)
-        return Target(TweedieLoss(values, weights, offsets=offsets, power=power), None)
+        loss = TweedieLoss(values, weights, offsets=offsets, power=power)
+        loss.refuse_overflow()
+        return Target(loss, None)
     values = values if offsets is None else values - offsets
     origin = values[weights.argmax()]
     mean = float(origin + weights @ (values - origin))
