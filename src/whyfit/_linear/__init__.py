@@ -10,8 +10,10 @@ The scikit-learn estimators on arrays, in reading order:
 - `paths`, `lasso`, `ridge`: least squares at given penalties.
 - `folds`, `selection`, `search`: cross-validation, and the choice of alpha from its losses.
 - `lasso_cv`, `ridge_cv`: the least-squares estimators that make that choice.
-- `net`: both kinds of estimator for any family. `logistic` gives them classes, and `glm` counts
-  and costs.
+- `net`: what `LogisticNet`, `GLMNet` and their cross-validated forms share. It turns X into a
+  design and the options into a penalty, and runs `_solver.path.Solver`.
+- `logistic`, `glm`: those estimators. Each turns y into a family's loss, with the checks of
+  `table.target`.
 - `partitioned`: least squares on a Dask collection, in one pass.
 - `plots`, `plot_paths`: coefficients and held-out loss against alpha.
 

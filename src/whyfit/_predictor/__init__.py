@@ -1,7 +1,7 @@
 """The user's model: how it is called, in which units, and what can be read of its structure.
 
 Every method starts with ``bind(p)`` and then sees the model as a function from a matrix to one
-number per row. If the model is a sum of trees or of linear terms, `choose_route` also gives the
+number per row. If the model is a sum of trees, linear terms or both, `choose_route` also gives the
 method that sum, once it has reproduced the model's own answers. In reading order:
 
 - ``predictor``: the public `Predictor`.

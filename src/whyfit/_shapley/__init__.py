@@ -6,7 +6,10 @@ orders of joining (Shapley, 1953, A value for n-person games; Lundberg and Lee, 
 approach to interpreting model predictions).
 
 Start with ``shapley``, which has the two public functions and chooses the route. Every route takes
-the `Request` of ``request`` and returns its `ShapleyValues`. Two routes read the model's structure:
+the `Request` of ``request`` and returns its `ShapleyValues`. A request holds the model (from
+`_predictor`), and the players and background (from `_masking`).
+
+Two routes work on the `Structure` that `_predictor.routing` reads from the model:
 
 - ``linear_shap``: LinearSHAP, a closed form.
 - ``tree_shap/``: TreeSHAP, path-dependent and interventional.
