@@ -1,4 +1,4 @@
-"""The options of `fit_linear` that name columns: offsets, penalty factors and directions."""
+"""The options of `fit_linear` that go by column: penalty factors and directions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,23 +9,6 @@ from whyfit._arrays import Floats
 from whyfit._linear.selection import checked_numbers
 from whyfit._predictor.adapter import Offsets
 from whyfit._table import Schema
-
-
-def read_offsets(schema: Schema, offset: Any, exposure: Any) -> Offsets:
-    places: list[int | None] = []
-    for role, name in (("offset", offset), ("exposure", exposure)):
-        if name is not None and not isinstance(name, str | int | np.integer):
-            raise TypeError(
-                f"{role} must name a column of X, which later rows carry too; got "
-                f"{type(name).__name__}. Add the values to X as a column, and pass its name."
-            )
-        at = None if name is None else schema.position(name, role)
-        if at is not None and (kind := schema.columns[at].kind) not in ("number", "integer"):
-            raise ValueError(f"{role} must hold numbers, but {name!r} is a {kind}. Convert it.")
-        places.append(at)
-    if offset is not None and places[0] == places[1]:
-        raise ValueError("offset and exposure name the same column; pass only one of them.")
-    return Offsets(tuple(range(len(schema))), places[0], places[1])
 
 
 def read_factors(schema: Schema, penalty_factor: Any, offsets: Offsets) -> Floats:
