@@ -32,7 +32,8 @@ def quantiles(values: Floats, levels: ArrayLike, weights: Floats | None = None) 
 def evenly_by_weight(weights: Floats, count: int, start: float = 0.5) -> Ints:
     """Systematic resampling: the positions at `count` even steps along the cumulative weight."""
     below = weights.cumsum()
-    return np.searchsorted(below[:-1], (np.arange(count) + start) * (below[-1] / count))
+    steps: Floats = (np.arange(count) + start) * (below[-1] / count)
+    return np.searchsorted(below[:-1], steps)
 
 
 def median(values: Floats, weights: Floats | None = None) -> float:
