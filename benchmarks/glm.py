@@ -3,9 +3,9 @@
     python benchmarks/glm.py [tall wide categorical] [--families poisson gamma tweedie]
 
 Both sides get the same offsets, five folds and alphas, with l1_ratio=0.5, and are timed on the
-whole call at their default tolerances. glum first runs the top of the grid in each of its ways
-(see `glum_ways`), and is then timed in the quickest. whyfit takes numbers only, so its time on the
-categorical table includes encoding the frame; glum's does not include any conversion.
+whole call at their default tolerances. Short trials first find glum's quickest layout of X, use of
+the cores and `hessian_approx`. whyfit takes numbers only, so its time on the categorical table
+includes encoding the frame; glum's includes no conversion.
 """
 
 import argparse
@@ -75,30 +75,33 @@ def theirs(family, table, y, offset, alphas, **options):
     return search.fit(table, y, offset=offset)
 
 
-def glum_ways(table):
-    """Each layout of the table, with glum's own threads or with a process for each core."""
-    if isinstance(table, np.ndarray):
-        layouts = {"C order": table, "Fortran order": np.asfortranarray(table)}
-    else:
-        layouts = {"categories": table, "sparse": sparse.csc_matrix(encoded(table))}
-    cores = {"threads": 1, "processes": -1}
-    return {
-        f"{layout}, {how}": (layouts[layout], {"n_jobs": cores[how]})
-        for layout, how in itertools.product(layouts, cores)
-    }
+def laid_out(table, layout):
+    if layout == "sparse":
+        return sparse.csc_matrix(encoded(table))
+    return np.asfortranarray(table) if layout == "Fortran order" else table
 
 
 @functools.cache
-def quickest_way(name):
+def glum_settings(name):
+    """The quickest, by changing one setting at a time on the first third of the path."""
     table, y, offset, alphas = workload(name, "poisson")
 
-    def seconds(way):
-        given, options = glum_ways(table)[way]
+    @functools.cache
+    def seconds(layout, n_jobs, hessian_approx):
+        given, options = (
+            laid_out(table, layout),
+            {"n_jobs": n_jobs, "hessian_approx": hessian_approx},
+        )
         pilot = functools.partial(theirs, "poisson", given, y, offset, **options)
         pilot(alphas[:1])  # starts the processes
-        return timed(lambda: pilot(alphas[: ALPHAS // 2 : 3]), repeats=1)[0]
+        return timed(lambda: pilot(alphas[: ALPHAS // 3]), repeats=1)[0]
 
-    return min(glum_ways(table), key=seconds)
+    layouts = ["sparse", "categories"] if name == "categorical" else ["Fortran order", "C order"]
+    # One job uses every core through OpenMP; -1 gives each core a process.
+    jobs = min([1, -1], key=lambda jobs: seconds(layouts[0], jobs, 0.0))
+    layout = min(layouts, key=lambda layout: seconds(layout, jobs, 0.0))
+    approx = min([0.0, 0.1], key=lambda approx: seconds(layout, jobs, approx))
+    return layout, {"n_jobs": jobs, "hessian_approx": approx}
 
 
 def objective(model, X, y, offset, alpha, power):
@@ -110,8 +113,12 @@ def objective(model, X, y, offset, alpha, power):
 def compare(name, family):
     table, y, offset, alphas = workload(name, family)
     our_seconds, model = timed(lambda: ours(family, table, y, offset, alphas), patience=1.5)
-    given, options = glum_ways(table)[way := quickest_way(name)]
-    their_seconds, peer = timed(lambda: theirs(family, given, y, offset, alphas, **options), 2)
+    layout, options = glum_settings(name)
+    given, way = (
+        laid_out(table, layout),
+        ", ".join([layout, *(f"{k}={v}" for k, v in options.items())]),
+    )
+    their_seconds, peer = timed(lambda: theirs(family, given, y, offset, alphas, **options))
     curves = model.loss_path_.mean(axis=1), peer.deviance_path_[:, 0].mean(axis=0)
     np.testing.assert_allclose(*curves, rtol=1e-2)
     # Where the curve is flat, glum's looser tolerance may choose a neighbouring alpha.
