@@ -2,7 +2,8 @@
 
 optbinning runs twice: at its defaults, and like ours, with at most six bins and gaps that get
 their own weight of evidence. Its probabilities are those of its logistic regression, before any
-rounding. Everything runs on one thread, after a first fit that is not timed.
+rounding. Everything runs on one thread, after a first fit that is not timed. It needs
+`pip install optbinning`.
 """
 
 import sys

@@ -15,6 +15,7 @@ from saved_files import FIXTURES
 
 import whyfit as wf
 from whyfit._additive.model import AdditiveClassifier, AdditiveRegressor
+from whyfit._additive.scorecard import Scorecard
 from whyfit._audit.result import Check
 from whyfit._cli.app import app
 from whyfit._linear.table.model import TableClassifier, TableRegressor
@@ -22,7 +23,14 @@ from whyfit._linear.table.model import TableClassifier, TableRegressor
 SNAPSHOT = Path(__file__).parent / "contracts" / "public_surface.txt"
 PROTOCOLS = ("__getitem__", "__iter__", "__len__")
 # Not exported, but handed to users: by the fitting functions, and in Audit.checks.
-RETURNED = (TableClassifier, TableRegressor, AdditiveClassifier, AdditiveRegressor, Check)
+RETURNED = (
+    TableClassifier,
+    TableRegressor,
+    AdditiveClassifier,
+    AdditiveRegressor,
+    Scorecard,
+    Check,
+)
 
 
 def signature(function):

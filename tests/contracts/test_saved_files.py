@@ -15,7 +15,7 @@ from whyfit._records import saving
 from whyfit._records.record import BY_NAME
 
 NAMES = [f"{path.parent.name}/{path.stem}" for path in FILES]
-MODELS = [name for name in NAMES if re.search("/Table|/Additive", name)]
+MODELS = [name for name in NAMES if re.search("/Table|/Additive|/Scorecard", name)]
 RESULTS = [name for name in NAMES if name not in MODELS]
 NEWEST = f"format-{saving.FORMAT_VERSION}"
 
@@ -154,7 +154,7 @@ def test_a_model_summarises_and_plots(name):
     model, stored = load(name), content(path_of(name))["value"]
     assert type_of(name) in repr(model)
     assert draw(model, Figure().subplots()).has_data()
-    named = set(model.summary()["column"]) - {"(intercept)"}
+    named = set(model.summary()["column"]) - {"(intercept)", "(base points)"}
     assert named == set(model.selected_columns_) != set()
     if "/Table" in name:
         assert model.alpha_ == stored["alpha"]
@@ -162,7 +162,7 @@ def test_a_model_summarises_and_plots(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in NAMES if re.search("/Table|/Additive|/Anchor|/Surr", n)]
+    "name", [n for n in NAMES if re.search("/Table|/Additive|/Scorecard|/Anchor|/Surr", n)]
 )
 def test_what_predicts_still_gives_the_same_answers(name):
     said, path = answers(load(name)), path_of(name)

@@ -174,12 +174,8 @@ def fit_additive(g):
 
 
 def fit_scorecard(g):
-    effect = wf.fit_scorecard(g.X, g.y > 3, good=False, **g.rows).effect("c")
-    return Answer(effect.values, effect.std_error)
-
-
-def fit_scorecard(g):
-    effect = wf.fit_scorecard(g.X, g.y > 3, good=False, **g.rows).effect("c")
+    y = g.X["c"] == _heavy[g.groups]  # so the weights reverse the effect of c
+    effect = wf.fit_scorecard(g.X, y, good=False, **g.rows).effect("c")
     return Answer(effect.values, effect.std_error)
 
 
@@ -246,7 +242,6 @@ WITHOUT_MODEL = {
         wf.fit_linear(g.X, g.y, cv=g.folds, sample_weight=g.weights).predict(ROWS), tolerance=1e-6
     ),
     "fit_additive": fit_additive,
-    "fit_scorecard": fit_scorecard,
     "fit_scorecard": fit_scorecard,
     "Ridge": estimator("Ridge", alpha=50.0),
     "RidgeCV": estimator("RidgeCV", alphas=[3.0, 30.0, 300.0]),

@@ -73,9 +73,9 @@ def _in_a_row(
 
 
 def _centred(axis: AdditiveAxis, encoding: LinearEncoding, table: Floats) -> Floats:
-    """A gap, code or unseen level that next to no row had is taken to be average."""
-    known = axis.counts >= FEWEST_ROWS
-    known[grouped_cells(axis, encoding)] = True
+    """A bin, such as that of gaps, that next to no row had is taken to be average."""
+    known, grouped = axis.counts >= FEWEST_ROWS, grouped_cells(axis, encoding)
+    known[grouped] = axis.counts[grouped].sum() >= FEWEST_ROWS
     shares = axis.shares * known
     return np.where(known, table - shares @ table / (shares.sum() or 1.0), 0.0)
 
@@ -116,7 +116,8 @@ def best_steps(
     if not len(losses):
         return np.empty(0, np.intp)
     if sign < 0:
-        return losses.shape[1] - 1 - best_steps(losses[:, ::-1], counts, prices, most, fewest, 1)
+        mirrored = best_steps(losses[:, ::-1], counts, prices, most, fewest, 1)
+        return np.arange(losses.shape[1])[::-1][mirrored]
     passed = np.vstack([np.zeros(losses.shape[1]), losses.cumsum(axis=0)])
     seen = np.append(0, counts.cumsum())
     # The last place at which a run may start, for each place at which it ends.

@@ -57,7 +57,7 @@ def _check(fit: ScorecardFit) -> None:
         require(len(term.axes) == 1, "a scorecard has no pairs")
         require_shape(term, term.shares.shape, "points")
         require_shape(term, (fit.axes[term.axes[0]].coarse_size,), "bad_rates")
-        mean_total += (mean := term.shares @ term.points)
+        mean_total += (mean := float(term.shares @ term.points))
         effects = (term.points - mean) / fit.points_per_unit
         require(np.allclose(term.values[:, 0], effects), "its points and its effects disagree")
     require(np.allclose(fit.intercept, fit.log_odds(mean_total)), "its base points are wrong")

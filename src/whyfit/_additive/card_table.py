@@ -21,7 +21,7 @@ _CYCLES = {"hour": 24, "weekday": 7, "month": 12}
 
 def card_table(fit: ScorecardFit, dropped: bool) -> Any:
     """The base points, and then the bins of each column, strongest column first."""
-    lines = [(BASE, "(all)", fit.rows, fit.bad_rate, fit.base_points)]
+    lines: list[tuple[Any, ...]] = [(BASE, "(all)", fit.rows, fit.bad_rate, fit.base_points)]
     for term in fit.parts:
         axis, name = fit.axes[term.axes[0]], name_of(fit, sides_of(fit, term))
         words = _cell_names(fit, axis)
@@ -74,8 +74,10 @@ def _amount(column: Column, cell: float) -> str:
         return str(column.value(cell)).removesuffix(" 00:00:00")
     if column.kind == "duration":
         return f"{cell / DAY:.15g} days" if cell % (DAY / 2) == 0 else str(column.value(cell))
+    if cell.is_integer() and abs(cell) < 2**53:
+        return f"{cell:.0f}"
     short = f"{cell:.6g}"
-    if cell % 1 and float(np.float32(short)) == cell:  # the decimal, in single precision
+    if float(np.float32(short)) == cell:  # the decimal, in single precision
         return short
     return f"{cell:.15g}" if float(f"{cell:.15g}") == cell else repr(cell)
 

@@ -46,11 +46,11 @@ def scored(
         double=scale.double,
         bad_rate=float(loss.weights @ (loss.targets != scale.good)),
     )
-    totals, lost, axes, terms = np.zeros(rows.count), 0.0, [], []
+    totals, lost, axes, terms = np.zeros(rows.count), 0.0, list[AdditiveAxis](), []
     for term, table in enumerate(tables, 1):
         at = fit.layout[term][0]
         points = np.rint(table * card.points_per_unit).astype(np.intp)
-        lost += rows.axes[at].shares @ (table - points / card.points_per_unit) ** 2
+        lost += float(rows.axes[at].shares @ (table - points / card.points_per_unit) ** 2)
         if np.ptp(points[rows.axes[at].counts > 0]):
             axis, merged = _merged(rows.axes[at], encoding, points)
             terms.append(replace(_term(card, fit, term, points, axis, merged), axes=(len(axes),)))

@@ -28,7 +28,8 @@ def round_axis(
     if column.kind == "date":
         cuts = np.array([_last_moment(column, *ends) for ends in zip(low, high, strict=True)])
     elif column.kind == "duration":
-        unit = next((u for u in _TIME_UNITS if u <= max(np.ptp(distinct) / 10, column.step)), 1)
+        largest = max(float(np.ptp(distinct)) / 10, column.step, 1)
+        unit = next(unit for unit in _TIME_UNITS if unit <= largest)
         cuts = roundest(low / unit, high / unit) * unit
     else:
         cuts = roundest(low, high)

@@ -117,7 +117,8 @@ def test_rows_are_counted_and_bad_rates_are_weighted():
 def test_bins_are_few_round_and_not_tiny_and_lose_little():
     table, (X, _, risk) = fitted().summary(), book(seed=1)
     ordinary = table[~table["bin"].str.startswith("(")]
-    assert ordinary.groupby("column").size().to_dict() == dict(income=4, job=4, months=4, owner=2)
+    sizes = ordinary.groupby("column").size().to_dict()
+    assert sizes == {"income": 4, "job": 4, "months": 4, "owner": 2}
     assert ordinary["rows"].min() >= 30
     assert all(len(end.strip("0")) <= 2 for end in re.findall(r"\d+", " ".join(ordinary["bin"])))
     assert {"(code -8)", "(missing)"} <= set(table["bin"][table["rows"] > 200])
@@ -155,6 +156,11 @@ def test_the_steps_are_the_best_of_all(seed, most, fewest, sign):
 
     best = min(map(cost, itertools.product(range(3), repeat=5)))
     assert cost(best_steps(losses, counts, prices, most, fewest, sign)) == pytest.approx(best)
+
+
+def test_an_early_step_gives_way_to_a_later_one():
+    losses = np.array([[1.0, 9, 0], [99, 0, 99]])  # alone, the first cell would lie higher
+    assert best_steps(losses, np.ones(2, int), np.zeros(2), 2, 1, 1).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
