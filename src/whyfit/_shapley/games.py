@@ -14,6 +14,7 @@ from whyfit._masking.background import Background
 from whyfit._masking.conditional import Conditioner
 from whyfit._masking.game import Game
 from whyfit._masking.interventional import interventional_game
+from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import spans
 from whyfit._predictor.routing import choose_route
 from whyfit._settings import rows_per_batch
@@ -96,6 +97,8 @@ def play(
             smallest.note_thinning(model.notes)
         if not exact:
             smallest.allow_for_rare_values(error, model, request.players)
+            sizes = np.abs(prediction) + np.abs(baseline)
+            allow_for_unseen_rows(error, sizes, model, smallest, request.players)
         if fewest < size:
             model.notes.add(f"To reach tol, some rows got up to {size:,} background rows.")
     return ShapleyValues(values, None if exact else error, baseline, prediction, size)

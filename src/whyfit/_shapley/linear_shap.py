@@ -3,6 +3,7 @@
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import spans
 from whyfit._predictor.structure import Structure
 from whyfit._settings import rows_per_batch
@@ -26,6 +27,8 @@ def values(request: Request, linear: Structure, paired: bool = False) -> Shapley
     shares = by_player(rows) - background.mean(reference)
     error = np.tile(background.std_error(reference), (len(rows), 1))
     background.allow_for_rare_values(error, model, request.players)
+    sizes = np.abs(prediction) + abs(baseline)
+    allow_for_unseen_rows(error, sizes, model, background, request.players, linear)
     if paired:  # terms that add up do not interact, so only the diagonal is filled
         diagonal = np.eye(len(request.players), dtype=bool)
         shares, error = (np.where(diagonal, own[:, :, None], 0.0) for own in (shares, error))

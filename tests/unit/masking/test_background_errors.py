@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
@@ -31,6 +34,43 @@ def test_a_value_is_not_called_certain_because_the_sample_missed_its_rare_rows(m
     assert why.std_error[0, 3] > 1 / 500
     assert why.std_error[0, 4] == pytest.approx(0, abs=1e-12)
     assert any("rare values of 'x3'," in note for note in why.provenance.notes)
+
+
+def tail_model(route):
+    """The first column matters only in its top five rows, and the third not at all."""
+    data = np.random.default_rng(0).normal(size=(500, 3))
+    data[np.argsort(data[:, 0]), 1] = np.arange(500) % 2  # so that no split on the first mimics it
+    cut = np.sort(data[:, 0])[-6]
+    y = 50 * (data[:, 0] > cut) + (data[:, 1] > 0)
+    if route == "linear":
+        flags = [(Binarizer(threshold=cut), [0]), (Binarizer(), [1])]
+        return make_pipeline(make_column_transformer(*flags), LinearRegression()).fit(data, y), data
+    if route == "tree":
+        return DecisionTreeRegressor(random_state=0).fit(data * [1, 1, 0], y), data
+    return (lambda rows: 50.0 * (rows[:, 0] > cut) + (rows[:, 1] > 0)), data
+
+
+@pytest.mark.parametrize("method", ["linear", "tree", "exact", "permutation"])
+def test_a_column_that_matters_only_in_a_tail_that_the_sample_missed_has_an_error(method):
+    model, data = tail_model(method)
+    p, rows = wf.Predictor(model, data), data[np.argsort(data[:, 0])[[0, -1]]]
+    runs = [wf.shapley(p, rows, method=method, background=40, random_state=s) for s in range(20)]
+    assert sum(abs(why.values[0, 0]) < 1e-9 for why in runs) > 8
+    for why in runs:
+        assert (abs(why.values[:, 0] - [-0.5, 49.5]) < 1.96 * why.std_error[:, 0]).all()
+        assert why.std_error[:, 0].max() < 5 and why.std_error[:, 2].max() < 1e-9
+
+
+@pytest.mark.parametrize("method", ["tree", "exact"])
+def test_so_has_its_interaction(method):
+    data = np.random.default_rng(0).normal(size=(500, 3))
+    data[np.argsort(data[:, 0]), 1] = np.arange(500) % 2
+    y = (data[:, 1] > 0) * (1 + 50 * (data[:, 0] > np.sort(data[:, 0])[-9]))
+    p = wf.Predictor(DecisionTreeRegressor(random_state=0).fit(data, y), data)
+    truth, why = (wf.interactions(p, [0.0, 1, 0], method=method, background=b) for b in (data, 10))
+    assert why.values[0, 0, 1] == pytest.approx(0, abs=1e-12)
+    assert 0.01 < abs(truth.values[0, 0, 1]) < why.std_error[0, 0, 1] == why.std_error[0, 1, 0]
+    assert why.std_error[0, 2] == pytest.approx(0, abs=1e-12)
 
 
 def test_integrated_gradients_allow_for_rare_rows_too():

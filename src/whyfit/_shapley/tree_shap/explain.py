@@ -20,6 +20,7 @@ from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes
 from whyfit._estimates import deal, unit_of
 from whyfit._masking.background import Background
+from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.readers import probing
@@ -87,6 +88,8 @@ def values(request: Request, structure: Structure, paired: bool = False) -> Shap
         model.notes.add(note)
     if background is not None and error is not None:
         background.allow_for_rare_values(error, model, request.players)
+        scales = np.abs(prediction) + abs(baseline)
+        allow_for_unseen_rows(error, scales, model, background, request.players, structure)
     size = None if background is None else len(background)
     return ShapleyValues(shares, error, np.full(len(rows), baseline), prediction, size)
 
