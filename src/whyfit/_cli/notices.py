@@ -18,14 +18,13 @@ from whyfit._cli.models import Given
 from whyfit._cli.reference import (
     BACKGROUND_CURE,
     Reference,
-    is_event,
     plain_units,
     require_label,
     which_label,
 )
 from whyfit._counterfactuals.counterfactuals import recourse
 from whyfit._parallel import spans
-from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._predictor.decisions import decided_classes, decided_for, is_event, label_is_wanted
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._reasons.reasons import RankedReasons, rank_reasons
 from whyfit._reasons.sentences import next_steps
@@ -33,6 +32,7 @@ from whyfit._reasons.wording import Wording
 from whyfit._table import Table, make_frame, read_table
 from whyfit._table.files.reader import same_column
 
+_FEE = 0.1  # deviations for each number changed, so that no notice asks for a trifle
 _STEPS_AT_ONCE = 20_000  # each is a result of its own until it is put into words
 # Where a target is named so, its 1 is seldom the decision that needs a notice.
 _FAVOURABLE = ("approv", "accept", "grant", "good", "paid", "pass", "success", "worthy", "eligib")
@@ -58,7 +58,7 @@ class Notices:
                 )
         if flags.label is None and (flags.adverse or flags.recourse):
             _announce_adverse(p, target, notes)
-        elif flags.adverse and str(p.label).lower() in ("good", "approved", "accepted", "granted"):
+        elif flags.adverse and label_is_wanted(bind(p)):
             raise ValueError(f"With --adverse, --label names the adverse class, not {p.label!r}.")
         if flags.recourse:
             self._constraints = _sparing(p, self._said)
@@ -136,7 +136,8 @@ def _sparing(p: Predictor, said: Description) -> Any:
     if absent := [name for name in said.protected or () if name not in p.features]:
         blanks = make_frame(dict.fromkeys(absent, np.arange(len(model.data)) + 0.5))
         table = with_columns(Table(model.data, model.schema), read_table(blanks))
-    return sparing_protected(said.constraints, said.protected, model, table)
+    limits = sparing_protected(said.constraints, said.protected, model, table)
+    return replace(limits, fee=_FEE) if limits.fee is None else limits
 
 
 def _decision_words(p: Predictor) -> str:

@@ -8,6 +8,7 @@ from whyfit._arrays import Floats
 from whyfit._checks import counted, listing, suggestion
 from whyfit._cli.flags import Flags
 from whyfit._linear.table.base import TableModel
+from whyfit._predictor.decisions import is_event
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import unwrap
@@ -19,8 +20,6 @@ from whyfit._table.files.values import number
 
 _FEWEST_AS_OWN_REFERENCE = 20
 BACKGROUND_CURE = "Name rows to compare with, such as the training table, with --background."
-# Pairs of classes whose second says that something happened.
-_EVENTS = ("0 1", "0.0 1.0", "-1 1", "false true", "no yes", "n y")
 
 
 class Sample(NamedTuple):
@@ -129,11 +128,6 @@ def predictor(model: Any, data: Any, flags: Flags, weights: Floats | None = None
             f"for a model of amounts; got {flags.threshold!r}."
         )
     return p.replace(threshold=value)
-
-
-def is_event(labels: Sequence[Any]) -> bool:
-    """Whether the classes are such as 0 and 1, where people speak of the second alone."""
-    return " ".join(map(str, labels)).lower() in _EVENTS
 
 
 def which_label(labels: Sequence[Any]) -> str:

@@ -72,7 +72,7 @@ class Axis(NamedTuple):
     """What one cell of the row may be changed to: other `levels`, or numbers on a `lattice`.
 
     A changed cell costs ``fee + weight * abs(value - anchor)``, and an unchanged one nothing. A
-    category has only a fee, a known number only a weight, and a missing number both.
+    category has only a fee. A number has a weight, and a fee if it is missing or one was asked for.
     """
 
     cell: float  # the row's own

@@ -41,6 +41,9 @@ class Constraints:
     costs
         The cost of changing a column by one unit (a day, for dates and durations), or of changing
         a category. The default is one over the column's robust spread, and 1 for a category.
+    fee
+        Changing a number at all costs as much again as moving it by this many of its deviations.
+        With 0.1, a large change is not topped up with a trifling one in another column.
     max_changes
         The most columns that one counterfactual may change. A set of one-hot dummies counts as
         one.
@@ -63,6 +66,7 @@ class Constraints:
     decrease_only: Iterable[Any] = ()
     steps: Mapping[Any, Any] = field(default_factory=dict)
     costs: Mapping[Any, float] = field(default_factory=dict)
+    fee: float | None = None
     max_changes: int | None = None
     rule: Callable[[Any], Any] | None = None
 
@@ -78,6 +82,8 @@ class Constraints:
             object.__setattr__(self, option, checked)
         if not isinstance(self.keep_missing, bool | np.bool_):
             raise TypeError(f"keep_missing must be True or False; got {self.keep_missing!r}.")
+        if self.fee is not None:
+            object.__setattr__(self, "fee", real_number("fee", self.fee))
         if self.max_changes is not None:
             whole_number("max_changes", self.max_changes)
         if self.rule is not None and not callable(self.rule):

@@ -8,7 +8,7 @@ import numpy as np
 from whyfit._checks import Notes, counted, listing, seed, whole_number
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.describing import wish
-from whyfit._counterfactuals.problem import Problem, Request, Solved
+from whyfit._counterfactuals.problem import Problem, SearchRequest, Solved
 from whyfit._counterfactuals.processes import on_processes
 from whyfit._predictor.bound import Tally, provenance_of
 from whyfit._predictor.goals import show_answer
@@ -143,9 +143,11 @@ def recourse(
     return [_examples(problem, at, solved[at], f"Row {label}") for at, label in enumerate(labels)]
 
 
-def _request(kind: Any, goal: Any, limits: Any, n: int, budget: int, random_state: int) -> Request:
+def _request(
+    kind: Any, goal: Any, limits: Any, n: int, budget: int, random_state: int
+) -> SearchRequest:
     count, work = whole_number("n", n), whole_number("budget", budget)
-    return Request(kind, goal, limits, count, work, seed(random_state))
+    return SearchRequest(kind, goal, limits, count, work, seed(random_state))
 
 
 def _examples(problem: Problem, at: int, solved: Solved, name: str) -> Examples:
@@ -251,6 +253,8 @@ def adversarial_examples(
 
 
 def _measure(constraints: Constraints | None) -> str:
-    if constraints is not None and constraints.costs:
-        return "the changes, weighted by the costs given"
-    return "median absolute deviations moved, 1 per category"
+    limits = constraints or Constraints()
+    fee = f", and {limits.fee:g} deviations more per number" if limits.fee else ""
+    if limits.costs:
+        return f"the changes, weighted by the costs given{fee}"
+    return f"median absolute deviations moved, 1 per category{fee}"

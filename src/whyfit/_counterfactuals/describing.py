@@ -18,6 +18,7 @@ from whyfit._results.examples import Change
 from whyfit._table import Column, Schema, show_number
 
 _DIGITS = 4
+_LEAST_SHOWN = 0.01  # of a column's deviation
 ALREADY_MET = "The row already meets the goal."
 
 
@@ -80,7 +81,9 @@ def strangeness(schema: Schema, own: Floats, profile: Profile, rows: Floats) -> 
     return notes
 
 
-def changes_of(space: SearchSpace, folding: Folding, row: Floats) -> tuple[Change, ...]:
+def changes_of(
+    space: SearchSpace, folding: Folding, profile: Profile, row: Floats
+) -> tuple[Change, ...]:
     """The dearest change of a folded row first. A switch of level is listed dummy by dummy."""
     changed = np.flatnonzero(space.changed(row)).tolist()
     changed.sort(key=lambda at: -float(space.axes[at].costs(row[at])))
@@ -90,17 +93,22 @@ def changes_of(space: SearchSpace, folding: Folding, row: Floats) -> tuple[Chang
         differs(after, before),
     )
     plain = [at for first in changed for at in members.get(first, [first]) if moved[at]]
-    return tuple(_change(folding.schema.columns[at], before[at], after[at]) for at in plain)
+    columns, spread = folding.schema.columns, profile.spread
+    return tuple(_change(columns[at], before[at], after[at], spread[at]) for at in plain)
 
 
-def _change(column: Column, before: float, after: float) -> Change:
+def _change(column: Column, before: float, after: float, spread: float) -> Change:
     """A number is rounded in the direction of its change, so that the text does not fall short."""
     if column.kind != "number" or not math.isfinite(before):
         return column.name, column.show(before), column.show(after)
     rounding = ROUND_CEILING if after > before else ROUND_FLOOR
     exact = shortest_decimal(column, float(after))
-    # Enough digits to show the first two of the change itself.
-    digits = max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(after - before).adjusted()))
-    unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - digits))
+    # Enough digits to show the first two of the change itself. A row that sits on a tree's cut
+    # moves by a hair, which is shown as the least step that means something in that column.
+    digits, fewer = (
+        max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(change).adjusted()))
+        for change in (after - before, max(abs(after - before), _LEAST_SHOWN * spread))
+    )
+    unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - fewer))
     shown = after if abs(after) > 1e15 else float(exact.quantize(unit, rounding))
     return column.name, column.show(before, digits), column.show(shown, digits)

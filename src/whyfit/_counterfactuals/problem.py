@@ -1,6 +1,5 @@
 """What the searches from some rows share, set up once: constraints, goals and the model's parts."""
 
-import re
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -16,21 +15,14 @@ from whyfit._counterfactuals.score_goal import score_goal_of
 from whyfit._counterfactuals.solving import solve
 from whyfit._counterfactuals.space import Contradiction, Limits, SearchSpace
 from whyfit._predictor.bound import BoundModel, Tally
+from whyfit._predictor.decisions import label_is_wanted
 from whyfit._predictor.goals import Decision, Goal, Range, outcomes_of
 from whyfit._results.examples import Change
 
 _REACH = 10.0  # lengths of a column's range, beyond each end of it
-# Names of classes that say which of two people want.
-_WANTED = re.compile(
-    r"good|approved?|accept(ed)?|granted|(fully |re)?paid( off)?|pass(ed)?|eligible|hired|admitted"
-    r"|legit(imate)?|genuine|low risk|(no|non|not) ?(default|fraud|churn)(ed)?"
-)
-_UNWANTED = re.compile(
-    r"bad|default(ed)?|declined?|reject(ed)?|denied|refused|fraud|charged off|fail(ed)?|high risk"
-)
 
 
-class Request(NamedTuple):
+class SearchRequest(NamedTuple):
     """The checked arguments of one of the three public functions."""
 
     kind: Literal["counterfactual", "recourse", "adversarial"]
@@ -59,7 +51,7 @@ class Solved(NamedTuple):
 class Problem:
     """A row's answer depends on no other row, so any process may give it, in any order."""
 
-    def __init__(self, plain: BoundModel, rows: Floats, request: Request) -> None:
+    def __init__(self, plain: BoundModel, rows: Floats, request: SearchRequest) -> None:
         self.plain, self._rows, self.request = plain, rows, request
         self._profile, (model, self._folding) = profile_of(plain), folded(plain, rows)
         self._limits = Limits(request.constraints, self._folding, self._profile)
@@ -125,14 +117,14 @@ class Problem:
         remarks = [note] if note else []
         if kind != "adversarial":
             remarks += strangeness(self.plain.schema, self._rows[at], self._profile, rows)
-        changes = tuple(changes_of(space, self._folding, row) for row in answers.rows)
+        changes = tuple(changes_of(space, self._folding, self._profile, r) for r in answers.rows)
         return Solved(
             *(rows, said, space.costs(answers.rows), changes, answers.proved, answers.algorithm),
             *(reason, tuple(model.notes), tuple(remarks), model.sent.rows),
         )
 
 
-def _goals(model: BoundModel, rows: Floats, request: Request) -> list[Goal]:
+def _goals(model: BoundModel, rows: Floats, request: SearchRequest) -> list[Goal]:
     """Each row's goal: the one that was given, or else the method's own."""
     if request.goal is not None:
         ends = goal_ends(request.goal, " For a class, leave it out and set the predictor's label.")
@@ -151,11 +143,8 @@ def _favourable(model: BoundModel, rows: Floats) -> Goal:
 
     It never depends on the rows, since a batch may hold only accepted ones.
     """
-    if classes := model.adapter.classes:
-        names = [re.sub(r"[\W_]+", " ", str(name)).strip().lower() for name in classes]
-        own = names.pop(model.position)
-        wanted = _WANTED.fullmatch(own) or all(map(_UNWANTED.fullmatch, names))
-        return Decision(model, model.position, leave=not wanted)
+    if model.adapter.classes:
+        return Decision(model, model.position, leave=not label_is_wanted(model))
     if (rule := model.threshold()) is not None:
         return Range.above(model, rule).opposite()
     answers = {own.low for own in outcomes_of(model, rows) if isinstance(own, Range)}

@@ -43,7 +43,7 @@ class Limits:
         self.folding, schema = folding, folding.schema
         self._schema, self._profile, self._reach = schema, profile, reach
         self.max_changes, self.rule = given.max_changes, given.rule
-        self._keep_missing = given.keep_missing
+        self._keep_missing, self._fee = given.keep_missing, given.fee or 0.0
         self._fixed = {*schema.positions(given.fixed, "fixed"), *profile.offsets}
         self._rising = set(schema.positions(given.increase_only, "increase_only"))
         self._falling = set(schema.positions(given.decrease_only, "decrease_only"))
@@ -153,7 +153,7 @@ class Limits:
             high = min(high, cell) if at in self._falling else high
         unit = DAY if column.is_temporal else 1
         weight = self._costs[at] / unit if at in self._costs else 1 / spread
-        fee = 0.0 if known else weight * spread
+        fee = (self._fee + (not known)) * weight * spread
         return Axis(cell, stays, fee, None, weight, anchor, low, high, lattice, codes=codes)
 
     def _range(

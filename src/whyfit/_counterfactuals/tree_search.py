@@ -52,7 +52,7 @@ class Cuts(NamedTuple):
         values = [lattice.past(self.below[rising], 1), lattice.past(self.above[falling], -1)]
         if lattice != self.lattice:
             values += [lattice.snap(self.above[rising], 1), lattice.snap(self.below[falling], -1)]
-        if axis.fee:
+        if axis.fee:  # a gap may be filled with the anchor itself
             values.append(np.array([axis.nearest(anchor)]))
         cells = np.concatenate(values)
         return np.asarray(np.clip(cells, axis.low, axis.high))

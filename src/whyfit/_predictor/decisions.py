@@ -1,11 +1,27 @@
 """What the model decides, under the threshold in force."""
 
+import re
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._predictor.adapter import decide
+from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.bound import BoundModel
 from whyfit._table import holds_classes
+
+# Names of classes that say which of two people want.
+_WANTED = re.compile(
+    r"good|approved?|accept(ed)?|granted|(fully |re)?paid( off)?|pass(ed)?|eligible|hired|admitted"
+    r"|legit(imate)?|genuine|low risk|(no|non|not) ?(default|fraud|churn)(ed)?"
+)
+_UNWANTED = re.compile(
+    r"bad|default(ed)?|declined?|reject(ed)?|denied|refused|fraud|charged off|fail(ed)?|high risk"
+)
+# Pairs of classes whose second says that something happened.
+_EVENTS = ("0 1", "0.0 1.0", "-1 1", "false true", "no yes", "n y")
 
 
 def decided_classes(model: BoundModel, values: Floats) -> Ints:
@@ -35,6 +51,26 @@ def decided_for(model: BoundModel, values: Floats) -> Bools:
             "counts: p.replace(threshold=...)."
         )
     return threshold.holds(answers)
+
+
+def is_event(labels: Sequence[Any]) -> bool:
+    """Whether the classes are such as 0 and 1, where people speak of the second alone."""
+    return " ".join(map(str, labels)).lower() in _EVENTS
+
+
+def label_is_wanted(model: BoundModel) -> bool:
+    """Whether the classes' names say that people want the label, as with "good" beside "bad".
+
+    Of classes such as 0 and 1, the second goes by the target's name, if the model knows that.
+    """
+    classes = model.adapter.classes
+    if not classes:
+        return False
+    if is_event(classes) and (target := target_name(model.adapter.model)):
+        classes = ("", re.sub(r"(?i)^(is|was|loan)[\W_]", "", target))
+    names = [re.sub(r"[\W_]+", " ", str(name)).strip().lower() for name in classes]
+    own = names.pop(model.position)
+    return bool(_WANTED.fullmatch(own)) or all(map(_UNWANTED.fullmatch, names))
 
 
 def are_verdicts(answers: Floats) -> bool:

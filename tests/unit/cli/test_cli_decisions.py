@@ -181,6 +181,21 @@ def test_no_class_cut_off_or_weight_is_guessed(flags, message):
     assert message in whyfit(f"explain new.csv --model loans.json {flags}", code=1).stderr
 
 
+@pytest.mark.parametrize(("adverse", "wanted"), [("late", "repaid"), ("default", "fine")])
+def test_a_class_that_recourse_would_aim_at_is_refused_as_the_adverse_one(adverse, wanted):
+    wf.fit_linear(X, np.where(BAD, adverse, wanted), cv=2).save("model.json")
+    said = whyfit(f"explain new.csv --model model.json --adverse --label {wanted}", code=1)
+    assert f"names the adverse class, not {wanted!r}" in said.stderr
+
+
+def test_a_classifiers_offset_is_given_to_the_guess_that_it_must_beat():
+    X.assign(risk=RISK, late=BAD.astype(int)).to_csv("prior.csv", index=False)
+    said = whyfit("fit prior.csv --target late --offset risk -o model.json").stderr
+    shifts = np.linspace(-1, 1, 2001)[:, None]
+    best = np.logaddexp(0, np.where(BAD, -1, 1) * (RISK.to_numpy() + shifts)).mean(axis=1).min()
+    assert float(re.search(r"against ([\d.]+)", said)[1]) == pytest.approx(best, abs=1e-4)
+
+
 def test_an_event_is_taken_to_be_adverse_aloud_unless_it_sounds_good():
     wf.fit_linear(X, BAD.astype(int).rename("late")).save("model.json")
     assert (
@@ -237,6 +252,20 @@ def test_each_declined_row_gets_a_step_that_works_or_the_cause_of_none(scorer):
         assert set(scorer.predict_proba(moved)[:, 0] <= 0.08) == {accepted}
     alone = table(f"explain new.csv {NOTICES.replace('adverse', 'recourse')} --columns c.toml")
     assert alone["next_step"].fillna("").equals(got["next_step"])
+
+
+def test_a_step_is_not_topped_up_with_a_trifle_unless_the_fee_is_waived():
+    wide = pd.DataFrame({"loan": np.arange(N) * 7 % 1000, "assets": np.arange(N) * 3701 % 20_000})
+    bad = wide["loan"] / 150 - wide["assets"] / 4000 - 1 + (BAD * 4 - 2) > 0
+    wf.fit_linear(wide, bad.rename("late")).save("wide.json")
+    wide[::20].to_csv("wide.csv", index=False)
+    Path("free.toml").write_text("[constraints]\nfee = 0.0")
+    line = "explain wide.csv --model wide.json --recourse"
+    plain, free = (
+        table(line + more)["next_step"].dropna() for more in ("", " --columns free.toml")
+    )
+    assert len(plain) == len(free) and free.str.contains(" and ").any()
+    assert not plain.str.contains(" and ").any()
 
 
 def test_no_step_changes_the_dummy_of_a_protected_column():

@@ -10,7 +10,7 @@ from concurrent.futures import wait
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 import whyfit as wf
@@ -248,3 +248,42 @@ def test_a_model_that_cannot_be_sent_is_served_here(eager):
     lock = threading.Lock()
     found = processes.on_processes(lambda item: (item, lock.locked()), range(5), "")
     assert found == {item: (item, False) for item in range(5)}
+
+
+@pytest.mark.parametrize("trees", [False, True])
+def test_a_fee_is_part_of_the_cost_that_is_proved_least(trees):
+    rows = X[["income", "debt"]].dropna()
+    amount = rows.debt - 0.37 * rows.income
+    model = HistGradientBoostingRegressor(max_iter=30) if trees else LinearRegression()
+    p = wf.Predictor(model.fit(rows, amount), rows, threshold=0)
+    spread, costs = (rows - rows.median()).abs().median(), pd.Series({"income": 0.4, "debt": 1.0})
+    values = [np.arange(10.0, 90), np.arange(40)]
+    grid = pd.MultiIndex.from_product(values, names=list(rows)).to_frame(index=False)
+    grid, declined, changed = grid[model.predict(grid) <= 0], rows[model.predict(rows) > 2][:12], []
+    for fee in (0, 0.3):
+        limits = wf.Constraints(costs=dict(costs), fee=fee)
+        results = wf.recourse(p, declined, constraints=limits)
+        for (_, row), found in zip(declined.iterrows(), results, strict=True):
+            moves = (grid - row).abs()
+            least = ((moves + (moves > 0) * fee * spread) @ costs).min()
+            assert found.optimal[0] and found.scores[0] == pytest.approx(least)
+        changed.append(sum(len(found.changes[0]) for found in results))
+    assert changed[1] < changed[0]
+
+
+def test_a_row_that_sits_on_a_cut_is_shown_a_step_that_can_be_read():
+    rows = pd.DataFrame({"ratio": np.arange(100) / 100})
+    p = wf.Predictor(lambda t: (t.ratio >= 0.31) * 1, rows)
+    on_it, beside = wf.recourse(p, pd.DataFrame({"ratio": [0.31, 0.31002]}), budget=3000)
+    assert on_it.changes[0] == (("ratio", "0.31", "0.3099"),)
+    assert beside.changes[0] == (("ratio", "0.31002", "0.3099"),)
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"), [("approved", 1), ("is_good", 1), ("not_approved", 0), ("default", 0)]
+)
+def test_the_name_of_a_target_of_zeros_and_ones_says_which_is_wanted(name, wanted):
+    model = wf.fit_linear(X[["debt"]], (RISK > 0).astype(int).rename(name))
+    rows = pd.DataFrame({"debt": [0, 39]})
+    results = wf.recourse(wf.Predictor(model, X), rows)
+    assert [found.reason is None for found in results] == list(model.predict(rows) != wanted)
