@@ -107,7 +107,8 @@ class Effect(Result):
         """
         points = np.indices(self.values.shape).reshape(self.values.ndim, -1)
         axes = zip(self._columns, self._points, points, strict=True)
-        own = {"effect": self.values, "std_error": self.std_error, "count": self.counts}
+        own: dict[str, Array] = {"effect": self.values, "std_error": self.std_error}
+        own["count"] = self.counts
         more = {"share": self._shares, "per_exposure": self.per_exposure}
         own |= {name: array for name, array in more.items() if array is not None}
         if any(self._codes or ()):
@@ -164,7 +165,8 @@ class Effect(Result):
         words = made.amount + " (geometric mean)" * made.in_factors
         words = f"{made.amount} per unit of {self._exposure}" if is_rate else words
         was_set = made.label is None or made.threshold not in (None, 0.5)
-        line = made.threshold if is_rate else made.threshold_in_units if was_set else None
+        # A threshold is an amount of the total, which has no place on an axis of rates.
+        line = made.threshold_in_units if was_set and not is_rate else None
         return Scale(words, title, True, made.in_factors and not is_rate, line, made.decision)
 
     def _trimmed(self) -> dict[str, Any]:

@@ -26,6 +26,10 @@ def comparisons(model: BoundModel, background: Background | None) -> dict[str, A
         return {"_special": special}
     is_data = background.rows is model.data
     typical, average = _data_centres(model) if is_data else _centres(model, background)
+    if (at := model.exposure) is not None and model.units == "raw":
+        # Its factor is its ratio to the geometric mean. Beside a median that would look wrong.
+        typical, average = typical.copy(), average.copy()
+        typical[at] = average[at] = np.exp(background.mean(np.log(background.rows[:, at])))
     return {"_typical": typical, "_average": average, "_special": special}
 
 
@@ -80,11 +84,6 @@ def _centres(model: BoundModel, background: Background) -> tuple[Floats, Floats]
             average[at] = np.nan
         elif weights is not None:
             typical[at] = quantiles(cells, 0.5, weights)
-    # An exposure's factor is its ratio to the geometric mean, and an offset's effect its distance
-    # from the mean. Beside a median, a reader would find the sum wrong.
-    for at in model.offsets:
-        in_logs = at == model.exposure
-        typical[at] = np.exp(background.mean(np.log(rows[:, at]))) if in_logs else average[at]
     return typical, average
 
 

@@ -16,6 +16,8 @@ def read_vector(vector: Any, rows: int, what: str = "y") -> Array:
     """One value per row, such as a target or weights, as a 1-D array with no gaps."""
     if vector is None:
         raise TypeError(f"{what} is needed: pass one value per row.")
+    if isinstance(vector, str):
+        raise TypeError(f"{what} takes a value for each row, not a name; pass table[{vector!r}].")
     refuse_dask(vector, what)
     array = np.asarray(vector)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -60,6 +62,8 @@ def warn_if_reordered(index: Any, notes: Notes, **vectors: Any) -> None:
         if index is None or not isinstance(vector, pd.Series | pd.DataFrame):
             continue
         labels = vector.index
+        if len(labels) > len(index) and labels.nlevels == index.nlevels:
+            labels = labels[labels.isin(index)]  # a predictor drops its rows of no weight
         same_shape = len(labels) == len(index) and labels.nlevels == index.nlevels
         if same_shape and not labels.equals(index) and labels.isin(index).all():
             notes.warn(

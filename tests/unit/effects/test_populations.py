@@ -157,6 +157,14 @@ def test_curves_are_shown_for_one_unit_of_exposure_and_changes_as_factors(tmp_pa
         assert f"×{np.exp(result.values.max()):.3g}" in repr(result)
 
 
+def test_a_threshold_on_the_total_is_not_drawn_among_rates():
+    X = pd.DataFrame({"age": np.arange(40.0), "years": np.arange(40) % 5 + 8.0})
+    p = wf.Predictor(lambda t: np.exp(t["age"] / 10 - 4), X, exposure="years", threshold=0.3)
+    ax = wf.partial_dependence(p, "age").plot()
+    assert "per unit of years" in ax.get_ylabel() and "Threshold" not in ax.get_title("left")
+    assert all(line.get_linestyle() != "--" for line in ax.lines)
+
+
 def test_a_threshold_that_was_set_is_drawn_and_named():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
     model = LogisticRegression().fit(X, np.where(X["a"] > X["b"], "yes", "no"))

@@ -236,10 +236,10 @@ def test_a_number_reads_as_it_would_alone_though_sentences_are_shared():
 
 def test_an_exposure_below_the_typical_one_is_never_said_to_raise_the_prediction():
     book = pd.DataFrame({"age": 40.0, "years": np.linspace(0.01, 1, 100)})
-    p = wf.Predictor(lambda t: t["age"] / 100, book, exposure="years")
-    told = wf.reasons(wf.shapley(p, book))
+    p = wf.Predictor(lambda t: t["age"] / 100, book, exposure="years", units="prediction")
+    told = wf.reasons(wf.shapley(p.replace(units="raw"), book))
     said = {
         (re.findall("above|below", sentences[0]) or ["neither"])[0] + " raises" * int(effect > 0)
         for sentences, effect in zip(told.sentences, told.values[:, 0], strict=True)
     }
-    assert said == {"below", "neither raises", "above raises"}
+    assert said == {"below", "above raises"}
