@@ -1,4 +1,4 @@
-"""59 small, deliberately awkward tree models, each on six columns. `offset_zoo` has more.
+"""63 small, deliberately awkward tree models, each on six columns. `offset_zoo` has more.
 
 The first N_EXPLAIN rows of a case are to be explained, and the next N_BACKGROUND are the
 background. Ties with a threshold, unseen categories and infinities are placed there. `raw` is the
@@ -297,7 +297,26 @@ def _catboost():
     yield named("ctr", R(cat_features=["c", "e"], **k).fit(F, yc), F)
 
 
-FAMILIES = {"sk": _sklearn, "xgb": _xgboost, "lgb": _lightgbm, "cat": _catboost}
+def _additive():
+    """whyfit's own model, whose terms are read as trees."""
+    import whyfit as wf
+
+    _, X, y, Xn, _Xc, F, yc = tables()
+    m = wf.fit_additive(X, y, pairs=[(1, 3)])
+    cuts = [(axis.position, cut) for axis in m._fitted().axes for cut in axis.cuts[::30]]
+    yield "add-ties", m, _near(X, cuts), m.predict
+    Xs = _with(Xn, 1, -7)
+    Xs[HEAD::6, 1], Xs[1::7, 3] = -7, 0.25
+    target = y + 3 * (Xs[:, 1] == -7) - 3 * (Xs[:, 3] == 0.25) > 0.7
+    m = wf.fit_additive(Xs, target, special={1: [-7], 3: [0.25]}, pairs=[(1, 3)], monotone={0: 1})
+    yield "add-binary-codes", m, Xs, m.decision_function
+    m = wf.fit_additive(F, np.digitize(yc, [-1, 2.5]), task="classification", pairs=[("a", "c")])
+    yield "add-3class-frame", m, _recoded(F), m.decision_function
+    m = wf.fit_additive(F, np.exp(yc / 3), family="poisson", offset="b", pairs=[("c", "e")])
+    yield "add-poisson-offset", m, F, lambda Z, m=m: np.log(m.predict(Z))
+
+
+FAMILIES = {"add": _additive, "sk": _sklearn, "xgb": _xgboost, "lgb": _lightgbm, "cat": _catboost}
 # Listed by name, so that collecting tests fits nothing.
 NAMES = [
     "sk-tree", "sk-tree-ties", "sk-tree-nan-3class", "sk-rf-nan-weights", "sk-extra-2output",
@@ -311,7 +330,8 @@ NAMES = [
     "lgb-dart", "lgb-rf", "lgb-early-stop", "lgb-linear-tree", "lgb-cat-codes",
     "lgb-cat-unseen-nan", "lgb-cat-codes-to-140", "lgb-cat-frame", "lgb-cat-recoded", "cat-reg",
     "cat-ties", "cat-binary-nan-min", "cat-nan-max", "cat-3class", "cat-depthwise",
-    "cat-scale-bias", "cat-one-hot", "cat-ctr",
+    "cat-scale-bias", "cat-one-hot", "cat-ctr", "add-ties", "add-binary-codes", "add-3class-frame",
+    "add-poisson-offset",
 ]  # fmt: skip
 NOT_TREES = ("sk-gb-linear-init", "lgb-linear-tree")  # these must go to the black box
 NEED_NEWEST = ("sk-tree-cat", "sk-rf-cat", "sk-extra-cat-hash")  # scikit-learn 1.10

@@ -19,6 +19,7 @@ from whyfit._effects.ice import checked_structure, probes, provenance_over, swee
 from whyfit._effects.result import CURVES_DRAWN, Effect
 from whyfit._estimates import RunningMean, unit_of
 from whyfit._masking.background import Background, read_background, sample_positions
+from whyfit._masking.typical import special_codes
 from whyfit._predictor.predictor import Predictor, bind
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
@@ -111,12 +112,15 @@ def partial_dependence(
         nearest_point(model.schema.columns[at], points, population.rows[:, at])
         for at, points in zip(columns, axes, strict=True)
     ]
+    special = special_codes(model)
+    codes = tuple(tuple(code for own, code in special if own == at) for at in columns)
     return Effect(
         values=means[0][0],
         std_error=means[0][1],
         individual=individual,
         measure="centred partial dependence" if centered else "partial dependence",
         provenance=provenance_over(rows, model, structure, random_state),
+        _codes=codes if any(codes) else None,
         _rates=rates,
         _drawn=None if individual is None else drawn,
         _drawn_exposures=None if individual is None else exposures,

@@ -61,8 +61,9 @@ class GridAxis(NamedTuple):
         count, cuts = self.present, self.cuts
         if cuts is None or not np.ptp(np.diff(self.points[:count])):
             return self
-        ranks = np.append(np.arange(count), self.points[count:])
-        at = np.unique(np.linspace(0, count - 1, 5).round()).astype(int)
+        ranks = np.append(np.arange(count, dtype=np.float64), self.points[count:])
+        last = (count - 1) * (0.85 if self.marks else 1)  # which leaves room for their names
+        at = np.unique(np.linspace(0, last, 5).round()).astype(int)
         points = self.points[at]
         if self.kind == "date":
             texts = [f"{moment:%Y-%m-%d}" for moment in dates.num2date(points)]  # type: ignore[no-untyped-call]

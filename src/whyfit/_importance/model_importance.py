@@ -13,6 +13,7 @@ from whyfit._predictor.adapter import model_name
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.readers.importances import Gains, read_gains, read_terms
+from whyfit._predictor.readers.step_tables import column_terms
 from whyfit._predictor.structure import Structure, Unreadable
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
@@ -24,8 +25,9 @@ def model_importance(p: Predictor, *, groups: Any = None) -> Importance:
     For trees it is the column's share of the gain, or fall in impurity, of all splits; CatBoost
     records the change in prediction instead. For a linear model it is the standard deviation of the
     column's term over the predictor's data, which for a number is the size of its standardised
-    coefficient. A Pipeline's derived columns count for the raw column that they come from. It
-    needs no target and costs next to nothing.
+    coefficient. For `fit_additive` that term is the column's curve and half of each of its pairs.
+    A Pipeline's derived columns count for the raw column that they come from. It needs no target
+    and costs next to nothing.
 
     Gain is measured on the training rows and favours columns with many distinct values, even pure
     noise (Strobl et al., 2007, "Bias in random forest variable importance measures", BMC
@@ -86,22 +88,26 @@ def _of_terms(model: BoundModel, linear: Structure, players: Players) -> Importa
     data = model.data
     batches = spans(len(data), rows_per_batch(4 * max(data.shape[1], len(linear.inputs.owner))))
     terms = np.zeros((len(players), len(data)))
+    is_linear = linear.kind == "linear"
     for batch in batches:
-        for player, term in zip(players.of_column, linear.terms(data[batch]).T, strict=True):
+        own = linear.terms(data[batch]) if is_linear else column_terms(linear, data[batch])
+        for player, term in zip(players.of_column, own.T, strict=True):
             terms[player, batch] += term
     terms -= terms[:, :1].copy()  # so that a constant term has a spread of exactly 0
     model.notes.add(
-        "Coefficients of correlated columns can be large and cancel each other, and a penalty "
-        "shrinks them. Group such columns, or check against permutation_importance."
+        f"{'Coefficients' if is_linear else 'Effects'} of correlated columns can be large and "
+        "cancel each other, and a penalty shrinks them. "
+        "Group such columns, or check against permutation_importance."
     )
-    provenance = provenance_of(model, "standardised coefficients", exact=True)
+    algorithm = "standardised coefficients" if is_linear else "additive terms"
+    provenance = provenance_of(model, algorithm, exact=True)
     return Importance(
         players.names,
         np.array([std_of(term, weights=model.weights) for term in terms]),
         np.zeros(len(players)),
         provenance,
         f"standard deviation of the column's term, in {provenance.quantity}",
-        {"direction": _directions(model, players, terms)},
+        {"direction": _directions(model, players, terms)} if is_linear else {},
     )
 
 

@@ -13,6 +13,7 @@ import whyfit as wf
 from whyfit._predictor.predictor import bind
 
 ON_TREES = [name for name in zoo.NAMES if name not in zoo.NOT_TREES]
+GROWN = [name for name in ON_TREES if not name.startswith("add")]  # and so have training counts
 
 
 def predictors(case):
@@ -80,10 +81,10 @@ def tree_path_game(structure, values):
     return trees.base[0] + sum(below(root) for root in trees.starts[:-1])
 
 
-def test_the_zoo_has_59_models_and_all_but_two_are_trees():
+def test_the_zoo_has_63_models_and_all_but_two_are_trees():
     fitted = {name for prefix in zoo.FAMILIES for name in zoo.family(prefix)}
     assert fitted | set(zoo.NEED_NEWEST) == set(zoo.NAMES)
-    assert (len(zoo.NAMES), len(ON_TREES)) == (59, 57)
+    assert (len(zoo.NAMES), len(ON_TREES)) == (63, 61)
 
 
 @pytest.mark.parametrize("name", ON_TREES)
@@ -91,7 +92,7 @@ def test_interventional_values_equal_brute_force_through_the_library(name):
     assert assert_interventional(zoo.case(name), "tree").provenance.notes == ()
 
 
-@pytest.mark.parametrize("name", ON_TREES)
+@pytest.mark.parametrize("name", GROWN)
 def test_tree_path_values_equal_their_definition(name):
     case = zoo.case(name)
     for p, raw in predictors(case):
@@ -128,7 +129,7 @@ WITHOUT_OWN_VALUES = ("cat-scale-bias", "cat-depthwise")
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in ON_TREES if not n.startswith("sk") and n not in WITHOUT_OWN_VALUES]
+    "name", [n for n in GROWN if not n.startswith("sk") and n not in WITHOUT_OWN_VALUES]
 )
 def test_tree_path_values_equal_the_library_s_own(name):
     case = zoo.case(name)

@@ -10,7 +10,7 @@ from whyfit._predictor.readers import lightgbm_trees, xgboost_trees
 from whyfit._predictor.readers.base import Coding
 from whyfit._predictor.readers.pipeline import EstimatorInputs
 from whyfit._predictor.routing import choose_route
-from whyfit._predictor.structure import Structure, Unreadable
+from whyfit._predictor.structure import Kind, Structure, Unreadable
 from whyfit._predictor.wrappers import booster_library, is_a, unwrap
 from whyfit._table import Schema
 
@@ -52,12 +52,13 @@ def read_gains(model: BoundModel) -> Gains | None:
 
 
 def read_terms(model: BoundModel) -> tuple[BoundModel, Structure]:
-    """Checked linear terms, with the model in the units in which they add up."""
+    """Checked linear terms or step tables, with the model in the units in which they add up."""
+    kind: Kind = "tree" if hasattr(unwrap(model.adapter.model).final, "_step_tables") else "linear"
     reason, rows = "it is neither a tree model nor a linear one", model.data[:_ROWS_CHECKED]
     for units in dict.fromkeys((model.units, model.adapter.default_units, "raw")):
         if units in model.adapter.available_units:
             view = model.in_units(units)
-            route = choose_route(view, rows, only="linear", additive=True, quiet=True)
+            route = choose_route(view, rows, only=kind, additive=True, quiet=True)
             try:
                 return view, route.require()
             except Unreadable as failure:

@@ -9,6 +9,7 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._predictor.readers.base import Coding, ParsedTrees, first_nodes
 from whyfit._predictor.structure import Inputs, Structure
+from whyfit._trees import walk
 from whyfit._trees.ensemble import LEAF, LinkedNodes
 from whyfit._trees.links import Link
 
@@ -39,6 +40,19 @@ def read(model: StepTables, inputs: Inputs, link: Link, mix: Floats) -> Structur
         weights[model.linear] = mix.sum(axis=0)
         structure = replace(structure, weights=weights)
     return structure
+
+
+def column_terms(structure: Structure, values: Floats) -> Floats:
+    """What each column adds to a structure that `read` gave, with half of each pair: ``[n, d]``."""
+    trees, owner = structure.trees, structure.inputs.owner
+    count = len(trees.score)
+    apart = trees._replace(score=np.arange(count, dtype=np.int32), base=np.zeros(count))
+    holders = np.zeros((count, values.shape[1]))
+    splits = np.flatnonzero(trees.feature != LEAF)
+    holders[np.searchsorted(trees.starts, splits, "right") - 1, owner[trees.feature[splits]]] = 1
+    holders /= holders.sum(axis=1, keepdims=True).clip(1)
+    terms: Floats = walk.scores(apart, structure.inputs.of(values)) @ holders
+    return terms + structure.terms(values) if len(structure.weights) else terms
 
 
 def _parsed(model: StepTables) -> ParsedTrees:
