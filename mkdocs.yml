@@ -24,9 +24,11 @@ nav:
       - audit.md
   - Use:
       - predictor.md
+      - additive-models.md
       - linear-models.md
       - command-line.md
       - reading-tables.md
+      - sql.md
       - sharing.md
       - scaling.md
   - Look up:
