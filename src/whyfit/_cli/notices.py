@@ -59,7 +59,10 @@ class Notices:
         if flags.label is None and (flags.adverse or flags.recourse):
             _announce_adverse(p, target, notes)
         elif flags.adverse and label_is_wanted(bind(p)):
-            raise ValueError(f"With --adverse, --label names the adverse class, not {p.label!r}.")
+            raise ValueError(
+                f"With --adverse, --label names the adverse class, not {p.label!r}. Name the "
+                "other class, and give --threshold as its probability."
+            )
         if flags.recourse:
             self._constraints = _sparing(p, self._said)
         if not flags.adverse:
