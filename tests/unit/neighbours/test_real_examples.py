@@ -179,3 +179,11 @@ def test_weighted_prototypes_are_the_best_for_the_repeated_table():
     sampled = wf.prototypes(table, n_samples=20, sample_weight=copies / 9)
     repeated = wf.prototypes(table.iloc[rows], n_samples=20)
     np.testing.assert_allclose(sampled.details["witness"], repeated.details["witness"])
+
+
+def test_a_reordered_target_is_warned_of_though_rows_of_no_weight_were_dropped():
+    table = pd.DataFrame({"a": np.arange(9.0)})
+    p = wf.Predictor(lambda t: t["a"], table, sample_weight=table.index != 4)
+    assert not wf.similar(p, table[:1], y=table["a"]).provenance.notes
+    with pytest.warns(wf.ReliabilityWarning, match="another order"):
+        wf.similar(p, table[:1], y=table["a"][::-1])
