@@ -238,8 +238,5 @@ def test_an_exposure_below_the_typical_one_is_never_said_to_raise_the_prediction
     book = pd.DataFrame({"age": 40.0, "years": np.linspace(0.01, 1, 100)})
     p = wf.Predictor(lambda t: t["age"] / 100, book, exposure="years", units="prediction")
     told = wf.reasons(wf.shapley(p.replace(units="raw"), book))
-    said = {
-        (re.findall("above|below", sentences[0]) or ["neither"])[0] + " raises" * int(effect > 0)
-        for sentences, effect in zip(told.sentences, told.values[:, 0], strict=True)
-    }
-    assert said == {"below", "above raises"}
+    for (sentence,), effect in zip(told.sentences, told.values[:, 0], strict=True):
+        assert ("above" if effect > 0 else "below") in sentence
