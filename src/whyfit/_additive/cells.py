@@ -7,7 +7,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._linear.table.encoding import LinearEncoding
-from whyfit._linear.table.special_codes import without_codes
+from whyfit._linear.table.special_codes import is_code, without_codes
 from whyfit._table import Schema
 from whyfit._table.privacy import FEWEST_ROWS
 
@@ -48,7 +48,7 @@ class AdditiveAxis:
             return slots.astype(np.uint16)
         cells = np.searchsorted(self.cuts, own).astype(np.uint16)
         for cell, code in enumerate(codes, self.steps):
-            cells[own == code] = cell
+            cells[is_code(own, code)] = cell
         cells[np.isnan(own)] = self.steps + len(codes)
         return cells
 

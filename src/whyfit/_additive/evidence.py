@@ -20,7 +20,7 @@ from whyfit._arrays import Bools, Floats, Ints
 
 _DENSE_FROM, _STALE_FROM = 0.2, 0.8  # a direction's prior variance over that of its estimate
 _MOST_DENSE = 2_000
-_POOLING = 1.0  # degrees of freedom drawn towards the variance of all terms of a kind
+_POOLING = 0.5  # degrees of freedom drawn towards the variance of all terms of a kind
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-9, 1e3
 _LEAST_NOISE = 1e-6  # as a variance of the score
 _FLAT = 1e6  # the intercept's variance

@@ -18,6 +18,7 @@ from whyfit._linear.table.special_codes import without_codes
 from whyfit._linear.table.target import Target
 from whyfit._parallel import on_threads
 from whyfit._table import Schema
+from whyfit._table.schema import fingerprints
 
 # From a column's position and its `cells.tally`.
 MakeAxis = Callable[[int, Floats, Floats], AdditiveAxis]
@@ -45,7 +46,12 @@ def rows_of(given: Training, make: MakeAxis = cells.amounts_axis) -> tuple[Linea
         return cells.counted(axis, totals.astype(np.float64), counts)
 
     axes = on_threads(axis_of, range(len(codes)))
-    return encoding, Rows(axes, codes, loss, among(given.clusters, used))
+    clusters = among(given.clusters, used)
+    if given.look_alike:
+        # Rows of an experiment look alike too, and what they share is the very thing to be learnt.
+        copies = fingerprints(np.column_stack([values, loss.targets]))
+        clusters = np.unique(copies, return_inverse=True)[1]
+    return encoding, Rows(axes, codes, loss, clusters)
 
 
 def recorded(

@@ -9,18 +9,20 @@ is close to a cosine series. All kinds share it, and differ in how fast the vari
 frequency, as Matern kernels do. That keeps the prior diagonal.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from whyfit._additive.cells import AdditiveAxis
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
 
 CURVE_DIRECTIONS, PAIR_DIRECTIONS = 64, 100
 # The Matern smoothness plus a half, and the frequency at which the variance starts to fall.
 _CURVES = {"smooth": (2.0, 3.0), "rough": (1.0, 3.0), "fine": (1.0, 50.0)}
 _SURFACES = {"smooth pair": (2.0, 4.0), "rough pair": (1.0, 4.0), "fine pair": (1.0, 30.0)}
+_FEWEST_ROWS, _PAIR_SUPPORT = 5, 25
 _CLIPPED = 0.05  # of the rows at each end, so that outliers do not steer a line
 
 
@@ -86,8 +88,11 @@ def _curves(shares: Floats, most: int) -> tuple[Floats, Floats]:
 
 
 def curve_prior(at: int, axis: AdditiveAxis) -> Prior | None:
-    """None if every row is in one cell."""
-    shares, steps = axis.shares, axis.steps
+    """None if all but a few rows are in one cell."""
+    fewest, steps = min(_FEWEST_ROWS, axis.counts.sum() / 20), axis.steps
+    # A level, code or gap that too few rows have gets the average effect.
+    shares = axis.shares * ((axis.counts >= fewest) | (np.arange(len(axis.counts)) < steps))
+    shares /= shares.sum() or 1.0
     if np.count_nonzero(shares) < 2:
         return None
     basis, frequencies = shapes_of(shares, steps, CURVE_DIRECTIONS)
@@ -102,7 +107,21 @@ def curve_prior(at: int, axis: AdditiveAxis) -> Prior | None:
     if np.isnan(frequencies).any():
         spectra["gap" if steps else "levels"] = 1.0 * np.isnan(frequencies)
     scaled = np.array([_unit(spectrum, basis, shares) for spectrum in spectra.values()])
-    return Prior((at,), shares, basis, tuple(spectra), scaled)
+    prior = Prior((at,), axis.shares, basis, tuple(spectra), scaled)
+    return _supported(prior, axis.counts, fewest)
+
+
+def _supported(prior: Prior, counts: Array, fewest: float) -> Prior | None:
+    """Without the directions that rest on so few rows that an outlier would pass for an effect."""
+    squares = prior.basis**2
+    kept = (counts @ squares) ** 2 > 0.9 * fewest * (counts @ squares**2)
+    used = prior.spectra[:, kept].any(axis=1)
+    if not used.any():
+        return None
+    kinds = tuple(compress(prior.kinds, used))
+    return prior._replace(
+        basis=prior.basis[:, kept], kinds=kinds, spectra=prior.spectra[used][:, kept]
+    )
 
 
 def _line(axis: AdditiveAxis) -> Floats:
@@ -123,18 +142,19 @@ def coarse_shapes(axis: AdditiveAxis) -> tuple[Floats, Floats]:
 
 
 def pair_prior(
-    axes: tuple[int, int], sides: tuple[tuple[Floats, Floats], ...], shares: Floats
-) -> Prior:
-    """Products of the two sides' `coarse_shapes`. `shares` is ``[first's cells, second's]``."""
+    axes: tuple[int, int], sides: tuple[tuple[Floats, Floats], ...], joint: Floats
+) -> Prior | None:
+    """Products of the two sides' `coarse_shapes`. `joint` is from `Rows.joint_shares`."""
+    shares, counts = joint[: len(sides[0][0]), : len(sides[1][0])].transpose(2, 0, 1)
     (rows, down), (columns, across) = sides
     spectra = (down[:, :, None] * across[:, None, :]).reshape(len(down), -1)
     sizes = np.outer(shares.sum(axis=1) @ rows**2, shares.sum(axis=0) @ columns**2).ravel()
     kept = np.argsort(-spectra[1] * sizes, kind="stable")[:PAIR_DIRECTIONS]
     first, second = np.divmod(kept, columns.shape[1])
     basis = _purified(rows[:, None, first] * columns[None, :, second], shares)
-    return Prior(
-        axes, shares.ravel(), basis.reshape(-1, len(kept)), (*_SURFACES,), spectra[:, kept]
-    )
+    basis = basis.reshape(-1, len(kept))
+    prior = Prior(axes, shares.ravel(), basis, (*_SURFACES,), spectra[:, kept])
+    return _supported(prior, counts.ravel(), min(_PAIR_SUPPORT, counts.sum() / 10))
 
 
 def _purified(surfaces: Floats, shares: Floats) -> Floats:

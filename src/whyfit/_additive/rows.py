@@ -24,6 +24,7 @@ class Sums(NamedTuple):
     loss: float  # of w times the half deviance
     cells: Floats  # [scores, cells of all terms, 2]: of w r and of w v
     noise: Floats  # of w v, w r², (w r)², and over clusters, of the square of their w r
+    concentration: float  # of (w v)²
 
 
 class Rows:
@@ -108,7 +109,8 @@ class Rows:
             noise = [curvatures.sum(), (squares / self.loss.weights).sum(), *[squares.sum()] * 2]
             if self.clusters is not None:
                 noise[3] = sum((np.bincount(self.clusters, own) ** 2).sum() for own in slopes)
-        return Sums(value, cells, np.array(noise))
+            concentration = float(np.einsum("kn,kn->", curvatures, curvatures))
+        return Sums(value, cells, np.array(noise), concentration)
 
     def gram(self, layout: Layout, tables: Floats, bases: Sequence[Floats]) -> Floats:
         """``[scores, directions, directions]``: the blocks below the diagonal of each Z'WZ."""

@@ -17,10 +17,10 @@ MOST_PAIRS, MOST_CURVES, MOST_PAIRED = 24, 150, 80
 _PAIRS_A_ROUND = 8
 _FIRST_VARIANCE = 0.02
 # Multiples of the log odds against a pair. Its Bayes factor flatters it, as its variance is fitted.
-_TO_ENTER, _TO_STAY = 0.9, 1.4
+_TO_ENTER, _TO_STAY = 0.7, 1.5
 
 
-class Plan(NamedTuple):
+class TermRules(NamedTuple):
     """What the user asked for, by axis."""
 
     signs: Mapping[int, float] = {}
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     pairs: tuple[tuple[int, int], ...] = ()  # that are kept whatever the evidence
 
 
-def fit_terms(rows: Rows, plan: Plan) -> Fit:
+def fit_terms(rows: Rows, plan: TermRules) -> Fit:
     fit = _fit_curves(rows, {at for pair in plan.pairs for at in pair})
     curves = {axes[0]: term for term, axes in enumerate(fit.layout) if axes}
     freedoms = np.bincount(fit.owner, fit.freedoms())

@@ -16,7 +16,7 @@ _PAIRS_AT_ONCE = 512
 _CLEAR, _BY_CHANCE, _AGAINST = 2.0, 3.0, -1.0
 _SEVERAL = 3
 _NEXT_TO_NOTHING = 0.25  # degrees of freedom
-_VARIANCES_TRIED = np.logspace(-1, 4, 11)  # times that of an estimate from all the rows
+_VARIANCES_TRIED = np.logspace(0.5, 4.5, 9)  # times that of an estimate from all the rows
 
 
 def _leading(axis: AdditiveAxis, basis: Floats, spectra: Floats) -> Floats:
@@ -34,8 +34,10 @@ def _best_gains(fit: Fit, slopes: Floats, curvatures: Floats) -> tuple[Floats, F
 
     The sums are ``[scores, candidates, directions]``, and the directions are taken as unrelated.
     """
-    pull, information = (fit.scale * slopes) ** 2, fit.scale * fit.stiffness * curvatures
-    tried = _VARIANCES_TRIED / (fit.scale * fit.sums.noise[0] / len(slopes))
+    # The fit has taken up some of any new direction, and most where a few rows carry the curvature.
+    left = 1 / (1 + fit.freedom * fit.sums.concentration / fit.sums.noise[0] ** 2)
+    pull, information = (fit.scale * slopes) ** 2, left * fit.scale * fit.stiffness * curvatures
+    tried = _VARIANCES_TRIED / (left * fit.scale * fit.sums.noise[0] / len(slopes))
     gains = np.array(
         [
             pull * theta / (1 + theta * information) - np.log1p(theta * information) / fit.stiffness
@@ -85,25 +87,24 @@ class PairSearch:
         return np.array([self.likeness[a] * self.likeness[b] for a, b in pairs.tolist()])
 
     def best(self, fit: Fit, most: int, needed: float) -> list[Term]:
-        new = [at for at, pair in enumerate(self.pairs.tolist()) if tuple(pair) not in fit.layout]
-        if not (new and most):
+        """The best of those that have not been offered yet."""
+        if not (len(pairs := self.pairs) and most):
             return []
-        pairs = self.pairs[new]
         size = max(1, _PAIRS_AT_ONCE // len(fit.coefs))
         parts = [self.gains(fit, pairs[span]) for span in spans(len(pairs), size)]
         gains, thetas = map(np.concatenate, zip(*parts, strict=True))
         best = np.argsort(-gains, kind="stable")[: min(most, (gains > needed).sum())]
+        self.pairs = np.delete(pairs, best, axis=0)
         return self.terms(fit, pairs[best], thetas[best])
 
     def terms(self, fit: Fit, pairs: Ints, thetas: Floats) -> list[Term]:
-        terms, shares = [], fit.rows.joint_shares(pairs)[..., 0]
+        terms, joint = [], fit.rows.joint_shares(pairs)
         for (a, b), own, theta, alike in zip(
-            pairs.tolist(), shares, thetas, self._alike(pairs), strict=True
+            pairs.tolist(), joint, thetas, self._alike(pairs), strict=True
         ):
-            sides = self.sides[a], self.sides[b]
-            prior = pair_prior((a, b), sides, own[: len(sides[0][0]), : len(sides[1][0])])
-            coefs = np.zeros((len(fit.coefs), prior.basis.shape[1]))
-            terms.append(Term(prior, theta * np.array([0.5, 0.5, 0.1]), coefs, alike))
+            if (prior := pair_prior((a, b), (self.sides[a], self.sides[b]), own)) is not None:
+                coefs = np.zeros((len(fit.coefs), prior.basis.shape[1]))
+                terms.append(Term(prior, theta * np.array([0.5, 0.5, 0.1]), coefs, alike))
         return terms
 
 
@@ -162,7 +163,7 @@ class _Posterior:
         fit, cells = self.fit, self.fit.cells[term]
         sizes, curvatures = np.abs(fit.tables[:, cells]).clip(0, 10), fit.sums.cells[:, cells, 1]
         parabola = (curvatures * sizes**2).sum() / 2
-        if fit.rows.is_quadratic or not parabola > 0:
+        if fit.rows.is_quadratic or len(fit.layout[term]) == 2 or not parabola > 0:
             return 1.0
         return max(1.0, float((curvatures * (np.expm1(sizes) - sizes)).sum() / parabola))
 

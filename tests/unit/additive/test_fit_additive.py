@@ -201,12 +201,12 @@ def test_too_many_columns_are_screened_and_a_masked_one_is_found(monkeypatch):
 def test_the_gram_matrix_is_that_of_the_dense_design():
     from whyfit._additive.fit import rows_of
     from whyfit._additive.model import AdditiveRegressor
-    from whyfit._additive.search import Plan, fit_terms
+    from whyfit._additive.search import TermRules, fit_terms
 
     X, score, rng = table(400)
     weights = rng.uniform(1, 2, 400)
     rows = rows_of(AdditiveRegressor()._read(X, score, weights, None))[1]
-    fit = fit_terms(rows, Plan())
+    fit = fit_terms(rows, TermRules())
     Z = np.hstack([p.basis[codes] for p, codes in zip(fit.priors, rows._codes, strict=True)])
     dense = (Z.T * weights / weights.sum()) @ Z
     ours = rows.gram(fit.layout, fit.tables, [prior.basis for prior in fit.priors])[0]
@@ -216,3 +216,16 @@ def test_the_gram_matrix_is_that_of_the_dense_design():
     np.testing.assert_allclose(
         fit.gradient[0], Z.T @ (weights * residuals) / weights.sum(), atol=1e-12
     )
+
+
+def test_one_outlier_does_not_become_the_effect_of_every_unseen_level():
+    X, score, rng = table(500)
+    X.loc[0, "kind"], y = "once", score + rng.normal(0, 0.2, 500) + 8 * (np.arange(500) == 0)
+    model = wf.fit_additive(X, y)
+    assert abs(model.predict(X.assign(kind="new")).mean() - score.mean()) < 0.3
+
+
+def test_copies_of_rows_are_no_new_evidence():
+    X, _, rng = table(300)
+    copies, y = np.arange(300).repeat(5), rng.normal(size=300)
+    assert wf.fit_additive(X.iloc[copies], y[copies]).predict(X).std() < 0.1

@@ -58,6 +58,7 @@ class Training(NamedTuple):
     rules: EncodingRules
     offsets: Offsets
     clusters: Ints | None  # a label for the rows that are not independent
+    look_alike: bool  # whether the clusters were found from the rows' likeness alone
     text_dates: tuple[int, ...]
     name: str  # the target's
 
@@ -108,8 +109,9 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
                 "An exposure multiplies an expected count or amount, so it needs family='poisson', "
                 "'gamma' or 'tweedie'. For a column that adds to the score, pass offset= instead."
             )
+        repeats = find_repeats(table) if groups is None else None
         if groups is None:
-            clusters = None if (repeats := find_repeats(table)) is None else repeats.groups
+            clusters = None if repeats is None else repeats.groups
         elif not (clusters := numbered(groups, len(table), "cv_groups")).any():
             raise ValueError(
                 "cv_groups gives every row the same label; it needs at least 2 groups."
@@ -121,7 +123,10 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
                 f"{target.loss.width} classes with a score each. Leave it out, or fit one class "
                 "against the rest."
             )
-        return Training(table, values, target, rules, offsets, clusters, text_dates, name_of(y))
+        alike = repeats is not None and repeats.column is None
+        return Training(
+            table, values, target, rules, offsets, clusters, alike, text_dates, name_of(y)
+        )
 
     def _rules(
         self, table: Table, rows: Ints, people: Ints | None, offsets: Offsets, min_rows: int | None
