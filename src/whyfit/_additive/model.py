@@ -11,7 +11,7 @@ from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.effect import effect_of
 from whyfit._additive.fit import recorded, rows_of
 from whyfit._additive.record import AdditiveFit
-from whyfit._additive.search import Plan, fit_terms
+from whyfit._additive.search import TermRules, fit_terms
 from whyfit._additive.steps import step_tables
 from whyfit._additive.terms import summarise
 from whyfit._effects.result import Effect
@@ -121,12 +121,14 @@ def _is_list(pairs: Any) -> bool:
     return np.iterable(pairs) and not isinstance(pairs, str)
 
 
-def plan_of(pairs: Any, schema: Schema, axes: Sequence[AdditiveAxis], rules: EncodingRules) -> Plan:
+def plan_of(
+    pairs: Any, schema: Schema, axes: Sequence[AdditiveAxis], rules: EncodingRules
+) -> TermRules:
     signs = {at: rules.signs[a.position] for at, a in enumerate(axes) if a.position in rules.signs}
     if isinstance(pairs, str) and pairs == "auto":
-        return Plan(signs)
+        return TermRules(signs)
     if pairs is None or pairs is False or isinstance(pairs, numbers.Integral):
-        return Plan(signs, _checks.whole_number("pairs", pairs or 0, minimum=0))
+        return TermRules(signs, _checks.whole_number("pairs", pairs or 0, minimum=0))
     if not (_is_list(pairs) and all(_is_list(pair) and len(pair) == 2 for pair in pairs)):
         raise ValueError(
             "pairs must be 'auto', the most pairs to keep, or a list such as [('age', 'job')]; "
@@ -143,7 +145,7 @@ def plan_of(pairs: Any, schema: Schema, axes: Sequence[AdditiveAxis], rules: Enc
             )
         if positions <= first.keys():  # a constant column has no axis
             stated.add((min(first[at] for at in positions), max(first[at] for at in positions)))
-    return Plan(signs, 0, tuple(sorted(stated)))
+    return TermRules(signs, 0, tuple(sorted(stated)))
 
 
 def fit_additive(
@@ -188,7 +190,8 @@ def fit_additive(
         weights changes nothing.
     cv_groups
         A label for each row. Rows with one label count as less than independent evidence. By
-        default these are the rows of one customer, where an identifier repeats or rows are copies.
+        default these are the rows of one customer, where an identifier repeats or rows are exact
+        copies.
     random_state
         The fit draws nothing at random, so every seed gives the same model.
 
