@@ -95,13 +95,16 @@ def _grid(fit: AdditiveFit, axis: AdditiveAxis, paired: bool) -> _Grid:
             texts = listing(column.show(mark) for mark in every[own])
             notes.append(f"In {column.name!r}, {texts} share one effect, shown at the commonest.")
     chosen.sort()
+    density = amounts, axis.shares[:steps]
+    if fit.reference and len((summary := fit.reference.columns[axis.position]).amounts) > steps:
+        density = summary.amounts, summary.amount_shares  # finer than a scorecard's few bins
     return _Grid(
         column,
         owner[chosen],
         every[chosen],
         _NONE if column.is_categorical else axis.cuts[np.diff(owner[:steps]) > 0],
         tuple(codes[at - steps] for at in chosen if steps <= at < steps + len(codes)),
-        _rug(amounts, axis.shares[:steps]),
+        _rug(*density),
         tuple(notes),
     )
 

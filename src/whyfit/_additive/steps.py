@@ -12,6 +12,7 @@ import numpy as np
 from whyfit._additive.record import AdditiveFit
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._linear.table.reading import read_later_rows
+from whyfit._linear.table.special_codes import is_code
 from whyfit._linear.table.target import LARGEST
 from whyfit._predictor.readers.step_tables import StepTable, StepTables
 
@@ -39,7 +40,9 @@ def step_tables(fit: AdditiveFit) -> StepTables:
         encoded = np.empty((len(values), len(inputs)))
         for (at, coarse), place in inputs.items():
             if (axis := fit.axes[at]).factor is None:
-                encoded[:, place] = np.fmin(values[:, axis.position], _GAP)
+                encoded[:, place] = np.fmin(own := values[:, axis.position], _GAP)
+                for code in fit.encoding.special.get(axis.position, ()):
+                    encoded[is_code(own, code), place] = code  # which float32 may have rounded
             else:
                 cells = axis.cells(values, fit.encoding, fit.schema)
                 encoded[:, place] = axis.coarse[cells] if coarse else cells
@@ -58,9 +61,8 @@ def _side(fit: AdditiveFit, at: int, paired: bool) -> _Side:
     codes = np.array(fit.encoding.special.get(axis.position, ()), np.float64)
     around = np.append(codes, np.nextafter(codes, -np.inf))
     cuts = np.unique(np.concatenate([axis.cuts, around, [LARGEST]]))
-    tops = np.full((len(cuts) + 1, axis.position + 1), np.nan)  # the highest amount of each step
-    tops[:-1, axis.position] = cuts
-    cells = axis.cells(tops, fit.encoding, fit.schema)
+    cells = np.append(np.searchsorted(axis.cuts, cuts), axis.steps + len(codes))
+    cells[np.searchsorted(cuts, codes)] = axis.steps + np.arange(len(codes))
     return _Side(cuts, axis.coarse[cells] if paired else cells, np.isin(cuts, around))
 
 

@@ -121,6 +121,10 @@ class GridAxis(NamedTuple):
             for fewer in (4, 2):
                 if len(texts) * (max(map(len, texts)) + 1) * _LETTER > room:
                     ticks, texts = self._ticks(fewer)
+            if len(self.marks) == 1 and len(ticks) > 2:
+                apart = (self.places[-1] - ticks[-1]) / np.ptp(self.ends) * room
+                if 2 * apart < len(texts[-1] + self.marks[0]) * _LETTER:
+                    ticks, texts = ticks[:-1], texts[:-1]
         places = self.places[self.present :]
         if edges is not None:
             places = ((edges[:-1] + edges[1:]) / 2)[self.present + 1 :: 2]

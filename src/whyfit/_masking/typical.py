@@ -47,7 +47,9 @@ def special_codes(model: BoundModel) -> tuple[tuple[int, float], ...]:
                 continue
             cells = conform({name: list(codes)}, model.schema.select([at]), Notes()).values
             found += [(at, cell) for cell in cells[:, 0].tolist()]
-    return tuple(found)
+    # The model knows a code such as -999.9 in single precision too.
+    found += [(at, float(np.float32(code))) for at, code in found if code % 1]
+    return tuple(dict.fromkeys(found))
 
 
 def _passes_on(model: BoundModel, chain: Chain, name: str) -> bool:

@@ -109,6 +109,19 @@ def test_the_trees_agree_on_and_beside_every_cut_and_code():
     np.testing.assert_allclose(structure.predict(read.values), score(rows), atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_fractional_code_among_the_amounts(dtype):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": np.append(rng.uniform(0, 9, 300), [4.1] * 50).astype(dtype)})
+    y = np.append(X["x"][:300], [20] * 50) + rng.normal(0, 0.1, 350)
+    p = wf.Predictor(wf.fit_additive(X, y, special={"x": [4.1]}), X)
+    rows = pd.DataFrame({"x": [4.1, np.float32(4.1), 4.09999, 4.10001]}, dtype=dtype)
+    why = wf.shapley(p, rows, method="tree")
+    assert (why.prediction > 15).tolist() == [True, True, False, False]
+    np.testing.assert_allclose(why.values[:, 0], why.prediction - p.model.predict(X).mean())
+    assert wf.counterfactuals(p, X[:1], goal=(15, None)).reason == "impossible"
+
+
 def test_trees_are_balanced_and_equal_steps_are_merged():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 6, (2000, 1))
