@@ -54,8 +54,19 @@ def decided_for(model: BoundModel, values: Floats) -> Bools:
 
 
 def is_event(labels: Sequence[Any]) -> bool:
-    """Whether the classes are such as 0 and 1, where people speak of the second alone."""
+    """Whether people speak of the second class alone, as with 0 and 1, or "good" and "late"."""
+    names = _plain(labels)
+    if len(names) != 2 or _UNWANTED.fullmatch(names[0]) or _WANTED.fullmatch(names[1]):
+        return False
+    return _are_flags(labels) or bool(_WANTED.fullmatch(names[0]) or _UNWANTED.fullmatch(names[1]))
+
+
+def _are_flags(labels: Sequence[Any]) -> bool:
     return " ".join(map(str, labels)).lower() in _EVENTS
+
+
+def _plain(labels: Sequence[Any]) -> list[str]:
+    return [re.sub(r"[\W_]+", " ", str(name)).strip().lower() for name in labels]
 
 
 def label_is_wanted(model: BoundModel) -> bool:
@@ -66,9 +77,9 @@ def label_is_wanted(model: BoundModel) -> bool:
     classes = model.adapter.classes
     if not classes:
         return False
-    if is_event(classes) and (target := target_name(model.adapter.model)):
+    if _are_flags(classes) and (target := target_name(model.adapter.model)):
         classes = ("", re.sub(r"(?i)^(is|was|loan)[\W_]", "", target))
-    names = [re.sub(r"[\W_]+", " ", str(name)).strip().lower() for name in classes]
+    names = _plain(classes)
     own = names.pop(model.position)
     return bool(_WANTED.fullmatch(own)) or all(map(_UNWANTED.fullmatch, names))
 
