@@ -69,7 +69,7 @@ def events(zone, n=700):
     when = pd.Series(times if zone is None else times.tz_localize("UTC").tz_convert(zone))
     if zone == "CET":  # which had no summer time until 1977
         when += pd.Timedelta(days=20_000)
-    score = np.sin(when.dt.hour) + np.cos(2 * when.dt.weekday) + np.sin(when.dt.month)
+    score = np.sin(when.dt.hour) + np.cos(2 * when.dt.day_of_week) + np.sin(when.dt.month)
     score += (when - when.min()).dt.days / 400
     return when.mask(rng.random(n) < 0.03).to_frame("when"), score.to_numpy()
 
@@ -267,7 +267,11 @@ class Spark(Database):
     def load(self, name, table):
         self.connection.conf.set("spark.sql.session.timeZone", "America/Phoenix")
         plain = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
-        frame = self.connection.createDataFrame(plain).toDF(*table.column_names)
+        frame = self.connection.createDataFrame(plain)
+        for field in plain.schema:
+            if field.type == pa.timestamp("us"):  # which Spark took for instants
+                frame = frame.withColumn(field.name, frame[field.name].cast("timestamp_ntz"))
+        frame = frame.toDF(*table.column_names)
         # Without the shuffle, the planner would evaluate the query itself and generate no code.
         frame.repartition(1).createOrReplaceTempView(_quoted(name, "`"))
 
@@ -331,8 +335,14 @@ def check(database, model, rows, options, wanted=None):
             assert [None if pd.isna(own) else own for own in found[name]] == cells.tolist(), name
 
 
-def check_on_spark(
-    session, names=("additive", "linear counts", "times in a zone", "times as text")
-):
-    for name in names:
-        check(Spark(session), *case(name))
+def in_local_time():
+    """Without 2 o'clock, which comes twice on one night."""
+    model, rows, options = case("times in a zone")
+    local = rows["when"][rows["when"].dt.hour != 2].dt.tz_localize(None)
+    return Case(model, local.to_frame(), options)
+
+
+def check_on_spark(session):
+    """A few of the cases, since each query takes it a second or more."""
+    for own in (*map(case, ("additive", "linear counts", "times in a zone")), in_local_time()):
+        check(Spark(session), *own)

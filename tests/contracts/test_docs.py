@@ -3,7 +3,9 @@
 import re
 import shlex
 import sys
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from oracles import orders
@@ -49,6 +51,18 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
                 assert result.exit_code == 0, result.stderr
 
 
+@contextmanager
+def spark_kept_for_sql():
+    """A session is slow to start, so the example's one also runs the queries of `to_sql`."""
+    from pyspark.sql import SparkSession
+    from sql_cases import check_on_spark
+
+    with mock.patch.object(SparkSession, "stop"):
+        yield
+    with SparkSession.active() as session:
+        check_on_spark(session)
+
+
 @pytest.mark.parametrize("library", OPTIONAL)
 def test_an_example_that_needs_another_library_runs(library, tmp_path, monkeypatch):
     examples = [code for page in PAGES for *_, code in blocks(page) if imports(code, library)]
@@ -56,8 +70,9 @@ def test_an_example_that_needs_another_library_runs(library, tmp_path, monkeypat
     pytest.importorskip(library)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)  # or its workers take the one on PATH
-    for code in examples:
-        exec(compile(code, library, "exec"), {"__name__": "example"})
+    with spark_kept_for_sql() if library == "pyspark" else nullcontext():
+        for code in examples:
+            exec(compile(code, library, "exec"), {"__name__": "example"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

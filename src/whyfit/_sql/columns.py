@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._sql.dates import Moment, cycle, read_moment
-from whyfit._sql.query import ROW, Query, case, joined, search
+from whyfit._sql.query import FAN, ROW, Query, case, joined, search
 from whyfit._sql.terms import Axis, Coarse, Codes, Levels, Steps, Term
 from whyfit._table import Column, Schema
 
@@ -104,11 +104,12 @@ class Columns:
 
     def _step(self, axis: Steps) -> str:
         amount, sql, steps = self.value(axis.position), self._sql, len(axis.cuts) + 1
-        if sql.bucket is None or steps == 1:
+        if sql.bucket is None or steps <= FAN:
             step = search(amount, list(map(sql.compared, axis.cuts)), list(map(str, range(steps))))
         else:
             starts = map(sql.compared, np.nextafter(axis.cuts, np.inf))
-            step = sql.bucket.format(amount, ", ".join(starts))
+            halves = (str(2**bit) for bit in reversed(range(len(axis.cuts).bit_length())))
+            step = sql.bucket.format(amount, ", ".join(starts), ", ".join(halves))
         others = enumerate(self._codes_and_gap(amount, axis.codes), steps)
         return case(((condition, cell) for cell, condition in others), step)
 

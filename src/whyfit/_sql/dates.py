@@ -1,7 +1,7 @@
 """Dates as microseconds since 1970, and their hour, weekday and month.
 
 A column may be a date, a timestamp with or without a zone, or text. All of those are read by way
-of their ISO 8601 text, so the query need not know which, and the session's zone plays no part.
+of their ISO 8601 text, so the query need not know which.
 """
 
 from typing import NamedTuple

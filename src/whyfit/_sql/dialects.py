@@ -71,7 +71,7 @@ class Dialect:
     from_zone: str | None
 
     element: str | None  # of an array, counting from 0
-    bucket: str | None = None  # how many of an array's ascending numbers a value reaches
+    bucket: str | None = None  # how many ascending numbers a value reaches; {2} is ..., 4, 2, 1
     greatest: str = "GREATEST"
 
     # The table's own columns pass through the stages as one value, or else are joined to them.
@@ -185,6 +185,10 @@ DIALECTS = {
         to_zone="unix_seconds(from_utc_timestamp(timestamp_seconds(CAST({0} AS BIGINT)), {1}))",
         from_zone="unix_seconds(to_utc_timestamp(timestamp_seconds(CAST({0} AS BIGINT)), {1}))",
         element="array({})[{}]",
+        bucket=(  # a binary search, since thousands of WHENs are too much for its compiler
+            "aggregate(array({2}), 0, (i, step) -> "
+            "CASE WHEN try_element_at(array({1}), i + step) <= {0} THEN i + step ELSE i END)"
+        ),
         whole_row="struct({}.*)",
         guards_names=False,  # it refuses any use of a repeated name, and streams allow no subquery
     ),

@@ -50,6 +50,7 @@ def to_sql(
     )
     scores = [query.let("score", case(refused, total)) for total in sums]
     outputs, texts = _outputs(query, fit, scores), {"prediction"} if len(scores) > 1 else set()
+    scores = [outputs["score"]] if "points" in outputs else scores
     if ask is not None:
         told = f"{scores[0]} IS NOT NULL"
         if options["threshold"] is not None:
@@ -142,12 +143,16 @@ def _answer(
 def _outputs(query: Query, fit: "TableFit", scores: Sequence[str]) -> dict[str, str]:
     sql = query.dialect
     if len(scores) == 1:
-        answer = "prediction" if fit.classes is None else "probability"
-        outputs = {"score": scores[0], answer: _answer(query, fit, scores)}
+        points = {}
         if hasattr(card := cast("ScorecardFit", fit), "even_points"):
             even, unit = sql.literal(card.even_points), sql.literal(card.points_per_unit)
-            outputs["points"] = f"CAST(ROUND({even} + {unit} * {scores[0]}) AS INTEGER)"
-        return outputs
+            points["points"] = query.let(
+                "points", f"CAST(ROUND({even} + {unit} * {scores[0]}) AS INTEGER)"
+            )
+            # As in Python, rows with the same points get the very same score.
+            scores = [query.let("score", f"({points['points']} - {even}) / {unit}")]
+        answer = "prediction" if fit.classes is None else "probability"
+        return {"score": scores[0], answer: _answer(query, fit, scores), **points}
     assert fit.classes is not None
     classes = [own if type(own) in (int, float) else str(own) for own in fit.classes.tolist()]
     top = query.let("top", joined(", ", scores, sql.greatest))

@@ -9,7 +9,7 @@ from whyfit._sql.dialects import Dialect
 
 ROW = "whyfit_row"
 _NAME = re.compile(r"\b[a-z]+_\d+\b")
-_FAN = 16  # branches of one CASE
+FAN = 16  # branches of one CASE
 _MOST_OPERANDS = 50  # SQLite allows 127 arguments, and like DuckDB a depth of 1,000
 
 
@@ -28,12 +28,12 @@ def joined(separator: str, operands: Sequence[str], function: str = "") -> str:
 
 def search(value: str, bounds: Sequence[str], results: Sequence[str]) -> str:
     """The result of the first of the ascending bounds that `value` does not pass, else the last."""
-    if len(results) > _FAN:
-        groups = list(spans(len(results), _FAN))
+    if len(results) > FAN:
+        groups = list(spans(len(results), FAN))
         inner = [
             search(value, bounds[own][: len(results[own]) - 1], results[own]) for own in groups
         ]
-        return search(value, bounds[_FAN - 1 :: _FAN], inner)
+        return search(value, bounds[FAN - 1 :: FAN], inner)
     return case(
         zip((f"{value} <= {bound}" for bound in bounds), results, strict=False), results[-1]
     )

@@ -96,7 +96,7 @@ def _linear_terms(fit: "LinearFit") -> Iterator[Term]:
     marks, effects = encoding.marked, fit.slot_effects
     for at in np.union1d(encoding.numbers, encoding.gaps).tolist():
         codes = encoding.special.get(at, ())
-        values = np.zeros((len(codes) + 2, len(fit.intercept)))
+        values: Floats = np.zeros((len(codes) + 2, len(fit.intercept)))
         for block in np.flatnonzero(encoding.gaps == at):
             marked = [code == marks[block] for code in codes]
             values += effects[block][np.array([False, *marked, np.isnan(marks[block])], np.intp)]

@@ -72,6 +72,11 @@ def test_the_cases_hold_what_they_are_meant_to_test():
         assert len(case(name).model._fitted().axes) == 4
 
 
+def test_the_same_points_give_the_very_same_score(database):
+    model, rows = case("scorecard").model, sql_cases.applicants()[0][:300]
+    assert (scored(database, model, rows)["score"] == model.decision_function(rows)).all()
+
+
 def test_reasons_can_compare_with_given_rows(database):
     model, rows, _ = case("additive")
     check(database, model, rows[:60], {"reasons": 3, "background": rows[60:90]})
@@ -109,10 +114,8 @@ def test_text_dates_in_every_iso_spelling(database):
 
 
 def test_times_without_a_zone_are_in_the_models(database):
-    model, rows, _ = case("times in a zone")
     if database.dialect != "sqlite":
-        local = rows["when"][rows["when"].dt.hour != 2].dt.tz_localize(None)
-        check(database, model, local.to_frame(), {})
+        check(database, *sql_cases.in_local_time())
 
 
 def test_sqlite_takes_no_text_for_zero_and_no_name_for_text():
