@@ -121,12 +121,8 @@ def _additive_terms(fit: "AdditiveFit") -> Iterator[Term]:
 def _additive_axis(fit: "AdditiveFit", axis: "AdditiveAxis") -> Steps | Levels:
     if axis.factor is not None:
         return _levels(fit, axis.factor)
-    spans = []
-    for cell, code in enumerate(fit.encoding.special.get(axis.position, ()), axis.steps):
-        ends = np.repeat(np.array(_span(code))[:, None], len(fit.schema), axis=1)
-        is_wide = (axis.cells(ends, fit.encoding, fit.schema) == cell).all()
-        spans.append(_span(code) if is_wide else (code, code))
-    return Steps(axis.position, axis.cuts, tuple(spans))
+    codes = fit.encoding.special.get(axis.position, ())
+    return Steps(axis.position, axis.cuts, tuple(map(_span, codes)))
 
 
 def _levels(fit: "TableFit", which: int) -> Levels:
