@@ -161,7 +161,7 @@ def test_interactions_and_the_decomposition(name):
         # With no term of three columns, every coalition gives the same second difference.
         both = game[:, 1 << i | 1 << j] - game[:, 1 << i] - game[:, 1 << j] + game[:, 0]
         np.testing.assert_allclose(2 * pairs[:, i, j], both, atol=1e-10)
-    assert np.abs(pairs[:, 0, 1]).max() > 1e-4
+    assert np.abs(pairs[:, 0, 1]).max() > 0.05
     alone = game[:, 1 << np.arange(X.shape[1])] - game[:, :1]
     np.testing.assert_allclose(parts.main_effects, alone, atol=1e-10)
     np.testing.assert_allclose(parts.remainder, 0, atol=1e-10)
