@@ -33,9 +33,6 @@ class ScorecardFit(AdditiveFit):
         """Of the second class's log odds."""
         return (1 if self.good else -1) * self.double / math.log(2)
 
-    def points_of(self, term: ScorecardTerm) -> Ints:
-        return term.points
-
     def log_odds(self, total: Any) -> Any:
         """The second class's, at this total of points."""
         return (total - self.even_points) / self.points_per_unit

@@ -37,6 +37,10 @@ class _Grid(NamedTuple):
 def effect_of(fit: AdditiveFit, asked: Any, label: Any) -> Effect:
     sides, term = find(fit, asked)
     label, score, sign = score_of(fit, label)
+    values: Any
+    errors: Any
+    counts: Any
+    shares: Any
     if term is None:
         grid, counts, shares = _without_term(fit, sides[0])
         grids, values, errors = [grid], np.zeros(len(counts)), np.zeros(len(counts))

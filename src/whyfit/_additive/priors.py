@@ -67,7 +67,7 @@ def shapes_of(shares: Floats, steps: int, most: int) -> Shapes:
 def _ranks(shares: Floats) -> Floats:
     """Halfway between going by rows and by distinct values, so that rare values keep apart."""
     mass = shares / shares.sum()
-    return np.asarray(mass.cumsum() - mass / 2 + (np.arange(len(mass)) + 0.5) / len(mass)) / 2
+    return np.asarray((mass.cumsum() - mass / 2 + (np.arange(len(mass)) + 0.5) / len(mass)) / 2)
 
 
 def _curves(shares: Floats, most: int) -> tuple[Floats, Floats]:
@@ -115,7 +115,7 @@ def _supported(prior: Prior, counts: Array, fewest: float) -> Prior | None:
     """Without the directions that rest on so few rows that an outlier would pass for an effect."""
     squares = prior.basis**2
     kept = (counts @ squares) ** 2 > 0.9 * fewest * (counts @ squares**2)
-    used = prior.spectra[:, kept].any(axis=1)
+    used = np.asarray(prior.spectra[:, kept].any(axis=1))
     if not used.any():
         return None
     kinds = tuple(compress(prior.kinds, used))

@@ -83,7 +83,7 @@ def _exact_search(
     structure = restated.scores.structure
     search: TreeSearch | LinearSearch
     if structure.kind == "tree":
-        in_terms = structure.inputs.owner[structure.weights.any(axis=1).nonzero()[0]]
+        in_terms = structure.inputs.owner[np.flatnonzero(structure.weights.any(axis=1))]
         if np.isin(in_terms, space.movable).any():
             return None
         search = TreeSearch(goal, restated, space, profile)

@@ -214,7 +214,7 @@ class TreeSearch:
         inputs = model.inputs.of(space.side_by_side(indexed.columns, values, space.row))
         self.start_inputs = inputs[:1].copy()
         # No linear term moves, so together they are a constant of this row.
-        weighted = model.weights.any(axis=1).nonzero()[0]
+        weighted = np.flatnonzero(model.weights.any(axis=1))
         terms = np.vstack([inputs[0, weighted, None] * model.weights[weighted], model.intercept])
         self._forest = indexed.forest._replace(base=indexed.forest.base + terms.sum(axis=0))
         self._rounding = model.precision * (model.size + np.abs(terms).sum(axis=0).max())

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage, sparse
 
-from whyfit._arrays import Bools, Floats, Ints
+from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, refuse_options, seed, whole_number
 from whyfit._effects import grid
 from whyfit._effects.result import Effect
@@ -315,7 +315,7 @@ def _estimate(
     means = np.bincount(cell, weights * changes.sizes, cells)
     is_empty = mass.reshape(shape) == 0
     accumulate = _single(axes[0], shares) if len(axes) == 1 else _joint(axes, shares, is_empty)
-    effect = accumulate(means.reshape(shape))
+    effect = accumulate(np.asarray(means, np.float64).reshape(shape))
 
     # The rows of one cluster in one cell are a single observation of that cell's mean.
     pairs, pair_of = np.unique(changes.clusters * cells + cell, return_inverse=True)
@@ -332,7 +332,7 @@ def _estimate(
     generator, squares = np.random.default_rng(random_state), np.zeros(effect.shape)
     for _ in range(_RESAMPLES):
         flipped = generator.integers(2, size=int(cluster[-1]) + 1, dtype=np.int8)[cluster]
-        shifts = np.bincount(cell, spread * (1 - 2 * flipped), cells)
+        shifts: Array = np.bincount(cell, spread * (1 - 2 * flipped), cells)
         squares += accumulate(shifts.reshape(shape)) ** 2
     freedom = effective_size(np.bincount(changes.clusters, changes.weights)) - 1
     return effect, np.sqrt(squares / _RESAMPLES * widening(freedom))

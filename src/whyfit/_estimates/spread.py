@@ -14,12 +14,12 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._confidence import Z_95
 
 
-def unit_of(values: float | Floats, axis: int | None = None) -> Floats:
+def unit_of(values: float | Array, axis: int | None = None) -> Floats:
     """A power of two near the largest size. Dividing by it is exact, and keeps squares in range."""
     return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: Array) -> float:
     """Kish's: how many draws of equal weight would give as sure a mean."""
     scaled = weights / weights.max()
     return float(scaled.sum() ** 2 / (scaled @ scaled))

@@ -102,7 +102,7 @@ def prototypes(
     return Examples(
         table.take(positions[rows]),
         None,
-        np.bincount(choice.nearest, shares, len(rows)),
+        np.bincount(choice.nearest, shares, len(rows)).astype(np.float64),
         np.zeros(len(rows), bool),
         Provenance(algorithm="greedy MMD-critic", seed=chosen_seed, notes=tuple(notes)),
         "fraction of the table that is nearest to this row",

@@ -60,7 +60,7 @@ class Threshold(NamedTuple):
         """The label's position where its probability passes, else the likeliest other class's."""
         own = np.arange(len(classes)) == classes.index(self.label)
         others = np.where(own, -np.inf, shares).argmax(axis=1)
-        return np.where(self.holds(shares[:, own.argmax()]), own.argmax(), others)
+        return np.asarray(np.where(self.holds(shares[:, own.argmax()]), own.argmax(), others))
 
     def in_units(self, units: Units, adapter: Adapter) -> float | None:
         """The value on another of the model's scales; None where no one number stands for it."""

@@ -10,6 +10,5 @@ In reading order:
 - reasons.py: the public function, and the ranking, which leaves out sampling noise.
 - codes.py: features that share a code, pooled into one factor.
 - sentences.py: the sentence and code for each factor, and for each counterfactual.
-- wording.py: the templates that every word comes from, and the user's replacements.
 - result.py: the `Reasons`.
 """

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._reasons.wording import Wording
 from whyfit._results.attribution import Attribution
+from whyfit._results.wording import Wording
 
 
 class Factors(NamedTuple):

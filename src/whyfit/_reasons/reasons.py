@@ -18,8 +18,8 @@ from whyfit._reasons.sentences import (
     note_searches,
     read_recourse,
 )
-from whyfit._reasons.wording import Wording
 from whyfit._results.attribution import Attribution
+from whyfit._results.wording import Wording
 from whyfit._settings import rows_per_batch
 
 _ROUNDING = 1e-12

@@ -10,10 +10,10 @@ import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._checks import Notes, counted
-from whyfit._reasons.wording import Wording
 from whyfit._records.result import show_factor
 from whyfit._results.attribution import Attribution
 from whyfit._results.examples import Change, Examples
+from whyfit._results.wording import Wording
 from whyfit._table import DAY, Column, Table, show_number
 
 _MEMBERS_NAMED = 4

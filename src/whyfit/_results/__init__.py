@@ -4,6 +4,7 @@
 - `importance`: one number for each feature.
 - `examples`: rows (counterfactuals, neighbours, prototypes, influential rows).
 - `conditions`: the conditions on one column that anchors and surrogates are made of.
+- `wording`: the templates and codes of reasons, which `_reasons` and `_sql` both read.
 
 `plot` and `plot_swarms` draw them, and are imported only when a plot is asked for.
 """

@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import suggestion
 from whyfit._masking.players import Players
+from whyfit._records.provenance import Provenance
+from whyfit._results.wording import Wording
 from whyfit._sql.columns import Columns
 from whyfit._sql.query import Query, case, joined
 from whyfit._sql.terms import Term
 
 _ROUNDING = 1e-12  # of a row's effects and the baseline together, as in `whyfit.reasons`
-_SECTIONS = ("labels", "units", "codes", "texts", "levels", "templates")
-_CASES = ("raises", "lowers", "missing")
 
 
 class Request(NamedTuple):
@@ -77,11 +76,11 @@ def _shapley_values(
 def _pooled(columns: Columns, effects: Mapping[int, str], ask: Request) -> dict[str, str]:
     """What each code stands for in a row. Features with the same two codes are netted first."""
     query, members = columns.query, ask.players.columns
-    codes = _read_codes(ask.wording, [*columns.schema.names, *ask.players.names])
+    words = Wording(ask.wording, columns.schema, ask.players.names, Provenance(algorithm="sql"))
     twins: dict[tuple[str, str], list[str]] = defaultdict(list)
     parts: dict[str, list[str]] = {}
     for at, effect in effects.items():
-        raises, lowers, missing = codes[ask.players.names[at]]
+        raises, lowers, missing = words.codes(ask.players.names[at])
         for code in (raises, lowers):  # in the columns' order, which breaks ties
             parts.setdefault(code, [])
         if missing is not None:
@@ -110,27 +109,3 @@ def _ranked(query: Query, sizes: Sequence[str], least: str, top: int) -> list[st
         found = ((f"{size} = {best}", at) for at, size in enumerate(left))
         picks.append(query.let("pick", case([(f"{best} <= {least}", -1), *found], -1)))
     return picks
-
-
-def _read_codes(wording: Any, names: Sequence[str]) -> dict[str, tuple[str, str, str | None]]:
-    """Each name's code for the `_CASES`. The wording's other sections are for sentences."""
-    sections = _entries("wording", {} if wording is None else wording, _SECTIONS)
-    stated, codes = _entries("wording['codes']", sections.get("codes", {}), names), {}
-    for name in names:
-        what, given = f"wording['codes'][{name!r}]", stated.get(name, name)
-        by_case = given if isinstance(given, Mapping) else {"raises": given, "lowers": given}
-        cases = _entries(what, by_case, _CASES)
-        if any(isinstance(own, bool) or not isinstance(own, str | int) for own in cases.values()):
-            raise TypeError(f"{what} must be text or a whole number; got {given!r}.")
-        cases = {key: str(own) for key, own in cases.items()}
-        codes[name] = cases.get("raises", name), cases.get("lowers", name), cases.get("missing")
-    return codes
-
-
-def _entries(what: str, given: Any, known: Sequence[str]) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise TypeError(f"{what} must be a mapping, such as a dict; got {given!r}.")
-    for key in map(str, given):
-        if key not in known:
-            raise ValueError(f"{what} has the unknown key {key!r}. {suggestion(key, known)}")
-    return {str(key): value for key, value in given.items()}

@@ -105,9 +105,9 @@ def _linear_terms(fit: "LinearFit") -> Iterator[Term]:
             line = Line(fit.weights[block] / encoding.spreads[block], encoding.means[block])
         if values.any() or line.slope.any():
             yield Term((Steps(at, np.empty(0), tuple(map(_span, codes))),), values, line)
-    for factor, values in enumerate(effects[len(marks) :]):
-        if values.any():
-            yield Term((_levels(fit, factor),), values)
+    for factor, table in enumerate(effects[len(marks) :]):
+        if table.any():
+            yield Term((_levels(fit, factor),), table)
 
 
 def _additive_terms(fit: "AdditiveFit") -> Iterator[Term]:

@@ -10,8 +10,8 @@ from oracles import orders
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import whyfit as wf
-from whyfit._reasons.wording import TEMPLATES
 from whyfit._results.examples import Examples
+from whyfit._results.wording import TEMPLATES
 
 PEOPLE = pd.DataFrame(
     {

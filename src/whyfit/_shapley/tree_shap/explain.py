@@ -322,7 +322,7 @@ def interventional_game(
     folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
     fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
     mass = np.ones(size) if weights is None else weights / weights.mean()
-    sizes, parts = np.bincount(fold, mass), []
+    sizes, parts = np.bincount(fold, mass).astype(np.float64), []
     columns = np.array(background.T, np.float64, order="C")
     if len(short):
         histograms = _Histograms(plan, columns, fold, mass)
