@@ -46,15 +46,16 @@ class Lattice(NamedTuple):
         values = self.origin + k * self.step
         if self.decimals is not None:
             values = np.round(values, self.decimals)
-        return np.float64(self.stored(values)) + 0.0
+        return np.asarray(values, self.stored).astype(np.float64) + 0.0
 
     def storable(self, values: Any, way: int) -> Any:
         """The nearest values that the dtype holds, upwards if `way` is 1 and downwards if -1."""
         if self.stored is np.float64:
             return values
         near = self.stored(values)
-        short = way * (np.float64(near) - values) < 0
-        return np.float64(np.where(short, np.nextafter(near, self.stored(way * np.inf)), near))
+        short = way * (near.astype(np.float64) - values) < 0
+        beyond = np.nextafter(near, self.stored(way * np.inf))
+        return np.where(short, beyond, near).astype(np.float64)[()]
 
     def snap(self, values: Any, way: int) -> Any:
         """Like `storable`, for the nearest values of the lattice."""
