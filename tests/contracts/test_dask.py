@@ -266,6 +266,16 @@ def test_what_cannot_work_in_one_pass_is_refused():
             fit()
 
 
+def test_an_additive_model_is_fitted_on_the_workers(client):
+    frame = numbers().assign(job=np.arange(203) % 3).astype({"job": str})
+    rows, names = cut(frame), [*NAMES, "job"]
+    with dask.config.set(scheduler=client):
+        found = wf.fit_additive(rows[names], rows["y"], sample_weight=rows["w"])
+    expected = wf.fit_additive(frame[names], frame["y"], sample_weight=frame["w"])
+    assert found.selected_columns_ == expected.selected_columns_ == ["a", "b"]
+    assert_allclose(found.predict(frame), expected.predict(frame), atol=1e-8)
+
+
 def test_each_worker_receives_the_predictor_once_and_reports_its_warnings(client, tmp_path):
     class Model:
         """Answers as before, and leaves a mark for each copy of itself that is used."""

@@ -15,6 +15,7 @@ In reading order:
 - `scorecard`: `fit_scorecard`. `round_cuts`: where it may cut. `bins`: where it does. `points`:
   the rounding. `card`: its record. `card_table`: the table that it prints.
 - `rows`, `kernels`: the sums over rows that all of this needs.
+- `partitioned`: the same fit of a Dask DataFrame. `tallies`: its columns, without their rows.
 - `terms`, `effect`, `plot`: the summary, one term as an `Effect`, and the picture of them all.
 - `steps`: the model in the form that the `Predictor` reads.
 """

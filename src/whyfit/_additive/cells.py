@@ -57,11 +57,17 @@ def tally(amounts: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The distinct amounts, ascending, and the weight of each. The weights average 1."""
     if weights is None:
         distinct, counts = np.unique(amounts, return_counts=True)
-        totals = counts.astype(np.float64)
+        totals: Floats = counts.astype(np.float64)
     else:
         distinct, which = np.unique(amounts, return_inverse=True)
-        totals = np.bincount(which, weights).astype(np.float64)
+        totals = _settled(np.bincount(which, weights).astype(np.float64))
     return distinct[~np.isnan(distinct)], totals[~np.isnan(distinct)]
+
+
+def _settled(totals: Floats) -> Floats:
+    """Without the last bits, which depend on the order of adding and would decide ties."""
+    fractions, exponents = np.frexp(totals)
+    return np.asarray(np.ldexp(np.round(fractions * 2.0**40), exponents - 40))
 
 
 def runs_of(totals: Floats, most: int, places: Floats | None = None) -> Ints:
@@ -143,14 +149,14 @@ def counted(axis: AdditiveAxis, totals: Floats, counts: Ints) -> AdditiveAxis:
     come last.
     """
     most, steps = coarse_steps(int(counts.sum())), axis.steps
-    coarse = np.full(len(totals), -1)
+    shares, totals, coarse = totals / totals.sum(), _settled(totals), np.full(len(totals), -1)
     starts = runs_of(totals[:steps], most)
     coarse[:steps] = np.searchsorted(starts, np.arange(steps), "right") - 1
     others = steps + np.argsort(-totals[steps:], kind="stable")[: np.count_nonzero(totals[steps:])]
     common = min(most - 1, int(np.count_nonzero(counts[others] >= _FEWEST_IN_A_PAIR)))
     coarse[others] = len(starts) + np.minimum(np.arange(len(others)), common)
     coarse[coarse < 0] = coarse.max() + 1
-    return replace(axis, shares=totals / totals.sum(), counts=counts, coarse=coarse)
+    return replace(axis, shares=shares, counts=counts, coarse=coarse)
 
 
 def coarse_steps(rows: int) -> int:

@@ -10,18 +10,43 @@ from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.evidence import Fit
 from whyfit._additive.record import AdditiveFit, AdditiveTerm
 from whyfit._additive.rows import Rows
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import among
 from whyfit._linear.table.base import Training
 from whyfit._linear.table.encoding import LinearEncoding, learn_encoding
 from whyfit._linear.table.special_codes import without_codes
 from whyfit._linear.table.target import Target
 from whyfit._parallel import on_threads
-from whyfit._table import Schema
+from whyfit._table import Schema, Table
 from whyfit._table.schema import fingerprints
 
 # From a column's position and its `cells.tally`.
 MakeAxis = Callable[[int, Floats, Floats], AdditiveAxis]
+
+
+def axes_of(
+    table: Table,
+    encoding: LinearEncoding,
+    weights: Floats | None,
+    make: MakeAxis,
+    copies: Ints | None = None,
+) -> tuple[list[AdditiveAxis], Array]:
+    """The axes, and each row's cell on them. With `copies`, a row stands for so many."""
+    values, amounts = table.values, np.union1d(encoding.numbers, encoding.gaps).tolist()
+    codes = np.empty((len(amounts) + len(encoding.factors), len(table)), np.uint16)
+
+    def axis_of(at: int) -> AdditiveAxis:
+        if at < len(amounts):
+            own = without_codes(values[:, amounts[at]], encoding.special.get(amounts[at], ()))
+            axis = make(amounts[at], *cells.tally(own, weights))
+        else:
+            axis = cells.levels_axis(encoding, at - len(amounts))
+        codes[at], size = axis.cells(values, encoding, table.schema), cells.size_of(axis, encoding)
+        counts = np.bincount(codes[at], copies, size).astype(np.intp)
+        totals: Array = counts if weights is None else np.bincount(codes[at], weights, size)
+        return cells.counted(axis, totals.astype(np.float64), counts)
+
+    return on_threads(axis_of, range(len(codes))), codes
 
 
 def rows_of(given: Training, make: MakeAxis = cells.amounts_axis) -> tuple[LinearEncoding, Rows]:
@@ -31,21 +56,7 @@ def rows_of(given: Training, make: MakeAxis = cells.amounts_axis) -> tuple[Linea
     encoding = learn_encoding(table, used, loss.weights, given.rules)
     values = table.values if len(used) == len(table) else table.values[used]
     weights = loss.weights * len(used) if np.ptp(loss.weights) else None
-    amounts = np.union1d(encoding.numbers, encoding.gaps).tolist()
-    codes = np.empty((len(amounts) + len(encoding.factors), len(used)), np.uint16)
-
-    def axis_of(at: int) -> AdditiveAxis:
-        if at < len(amounts):
-            own = without_codes(values[:, amounts[at]], encoding.special.get(amounts[at], ()))
-            axis = make(amounts[at], *cells.tally(own, weights))
-        else:
-            axis = cells.levels_axis(encoding, at - len(amounts))
-        codes[at], size = axis.cells(values, encoding, table.schema), cells.size_of(axis, encoding)
-        counts = np.bincount(codes[at], None, size)
-        totals: Array = counts if weights is None else np.bincount(codes[at], weights, size)
-        return cells.counted(axis, totals.astype(np.float64), counts)
-
-    axes = on_threads(axis_of, range(len(codes)))
+    axes, codes = axes_of(Table(values, table.schema), encoding, weights, make)
     clusters = among(given.clusters, used)
     if given.look_alike:
         # Rows of an experiment look alike too, and what they share is the very thing to be learnt.

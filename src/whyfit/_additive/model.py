@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from whyfit import _checks
 from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.effect import effect_of
 from whyfit._additive.fit import recorded, rows_of
+from whyfit._additive.partitioned import fit_partitions
 from whyfit._additive.record import AdditiveFit
 from whyfit._additive.search import TermRules, fit_terms
 from whyfit._additive.steps import step_tables
@@ -17,9 +19,11 @@ from whyfit._additive.terms import summarise
 from whyfit._effects.result import Effect
 from whyfit._linear.table.base import AmountsModel, ClassesModel, TableModel, wants_classes
 from whyfit._linear.table.encoding import EncodingRules
+from whyfit._linear.table.partitioned import few_targets
 from whyfit._parallel import serial_blas
 from whyfit._predictor.readers.step_tables import StepTables
 from whyfit._table import Schema
+from whyfit._table.partitions import is_dask
 
 
 class AdditiveModel(TableModel[AdditiveFit]):
@@ -51,6 +55,10 @@ class AdditiveModel(TableModel[AdditiveFit]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the curves and pairs. `groups` labels the rows that are not independent."""
         _checks.seed(self.random_state)
+        if is_dask(X):
+            with serial_blas():
+                plan_for = partial(plan_of, self.pairs)
+                return self._adopt(fit_partitions(self, plan_for, X, y, sample_weight, groups))
         given = self._read(X, y, sample_weight, groups)
         schema = given.table.schema
         with serial_blas():
@@ -176,7 +184,8 @@ def fit_additive(
     ----------
     X, y
         A pandas, polars or Arrow frame or a 2-D array, and one target for each row. Columns are
-        read as `fit_linear` reads them.
+        read as `fit_linear` reads them. A Dask DataFrame is fitted where its partitions are; take
+        `y`, `sample_weight` and `cv_groups` from the same frame.
     pairs
         ``"auto"`` finds up to 24 pairs, and a number up to that many. A list such as
         ``[("age", "job")]`` gives exactly those.
@@ -216,7 +225,8 @@ def fit_additive(
     >>> model.selected_columns_
     ['wave']
     """
-    kind = AdditiveClassifier if wants_classes(y, task, family, exposure) else AdditiveRegressor
+    few = few_targets(y) if is_dask(X) else y
+    kind = AdditiveClassifier if wants_classes(few, task, family, exposure) else AdditiveRegressor
     model = kind(
         pairs=pairs,
         family=family,

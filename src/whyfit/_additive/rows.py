@@ -43,6 +43,10 @@ class Rows:
         self._layout: Layout = ()
         self._last: tuple[Floats, float, Floats, Floats] | None = None
 
+    def __sizeof__(self) -> int:
+        """Roughly, with its caches. Dask goes by it to leave a partition where it is."""
+        return 3 * int(self.cells.nbytes) + 8 * self.count * (4 + 3 * self.loss.width)
+
     def best_constant(self) -> Floats:
         return self.loss.best_constant()
 
@@ -152,10 +156,15 @@ class Rows:
 
     def likeness(self, at: int, basis: Floats) -> float:
         """How alike a cluster's rows are in an axis, from 0 to 1: their intraclass correlation."""
-        if self.clusters is None:
+        if self.cluster_count == self.count:
             return 0.0
-        weights, clusters = self.loss.weights, self.clusters
-        own = weights * (basis @ np.cos(np.arange(basis.shape[1])))[self.cells[at]]
-        between = (np.bincount(clusters, own) ** 2).sum() / (own @ own) - 1
-        possible = (np.bincount(clusters, weights) ** 2).sum() / (weights @ weights) - 1
+        together, apart = self.cluster_squares(at, basis)
+        between, possible = together / apart - 1
         return float(np.clip(between / possible, 0, 1)) if possible > 0 else 0.0
+
+    def cluster_squares(self, at: int, basis: Floats) -> Floats:
+        """Squares summed over clusters and over rows, of a mix of the basis and of the weights."""
+        weights, clusters = self.loss.weights, self.clusters
+        assert clusters is not None
+        own = weights * (basis @ np.cos(np.arange(basis.shape[1])))[self.cells[at]]
+        return np.array([[(np.bincount(clusters, v) ** 2).sum(), v @ v] for v in (own, weights)]).T

@@ -93,19 +93,23 @@ def require_same_rows(X: Any, *others: Any) -> None:
         labelled = hasattr(X, "iloc") and hasattr(other, "iloc")
         if len(other) != len(X) or (labelled and not X.index.equals(other.index)):
             raise ValueError(
-                f"A partition of X ({len(X):,} rows) and the same partition of y or sample_weight "
-                f"({len(other):,}) hold different rows; take them all from one Dask frame."
+                f"A partition of X ({len(X):,} rows) and the same partition of y, weights or "
+                f"groups ({len(other):,}) hold different rows; take them all from one Dask frame."
             )
 
 
 def reduce_in_order(merge: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
+    return merged_in_order(merge, parts).compute()
+
+
+def merged_in_order(merge: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
     """Merge neighbours in pairs, so that the result does not depend on which task ends first."""
     from dask.delayed import delayed
 
     while len(parts) > 1:
         merged = [delayed(merge)(*pair) for pair in zip(parts[::2], parts[1::2], strict=False)]
         parts = merged + parts[2 * len(merged) :]
-    return parts[0].compute()
+    return parts[0]
 
 
 def undo_string_conversion(frame: Any, schema: Schema) -> Any:

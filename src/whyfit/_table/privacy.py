@@ -60,10 +60,20 @@ def judge(
     column: Column, cells: Floats, repeats: Callable[[], Repeats | None] = lambda: None
 ) -> Bools:
     """Which levels are common. `repeats` is slow, and is called only if its answer matters."""
+
+    def people() -> Ints | None:
+        return None if (found := repeats()) is None else _people(column, cells, found.groups)
+
+    return judge_counts(column, _counts(column, cells), len(cells), people)
+
+
+def judge_counts(
+    column: Column, counts: Ints, rows: int, count_people: Callable[[], Ints | None]
+) -> Bools:
+    """As `judge`, from how many rows, and how many people, have each level."""
     if column.levels and isinstance(column.levels[0], pd.Interval):
         return np.ones(len(column.levels), bool)
-    counts = _counts(column, cells)
-    shares, seen = counts / max(len(cells), 1), counts[counts > 0]
+    shares, seen = counts / max(rows, 1), counts[counts > 0]
     crowded = (counts >= _CROWD) | ((shares >= _LARGE_SHARE) & (counts >= _FEWEST_IN_A_TAIL))
     common = counts >= FEWEST_ROWS
     if len(seen) > _FEW_LEVELS:
@@ -76,8 +86,7 @@ def judge(
         text = str(column.levels[at])
         common[at] = not (_ADDRESS.search(text) if crowded[at] else _is_personal(column, text))
     in_doubt = (common & ~crowded).any() or (common.any() and len(seen) > _FEW_LEVELS)
-    if in_doubt and (found := repeats()) is not None:
-        people = _people(column, cells, found.groups)
+    if in_doubt and (people := count_people()) is not None:
         is_label = 2 * (people == 1).sum() >= len(seen)
         few = (people < FEWEST_ROWS) & (is_label | (people < _SMALL_SHARE * people.sum()))
         common &= ~few | (counts == 0) & (not is_label)

@@ -105,22 +105,41 @@ def _grouped(keys: Array, column: str | None, fewest: int) -> Repeats | None:
     sizes = np.bincount(codes[codes >= 0])
     if len(sizes) < fewest:
         return None
-    filler = sizes > max(0.05 * len(keys), 50 * np.median(sizes))
-    alone = (codes < 0) | filler[codes]
+    alone = (codes < 0) | _fillers(sizes, len(keys))[codes]
     codes[alone] = len(sizes) + np.arange(alone.sum())
     groups = pd.factorize(codes)[0].astype(np.intp)
     repeated = len(keys) - groups.max() - 1
     return Repeats(groups, column) if repeated >= _LEAST_SHARE * len(keys) else None
 
 
+def _fillers(sizes: Ints, rows: int) -> Bools:
+    return np.asarray(sizes > max(0.05 * rows, 50 * np.median(sizes)))
+
+
+def _fewest_customers(column: Column, cells: Floats) -> int | None:
+    """How many values make the column a customer's identifier; None if its name rules that out."""
+    name = _words(column.name)
+    sure = _NAMES_CUSTOMER.fullmatch(name)
+    if (sure or _MAY_NAME_CUSTOMER.fullmatch(name)) and _is_whole(cells):
+        return _FEWEST_NAMED if sure else _FEWEST_GROUPS
+    return None
+
+
+def is_repeated_identifier(column: Column, distinct: Floats, counts: Ints) -> bool:
+    """The first of the four signs, from how many rows have each value."""
+    fewest, sizes = _fewest_customers(column, distinct), counts[~np.isnan(distinct)]
+    if fewest is None or len(sizes) < fewest:
+        return False
+    rows = int(counts.sum())
+    return bool((sizes[~_fillers(sizes, rows)] - 1).sum() >= _LEAST_SHARE * rows)
+
+
 def _by_name(table: Table) -> Repeats | None:
     """Of several identifiers the widest counts, since one customer may hold several policies."""
     found = []
     for column, cells in zip(table.schema.columns, table.values.T, strict=True):
-        name = _words(column.name)
-        sure = _NAMES_CUSTOMER.fullmatch(name)
-        if (sure or _MAY_NAME_CUSTOMER.fullmatch(name)) and _is_whole(cells):
-            found.append(_grouped(cells, column.name, _FEWEST_NAMED if sure else _FEWEST_GROUPS))
+        if fewest := _fewest_customers(column, cells):
+            found.append(_grouped(cells, column.name, fewest))
     return min(filter(None, found), key=lambda repeats: repeats.groups.max(), default=None)
 
 

@@ -48,6 +48,8 @@ from whyfit._table.repeats import find_repeats
 
 F = TypeVar("F", bound=TableFit)
 
+ONE_GROUP = "cv_groups gives every row the same label; it needs at least 2 groups."
+
 
 class Training(NamedTuple):
     """The arguments of `fit`, read and checked."""
@@ -72,6 +74,25 @@ def wants_classes(y: Any, task: str, family: str, exposure: Any) -> bool:
         values = read_target(y, len(y) if hasattr(y, "__len__") else 0)
         return holds_classes(values, categorical=is_categorical(y))
     return task == "classification" or family in OF_CLASSES
+
+
+def require_suited(target: Target, rules: EncodingRules, offsets: Offsets) -> None:
+    if offsets.exposure is not None and not target.loss.power:
+        raise ValueError(
+            "An exposure multiplies an expected count or amount, so it needs family='poisson', "
+            "'gamma' or 'tweedie'. For a column that adds to the score, pass offset= instead."
+        )
+    if target.loss.width > 1 and (rules.signs or offsets.columns):
+        raise ValueError(
+            f"{'monotone' if rules.signs else 'offset'} acts on one score, but y has "
+            f"{target.loss.width} classes with a score each. Leave it out, or fit one class "
+            "against the rest."
+        )
+
+
+def least_rows(rows: int) -> int:
+    """How many rows a level needs, by default, for an effect of its own."""
+    return int(np.clip(rows // 20, 2, 5))
 
 
 class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
@@ -104,25 +125,13 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
         offsets = read_offsets(table.schema, self.offset, self.exposure)
         shifts = offsets.terms(table.schema, table.values, "X").sum(axis=1)
         target = self._target(values, shares, shifts if offsets.columns else None)
-        if self.exposure is not None and not target.loss.power:
-            raise ValueError(
-                "An exposure multiplies an expected count or amount, so it needs family='poisson', "
-                "'gamma' or 'tweedie'. For a column that adds to the score, pass offset= instead."
-            )
         repeats = find_repeats(table) if groups is None else None
         if groups is None:
             clusters = None if repeats is None else repeats.groups
         elif not (clusters := numbered(groups, len(table), "cv_groups")).any():
-            raise ValueError(
-                "cv_groups gives every row the same label; it needs at least 2 groups."
-            )
+            raise ValueError(ONE_GROUP)
         rules = self._rules(table, np.flatnonzero(shares), people_of(clusters), offsets, min_rows)
-        if target.loss.width > 1 and (rules.signs or offsets.columns):
-            raise ValueError(
-                f"{'monotone' if rules.signs else 'offset'} acts on one score, but y has "
-                f"{target.loss.width} classes with a score each. Leave it out, or fit one class "
-                "against the rest."
-            )
+        require_suited(target, rules, offsets)
         alike = repeats is not None and repeats.column is None
         return Training(
             table, values, target, rules, offsets, clusters, alike, text_dates, name_of(y)
@@ -131,7 +140,7 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
     def _rules(
         self, table: Table, rows: Ints, people: Ints | None, offsets: Offsets, min_rows: int | None
     ) -> EncodingRules:
-        least = int(np.clip(len(rows) // 20, 2, 5))
+        least = least_rows(len(rows))
         least = least if min_rows is None else _checks.whole_number("min_rows", min_rows)
         named = [] if self.categorical is None else table.schema.positions(self.categorical)
         personal = personal_levels(table, people, named)
@@ -152,7 +161,9 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
             exposure=given.offsets.exposure,
             rows=int(np.count_nonzero(loss.weights)),
         )
-        table, fit = withhold_levels(given.table, fit)
+        values = given.table.values.copy()
+        fit = withhold_levels(fit, dict(enumerate(values.T)), {})
+        table = Table(values, fit.schema)
         reference = summarise_rows(table, loss.weights, people, fit.encoding, fit.terms)
         return self._adopt(replace(fit, reference=reference))
 
@@ -294,11 +305,14 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
 class AmountsModel(RegressorMixin, TableModel[Any]):  # type: ignore[misc]
     """A table model of a numeric target."""
 
-    def _target(self, values: Array, weights: Floats, offsets: Floats | None) -> Target:
+    def _power(self, values: Array) -> float:
         family = _checks.one_of("family", self.family, ("auto", *POWERS))
         if family == "auto":
             family = evident_family(values, self.offset is not None, self.exposure is not None)
-        return numeric_target(values, weights, offsets, power_of(family, self.power))
+        return power_of(family, self.power)
+
+    def _target(self, values: Array, weights: Floats, offsets: Floats | None) -> Target:
+        return numeric_target(values, weights, offsets, self._power(values))
 
     def predict(self, X: Any) -> Floats:
         """The expected target."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._linear.table.special_codes import Special, is_code, without_codes
 from whyfit._parallel import spans
 from whyfit._solver.design import moments
@@ -138,9 +138,12 @@ class EncodingRules(NamedTuple):
 
 
 def learn_encoding(
-    table: Table, rows: Ints, weights: Floats, rules: EncodingRules
+    table: Table, rows: Ints, weights: Floats, rules: EncodingRules, copies: Ints | None = None
 ) -> LinearEncoding:
-    """Learn from these rows alone. The weights are positive and sum to one."""
+    """Learn from these rows alone. The weights are positive and sum to one.
+
+    With `copies`, each row stands for so many, and its weight is theirs together.
+    """
     columns, special = table.schema.columns, rules.special
     amounts = [at for at, c in enumerate(columns) if not c.is_categorical or at in rules.signs]
     measured = np.setdiff1d(amounts, rules.offsets).astype(int)
@@ -152,11 +155,11 @@ def learn_encoding(
         gappy = np.isnan(cells).any(axis=0)
         for at, own, has_gaps in zip(some.tolist(), cells.T, gappy, strict=True):
             for code in (np.nan,) * bool(has_gaps) + special.get(at, ()):
-                count = int((held := is_code(own, code)).sum())
-                if min(count, len(rows) - count) >= rules.min_rows:
+                count = int(_count(held := is_code(own, code), copies))
+                if min(count, _count(~held, copies)) >= rules.min_rows:
                     marks.append((at, code, weights @ held, count))
         means[span], spreads[span], present[span] = _moments(
-            _amounts(cells, some, special), weights
+            _amounts(cells, some, special), weights, copies
         )
     factors = []
     for at, column in enumerate(columns):
@@ -164,7 +167,7 @@ def learn_encoding(
             cells = without_codes(table.values[rows, at], special.get(at, ()))
             for part in _parts(column, cells):
                 factors.append(
-                    _learn_factor(at, part, codes_of(part, column, cells), weights, rules)
+                    _learn_factor(at, part, codes_of(part, column, cells), weights, rules, copies)
                 )
     varying = spreads > 0
     gaps, codes, shares, counts = np.array(marks, float).reshape(-1, 4).T.copy()
@@ -190,12 +193,16 @@ def _amounts(cells: Floats, positions: Ints, special: Special) -> Floats:
     return cells
 
 
-def _moments(cells: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
+def _count(marked: Bools, copies: Ints | None) -> Ints:
+    return np.asarray(marked.sum(axis=0) if copies is None else copies @ marked)
+
+
+def _moments(cells: Floats, weights: Floats, copies: Ints | None) -> tuple[Floats, Floats, Ints]:
     """The means, the spreads once gaps are filled in place, and the rows that each rests on."""
     missing = np.isnan(cells)
-    present = len(cells) - missing.sum(axis=0)
+    present = _count(~missing, copies)
     # A flag, or an amount that is mostly zero, rests on the rows that differ from the rest.
-    alike = np.maximum(*((cells == end.reduce(cells)).sum(axis=0) for end in (np.fmin, np.fmax)))
+    alike = np.maximum(*(_count(cells == end.reduce(cells), copies) for end in (np.fmin, np.fmax)))
     present -= alike * (2 * alike > present)
     if missing.any():
         # A gap stands at the mean. Going by way of a real cell keeps a constant column constant.
@@ -241,9 +248,14 @@ def _offsets(column: Column, moments: Ints) -> Ints:
 
 
 def _learn_factor(
-    position: int, part: str, codes: Ints, weights: Floats, rules: EncodingRules
+    position: int,
+    part: str,
+    codes: Ints,
+    weights: Floats,
+    rules: EncodingRules,
+    copies: Ints | None,
 ) -> LinearFactor | None:
-    counts, shares = np.bincount(codes), np.bincount(codes, weights)
+    counts, shares = np.bincount(codes, copies).astype(np.intp), np.bincount(codes, weights)
     if part != "level":  # a missing date has an indicator of its own
         counts[0] = 0
     eligible = counts * ~np.isin(np.arange(len(counts)) - 1, rules.personal.get(position, ()))

@@ -1,6 +1,7 @@
 """Which levels a fitted model holds, and what it says of the levels that it does not."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
@@ -57,22 +58,32 @@ def _of_one_group(column: Column, cells: Floats, groups: Ints) -> Bools:
     codes, holder = column.codes(cells), np.zeros(len(column.levels) + 1, int)
     holder[codes] = groups
     shared = np.bincount(codes, holder[codes] != groups, len(holder)) > 0
-    return ((np.bincount(codes, minlength=len(holder)) <= _MOST_ROWS_EACH) & ~shared)[:-1]
+    return is_one_customers(np.bincount(codes, minlength=len(holder)), 1 + shared)[:-1]
 
 
-def withhold_levels(table: Table, fit: F) -> tuple[Table, F]:
-    """Both without the levels that have no indicator. Their cells become one past the last."""
-    columns, factors = list(table.schema.columns), list(fit.encoding.factors)
+def is_one_customers(rows: Ints, people: Ints) -> Bools:
+    """Which levels are one customer's own, from how many rows and people have each."""
+    return np.asarray((rows <= _MOST_ROWS_EACH) & (people <= 1))
+
+
+def withhold_levels(fit: F, cells: Mapping[int, Floats], copies: Mapping[int, Ints]) -> F:
+    """The fit without the levels that have no indicator.
+
+    In each column's `cells`, in place, those become one past the last level. Where there are
+    `copies`, each cell stands for so many rows.
+    """
+    columns, factors = list(fit.schema.columns), list(fit.encoding.factors)
     own = {factor.position: at for at, factor in enumerate(factors)}
-    values, used = table.values.copy(), fit.columns_kept()
+    used = fit.columns_kept()
     for at, column in enumerate(columns):
         if column.kind != "category":
             continue
-        codes, common = column.codes(values[:, at]), common_levels(column, values[:, at])
+        codes, common = column.codes(cells[at]), common_levels(column, cells[at])
         if at in own:
             kept = np.isin(np.arange(1, 1 + len(common)), factors[own[at]].codes)
         else:  # a constant is nobody's secret
-            kept = common & (2 * np.bincount(codes, None, len(common) + 1)[:-1] > len(codes))
+            counts = np.bincount(codes, copies.get(at), len(common) + 1)
+            kept = common & (2 * counts[:-1] > counts.sum())
         # Nor is "NA", or "M" beside "m", and a file is read properly only if the model knows them.
         harmless = set(map(_plain, (*compress(column.levels, kept & common), *MARKS)))
         kept |= np.array([_plain(level) in harmless for level in column.levels], bool)
@@ -84,10 +95,10 @@ def withhold_levels(table: Table, fit: F) -> tuple[Table, F]:
         if at not in used:
             column = _unnamed(column, kept & ~common)
         trimmed = replace(column, common=common & kept).trimmed(np.flatnonzero(kept))[0]
-        columns[at], values[:, at] = trimmed, lookup[codes]
-    schema = replace(table.schema, columns=tuple(columns))
+        columns[at], cells[at][:] = trimmed, lookup[codes]
+    schema = replace(fit.schema, columns=tuple(columns))
     encoding = replace(fit.encoding, factors=tuple(factors))
-    return Table(values, schema), replace(fit, schema=schema, encoding=encoding)
+    return replace(fit, schema=schema, encoding=encoding)
 
 
 def _unnamed(column: Column, hidden: Bools) -> Column:

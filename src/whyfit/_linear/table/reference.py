@@ -66,23 +66,44 @@ def summarise_rows(
     """`people` labels each customer's rows, so that no summary is of one customer alone."""
     rows = np.flatnonzero(weights)
     weights, people = weights[rows], None if people is None else people[rows]
-    count = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // len(table.schema)))
-    generator, picked = np.random.default_rng(0), rows
-    if len(rows) > count or np.ptp(weights):
-        picked = generator.choice(rows, count, p=weights)
-    own = terms(table.values[picked])
+    draws = draws_for(len(rows), len(table.schema), bool(np.ptp(weights)))
+    picked = rows if draws is None else rows[drawn(weights, draws)]
+    columns = summarise_columns(table, rows, weights, people, encoding.special)
+    return reference_of(columns, terms(table.values[picked]), len(rows), table)
+
+
+def draws_for(rows: int, columns: int, weighted: bool) -> Floats | None:
+    """Points along the whole weight, from 0 to 1, at which to take rows; None to take them all."""
+    count = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // columns))
+    return np.random.default_rng(0).random(count) if rows > count or weighted else None
+
+
+def drawn(weights: Floats, draws: Floats) -> Ints:
+    passed = weights.cumsum()
+    return np.searchsorted(passed[:-1] / passed[-1], draws, "right")
+
+
+def reference_of(
+    columns: tuple[ColumnSummary, ...], own: Floats, rows: int, table: Table
+) -> LinearReference:
+    """`own` holds the terms of the rows that were drawn. Dummies are sought in `table`."""
     spreads = own.std(axis=0) * (np.ptp(own, axis=0) > 0)
-    strongest = np.argsort(-spreads, kind="stable")[: min(_MOST_CORRELATED, len(rows) // 10)]
+    strongest = np.argsort(-spreads, kind="stable")[: min(_MOST_CORRELATED, rows // 10)]
     strongest = np.sort(strongest[spreads[strongest] > 0])
-    columns = _summarise_columns(table, rows, weights, people, encoding.special)
     correlation = _correlation(own[:, strongest]).round(3)
     dummies = summarise_dummies(table.schema, table.values)
-    return LinearReference(len(picked), columns, strongest, correlation, dummies)
+    return LinearReference(len(own), columns, strongest, correlation, dummies)
 
 
-def _summarise_columns(
-    table: Table, rows: Ints, weights: Floats, people: Ints | None, special: Special
+def summarise_columns(
+    table: Table,
+    rows: Ints,
+    weights: Floats,
+    people: Ints | None,
+    special: Special,
+    copies: Ints | None = None,
 ) -> tuple[ColumnSummary, ...]:
+    """With `copies`, each cell is distinct, and has so many rows and people: ``[2, rows]``."""
     columns, summaries = table.schema.columns, {}
     for at, column in enumerate(columns):
         if column.is_categorical:
@@ -107,20 +128,26 @@ def _summarise_columns(
             marked[place] = labels[shares > 0], shares[shares > 0]
             cells[place] = without_codes(cells[place], codes[place])
         fractional = np.asarray((np.floor(cells) < cells).any(axis=1)).tolist()
-        for place, (means, totals, median) in enumerate(_binned(cells, weights, people, codes)):
+        binned = _binned(cells, weights, people, codes, copies)
+        for place, (means, totals, median) in enumerate(binned):
             step = columns[some[place]].step or float(not fractional[place])
             summaries[some[place]] = ColumnSummary(*marked[place], means, totals, median, step)
     return tuple(summaries[at] for at in range(len(columns)))
 
 
 def _binned(
-    cells: Floats, weights: Floats, people: Ints | None, codes: list[tuple[float, ...]]
+    cells: Floats,
+    weights: Floats,
+    people: Ints | None,
+    codes: list[tuple[float, ...]],
+    copies: Ints | None,
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """Microaggregation: each run of neighbouring rows is replaced by its mean.
 
     For each column of ``cells[column, row]``: the runs' means, their shares, and the median.
     """
-    if people is None and not np.ptp(weights):
+    plain = people is None and copies is None
+    if plain and not np.ptp(weights):
         cells = np.sort(cells)
     else:
         order = np.argsort(cells)
@@ -134,10 +161,11 @@ def _binned(
     found = []
     for at, (size, middle) in enumerate(zip(known.sum(axis=1), middles, strict=True)):
         own, splits = firsts[at, :size], [np.searchsorted(cells[at], code) for code in codes[at]]
-        key = (own.tobytes(), middle, *splits) if people is None else at
+        key = (own.tobytes(), middle, *splits) if plain else at
         if key not in layouts:
             holders = None if people is None else people[order[at, :size]]
-            layouts[key] = _runs(own, holders, middle, splits)
+            sizes = None if copies is None else copies[:, order[at, :size]]
+            layouts[key] = _runs(own, holders, middle, splits, sizes)
         found.append(layouts[key])
     # The runs of all the columns, end to end. Measured from its first cell, a constant stays exact.
     lengths = np.array([len(starts) for starts, _ in found])
@@ -160,7 +188,9 @@ def _binned(
         yield means[first:last], totals[first:last], median
 
 
-def _runs(firsts: Bools, people: Ints | None, middle: int, splits: list[Any]) -> tuple[Ints, bool]:
+def _runs(
+    firsts: Bools, people: Ints | None, middle: int, splits: list[Any], copies: Ints | None
+) -> tuple[Ints, bool]:
     """Where each run starts among a column's sorted rows, and whether few people have the median.
 
     `firsts` marks the first row of each value. The median is row `middle`, and a code would be
@@ -173,10 +203,13 @@ def _runs(firsts: Bools, people: Ints | None, middle: int, splits: list[Any]) ->
     if people is not None:
         everyone = people.max() + 1
         heads = np.bincount(np.unique((firsts.cumsum() - 1) * everyone + people) // everyone)
-    size, after = max(FEWEST_ROWS, len(firsts) // _BINS), np.searchsorted(below, middle + 1)
+    if copies is not None:
+        counts, heads = copies
+    ranks = np.append(0, counts.cumsum())
+    size, after = max(FEWEST_ROWS, ranks[-1] // _BINS), np.searchsorted(below, middle + 1)
     # A common value, such as 0, is a run by itself, and no run spans the median or a code.
     common = np.flatnonzero(counts >= max(FEWEST_ROWS, size // 2))
-    others = np.searchsorted(below, [*splits, *range(0, len(firsts), size)])
+    others = np.append(below.searchsorted(splits), ranks.searchsorted(range(0, ranks[-1], size)))
     passed = np.append(0, heads.cumsum())
     edges = [0, int(passed[-1])]
     for edge in passed[np.concatenate(([after], common, common + 1, others))].tolist():

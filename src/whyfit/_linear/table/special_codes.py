@@ -83,8 +83,12 @@ def evident_codes(cells: Floats, temporal: bool = False) -> tuple[float, ...]:
         return ()
     cells = cells[: np.searchsorted(cells, np.nan)]
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
-    values, counts = cells[starts], np.diff(starts, append=len(cells))
-    fewest, codes = max(_FEWEST_ROWS, _LEAST_SHARE * len(cells)), []
+    return codes_among(cells[starts], np.diff(starts, append=len(cells)), temporal)
+
+
+def codes_among(values: Floats, counts: Ints, temporal: bool) -> tuple[float, ...]:
+    """As `evident_codes`, from the distinct amounts, ascending, and the rows that have each."""
+    fewest, codes = max(_FEWEST_ROWS, _LEAST_SHARE * counts.sum()), []
     # Codes at one end stretch the range that the other end is judged by, so that is tried twice.
     for _ in range(3):
         values, counts = values[::-1], counts[::-1]

@@ -93,9 +93,7 @@ def power_of(family: str, power: Any) -> float:
     return float(power)
 
 
-def numeric_target(
-    values: Array, weights: Floats, offsets: Floats | None = None, power: float = 0.0
-) -> Target:
+def checked_amounts(values: Array, power: float) -> Floats:
     if values.dtype.kind not in "biuf":
         raise TypeError(
             f"y must hold numbers for regression; got {listing(values[:3].tolist())}. Convert "
@@ -108,7 +106,17 @@ def numeric_target(
     if (largest := np.abs(values).max()) > LARGEST:
         raise ValueError(f"y is too large to square ({largest:g}); divide it by a constant.")
     if power:
-        _require_range(values, weights, power)
+        _require_range(values, power)
+    return values
+
+
+def numeric_target(
+    values: Array, weights: Floats, offsets: Floats | None = None, power: float = 0.0
+) -> Target:
+    values = checked_amounts(values, power)
+    if power:
+        if not weights @ values:
+            raise ValueError("y is 0 in every row that has weight; there is nothing to fit.")
         loss = TweedieLoss(values, weights, offsets=offsets, power=power)
         loss.refuse_overflow()
         return Target(loss, None)
@@ -121,7 +129,7 @@ def numeric_target(
     return Target(GaussianLoss((values - mean) / spread, weights), None, mean, spread)
 
 
-def _require_range(values: Floats, weights: Floats, power: float) -> None:
+def _require_range(values: Floats, power: float) -> None:
     outside = np.flatnonzero((values <= 0) if power == 2 else (values < 0))
     if len(outside):
         need, cure = "0 or more under a log link", "family='gaussian'"
@@ -131,5 +139,3 @@ def _require_range(values: Floats, weights: Floats, power: float) -> None:
             f"y must be {need}, but is not in {counted(len(outside), 'row')}: at position "
             f"{outside[0]} it is {values[outside[0]]:g}. Leave those rows out, or use {cure}."
         )
-    if not weights @ values:
-        raise ValueError("y is 0 in every row that has weight; there is nothing to fit.")
