@@ -1,10 +1,10 @@
 """The terms as panels on one scale, strongest first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import pyplot
 
 from whyfit._additive.effect import effect_of
 from whyfit._additive.record import AdditiveFit
@@ -33,6 +33,8 @@ def draw_term(fit: AdditiveFit, term: Any, label: Any, top: int, ax: Any) -> Any
 
 def draw_terms(fit: AdditiveFit, label: Any, top: int) -> Any:
     """The strongest terms in rows; or with several classes and no label, a class in each column."""
+    from matplotlib import pyplot  # a report has figures of its own, and needs no backend
+
     if not fit.parts:
         raise ValueError("The model has no terms to draw: no column had evidence of an effect.")
     by_class = label is None and fit.classes is not None and 2 < len(fit.classes) <= _MOST_CLASSES
@@ -56,6 +58,12 @@ def draw_terms(fit: AdditiveFit, label: Any, top: int) -> Any:
     title += "\nOn one scale, with 95% intervals. Brackets count rows."
     figure.suptitle(title, x=0.005, ha="left", fontsize=style.TEXT_SIZE + 1, color=style.INK)
     return axes
+
+
+def on_one_scale(effects: Sequence[Effect]) -> list[Callable[..., Any]]:
+    """A ``plot(ax=...)`` for each."""
+    shared = _range_of(effects)
+    return [partial(_draw, effect, shared) for effect in effects]
 
 
 def _strongest(fit: AdditiveFit, labels: Sequence[Any], top: int) -> list[Effect]:

@@ -7,9 +7,10 @@ In reading order:
 - console.py: notes and one-line errors on standard error.
 - roles.py: the columns of weights, groups, times, offsets and exposures.
 - screening.py: from a file to the rows and columns that may be modelled, and those held out.
+- kinds.py: the linear model, additive model or scorecard that the flags ask for.
 - models.py, reference.py: the model that --model names, and the rows that it is compared with.
 - fitting.py, explaining.py, reporting.py, querying.py: one command each.
 - notices.py: the decisions, reasons and next steps that `explain` writes.
-- challenger.py: the boosted trees that a report sets against the linear model.
+- challenger.py: the boosted trees that a report sets against the readable models.
 - compiling_ahead.py: a second process that shortens the first report.
 """

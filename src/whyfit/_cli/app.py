@@ -88,10 +88,11 @@ def demo(_: Flags, output: Path, notes: ShownNotes) -> None:
     *_PAGE,
 )
 def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
-    """Fit two models, compare and explain them, in one HTML file.
+    """Fit three models, compare them and explain one, in one HTML file.
 
-    A fifth of the rows is held out. A penalised linear model and gradient-boosted trees are fitted
-    to the rest. With --model, that model is explained on every row instead.
+    A fifth of the rows is held out. A linear model, an additive model and gradient-boosted trees
+    are fitted to the rest. The additive model is explained, unless another is clearly better.
+    With --model, that model is explained on every row instead.
     """
     from whyfit._cli import reporting
 
@@ -99,12 +100,13 @@ def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
 
 
 @_command(
-    f"data target output l1_ratio rule monotone penalty_factor label columns {_FITTING} {_READING}",
+    "data target output kind monotone label columns l1_ratio rule penalty_factor pairs "
+    f"good points odds double max_bins {_FITTING} {_READING}",
     "The JSON file to write.",
     Path("model.json"),
 )
 def fit(flags: Flags, output: Path, notes: ShownNotes) -> None:
-    """Fit a penalised linear model, save it, and print its summary."""
+    """Fit a linear model, additive model or scorecard, and print its summary."""
     from whyfit._cli import fitting
 
     fitting.run(flags, output, notes)

@@ -1,4 +1,4 @@
-"""Gradient-boosted trees on the raw table, to test whether a linear model leaves much unsaid."""
+"""Gradient-boosted trees on the raw table, to test whether a readable model leaves much unsaid."""
 
 from dataclasses import replace
 from typing import Any

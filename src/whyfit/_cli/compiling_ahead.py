@@ -1,7 +1,6 @@
-"""On a first report, a second process compiles the kernels that are needed last.
+"""On a first report, a second process compiles the kernels that are needed after the first fit.
 
 numba compiles on one core, and holds a lock meanwhile. The processes meet in its cache on disk.
-On two cores a first `whyfit demo` takes 21 s with this, and 26 s without.
 """
 
 import subprocess
@@ -48,17 +47,15 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def rehearse() -> list[Any]:
-    """The report's last steps on a small table, the last of them first."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
+    """On a small table: the additive fit, the report's last steps, then those for a booster."""
     X = np.random.default_rng(0).normal(size=(400, 4))
     y = X[:, 0] * X[:, 1] + X[:, 2]
-    p = whyfit.Predictor(HistGradientBoostingRegressor(max_iter=20).fit(X[100:], y[100:]), X[100:])
+    p = whyfit.Predictor(whyfit.fit_additive(X[100:], y[100:]), X[100:])
     return [
         whyfit.counterfactuals(p, X[[y.argmin()]], goal=(0, None), n=1),
+        whyfit.permutation_importance(p, X[:100], y[:100]),
         whyfit.h_statistic(p, pairwise=True),
         whyfit.partial_dependence(p, "x0"),
-        whyfit.permutation_importance(p, X[:100], y[:100]),
     ]
 
 

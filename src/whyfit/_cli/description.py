@@ -10,16 +10,18 @@ from whyfit._checks import suggestion
 from whyfit._cli.flags import Flags
 from whyfit._cli.roles import ROLES
 from whyfit._counterfactuals.constraints import Constraints
-from whyfit._reasons.wording import SECTIONS as WORDING
+from whyfit._results.wording import SECTIONS as WORDING
 from whyfit._table.files.reader import find_column, same_column
 
 _NUMBER = (int, float)
 _CELL = (str, *_NUMBER)
 _FLAGS = dict.fromkeys((*ROLES, "family"), str) | {"power": _NUMBER}
+_CELLS = ("label", "threshold", "good")
+_BY_COLUMN = ("monotone", "penalty_factor", "special")
 _SECTIONS = {
     **_FLAGS,
-    **dict.fromkeys(("label", "threshold"), _CELL),
-    **dict.fromkeys(("groups", "constraints", "monotone", "penalty_factor", *WORDING), dict),
+    **dict.fromkeys(_CELLS, _CELL),
+    **dict.fromkeys(("groups", "constraints", *_BY_COLUMN, *WORDING), dict),
     "protected": list,
 }
 _CONSTRAINTS = {
@@ -48,6 +50,7 @@ class Description(NamedTuple):
     target_label: str | None = None
     monotone: dict[str, Any] | None = None
     penalty_factor: dict[str, Any] | None = None
+    special: dict[str, Any] | None = None
 
 
 @contextmanager
@@ -69,7 +72,7 @@ def with_settings(flags: Flags, *but: str) -> Flags:
     """The file's settings, `but` those that this command has no use for. A flag comes first."""
     with _document(flags) as document:
         stated = {key: document[key] for key in _FLAGS if key in document}
-        stated |= {key: str(document[key]) for key in ("label", "threshold") if key in document}
+        stated |= {key: str(document[key]) for key in _CELLS if key in document}
         label = stated.get("label", flags.label)
         if flags.label and "threshold" in stated and not flags.threshold and label != flags.label:
             raise ValueError(f"its threshold is for {label!r}; give --threshold with this --label.")
@@ -119,7 +122,7 @@ def _described(
         if section in stated_groups and not isinstance(entries, list):
             raise ValueError(f"the group {section!r} must be a list of columns; got {entries!r}.")
         known = [*features, *more]
-        for key in {"protected", "label", "threshold", *_FLAGS}.intersection(map(str, entries)):
+        for key in {"protected", *_CELLS, *_FLAGS}.intersection(map(str, entries)):
             if isinstance(entries, dict) and same_column(key, [*known, *unused]) is None:
                 raise ValueError(f"{key} = ... must come before the first [section].")
         names = {
@@ -153,7 +156,7 @@ def _described(
         protected or None,
         Constraints(**limits) if limits else None,
         labels.get(same_column(target, labels)) if target else None,
-        *(resolved(document.get(key, {}), key) for key in ("monotone", "penalty_factor")),
+        *(resolved(document.get(key, {}), key) for key in _BY_COLUMN),
     )
 
 

@@ -1,130 +1,120 @@
 """`whyfit fit`."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Bools, Floats
 from whyfit._checks import counted
 from whyfit._cli import screening
 from whyfit._cli.console import ShownNotes, one_line
 from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.flags import Flags
-from whyfit._cli.reference import find_label, which_label
+from whyfit._cli.kinds import (
+    FOLDS,
+    fit_model,
+    is_of_first_class,
+    refuse_other_flags,
+    with_good_class,
+)
+from whyfit._cli.reference import predictor
 from whyfit._cli.screening import Labelled
 from whyfit._files import is_standard_output, writable
-from whyfit._linear.table.fit_linear import fit_linear
 from whyfit._losses import formulas
 from whyfit._losses.guess import constant_log_odds, constant_rate
-from whyfit._predictor.decisions import is_event
-from whyfit._table import Schema, make_frame, show_number
-from whyfit._table.files.reader import find_column
+from whyfit._predictor.decisions import label_is_wanted
+from whyfit._predictor.predictor import bind
+from whyfit._table import show_number
 from whyfit._table.files.writer import write
 
-_FOLDS = 5
-
-
-def fit_penalised(data: Labelled, flags: Flags, said: Description) -> Any:
-    schema, groups = data.table.schema, data.customers
-    given = {name: getattr(flags, name) for name in ("family", "power", "l1_ratio")}
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in ("monotone", "penalty_factor"):
-        flag = f"--{name.replace('_', '-')}"
-        own = _by_column(
-            flag, getattr(flags, name), schema, "income=-1" if name == "monotone" else "age=0"
-        )
-        stated = {column: _number(flag, text) for column, text in own}
-        options[name] = (getattr(said, name) or {}) | stated or None
-    if (signs := options["monotone"]) and _is_of_first_class(data, flags):
-        options["monotone"] = {name: {1: -1, -1: 1}.get(s, s) for name, s in signs.items()}
-    elif signs and flags.label is None and len(data.classes) == 2 and not is_event(data.classes):
-        raise ValueError(f"monotone is about the score of one class. {which_label(data.classes)}")
-    return fit_linear(
-        data.table,
-        make_frame({data.target.name: data.y})[data.target.name],
-        task="classification" if data.has_classes else "regression",
-        offset=flags.offset,
-        exposure=flags.exposure,
-        cv=_FOLDS if groups is None else min(_FOLDS, int(groups.max()) + 1),
-        rule=flags.rule,
-        special=_special_codes(flags.special, schema),
-        sample_weight=data.weights,
-        cv_groups=groups,
-        random_state=flags.seed,
-        **options,
-    )
-
-
-def _is_of_first_class(data: Labelled, flags: Flags) -> bool:
-    """Whether --label names the first of two classes. A model's own score is the second's."""
-    classes = data.classes
-    return bool(flags.label) and [find_label(classes, flags.label or "")] == classes[:-1]
-
-
-def _by_column(
-    flag: str, given: list[str] | None, schema: Schema, example: str
-) -> list[tuple[str, str]]:
-    entries = [entry.rpartition("=") for entry in given or ()]
-    for _, sign, text in entries:
-        if not sign:
-            form = "COLUMN=CODES" if flag == "--special" else "COLUMN=NUMBER"
-            raise ValueError(f"{flag} takes {form}, such as {example}; got {text!r}.")
-    return [(find_column(wanted, schema.names, flag), text) for wanted, _, text in entries]
-
-
-def _number(flag: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{flag}: {text!r} is not a number.") from None
-
-
-def _special_codes(given: list[str] | None, schema: Schema) -> dict[str, list[Any]] | None:
-    """From ``months=-7,-8``. With nothing after the sign, the column has no codes."""
-    codes: dict[str, list[Any]] = {}
-    for name, listed in _by_column("--special", given, schema, "months=-7,-8"):
-        texts = [text.strip() for text in listed.split(",") if text.strip()]
-        is_time = schema.columns[schema.position(name)].is_temporal
-        codes.setdefault(name, []).extend(t if is_time else _number("--special", t) for t in texts)
-    return codes or None
+_MOST_ROWS_FOR_FOLDS = 50_000
 
 
 def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
+    refuse_other_flags(flags)
     flags.refuse_overwriting(output := writable(output))
     file, flags = screening.opened(with_settings(flags, "threshold"), notes)
     names, data = file.names, screening.read_labelled(file, flags, notes)
     del file  # its cells would stay in memory through the fit
     data = screening.screened(data, flags, notes)
     said = read_description(flags, names, data.table.schema.names)
-    turned = _is_of_first_class(data, flags)
+    good_is_inferred = flags.kind == "scorecard" and flags.good is None
+    if flags.kind == "scorecard":
+        flags = with_good_class(data, flags)
+    turned = is_of_first_class(data, flags)
     on_latest = _on_latest(data, flags, said, notes) if flags.time else None
-    model = fit_penalised(data, flags, said)
+    model = fit_model(data, flags, said)
+    if good_is_inferred:
+        _announce_good(model, data, flags, notes)
     model.save(output)
-    learnt = model.n_features_in_ - bool(flags.offset) - bool(flags.exposure)
-    notes.say(
-        f"Wrote {output}: {model.n_nonzero_:,} of {counted(learnt, 'column')} kept, "
-        f"from {counted(len(data.table), 'row')}, at alpha {show_number(model.alpha_)}."
-    )
-    if len(classes := data.classes) == 2:
-        notes.say(f"Effects are on the log-odds of {data.target.name} = {classes[not turned]}.")
-    elif model.power_:
-        per = f" per unit of {flags.exposure}" if flags.exposure else ""
-        notes.say(f"Effects are on the log of the expected {data.target.name}{per}.")
-    folds = model.loss_path_[model.alphas_ == model.alpha_][0]
-    held_out = f"Held out in {len(folds)} folds{f' by {flags.group}' if flags.group else ''}"
-    notes.say(f"{held_out}{_figures(model, float(folds.mean()), data, data)}.")
+    notes.say(f"Wrote {output}: {_size(model, data, flags)}.")
+    if scale := _scale(model, data, flags):
+        notes.say(scale)
+    if not flags.quiet:  # it may take further fits
+        notes.say(_held_out(model, data, flags, said))
     if on_latest:
         notes.say(on_latest)
-    if is_standard_output(output):
-        return  # the summary would spoil the JSON
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if not is_standard_output(output):  # the summary would spoil the JSON
+        _print(_turned(model, flags) if turned else model.summary(), notes)
+
+
+def _announce_good(model: Any, data: Labelled, flags: Flags, notes: ShownNotes) -> None:
+    """A card that is upside down looks like any other, so this is said even under --quiet."""
+    p = predictor(model, data.table.take(slice(0, 100)), flags)
+    if label_is_wanted(bind(p)):
+        raise ValueError(
+            f"Without --good, --label names the bad class, but {p.label!r} seems to be the good "
+            "one. Say which class earns high points with --good."
+        )
+    notes.insist(
+        f"note: --label {p.label!r} is taken as the bad class, so {model.good_!r} earns high "
+        "points. If it is the other way round, give --good."
+    )
+
+
+def _size(model: Any, data: Labelled, flags: Flags) -> str:
+    learnt = model.n_features_in_ - bool(flags.offset) - bool(flags.exposure)
+    kept = model.n_nonzero_ if flags.kind == "linear" else len(model.selected_columns_)
+    text = f"{kept:,} of {counted(learnt, 'column')} kept"
+    if flags.kind == "additive":
+        text += f", with {counted(len(model.pairs_), 'pair')}"
+    text += f", from {counted(len(data.table), 'row')}"
+    return f"{text}, at alpha {show_number(model.alpha_)}" if flags.kind == "linear" else text
+
+
+def _scale(model: Any, data: Labelled, flags: Flags) -> str | None:
+    """What the summary's numbers are."""
+    target = data.target.name
+    if flags.kind == "scorecard":
+        return (
+            f"{model.points_at_odds:g} points stand for odds of {model.odds:g} to 1 on {target} = "
+            f"{model.good_}, and {model.double:g} more double them."
+        )
+    if len(classes := data.classes) == 2:
+        label = classes[not is_of_first_class(data, flags)]
+        return f"Effects are on the log-odds of {target} = {label}."
+    per = f" per unit of {flags.exposure}" if flags.exposure else ""
+    return f"Effects are on the log of the expected {target}{per}." if model.power_ else None
+
+
+def _turned(model: Any, flags: Flags) -> Any:
+    """The summary for the first of two classes. Points are the same for both."""
     summary = model.summary()
-    if turned:
+    if flags.kind == "linear":
         signed = ["effect", "standardized_effect"]
         summary[signed], summary["odds_ratio"] = 0.0 - summary[signed], 1 / summary["odds_ratio"]
+    elif flags.kind == "additive":
+        summary["low"], summary["high"] = 0.0 - summary["high"], 0.0 - summary["low"]
+        summary["unit"] = f"log odds of {model.target_} = {model.classes_[0]}"
+    return summary
+
+
+def _print(summary: Any, notes: ShownNotes) -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     if sys.stdout.isatty():
         shown = summary.astype(object).where(summary.notna(), "")
         text = shown.map(
@@ -135,25 +125,57 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
         write([summary], sys.stdout.buffer, "csv", (), notes)
 
 
+def _held_out(model: Any, data: Labelled, flags: Flags, said: Description) -> str:
+    by = f" by {flags.group}" if flags.group else ""
+    if flags.kind == "linear":  # it was cross-validated to choose its penalty
+        folds = model.loss_path_[model.alphas_ == model.alpha_][0]
+        plain = _loss(model, data, _guess(model, data, data))
+        return f"Held out in {len(folds)} folds{by}{_figures(model, folds.mean(), plain, data)}."
+    # One fold of a large table is precise enough.
+    sides = list(screening.folds(data, FOLDS, flags.seed))
+    sides = sides[:1] if len(data.cells) > _MOST_ROWS_FOR_FOLDS else sides
+    if not sides:
+        return "There is no held-out figure: no rows can be set aside without losing a class."
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they would not be about the saved model
+            *losses, weights = np.array([_tested(data, aside, flags, said) for aside in sides]).T
+    except ValueError as error:
+        return f"There is no held-out figure, since a part of the rows gives no model: {error}"
+    loss, plain = np.average(losses, axis=1, weights=weights)
+    where = f"in {len(sides)} folds" if sides[1:] else f"on {counted(int(sides[0].sum()), 'row')}"
+    return f"Held out {where}{by}{_figures(model, loss, plain, data)}."
+
+
+def _tested(data: Labelled, aside: Bools, flags: Flags, said: Description) -> list[float]:
+    """On the rows `aside`: the loss of a model of the others, that of a guess, and their weight."""
+    train, test = data.take(~aside), data.take(aside)
+    model = fit_model(train, flags, said)
+    losses = (_loss(model, test, v) for v in (_means(model, test), _guess(model, train, test)))
+    return [*losses, len(test.cells) if test.weights is None else float(test.weights.sum())]
+
+
 def _on_latest(data: Labelled, flags: Flags, said: Description, notes: ShownNotes) -> str:
     """How a second model, fitted to the earlier rows alone, does on the latest."""
     aside = screening.latest(data, flags, notes)
     train, test = data.take(~aside), data.take(aside)
-    model = fit_penalised(train, flags, said)
-    means = (
-        model.predict_proba(test.table) if data.has_classes else model.predict(test.table)[:, None]
-    )
-    text = _figures(model, _loss(model, test, means), train, test)
+    model = fit_model(train, flags, said)
+    means, plain = _means(model, test), _loss(model, test, _guess(model, train, test))
+    text = _figures(model, _loss(model, test, means), plain, data)
     actual = _outcomes(model, test)
     if data.has_classes and len(np.unique(test.cells)) > 1:
         text += f"; AUC {1 - formulas.auc_shortfall(actual, means, test.weights).value:.3f}"
     if model.power_ or means.shape[1] == 2:
-        at = 0 if _is_of_first_class(data, flags) else -1
+        at = 0 if is_of_first_class(data, flags) else -1
         ratio = np.divide(*(np.average(v[:, at], weights=test.weights) for v in (actual, means)))
         of = f" for {model.classes_[at]}" if data.has_classes else ""
         text += f"; actual to expected{of} {ratio:.3f}"
     rows = f"{counted(len(test.cells), 'row')} by {flags.time}"
     return f"On the latest {rows}, when fitted without them{text}."
+
+
+def _means(model: Any, data: Labelled) -> Any:
+    rows = data.table
+    return model.predict_proba(rows) if data.has_classes else model.predict(rows)[:, None]
 
 
 def _outcomes(model: Any, data: Labelled) -> Any:
@@ -187,16 +209,15 @@ def _guess(model: Any, train: Labelled, test: Labelled) -> Floats:
     return np.asarray(np.average(y - before, weights=weights) + after[:, None])
 
 
-def _figures(model: Any, loss: float, train: Labelled, test: Labelled) -> str:
+def _figures(model: Any, loss: float, plain: float, data: Labelled) -> str:
     """The family's own loss, beside that of the best guess."""
-    plain = _loss(model, test, _guess(model, train, test))
     gain = 1 - loss / plain if plain else np.nan
     name, share = "log loss", f"{gain:.1%} of the deviance explained"
     if model.power_:
         name = f"{model.family_.capitalize()} deviance"
-    elif not test.has_classes:
+    elif not data.has_classes:
         name, share, loss, plain = "RMSE", f"R² {gain:.3f}", loss**0.5, plain**0.5
-    weighted = "" if train.weights is None else ", weighted"
+    weighted = "" if data.weights is None else ", weighted"
     return (
         f"{weighted}: {name} {show_number(loss)}, against {show_number(plain)} for a constant "
         f"guess ({share})"

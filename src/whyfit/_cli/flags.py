@@ -31,15 +31,32 @@ class Flags:
     ] = Path("model.json")
     target: Annotated[Text, option("The column to predict.", "COLUMN", "--target", "-t")] = None
     rows: Annotated[int, option("How many rows the picker offers.", "N")] = 24
-    l1_ratio: Annotated[float | None, option("From 0 (ridge) to 1 (lasso).", "SHARE")] = None
+    kind: Annotated[str, option("linear, additive or scorecard.", "KIND")] = "linear"
+    l1_ratio: Annotated[float | None, option("Linear: from 0 (ridge) to 1 (lasso).", "SHARE")] = (
+        None
+    )
     rule: Annotated[
-        str, option("min: the best penalty. 1se: the simplest model near it.", "min|1se")
-    ] = "min"
+        Text, option("Linear: the best penalty (the default), or the simplest near it.", "min|1se")
+    ] = None
+    pairs: Annotated[int | None, option("Additive: the most pairs. [default: 24]", "N")] = None
+    good: Annotated[Text, option("Scorecard: the class that earns high points.", "CLASS")] = None
+    points: Annotated[
+        float | None, option("Scorecard: the total at --odds. [default: 600]", "N")
+    ] = None
+    odds: Annotated[
+        float | None, option("Scorecard: good rows for each bad one. [default: 50]", "N")
+    ] = None
+    double: Annotated[
+        float | None, option("Scorecard: points that double the odds. [default: 20]", "N")
+    ] = None
+    max_bins: Annotated[
+        int | None, option("Scorecard: the most bins in a column. [default: 6]", "N")
+    ] = None
     monotone: Annotated[
         Texts, option("1 if the score of --label never falls with it, or -1.", "COLUMN=SIGN")
     ] = None
     penalty_factor: Annotated[
-        Texts, option("Scales a column's penalty; 0 keeps it in. Repeatable.", "COLUMN=FACTOR")
+        Texts, option("Linear: scales a column's penalty; 0 keeps it in.", "COLUMN=FACTOR")
     ] = None
     family: Annotated[
         Text, option("gaussian, binomial, multinomial, poisson, gamma or tweedie.", "NAME")

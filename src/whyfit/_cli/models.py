@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._additive.scorecard import Scorecard
 from whyfit._checks import Notes, counted, listing
 from whyfit._cli import roles
 from whyfit._cli.flags import Flags
-from whyfit._cli.reference import Reference, Sample, reference
+from whyfit._cli.reference import Reference, Sample, find_label, reference
 from whyfit._linear.table.base import TableModel
 from whyfit._loading import load
 from whyfit._predictor.columns import columns_taken, needed_names
@@ -39,6 +40,8 @@ class Given:
         self.notes, self.model = notes, _open_model(flags)
         own = unwrap(self.model).final
         flags = _with_own_offsets(own, flags) if isinstance(own, TableModel) else flags
+        if isinstance(own, Scorecard) and (flags.adverse or flags.recourse):
+            flags = _with_bad_class(own, flags)
         others = [*(flags.id or ()), *roles.named(flags).values()]
         names = needed_names(self.model) or _by_position(self.model, flags, others)
         options = flags.file_options(only=names, verbatim=others)
@@ -138,6 +141,15 @@ def _with_own_offsets(model: TableModel[Any], flags: Flags) -> Flags:
             )
         found[role] = stated or (own if isinstance(own, str) else None)
     return replace(flags, **found)
+
+
+def _with_bad_class(card: Scorecard, flags: Flags) -> Flags:
+    """A scorecard knows which decision is the adverse one."""
+    classes = card.classes_.tolist()
+    bad = classes[classes[0] == card.good_]
+    if flags.adverse and flags.label and find_label(classes, flags.label) != bad:
+        raise ValueError(f"With --adverse, --label names the card's bad class, which is {bad!r}.")
+    return replace(flags, label=flags.label or str(bad))
 
 
 def _by_position(model: Any, flags: Flags, others: Sequence[str]) -> list[str]:

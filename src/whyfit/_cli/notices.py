@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._additive.scorecard import Scorecard
 from whyfit._arrays import Bools
 from whyfit._audit.protected import sparing_protected
 from whyfit._audit.rows import with_columns
@@ -28,7 +29,7 @@ from whyfit._predictor.decisions import decided_classes, decided_for, is_event, 
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._reasons.reasons import RankedReasons, rank_reasons
 from whyfit._reasons.sentences import next_steps
-from whyfit._reasons.wording import Wording
+from whyfit._results.wording import Wording
 from whyfit._table import Table, make_frame, read_table
 from whyfit._table.files.reader import same_column
 
@@ -82,6 +83,8 @@ class Notices:
         columns |= {"prediction": why.prediction, "baseline": why.baseline}
         if made.units in ("log_odds", "raw") and (plain := plain_units(p)):
             columns[plain[0]] = p.replace(units=plain[1]).predict(X)
+        if isinstance(p.model, Scorecard):
+            columns["points"] = p.model.points(X)
         decisions, gets_label = self._decided(X)
         columns |= decisions
         columns |= {f"shapley_{name}": why.values[:, at] for at, name in enumerate(why.features)}

@@ -134,7 +134,7 @@ def which_label(labels: Sequence[Any]) -> str:
     return f"Say which with --label: one of {listing(labels, 20)}."
 
 
-def find_label(labels: Sequence[Any], given: str) -> Any:
+def find_label(labels: Sequence[Any], given: str, flag: str = "--label") -> Any:
     if not labels:
         raise ValueError("--label does not apply: this model predicts an amount. Leave it out.")
     by_text = {str(label).casefold(): label for label in labels}
@@ -142,7 +142,7 @@ def find_label(labels: Sequence[Any], given: str) -> Any:
     for text in (given, given.casefold(), f"{given}.0"):
         if text in by_text:
             return by_text[text]
-    raise ValueError(f"--label: there is no class {given!r}. {suggestion(given, labels)}")
+    raise ValueError(f"{flag}: there is no class {given!r}. {suggestion(given, labels)}")
 
 
 def plain_units(p: Predictor) -> tuple[str, str] | None:

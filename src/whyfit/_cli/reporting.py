@@ -15,8 +15,8 @@ from whyfit._cli.challenger import fit_challenger
 from whyfit._cli.compiling_ahead import compiling_ahead
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description, with_settings
-from whyfit._cli.fitting import fit_penalised
 from whyfit._cli.flags import Flags
+from whyfit._cli.kinds import fit_model
 from whyfit._cli.reference import Sample, predictor, require_label
 from whyfit._cli.screening import Labelled
 from whyfit._counterfactuals.constraints import Constraints
@@ -44,7 +44,7 @@ def demo(output: Path, notes: ShownNotes) -> None:
 def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     flags.refuse_overwriting(writable(output))
     checked_count("--rows", flags.rows)
-    brief, introduction = (_two_models if flags.model is None else _given_model)(flags, notes)
+    brief, introduction = (_own_models if flags.model is None else _given_model)(flags, notes)
     notes.say("Explaining ...")
     # Warnings from here on belong to a figure, and the page lists them with its method.
     brief = replace(brief, n_rows=flags.rows, notes=Notes(notes))
@@ -91,7 +91,7 @@ def _brief(
     )
 
 
-def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
+def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("without --model", **{"--background": flags.background})
     file, flags = screening.opened(with_settings(flags), notes)
     data, rare = screening.read_labelled(file, flags, notes), RareLevels()
@@ -105,23 +105,31 @@ def _two_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     notes.say(
         f"Fitting to {counted(len(train.table), 'row')} of {counted(len(names), 'column')} ..."
     )
-    linear = predictor(fit_penalised(train, flags, said), train.table, flags, train.weights)
+    linear = predictor(fit_model(train, flags, said), train.table, flags, train.weights)
     if flags.offset and data.has_classes:
         notes.add(f"The tree model learns the effect of {flags.offset!r}, as of any other column.")
         limits = said.constraints or Constraints()
         said = said._replace(constraints=replace(limits, fixed=[*limits.fixed, flags.offset]))
     with _openmp_for(train.table):
         trees = fit_challenger(train, flags, linear.model.power_)
-    subjects = (Subject("linear model", linear), Subject("tree model", trees))
+    # Last, since on a first run the second process compiles its kernels meanwhile.
+    additive = fit_model(train, replace(flags, kind="additive"), said)
+    subjects = (
+        Subject("linear model", linear),
+        Subject("additive model", predictor(additive, train.table, flags, train.weights)),
+        Subject("tree model", trees),
+    )
     introduction = (
-        f"Two models were fitted to {counted(len(train.table), 'row')} and "
-        f"{counted(len(names), 'column')} of {flags.data.name}: a penalised linear model, and "
-        "a tree model (gradient boosting). They are tested and explained on "
+        f"Three models were fitted to {counted(len(train.table), 'row')} and "
+        f"{counted(len(names), 'column')} of {flags.data.name}: a penalised linear model, an "
+        "additive model (a curve for each column, and a few pairs), and a tree model (gradient "
+        "boosting). The first two can be read in full. They are all tested on "
         f"{len(test.table):,} other rows, {_split_in_words(data, flags)}. "
         "Row numbers are those of the file."
     )
     rows = test.table, test.repeats, test.weights
-    return _brief(subjects, file, rows, test, rare, said, flags), introduction
+    brief = _brief(subjects, file, rows, test, rare, said, flags)
+    return replace(brief, prefers_readable=True), introduction
 
 
 def _split(data: Labelled, flags: Flags, notes: Notes) -> tuple[Labelled, Labelled]:

@@ -1,6 +1,6 @@
 """From a file to what may be modelled. Every row or column that is left out is reported."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, listing, one_of
 from whyfit._cli import roles
 from whyfit._cli.flags import Flags
-from whyfit._estimates import hold_out, hold_out_latest, labels_of, one_each
+from whyfit._estimates import deal, hold_out, hold_out_latest, labels_of, one_each
 from whyfit._linear.table.target import OF_CLASSES, POWERS
 from whyfit._table import Column, Table, holds_classes, read_table
 from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column, written
@@ -174,6 +174,18 @@ def held_out(data: Labelled, seed: int) -> Bools:
     """A random fifth of the customers, and of each class; every class keeps rows to fit on."""
     classes = np.unique(data.cells, return_inverse=True)[1] if data.has_classes else None
     return hold_out(labels_of(data.repeats, len(data.cells)), _HELD_OUT_EVERY, seed, classes)
+
+
+def folds(data: Labelled, count: int, seed: int) -> Iterator[Bools]:
+    """The test rows of each fold. Customers stay whole, and every class keeps rows to fit on."""
+    classes = np.unique(data.cells, return_inverse=True)[1] if data.has_classes else None
+    customers = labels_of(data.repeats, len(data.cells))
+    fold = deal(customers, count, seed, classes)
+    for aside in (fold == at for at in range(count)):
+        if classes is not None:
+            aside &= ~np.isin(customers, customers[~np.isin(classes, classes[~aside])])
+        if aside.any():
+            yield aside
 
 
 def latest(data: Labelled, flags: Flags, notes: Notes) -> Bools:

@@ -7,7 +7,7 @@ In reading order:
 - rare_levels.py: the levels that the page must not name, since they point at a person.
 - page.py: runs the sections in turn, and fills templates/page.html.
 - performance.py, calibration.py, decisions.py: how good the predictions are.
-- coefficients.py, reliance.py, shapes.py, cases.py: one section each.
+- coefficients.py, reliance.py, curves.py, shapes.py, cases.py: one section each.
 - blocks.py, plot.py, svg.py, waterfall.py: the tables and figures that sections are made of.
 - result.py: the `Report`.
 """

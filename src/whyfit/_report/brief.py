@@ -96,12 +96,18 @@ class Brief:
     weights: Floats | None = None  # of the table's rows
     unit: str = "customer"  # what to call the rows that share a label in `customers`
     time: str | None = None  # the column by which the rows are later than the training rows
+    # The subjects are a linear model, an additive one and a booster. Only the lead is explained.
+    prefers_readable: bool = False
     notes: Notes = field(default_factory=Notes)  # about the data
     methods: dict[tuple[str, str], list[Provenance]] = field(default_factory=dict)
 
     @property
     def titles(self) -> list[str]:
         return [one.name.capitalize() for one in self.subjects]
+
+    def explaining(self, lead: Subject) -> "Brief":
+        """With the subjects that are explained in full. It shares the notes and the methods."""
+        return replace(self, subjects=(lead,)) if self.prefers_readable else self
 
     @cached_property
     def every_row(self) -> RealRows:

@@ -69,7 +69,9 @@ class RecourseFinder:
             p, row, goal=goal, constraints=self._limits(row), n=1, random_state=brief.seed
         )
         brief.made(CHANGES, lead, found)
-        notes = [note.replace("Option 1", "The changed row") for note in found.provenance.notes]
+        made = found.provenance
+        notes = [note.replace("Option 1", "The changed row") for note in made.notes]
+        notes = [note.replace(made.quantity, brief.plain(made).quantity) for note in notes]
         if brief.made_up:
             notes = [note.replace("real row", "made-up reference row") for note in notes]
         notes = brief.discreet(notes)

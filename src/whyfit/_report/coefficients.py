@@ -11,7 +11,7 @@ from whyfit._linear.table.model import LinearTableModel
 from whyfit._linear.table.summary import INTERCEPT
 from whyfit._records.result import show_factor
 from whyfit._report.blocks import Block, Grid
-from whyfit._report.brief import Brief
+from whyfit._report.brief import Brief, Subject
 from whyfit._report.rare_levels import RARE
 from whyfit._report.svg import figures
 from whyfit._table import show_number
@@ -19,10 +19,12 @@ from whyfit._table import show_number
 _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
 
 
+def is_linear(subject: Subject) -> bool:
+    return isinstance(subject.p.model, LinearTableModel)
+
+
 def blocks(brief: Brief) -> list[Block]:
-    subject = next(
-        (one for one in brief.subjects if isinstance(one.p.model, LinearTableModel)), None
-    )
+    subject = next(filter(is_linear, brief.subjects), None)
     if subject is None:
         return []
     model, classes, summary = subject.p.model, subject.classes, subject.p.model.summary()

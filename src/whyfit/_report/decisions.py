@@ -51,6 +51,8 @@ def measure(brief: Brief, lead: Subject) -> Performance:
     columns = [_column(brief, own, is_case) for own in flagged.values()]
     grid = Grid(["", *brief.titles], [list(row) for row in zip(_MEASURES, *columns, strict=True)])
     words = " ".join(filter(None, map(brief.decision, brief.subjects)))
+    if len(flagged) > 1 and all(one.model.threshold() == rule for one in brief.subjects):
+        words = brief.decision(lead).replace(f"The {lead.name}", "Each model", 1)
     words += f" Such a row is “flagged”, and a “case” is a row that really has {outcome}."
     if len(lead.classes) == 2:
         right = percent(np.average(own == is_case, weights=rows.weights))

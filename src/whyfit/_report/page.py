@@ -11,13 +11,14 @@ from whyfit._checks import Notes, counted
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import bind
-from whyfit._reasons.wording import Wording
 from whyfit._records.provenance import Provenance
 from whyfit._report import coefficients, decisions, performance, reliance, shapes
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
 from whyfit._report.cases import CHANGES, cases
+from whyfit._report.curves import Curves, is_additive
 from whyfit._report.result import Report
+from whyfit._results.wording import Wording
 from whyfit._version import __version__
 
 _NOTES_PER_FIGURE = 3
@@ -39,14 +40,23 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     scored = performance.measure(brief)
     decided = decisions.measure(brief, scored.lead)
     labels = reliance.labels_to_explain(brief, scored.lead)
+    curves = [Curves(brief, one, labels) for one in brief.subjects if is_additive(one)]
+    linear = coefficients.blocks(brief)
+    brief = brief.explaining(scored.lead)
     studies = [reliance.study(brief, subject, labels) for subject in brief.subjects]
     lead = studies[brief.subjects.index(scored.lead)]
     content = {
         "performance": scored.blocks + decided.blocks,
-        "coefficients": coefficients.blocks(brief),
+        "coefficients": linear,
+        "linear_is_explained": any(map(coefficients.is_linear, brief.subjects)),
         "reliance": reliance.blocks(brief, studies),
-        "effects": shapes.effects(brief, lead),
-        "interactions": [shapes.interactions(brief, one) for one in studies],
+        # An additive model's own terms say exactly what these two methods would estimate.
+        "curves": [block for one in curves for block in one.effects()],
+        "effects": [] if all(map(is_additive, brief.subjects)) else shapes.effects(brief, lead),
+        "interactions": [
+            *(shapes.interactions(brief, one) for one in studies if not is_additive(one.subject)),
+            *(one.interactions() for one in curves),
+        ],
         "cases": cases(brief, lead.subject),
     }
     checked = _audit(brief, lead, labels[0])

@@ -99,6 +99,15 @@ class _Scored(NamedTuple):
     subject: Subject
     scores: dict[str, Measured]
 
+    @property
+    def loss(self) -> str:
+        """The name of the one that suits the model."""
+        return next(iter(self.scores))
+
+    @property
+    def main(self) -> Score:
+        return self.scores[self.loss].own
+
 
 _NAMES = {
     "mse": "root mean squared error",
@@ -157,25 +166,65 @@ def measure(brief: Brief) -> Performance:
         )
         return Performance(brief.subjects[0], [text], [])
     scored, names = _scores(brief)
-    ranked = sorted(scored, key=lambda one: one.scores[names[0]].own.value)
+    lead, comparisons = (_readable_first if brief.prefers_readable else _best_first)(scored, brief)
     count, people = (
         counted(len(y), "weighted row" if brief.is_weighted else "row"),
         brief.rows.people,
     )
     count += f" of {counted(people, brief.unit)}" * (people < len(y))
-    sentences = [f"On {count}, the {_verdict(ranked[0], brief)}"]
+    sentences = [f"On {count}, the {_verdict(lead, brief)}", *comparisons]
     text = f"Measured on {count}. The ± figures are 95% margins of error"
     text += f", which count {brief.unit}s, not rows" * (people < len(y))
     text += ". The summary makes its comparisons row by row, which gives narrower margins."
     if any(subject.model.offsets for subject in brief.subjects):
         text += " The guess is given each row's offset or exposure, and no other column."
-    if len(ranked) > 1:
-        sentences.append(_comparison(ranked[0], ranked[1], names[0], brief))
     if people < _FEW_ROWS:
         few = counted(people, "row" if people == len(y) else brief.unit)
         sentences.append(f"With only {few} to test on, these figures are rough.")
-    blocks = [Block("", text, _grid(scored, names, brief)), *calibration.blocks(brief)]
-    return Performance(ranked[0].subject, sentences, blocks)
+    blocks = [Block("", text, _grid(scored, names, brief))]
+    blocks += calibration.blocks(brief.explaining(lead.subject))
+    return Performance(lead.subject, sentences, blocks)
+
+
+def _best_first(scored: list[_Scored], brief: Brief) -> tuple[_Scored, list[str]]:
+    best, *others = sorted(scored, key=lambda one: one.main.value)
+    return best, [_comparison(best, other, brief) for other in others]
+
+
+def _readable_first(scored: list[_Scored], brief: Brief) -> tuple[_Scored, list[str]]:
+    """The additive model leads, unless the linear one or the booster is clearly better."""
+    linear, additive, trees = scored
+    order = _compare(linear.main, additive.main, brief)
+    readable = linear if order > 0 else additive
+    lead = trees if _compare(trees.main, readable.main, brief) > 0 else readable
+    cost = f"{_cost(readable, trees, brief)} This page explains the {lead.subject.name}"
+    cost += "." if lead is additive else ", and also shows the additive model's curves."
+    how = {1: "is clearly better than", 0: "cannot be told from", -1: "is clearly worse than"}
+    figures = _against(linear.loss, linear.main.value, additive.main.value)
+    return lead, [cost, f"The linear model {how[order]} the additive model: {figures}."]
+
+
+def _cost(readable: _Scored, trees: _Scored, brief: Brief) -> str:
+    """What is lost beside the booster, with the interval of the row-by-row differences."""
+    own, other, name = readable.main, trees.main, readable.loss
+    shown, rival = _apart(name, own.value, other.value)
+    figures = (
+        f"the {readable.subject.name}'s {_NAMES.get(name, name)} is {shown} against the "
+        f"{trees.subject.name}'s {rival}"
+    )
+    if brief.rows.people < FEWEST_CUSTOMERS:
+        return f"It is too little to tell what readability costs, too: {figures}."
+    assert own.influence is not None and other.influence is not None
+    reach = margin(own.influence - other.influence, brief.rows.customers)
+    gaps = own.value - other.value + np.array([0, -reach, reach])
+    if name == "mse":  # a difference of squares, over the sum of the roots, is that of the roots
+        gaps /= np.sqrt(own.value) + np.sqrt(other.value) or 1.0
+    gap, low, high = ("+" * bool(one > 0) + show_number(one, 2) for one in gaps)
+    cost = {1: "costs nothing", 0: "has no clear cost", -1: "has a cost"}
+    return (
+        f"Readability {cost[_compare(own, other, brief)]} here: {figures}, a difference of {gap} "
+        f"(95% interval {low} to {high}; lower is better)."
+    )
 
 
 def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
@@ -194,7 +243,7 @@ def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
 
 def _verdict(best: _Scored, brief: Brief) -> str:
     """The figures that people know, and then the test on the loss that suits the model."""
-    scores, main = best.scores, next(iter(best.scores))
+    scores, main = best.scores, best.loss
     own, guess = scores[main]
     leads = {name: _compare(one.own, one.guess, brief) for name, one in scores.items()}
     figures = _against(main, own.value, guess.value)
@@ -259,9 +308,9 @@ def _familiar_figures(best: _Scored, verdict: int, brief: Brief) -> str:
     return f"{name} was compared with a guess that uses no column."
 
 
-def _comparison(best: _Scored, other: _Scored, main: str, brief: Brief) -> str:
-    own, second, name = best.scores[main].own, other.scores[main].own, other.subject.name
-    figures = _against(main, own.value, second.value)
+def _comparison(best: _Scored, other: _Scored, brief: Brief) -> str:
+    own, second, name = best.main, other.main, other.subject.name
+    figures = _against(best.loss, own.value, second.value)
     if _compare(own, second, brief) > 0:
         return f"It is better than the {name} by more than the margin of error: {figures}."
     if brief.rows.people < FEWEST_CUSTOMERS:

@@ -42,9 +42,10 @@ def report(
 ) -> Report:
     """Run the standard set of explanations, and lay it out as one offline HTML page.
 
-    The page has a plain summary, performance, a linear model's table, importance, effects,
-    interactions, single rows with their reasons, the audit, and how each figure was made. It takes
-    seconds for trees and linear models, and for others several million model calls.
+    The page has a plain summary, performance, a linear model's table, importance, effects (an
+    additive model's own curves), interactions, single rows with their reasons, the audit, and how
+    each figure was made. It takes seconds for trees, linear and additive models, and for others
+    several million model calls.
 
     Performance misleads if the model was trained on `X`, so pass held-out rows. The page holds
     the cells of the rows that it explains. It shows no other record, and names no level that is

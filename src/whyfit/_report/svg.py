@@ -51,7 +51,8 @@ def _drawn(plot: Callable[..., Any]) -> Any:
         per_row = (
             0.34 if is_swarm or any("\n" in t.get_text() for t in ax.get_yticklabels()) else 0.24
         )
-        figure.set_figheight(float(np.clip(1.0 + per_row * len(ax.get_yticks()), 1.9, 5.2)))
+        least = 1.9 if len(figure.axes) == 1 else 2.8  # a colour bar's label needs room
+        figure.set_figheight(float(np.clip(1.0 + per_row * len(ax.get_yticks()), least, 5.2)))
         if len(ax.get_yticks()) > 12:
             ax.tick_params(axis="y", labelsize=style.TEXT_SIZE - 1.5)
     ax.set_title("", loc="left")  # the page gives a caption

@@ -66,7 +66,7 @@ def figure(text, before):
 
 
 def brief_of(data, **flags):
-    make = reporting._given_model if "model" in flags else reporting._two_models
+    make = reporting._given_model if "model" in flags else reporting._own_models
     return make(Flags(Path(data), **flags), ShownNotes(quiet=True))
 
 
@@ -315,7 +315,7 @@ def test_a_booster_gets_its_exposure_and_other_rows_change_nothing(named):
         assert "--background" in whyfit(f"explain cars.csv {line} {flags}", code=1).stderr
 
 
-def test_both_models_of_a_report_get_the_weights_the_groups_and_the_cut_off():
+def test_all_models_of_a_report_get_the_weights_the_groups_and_the_cut_off():
     shops = rng.integers(40, size=N)
     LOANS.assign(shop=shops).to_csv("t.csv", index=False)
     flags = {"weight": "w", "group": "shop", "label": "bad", "threshold": "8%"}
@@ -330,7 +330,7 @@ def test_both_models_of_a_report_get_the_weights_the_groups_and_the_cut_off():
 
 
 @pytest.mark.parametrize("more", [{}, {"family": "tweedie", "power": 1.3}])
-def test_both_models_of_a_report_get_the_exposure(more):
+def test_all_models_of_a_report_get_the_exposure(more):
     CARS.assign(start=MONTHS.to_timestamp()).to_csv("t.csv", index=False)
     brief, _ = brief_of("t.csv", target="claims", exposure="years", time="start", **more)
     assert (brief.table.index - 2).tolist() == np.flatnonzero(LATE).tolist()
@@ -340,7 +340,7 @@ def test_both_models_of_a_report_get_the_exposure(more):
         np.testing.assert_allclose(doubled, 2 * means.predict(CARS))
         assert means.predict(CARS).sum() == pytest.approx((RATE * CARS["years"]).sum(), rel=0.1)
     if not more:  # the deviance of a rate with its exposure as weight is that with the offset
-        early, trees = CARS[~LATE], brief.subjects[1].p.model
+        early, trees = CARS[~LATE], brief.subjects[-1].p.model
         rates = early["claims"] / early["years"]
         twin = HistGradientBoostingRegressor(**trees.get_params())
         cells = early[["age", "urban"]].to_numpy()

@@ -93,20 +93,20 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(page):
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
 
 
-def test_the_demo_has_every_section_and_explains_both_models_exactly(tmp_path):
+def test_the_demo_has_every_section_and_explains_the_additive_model_exactly(tmp_path):
     result = CliRunner().invoke(
         app, ["demo", "-o", str(tmp_path / "r.html")], catch_exceptions=False
     )
     assert (result.exit_code, result.stdout) == (0, "")
     html = (tmp_path / "r.html").read_text("utf-8")
-    sections = "summary performance linear importance effects interactions rows audit methods"
+    sections = "summary performance effects interactions importance linear rows audit methods"
     assert re.findall(r'<section id="(\w+)"', html) == sections.split()
     assert re.search("relies most on (order value|account age|time of day|, | and ){5}[.]", html)
     assert "account age" in re.findall(r"<text[^>]*>([^<]*)", html) and "acct_days" not in html
     assert "time of day = daytime" in html
     assert not re.search("label 1|class 1", html)
-    for route in ("linear", "tree"):
-        assert f"{route}, interventional, exact, 3,200 background rows" in html
+    assert "This page explains the additive model." in html
+    assert "tree, interventional, exact, 3,200 background rows" in html
 
 
 def test_performance_is_that_of_the_rows_given_and_the_better_model_leads(tmp_path):
@@ -159,7 +159,7 @@ def test_the_command_keeps_a_protected_column_that_no_model_takes(tmp_path, give
         brief, _ = reporting._given_model(replace(flags, model=tmp_path / "m.json"), Notes())
     else:
         dropping = replace(flags, drop=["SEX"])
-        brief, _ = reporting._two_models(dropping, ShownNotes(quiet=True))
+        brief, _ = reporting._own_models(dropping, ShownNotes(quiet=True))
     rows, p = brief.table.to_frame(), brief.subjects[-1].p
     assert p.features == ("height",) and ((rows["height"] > 0) == (rows["Sex"] == "m")).all()
     check = wf.audit(p, brief.table, protected=brief.protected).checks["protected"]

@@ -180,3 +180,25 @@ def test_the_page_names_groups_a_hold_out_by_time_and_a_regressors_cut_off():
     assert "By day, they come after" in page and "A random split" not in page
     assert "59 rows of 20 groups" in page and "the decision at the cut-off of 0.5" in page
     assert f"Row {X['a'][100:].nlargest(2).index[1]}: predicted" in page
+
+
+@pytest.mark.parametrize(
+    ("biases", "lead", "cost"),
+    [
+        ((0.1, 0.12, 0.1), "additive", "has no clear cost"),
+        ((2, 0.1, 1), "additive", "costs nothing"),
+        ((0.1, 1, 0.12), "linear", "has no clear cost"),
+        ((1, 2, 0.1), "tree", "has a cost"),
+    ],
+)
+def test_only_a_clear_gain_takes_the_lead_from_the_additive_model(biases, lead, cost):
+    rng, X = table(200)
+    noise = rng.normal(size=200)
+    y = X["a"] + noise - noise.mean()  # so that a smaller bias is always a smaller loss
+    subjects = tuple(
+        Subject(f"{name} model", wf.Predictor(lambda t, bias=bias: t["a"] + bias, X))
+        for name, bias in zip(("linear", "additive", "tree"), biases, strict=True)
+    )
+    brief = replace(brief_of(subjects[0].p, X, y), subjects=subjects, prefers_readable=True)
+    found = performance.measure(brief)
+    assert found.lead.name == f"{lead} model" and f"Readability {cost}" in found.sentences[1]
