@@ -30,13 +30,14 @@ def draw(page):
             png = io.BytesIO()
             plt.gcf().savefig(png, dpi=100, bbox_inches="tight")
             # A palette makes the file several times smaller.
-            Image.open(png).convert("RGB").quantize(128).save(DOCS / picture, optimize=True)
+            Image.open(png).convert("RGB").quantize(128).save(page.parent / picture, optimize=True)
         plt.close("all")
 
 
 if __name__ == "__main__":
     plt.switch_backend("agg")
-    pages = [Path(name).resolve() for name in sys.argv[1:]] or sorted(DOCS.glob("*.md"))
+    every = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+    pages = [Path(name).resolve() for name in sys.argv[1:]] or every
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shutil.copy(files("whyfit") / "_cli/data/orders.csv", folder)
         for page in pages:
