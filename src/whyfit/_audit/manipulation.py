@@ -21,6 +21,8 @@ from whyfit._audit.result import Check
 from whyfit._estimates import standard_error
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Kind
+from whyfit._predictor.wrappers import is_a
 
 _FEWEST_ROWS = 100
 _ROWS, _CELLS = 1200, 100_000
@@ -61,8 +63,12 @@ def manipulation(model: BoundModel, sources: list[Floats], seed: int) -> Check:
     most = max(map(len, pools))
     tried = np.vstack([rows for pool in pools for rows in (pool, generator.permuted(pool, axis=0))])
     varies = differs(tried, tried[0]).any()
-    if varies and choose_route(model, tried, only="linear", quiet=True).structure:
-        text = "One linear formula gives the model's answers on real and made-up rows alike."
+    # Trees can hold a disguise, but not those that stand for the curves of one of our own fits.
+    is_own = is_a(model.adapter.model, "AdditiveModel", library="whyfit")
+    kind: Kind = "tree" if is_own else "linear"
+    if varies and choose_route(model, tried, only=kind, quiet=True).structure:
+        formula = "sum of curves" if is_own else "linear formula"
+        text = f"One {formula} gives the model's answers on real and made-up rows alike."
         return Check("pass", f"{text} Nothing to do.", {"gap": 0.0})
     if most < _FEWEST_ROWS:
         return too_few(most, _FEWEST_ROWS)
