@@ -168,3 +168,10 @@ def test_the_frame_is_read_four_times_however_long_the_search():
     rows = dd.from_delayed([dask.delayed(part)(at) for at in (0, 300)], meta=frame.iloc[:0])
     wf.fit_additive(rows[COLUMNS], rows["bad"])
     assert sorted(reads) == [0] * 4 + [300] * 4
+
+
+def test_rounding_does_not_choose_between_twin_columns():
+    frame = table()
+    frame = frame.assign(days=frame["age"] * 365, tenant=~frame["owner"], weeks=frame["age"] * 52)
+    for cuts in (CUTS, [0, 77, 301, 600]):
+        fitted_alike(cut(frame, cuts), "amount", [*COLUMNS, "days", "tenant", "weeks"])

@@ -115,6 +115,7 @@ def _supported(prior: Prior, counts: Array, fewest: float) -> Prior | None:
     """Without the directions that rest on so few rows that an outlier would pass for an effect."""
     squares = prior.basis**2
     kept = (counts @ squares) ** 2 > 0.9 * fewest * (counts @ squares**2)
+    kept &= counts @ squares > 1e-18 * counts.sum()  # else rounding is all that the rows have of it
     used = np.asarray(prior.spectra[:, kept].any(axis=1))
     if not used.any():
         return None

@@ -11,7 +11,7 @@ from whyfit._additive.evidence import Fit, Term, intercept
 from whyfit._additive.monotone import keep_directions
 from whyfit._additive.priors import curve_prior
 from whyfit._additive.rows import Rows
-from whyfit._additive.selection import PairSearch, most_promising, without_noise
+from whyfit._additive.selection import DIGITS, PairSearch, most_promising, without_noise
 
 MOST_PAIRS, MOST_CURVES, MOST_PAIRED = 24, 150, 80
 _PAIRS_A_ROUND = 8
@@ -31,7 +31,7 @@ class TermRules(NamedTuple):
 def fit_terms(rows: Rows, plan: TermRules) -> Fit:
     fit = _fit_curves(rows, {at for pair in plan.pairs for at in pair})
     curves = {axes[0]: term for term, axes in enumerate(fit.layout) if axes}
-    freedoms = np.bincount(fit.owner, fit.freedoms())
+    freedoms = np.bincount(fit.owner, fit.freedoms()).round(DIGITS)
     # A pair's coarse steps would break a direction that its column's fine steps keep.
     free = sorted(curves.keys() - plan.signs.keys(), key=lambda at: (-freedoms[curves[at]], at))
     candidates = list(combinations(sorted(free[:MOST_PAIRED]), 2)) if plan.most_pairs else []

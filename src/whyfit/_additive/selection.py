@@ -15,6 +15,7 @@ _PAIRS_AT_ONCE = 512
 # Log Bayes factors.
 _CLEAR, _BY_CHANCE, _AGAINST = 2.0, 3.0, -1.0
 _SEVERAL = 3
+DIGITS = 6  # that rank terms, so that of twin columns the first wins, whatever the order of adding
 _NEXT_TO_NOTHING = 0.25  # degrees of freedom
 _VARIANCES_TRIED = np.logspace(0.5, 4.5, 9)  # times that of an estimate from all the rows
 
@@ -47,6 +48,10 @@ def _best_gains(fit: Fit, slopes: Floats, curvatures: Floats) -> tuple[Floats, F
     return gains.max(axis=0) / 2, tried[gains.argmax(axis=0)]
 
 
+def _best_first(gains: Floats) -> Ints:
+    return np.argsort(-gains.round(DIGITS), kind="stable")
+
+
 def most_promising(fit: Fit, waiting: list[int], most: int) -> list[int]:
     """The axes that would each add most to the fit."""
     axes, known = [fit.rows.axes[at] for at in waiting], fit.tables.shape[1]
@@ -58,7 +63,7 @@ def most_promising(fit: Fit, waiting: list[int], most: int) -> list[int]:
         few = _leading(axis, *coarse_shapes(axis))[axis.coarse]
         slopes[:, at], curvatures[:, at] = own[..., 0] @ few, own[..., 1] @ few**2
     gains = _best_gains(fit, slopes, curvatures)[0]
-    return [waiting[at] for at in np.argsort(-gains, kind="stable")[:most]]
+    return [waiting[at] for at in _best_first(gains)[:most]]
 
 
 class PairSearch:
@@ -93,7 +98,7 @@ class PairSearch:
         size = max(1, _PAIRS_AT_ONCE // len(fit.coefs))
         parts = [self.gains(fit, pairs[span]) for span in spans(len(pairs), size)]
         gains, thetas = map(np.concatenate, zip(*parts, strict=True))
-        best = np.argsort(-gains, kind="stable")[: min(most, (gains > needed).sum())]
+        best = _best_first(gains)[: min(most, (gains > needed).sum())]
         self.pairs = np.delete(pairs, best, axis=0)
         return self.terms(fit, pairs[best], thetas[best])
 
@@ -120,7 +125,7 @@ def without_noise(fit: Fit, bars: Floats) -> Fit:
     doubtful = sum(margin for margin in margins.values() if 0 < margin < _CLEAR)
     is_rich = doubtful > _BY_CHANCE and sum(m >= _CLEAR for m in margins.values()) >= _SEVERAL
     freedoms, dropped = np.bincount(fit.owner, fit.freedoms()), set()
-    for term in sorted(margins, key=margins.__getitem__):
+    for term in sorted(margins, key=lambda term: (round(margins[term], DIGITS), -term)):
         is_weak = is_rich and freedoms[term] > _NEXT_TO_NOTHING
         needed = 0.0 if len(fit.layout[term]) == 2 else _AGAINST if is_weak else _CLEAR
         # It is asked again, since its twin may have gone.
