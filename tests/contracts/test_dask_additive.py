@@ -153,7 +153,7 @@ def test_bad_input_is_refused_with_its_cause(monkeypatch):
     for fit in (wf.fit_linear, wf.fit_scorecard):
         with pytest.raises(TypeError, match=r"Dask collection; pass .\.compute"):
             fit(X, rows["bad"], **({"good": 0} if fit is wf.fit_scorecard else {}))
-    monkeypatch.setattr("whyfit._linear.table.partitioned.MOST_LABELS", 500)
+    monkeypatch.setattr("whyfit._table.specimens.MOST_LABELS", 500)
     with pytest.raises(ValueError, match="'email' has more than 500 different labels"):
         wf.fit_additive(X, rows["amount"])
 

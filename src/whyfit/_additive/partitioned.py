@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.fit import recorded
@@ -34,6 +33,7 @@ from whyfit._settings import settings
 from whyfit._table import Schema, Table
 from whyfit._table.partitions import merged_in_order, reduce_in_order, shared
 from whyfit._table.repeats import find_repeats
+from whyfit._table.specimens import distinct_labels
 
 _ROWS_EXAMINED, _CELLS_EXAMINED = 50_000, 2**23  # on the client, for repeats and dummies
 _THIN = 2  # rows for each one in the sample
@@ -74,9 +74,9 @@ class PartitionedRows(Rows):
         return np.array(self._total("cluster_squares", at, basis))
 
 
-def _answer(method: str, arguments: tuple[Any, ...], rows: Rows) -> Any:
+def _answer(method: str, arguments: tuple[Any, ...], coded: list[Any]) -> Any:
     with settings(threads=1), serial_blas():  # Dask already runs a task on every core
-        return getattr(rows, method)(*arguments)
+        return getattr(coded[0], method)(*arguments)
 
 
 def _added(first: Any, then: Any) -> Any:
@@ -187,7 +187,7 @@ def _tally(reader: Reader, given: Any, number: int, examined: Ints) -> list[Any]
         repeats = _signs(part.table) if len(part.table) >= _THIN * len(examined) else ()
         target, sample = stand_ins(part, reader.power), part.table.values[examined]
         totals = _Totals(target, float(weights.sum()), ends, len(used), clusters, sample, repeats)
-        labels = pd.Index(np.ravel([] if part.clusters is None else given.cv_groups)).unique()
+        labels = distinct_labels([] if part.clusters is None else given.cv_groups)
         return [totals, labels, *(Tally.of(c, weights, part.clusters) for c in part.table.values.T)]
 
 
@@ -265,9 +265,9 @@ def _keep_cells(
             None if draws is None else (draws[(low <= draws) & (draws < high)] - low) / (high - low)
         )
         coded.append(delayed(_Coder.code)(sent, part, number, own))
-    kept = persist(*(own[at] for own in coded for at in range(2)))
-    rows = PartitionedRows(coder.axes, list(kept[::2]), coder.target, counts)
-    return rows, np.vstack(compute(*kept[1::2]))
+    kept = list(persist(*coded))
+    rows = PartitionedRows(coder.axes, kept, coder.target, counts)
+    return rows, np.vstack(compute(*(own[1] for own in kept)))
 
 
 def _finish(

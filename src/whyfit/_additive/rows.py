@@ -45,7 +45,7 @@ class Rows:
 
     def __sizeof__(self) -> int:
         """Roughly, with its caches. Dask goes by it to leave a partition where it is."""
-        return 3 * int(self.cells.nbytes) + 8 * self.count * (4 + 3 * self.loss.width)
+        return int(3 * self.cells.nbytes + 8 * self.count * (4 + 3 * self.loss.width))
 
     def best_constant(self) -> Floats:
         return self.loss.best_constant()

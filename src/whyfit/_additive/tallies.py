@@ -12,7 +12,7 @@ import numpy as np
 
 from whyfit._additive.cells import AdditiveAxis, amounts_axis
 from whyfit._additive.fit import axes_of
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._linear.table.encoding import EncodingRules, LinearEncoding, learn_encoding
 from whyfit._linear.table.levels import is_one_customers, personal_levels
 from whyfit._linear.table.reference import ColumnSummary, summarise_columns
@@ -39,16 +39,16 @@ class Tally:
             if clusters is not None:
                 holders = np.unique(clusters[rows].astype(np.int64) * size + own) % size
             counts += [np.bincount(own, None, size), np.bincount(holders, None, size)]
-        return cls(values, np.array(counts), np.bincount(which, weights).astype(np.float64))
+        return cls(values, _narrow(counts), np.bincount(which, weights).astype(np.float64))
 
     def __add__(self, other: "Tally") -> "Tally":
         values, which = np.unique(np.append(self.values, other.values), return_inverse=True)
         counts = [np.bincount(which, own) for own in np.hstack([self.counts, other.counts])]
         weights = np.bincount(which, np.append(self.weights, other.weights))
-        return Tally(values, np.array(counts, np.intp), weights.astype(np.float64))
+        return Tally(values, _narrow(counts), weights.astype(np.float64))
 
     def __sizeof__(self) -> int:
-        return 6 * self.values.nbytes
+        return 2 * self.values.nbytes + self.counts.nbytes
 
     def summary(self, column: Column, special: Special, has_people: bool) -> ColumnSummary:
         used = np.flatnonzero(self.weights)
@@ -57,6 +57,11 @@ class Tally:
         return summarise_columns(_alone(column, self.values), used, shares, None, special, copies)[
             0
         ]
+
+
+def _narrow(counts: Sequence[Array]) -> Ints:
+    """Where values hardly repeat, and so a tally is long, a byte holds each count."""
+    return np.array(counts, np.min_scalar_type(int(max(own.max() for own in counts))))
 
 
 class Learnt(NamedTuple):
@@ -85,6 +90,7 @@ def _alone(column: Column, cells: Floats) -> Table:
 
 
 def learn_column(at: int, column: Column, whole: Whole, tally: Tally) -> Learnt:
+    tally = replace(tally, counts=tally.counts.astype(np.intp))
     column, personal = _judged(column, whole, tally, at in whole.named)
     used = np.flatnonzero(tally.weights)
     cells, copies = tally.values[used], tally.counts[2, used]

@@ -8,7 +8,8 @@ In reading order:
 - `column` and `schema`: what a table is. `gaps` and `originals` let a float stand for each spelling
   of a missing cell, and for values that float64 cannot hold.
 - `reading`, `encoding` and `amounts`: a container to a table. `vectors` reads targets and weights.
-- `frames` and `columnar`: a table to a container. `partitions` is for Dask collections.
+- `frames` and `columnar`: a table to a container. `partitions` is for Dask collections, and
+  `specimens` for the types of their columns.
 - `dummies`, `repeats` and `privacy`: which columns are one-hot sets, which rows belong together,
   and which levels are too rare to name.
 - `storing`: tables as JSON. `files`: CSV and other files of the command.

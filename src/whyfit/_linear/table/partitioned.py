@@ -1,7 +1,7 @@
 """A Dask DataFrame and its target, read as `TableModel._read` reads them in memory.
 
-A column's type and levels follow from a specimen: a few of its cells, or its distinct labels. The
-target's scale and best constant follow from a few weighted rows that stand in for each partition.
+A column's type and levels follow from its specimen. The target's scale and best constant follow
+from a few weighted rows that stand in for each partition.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import numbered
@@ -28,10 +27,9 @@ from whyfit._predictor.adapter import Offsets
 from whyfit._predictor.offsets import read_offsets
 from whyfit._settings import settings
 from whyfit._solver.family import TweedieLoss
-from whyfit._table import Schema, Table, read_table, read_vector, read_weights
+from whyfit._table import Schema, Table, make_frame, read_table, read_vector, read_weights
 from whyfit._table.partitions import is_dask, is_frame, map_rows, reduce_in_order, require_same_rows
-
-MOST_LABELS = 100_000  # in a column; the client holds them all
+from whyfit._table.specimens import joined, specimens_of
 
 
 @dataclass(frozen=True)
@@ -90,12 +88,6 @@ class Reader:
         return Partition(table, y, np.ones(rows) if weights is None else weights, shifts, clusters)
 
 
-class _Specimens(NamedTuple):
-    sizes: list[int]  # of the partitions
-    columns: list[Any]
-    y: Any
-
-
 def few_targets(y: Any) -> Any:
     """Enough of the target to tell classes from amounts."""
     if not (is_dask(y) and is_frame(y)):
@@ -125,11 +117,11 @@ def read_partitions(
     given = {"X": X, "y": y} | {name: own for name, own in optional.items() if own is not None}
     parts = map_rows(partial(_together, tuple(given)), given)
     # The checks of names and options need no real rows.
-    blank = pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
+    blank = make_frame({str(at): [0.0] for at in range(len(X.columns))}).set_axis(X.columns, axis=1)
     schema = read_table(blank, categorical=model.categorical, what="X", shown=False).schema
     named = [column.is_categorical for column in schema.columns]
-    take = delayed(partial(_specimens, named))
-    found = reduce_in_order(partial(_joined, named), [take(part) for part in parts])
+    take = delayed(lambda given: specimens_of(named, given.X, given.y))
+    found = reduce_in_order(partial(joined, named), [take(part) for part in parts])
     if not any(found.sizes):
         raise ValueError("X is empty: none of its partitions has a row. Pass at least one.")
     read = [
@@ -154,54 +146,12 @@ def _together(names: tuple[str, ...], *parts: Any) -> _Given:
     return _Given(**dict(zip(names, parts, strict=True)))
 
 
-def _specimens(named: list[bool], given: _Given) -> _Specimens:
-    if not len(given.X):  # its dtypes may be anything
-        return _Specimens([0], [], None)
-    y = given.y if isinstance(given.y, pd.Series) else pd.DataFrame(given.y).iloc[:, 0]
-    columns = [cells for _, cells in given.X.items()]
-    return _Specimens([len(y)], list(map(_specimen, columns, named)), _target_specimen(y))
-
-
-def _joined(named: list[bool], first: _Specimens, then: _Specimens) -> _Specimens:
-    from dask.dataframe.dispatch import concat  # which unites categories as `compute` does
-
-    sizes = first.sizes + then.sizes
-    if not (first.columns and then.columns):
-        return (first if first.columns else then)._replace(sizes=sizes)
-    both = (concat(list(pair)) for pair in zip(first.columns, then.columns, strict=True))
-    y = _target_specimen(concat([first.y, then.y]))
-    return _Specimens(sizes, list(map(_specimen, both, named)), y)
-
-
-def _specimen(cells: Any, is_named: bool) -> Any:
-    cells = cells.reset_index(drop=True)
-    if cells.dtype.kind in "iufmM" and not is_named:
-        return cells[~cells.isna().duplicated()]
-    cells = cells.drop_duplicates()
-    if len(getattr(cells.dtype, "categories", cells)) > MOST_LABELS:
-        raise ValueError(
-            f"Column {cells.name!r} has more than {MOST_LABELS:,} different labels, the limit for "
-            "a Dask frame. Leave an identifier out of X (if it repeats, pass it as cv_groups), and "
-            "convert texts that are dates or numbers."
-        )
-    return cells
-
-
-def _target_specimen(y: Any) -> Any:
-    """Of many amounts, those come first that show whether they are counts."""
-    y = y.drop_duplicates().reset_index(drop=True)
-    if len(y) > MOST_LABELS and y.dtype.kind in "iuf":
-        amounts = y.to_numpy(np.float64, na_value=np.inf)
-        y = y.iloc[[amounts.argmin(), (np.floor(amounts) < amounts).argmax(), *range(MOST_LABELS)]]
-    return y.head(MOST_LABELS)
-
-
 def stand_ins(part: Partition, power: float | None) -> tuple[Array, Floats, Floats]:
     """A few targets, weights and offsets with the partition's mean, spread and best constant."""
     y, weights, total = part.y, part.weights, part.weights.sum()
     shares = weights / (total or 1.0)
     if power is None:
-        codes, classes = pd.factorize(y)
+        classes, codes = np.unique(y, return_inverse=True)
         totals = np.bincount(codes, weights).astype(np.float64)
         return classes, totals, np.full(len(classes), shares @ part.shifts)
     if not total:
