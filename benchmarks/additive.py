@@ -34,7 +34,7 @@ def ours(name, seed):
     return held_out_loss(name, model, X_test, y_test), seconds
 
 
-def tables(splits=SPLITS):
+def tables():
     """Means over the splits. Times are processor seconds on one thread."""
     ours("credit", 0)  # compiles
     print_header("Table", "Booster", "EBM", "whyfit", "Over EBM", "EBM, s", "whyfit, s", "Faster")
@@ -42,7 +42,7 @@ def tables(splits=SPLITS):
     for name in TABLES:
         runs = [
             [measured("booster", name, seed), measured("ebm", name, seed), ours(name, seed)]
-            for seed in range(splits)
+            for seed in range(SPLITS[name])
         ]
         losses, seconds = np.mean(runs, axis=0).T
         ratios.append(losses[2] / losses[1])

@@ -13,7 +13,8 @@ from pathlib import Path
 from additive_tables import TABLES, held_out_loss, split
 from threadpoolctl import threadpool_limits
 
-SPLITS = 3
+# Two splits where EBM needs over three minutes for one.
+SPLITS = dict.fromkeys(TABLES, 3) | dict.fromkeys(("ames", "jobs", "diamonds"), 2)
 CACHE = Path(__file__).parent / ".cache"
 
 
@@ -58,6 +59,6 @@ def measured(peer, name, seed):
 
 
 if __name__ == "__main__":
-    for seed in range(SPLITS):
-        for name in sys.argv[1:] or TABLES:
+    for name in sys.argv[1:] or TABLES:
+        for seed in range(SPLITS[name]):
             print(name, seed, *(measured(peer, name, seed) for peer in PEERS), flush=True)

@@ -74,6 +74,6 @@ def test_a_curve_that_whyfit_fitted_is_not_accused_of_manipulation():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.integers(18, 80, 2000), "x": rng.normal(size=2000)})
     model = wf.fit_additive(X, rng.poisson(1 + 2 * (X["age"] < 25)))
-    check = wf.audit(wf.Predictor(model, X)).checks["manipulation"]
+    check = wf.audit(wf.Predictor(model, X), X).checks["manipulation"]
     assert (check.status, check.figures["gap"]) == ("pass", 0.0)
     assert "sum of curves" in check.message
