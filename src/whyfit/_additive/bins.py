@@ -2,8 +2,8 @@
 
 Bins that are chosen on the outcomes chase their noise, and a second fit on those bins takes the
 noise for evidence. So bins and values are both fitted to the smooth fit's probabilities instead,
-which is known as projection. The columns take turns, so that each makes up
-for what the others' steps have lost.
+which is known as projection. The columns take turns, so that each makes up for what the others'
+steps have lost.
 """
 
 from collections.abc import Mapping

@@ -10,13 +10,13 @@ from whyfit._additive.card import ScorecardFit
 from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.terms import name_of, sides_of
 from whyfit._linear.table.encoding import POOLED, LinearFactor
+from whyfit._linear.table.record import CYCLES
 from whyfit._linear.table.summary import level_name
 from whyfit._table import DAY, Column, make_frame
 
 BASE = "(base points)"
 _MISSING, _OTHER = "(missing)", "(other)"
 _UNCLEAR = re.compile(r",|^[(\s]|\s$|^$")  # in a list of levels, unless it is quoted
-_CYCLES = {"hour": 24, "weekday": 7, "month": 12}
 
 
 def card_table(fit: ScorecardFit, dropped: bool) -> Any:
@@ -89,7 +89,7 @@ def _level_names(factor: LinearFactor, column: Column) -> list[list[str]]:
         unclear = code > 0 and _UNCLEAR.search(name)
         names.append([_OTHER if code == POOLED else repr(name) if unclear else name])
     names.append([])
-    possible = 2 if column.kind == "boolean" else _CYCLES.get(factor.part)
+    possible = 2 if column.kind == "boolean" else CYCLES.get(factor.part)
     if POOLED not in codes and np.count_nonzero(codes) != possible:
         names[-1].append(_OTHER)
     if 0 not in codes:

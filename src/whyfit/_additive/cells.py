@@ -115,16 +115,25 @@ def amounts_axis(position: int, distinct: Floats, totals: Floats) -> AdditiveAxi
 def axis_with_cuts(position: int, cuts: Floats, distinct: Floats, totals: Floats) -> AdditiveAxis:
     """Each step must hold one of the distinct amounts. Its middle one stands for it."""
     starts = np.append(0, np.searchsorted(distinct, cuts, "right"))
-    passed = np.append(0, totals.cumsum())
-    ends = np.append(starts[1:], len(distinct))
+    return _uncounted(position, None, cuts, distinct[middles_of(totals, starts)])
+
+
+def middles_of(totals: Floats, starts: Ints) -> Ints:
+    """The weighted median of each run."""
+    passed, ends = np.append(0, totals.cumsum()), np.append(starts[1:], len(totals))
     middles = np.searchsorted(passed, (passed[starts] + passed[ends]) / 2 * (1 - 1e-12)) - 1
-    middles = middles.clip(starts, ends - 1)
-    points = distinct[middles]
-    if len(cuts):  # a value that few rows have could be someone's account number
-        reach = np.minimum(points - np.append(-np.inf, cuts), np.append(cuts, np.inf) - points) / 8
-        blurred = round_between(points - reach, points + reach, 0.0)
-        points = np.where(totals[middles] < FEWEST_ROWS, blurred, points)
-    return _uncounted(position, None, cuts, points)
+    return np.asarray(middles.clip(starts, ends - 1))
+
+
+def blurred(axis: AdditiveAxis, amounts: Floats, cells: Array, copies: Ints | None) -> AdditiveAxis:
+    """A point that few rows have, whatever they weigh, could be someone's account number."""
+    if not len(cuts := axis.cuts):
+        return axis
+    points, held = axis.points, amounts == axis.points.take(cells, mode="clip")
+    rows = np.bincount(cells[held], None if copies is None else copies[held], len(points))
+    reach = np.minimum(points - np.append(-np.inf, cuts), np.append(cuts, np.inf) - points) / 8
+    rounded = round_between(points - reach, points + reach, 0.0)
+    return replace(axis, points=np.where(rows[: len(points)] < FEWEST_ROWS, rounded, points))
 
 
 def levels_axis(encoding: LinearEncoding, factor: int) -> AdditiveAxis:

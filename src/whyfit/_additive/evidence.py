@@ -11,7 +11,7 @@ several classes it has a block for each, and the classes share their variances.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from whyfit._additive.priors import Prior
@@ -112,7 +112,7 @@ class Fit:
             hessian[np.diag_indices(len(gram))] += self.precision[self.dense]
             # Rounding in a huge Gram matrix can outweigh a weak prior.
             hessian[np.diag_indices(len(gram))] *= 1 + 1e-11
-            factor = lapack.dpotrf(hessian.T, lower=False, overwrite_a=True)[0]
+            factor = linalg.cholesky(hessian.T, overwrite_a=True, check_finite=False)
             self.roots.append(root := lapack.dtrtri(factor, overwrite_c=True)[0])
             self.variance[score, self.dense] = np.einsum("ij,ij->i", root, root)
 
@@ -205,7 +205,7 @@ class Fit:
 def intercept(constant: Floats) -> Term:
     one = np.ones((1, 1))
     coefs = (constant - constant.mean() * (len(constant) > 1))[:, None]
-    return Term(Prior((), one[0], one, ("intercept",), one), np.array([_FLAT]), coefs, 1.0)
+    return Term(Prior((), one, ("intercept",), one), np.array([_FLAT]), coefs, 1.0)
 
 
 def _slices(sizes: Ints | list[int]) -> list[slice]:

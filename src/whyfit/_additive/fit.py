@@ -44,6 +44,7 @@ def axes_of(
         codes[at], size = axis.cells(values, encoding, table.schema), cells.size_of(axis, encoding)
         counts = np.bincount(codes[at], copies, size).astype(np.intp)
         totals: Array = counts if weights is None else np.bincount(codes[at], weights, size)
+        axis = cells.blurred(axis, values[:, axis.position], codes[at], copies)
         return cells.counted(axis, totals.astype(np.float64), counts)
 
     return on_threads(axis_of, range(len(codes))), codes

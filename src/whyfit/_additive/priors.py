@@ -28,7 +28,6 @@ _CLIPPED = 0.05  # of the rows at each end, so that outliers do not steer a line
 
 class Prior(NamedTuple):
     axes: tuple[int, ...]
-    shares: Floats  # [cells]
     basis: Floats  # [cells, directions]; each direction has mean 0 over the training rows
     kinds: tuple[str, ...]
     spectra: Floats  # [kinds, directions]; each kind gives the term a variance of about 1
@@ -107,7 +106,7 @@ def curve_prior(at: int, axis: AdditiveAxis) -> Prior | None:
     if np.isnan(frequencies).any():
         spectra["gap" if steps else "levels"] = 1.0 * np.isnan(frequencies)
     scaled = np.array([_unit(spectrum, basis, shares) for spectrum in spectra.values()])
-    prior = Prior((at,), axis.shares, basis, tuple(spectra), scaled)
+    prior = Prior((at,), basis, tuple(spectra), scaled)
     return _supported(prior, axis.counts, fewest)
 
 
@@ -154,7 +153,7 @@ def pair_prior(
     first, second = np.divmod(kept, columns.shape[1])
     basis = _purified(rows[:, None, first] * columns[None, :, second], shares)
     basis = basis.reshape(-1, len(kept))
-    prior = Prior(axes, shares.ravel(), basis, (*_SURFACES,), spectra[:, kept])
+    prior = Prior(axes, basis, (*_SURFACES,), spectra[:, kept])
     return _supported(prior, counts.ravel(), min(_PAIR_SUPPORT, counts.sum() / 10))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyfit._additive.cells import AdditiveAxis, amounts_axis, axis_with_cuts, runs_of
+from whyfit._additive.cells import AdditiveAxis, amounts_axis, axis_with_cuts, middles_of, runs_of
 from whyfit._arrays import Floats
 from whyfit._table import DAY, Column, Schema
 from whyfit._table.column import SECOND
@@ -18,11 +18,8 @@ def round_axis(
     """At most `most` steps, from a `tally`. Each cut is the roundest one near its quantile."""
     if len(distinct) < 2:
         return amounts_axis(position, distinct, totals)
-    column, starts = schema.columns[position], runs_of(totals, most, distinct)
-    passed = np.append(0, totals.cumsum())
-    ends = np.append(starts[1:], len(distinct))
-    middles = np.searchsorted(passed, (passed[starts] + passed[ends]) / 2 * (1 - 1e-12)) - 1
-    marks = distinct[middles.clip(starts, ends - 1)]
+    column = schema.columns[position]
+    marks = distinct[middles_of(totals, runs_of(totals, most, distinct))]
     # A cut may lie anywhere from the middle of one run to that of the next.
     low, high = marks[:-1], marks[1:]
     if column.kind == "date":

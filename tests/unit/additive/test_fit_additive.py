@@ -1,5 +1,7 @@
 """fit_additive against the functions that made its data."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -229,3 +231,92 @@ def test_copies_of_rows_are_no_new_evidence():
     X, _, rng = table(300)
     copies, y = np.arange(300).repeat(5), rng.normal(size=300)
     assert wf.fit_additive(X.iloc[copies], y[copies]).predict(X).std() < 0.1
+
+
+def test_a_heavy_row_does_not_leave_its_amount_in_the_file(tmp_path):
+    X, score, _ = table(1000)
+    weights = np.where(np.arange(1000) < 20, 30.0, 1.0)
+    wf.fit_additive(X, score, sample_weight=weights).save(tmp_path / "model.json")
+    points = np.concatenate([axis.points for axis in wf.load(tmp_path / "model.json")._fit.axes])
+    assert not np.isin(X["wave"], points).any()
+
+
+def searched(X, y):
+    from whyfit._additive.fit import rows_of
+    from whyfit._additive.model import AdditiveRegressor
+    from whyfit._additive.search import TermRules, fit_terms
+
+    return fit_terms(rows_of(AdditiveRegressor()._read(X, y, None, None))[1], TermRules())
+
+
+def test_monotone_curves_are_the_posteriors_mode_within_their_limits():
+    from scipy import linalg, optimize
+
+    from whyfit._additive.monotone import _limits, _nearest
+
+    X, score, rng = table(600)
+    X = X.assign(wave=X["wave"].round(1), step=(X["step"] + X["a"] / 2).round(1))
+    fit = searched(X, score + rng.normal(0, 0.5, 600))
+    limits, coefs = _limits(fit, {0: 1.0, 1: 1.0}), fit.coefs[0]
+    assert len(limits) == 2
+    assert all(0 < own.dense < len(own.directions) for own in limits)
+    every = np.eye(len(coefs))
+    rises = np.vstack([own.rises @ every[own.directions] for own in limits])
+    root = linalg.cholesky([fit.solve(unit[None])[0] for unit in every], lower=True)
+    # The dual problem is least squares in forces that may not be negative.
+    goal = -linalg.solve_triangular(root, coefs, lower=True)
+    forces = optimize.lsq_linear((rises @ root).T, goal, (0, np.inf), "bvls", tol=1e-13).x
+    expected = coefs + root @ (rises @ root).T @ forces
+    assert np.abs(expected - coefs).max() > 0.1
+    np.testing.assert_allclose(_nearest(fit, limits, coefs), expected, atol=1e-6)
+
+
+def test_many_directions_take_no_more_steps_than_one(monkeypatch):
+    from whyfit._additive import monotone
+
+    calls = {name: Mock(wraps=getattr(monotone, name)) for name in ("_least_move", "_solved")}
+    for name, counter in calls.items():
+        monkeypatch.setattr(monotone, name, counter)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 12))).add_prefix("x")
+    truth = np.tanh(2 * X).sum(axis=1)
+    model = wf.fit_additive(X, truth + rng.normal(size=1000), monotone=dict.fromkeys(X, 1))
+    assert np.std(model.predict(X) - truth) < 0.4
+    assert 0 < calls["_solved"].call_count < 50 * calls["_least_move"].call_count
+
+
+def test_a_hessian_that_cannot_be_factorised_gives_no_step():
+    fit = searched(*table(100)[:2])
+    fit._gram[:, 0, 0] = -1.0
+    with pytest.raises(np.linalg.LinAlgError):
+        fit.newton_step()
+
+
+def test_every_sum_over_rows_is_that_of_the_rows_one_by_one(monkeypatch):
+    from whyfit._additive.fit import rows_of
+    from whyfit._additive.model import AdditiveClassifier
+
+    monkeypatch.setattr("whyfit._additive.rows._ROWS_AT_ONCE", 128)
+    X, _, rng = table(300)
+    # Few cells and many, so that the Gram matrix is summed in both of its ways.
+    X, y, weights = X[["wave", "kind", "n3"]], rng.integers(0, 3, 300), rng.uniform(1, 9, 300)
+    rows = rows_of(AdditiveClassifier()._read(X, y, weights, None))[1]
+    down, across = (rows.axes[at].coarse[rows.cells[at]] for at in (0, 1))
+    layout, sizes = ((), (0,), (1,), (2,), (0, 1)), [len(axis.shares) for axis in rows.axes]
+    sizes = [1, *sizes, rows.axes[0].coarse_size * rows.axes[1].coarse_size]
+    cells = [0 * y, *rows.cells, down * rows.axes[1].coarse_size + across]
+    marks = [np.eye(size)[own] for size, own in zip(sizes, cells, strict=True)]
+    tables = rng.normal(size=(3, sum(sizes)))
+    chances, shares = special.softmax(np.hstack(marks) @ tables.T, axis=1), weights / weights.sum()
+    both = np.stack([chances - np.eye(3)[y], chances * (1 - chances)], -1) * shares[:, None, None]
+
+    expected = np.einsum("nc,nkd->kcd", np.hstack(marks), both)
+    np.testing.assert_allclose(rows.sums(layout, tables).cells, expected, atol=1e-12)
+    joint = rows.joint_sums(layout, tables, np.array([[0, 1]]))[:, 0]
+    expected = np.zeros((*joint.shape[1:3], 3, 2))
+    np.add.at(expected, (down, across), both)
+    np.testing.assert_allclose(joint, expected.transpose(2, 0, 1, 3), atol=1e-12)
+    bases = [rng.normal(size=(size, 2)) for size in sizes]
+    Z, owner = np.hstack(list(map(np.matmul, marks, bases))), np.arange(10) // 2
+    expected = np.einsum("ni,nk,nj->kij", Z, both[..., 1], Z) * (owner[:, None] > owner)
+    np.testing.assert_allclose(rows.gram(layout, tables, bases), expected, atol=1e-12)

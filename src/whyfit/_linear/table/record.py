@@ -26,7 +26,7 @@ from whyfit._records.record import (
 from whyfit._settings import rows_per_batch
 from whyfit._table import Column, Schema
 
-_CYCLES = {"hour": 24, "weekday": 7, "month": 12}
+CYCLES = {"hour": 24, "weekday": 7, "month": 12}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -181,7 +181,7 @@ def _check_encoding(encoding: LinearEncoding, schema: Schema) -> None:
 
 
 def _check_factor(factor: LinearFactor, column: Column) -> None:
-    counts = _CYCLES if column.kind == "date" else {"level": len(column.levels)}
+    counts = CYCLES if column.kind == "date" else {"level": len(column.levels)}
     require(factor.part in counts and len(factor.codes) > 1, f"{column.name!r} has no such part")
     own = factor.codes[: len(factor.codes) - (factor.codes[-1] == POOLED)]
     require_positions(own, counts[factor.part] + 1, f"a level of {column.name!r}")
