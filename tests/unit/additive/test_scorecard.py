@@ -297,10 +297,16 @@ NOT_APPLICABLE = {
     "check_estimators_empty_data_messages": "refused in whyfit's words",
     "check_complex_data": "refused with a TypeError",
     "check_requires_y_none": "refused with a TypeError",
+    "check_sample_weight_equivalence_on_dense_data": "the evidence counts the rows really seen",
 }
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([Scorecard(good=1)], expected_failed_checks=lambda _: NOT_APPLICABLE)
 def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+    try:
+        check(estimator)
+    except ValueError as error:
+        if not str(error).startswith("good must be the class of y"):
+            raise
+        pytest.skip("this release of scikit-learn gives the check a y without the class 1")
