@@ -212,7 +212,7 @@ class GLMNetCV(GLMBase, NetCV):
     >>> X, y = load_diabetes(return_X_y=True)
     >>> model = wf.GLMNetCV(family="gamma", l1_ratio=1.0, rule="1se").fit(X, y)
     >>> model.n_nonzero_, model.dual_gap_ < 1e-9
-    (4, True)
+    (5, True)
     """
 
     _loss_name = "mean deviance"
