@@ -117,17 +117,22 @@ def predictor(model: Any, data: Any, flags: Flags, weights: Floats | None = None
     offsets: dict[str, Any] = {"offset": flags.offset, "exposure": flags.exposure}
     p = Predictor(model, data, units=flags.units, sample_weight=weights, **offsets)
     p = p if flags.label is None else p.replace(label=find_label(p.labels, flags.label))
+    value = stated_threshold(flags, p.labels, p.labels == bind(p).adapter.classes != ())
+    return p if value is None else p.replace(threshold=value)
+
+
+def stated_threshold(flags: Flags, labels: Sequence[Any], has_classes: bool) -> float | None:
     if flags.threshold is None:
-        return p
-    if flags.label is None and p.labels and not is_event(p.labels):
-        raise ValueError(f"--threshold is the probability of one class. {which_label(p.labels)}")
+        return None
+    if flags.label is None and labels and not is_event(labels):
+        raise ValueError(f"--threshold is the probability of one class. {which_label(labels)}")
     value = number(flags.threshold.strip(), flags.decimal or ".")
-    if value is None or (p.labels == bind(p).adapter.classes != () and not 0 < value < 1):
+    if value is None or (has_classes and not 0 < value < 1):
         raise ValueError(
             "--threshold must be a probability between 0 and 1, such as 0.08 or 8%, or an amount "
             f"for a model of amounts; got {flags.threshold!r}."
         )
-    return p.replace(threshold=value)
+    return value
 
 
 def which_label(labels: Sequence[Any]) -> str:

@@ -17,7 +17,7 @@ from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.flags import Flags
 from whyfit._cli.kinds import fit_model
-from whyfit._cli.reference import Sample, predictor, require_label
+from whyfit._cli.reference import Sample, find_label, predictor, require_label, stated_threshold
 from whyfit._cli.screening import Labelled
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._estimates import labels_of
@@ -101,6 +101,10 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     data = screening.screened(data, flags, notes)
     names = data.table.schema.names
     said = read_description(flags, file.names, names, data.target.name)
+    # A slip in these is refused now, and not after a long fit.
+    if flags.label is not None:
+        find_label(data.classes, flags.label)
+    stated_threshold(flags, data.classes, data.has_classes)
     train, test = _split(data, flags, notes)
     notes.say(
         f"Fitting to {counted(len(train.table), 'row')} of {counted(len(names), 'column')} ..."

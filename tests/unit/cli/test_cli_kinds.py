@@ -181,3 +181,16 @@ def test_curves_name_no_level_that_is_one_customer():
     p = wf.Predictor(model, rows)
     page = wf.report(p, rows, cv_groups=owner, n_rows=1, positions=[-1], wording=words).html
     assert "north (300 rows)" in page and "(rare)" in page and not re.search(r"own\d", page)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--label bad --threshold 8", "such as 0.08 or 8%"),
+        ("--threshold 8%", "Say which with --label"),
+        ("--label bda", "there is no class 'bda'"),
+    ],
+)
+def test_a_report_refuses_a_wrong_label_or_threshold_before_it_fits(flags, message, monkeypatch):
+    monkeypatch.delattr(reporting, "fit_model")
+    assert message in whyfit(f"report loans.csv -t status {flags}", code=1).stderr
