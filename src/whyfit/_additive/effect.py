@@ -121,7 +121,8 @@ def _levels(fit: AdditiveFit, at: int, owner: Ints) -> _Grid:
     """`owner` is the term's cell for each of the factor's slots. The last may be left out."""
     factor = fit.encoding.factors[at]
     column = fit.schema.columns[factor.position]
-    names = [*_level_names(factor, column), "(rare or missing)"]
+    rest = "(rare)" if 0 in factor.codes else "(rare or missing)"
+    names = [*_level_names(factor, column), rest]
     cells, first, sizes = np.unique(owner, return_index=True, return_counts=True)
     is_gap, is_pool = (np.append(factor.codes, POOLED)[first] == 0) & (sizes == 1), sizes > 1
     order = np.lexsort((first, is_pool, is_gap))

@@ -15,7 +15,7 @@ from whyfit._additive.partitioned import fit_partitions
 from whyfit._additive.record import AdditiveFit
 from whyfit._additive.search import TermRules, fit_terms
 from whyfit._additive.steps import step_tables
-from whyfit._additive.terms import summarise
+from whyfit._additive.terms import sides_of, summarise
 from whyfit._effects.result import Effect
 from whyfit._linear.table.base import AmountsModel, ClassesModel, TableModel, wants_classes
 from whyfit._linear.table.encoding import EncodingRules
@@ -69,9 +69,8 @@ class AdditiveModel(TableModel[AdditiveFit]):
 
     def _adopt(self, fit: AdditiveFit) -> Self:
         self.intercept_ = fit.intercept.squeeze()[()]
-        names = [fit.schema.names[axis.position] for axis in fit.axes]
-        pairs = (term.axes for term in fit.parts if len(term.axes) == 2)
-        self.pairs_ = list(dict.fromkeys((names[first], names[second]) for first, second in pairs))
+        pairs = (sides_of(fit, term) for term in fit.parts if len(term.axes) == 2)
+        self.pairs_ = [(first.name(fit), second.name(fit)) for first, second in pairs]
         return super()._adopt(fit)
 
     def summary(self, *, dropped: bool = False) -> Any:
@@ -178,7 +177,7 @@ def fit_additive(
     The score is ``intercept + sum of f(column) + sum of f(column, column)``. It is one ridge
     regression whose penalties are learnt from the marginal likelihood, so there is nothing to tune.
     Columns that add no evidence are dropped, and a curve stays flat beyond the data. Of more than
-    150 columns the most promising 150 are fitted, and pairs are sought among the strongest 80.
+    150 columns the most promising 150 are fitted, and pairs are sought among 80 of those.
 
     Parameters
     ----------

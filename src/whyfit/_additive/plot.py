@@ -45,11 +45,12 @@ def draw_terms(fit: AdditiveFit, label: Any, top: int) -> Any:
     heights = [max(map(_height, row)) for row in rows]
     size = _PANEL_WIDTH * across, sum(heights) + 0.5
     figure = pyplot.figure(figsize=size, layout="constrained")
-    # Each panel has a layout of its own, so that one's long labels do not squeeze the others.
-    panels = figure.subfigures(len(rows), across, squeeze=False, height_ratios=heights).ravel()
+    panels = figure.add_gridspec(len(rows), across, height_ratios=heights)
     shared, axes = _range_of(effects), np.empty(len(effects), object)
     for at, effect in enumerate(effects):
-        axes[at] = ax = _draw(effect, shared, panels[at].subplots())
+        # A grid of its own, so that one panel's long labels do not squeeze the others. In a
+        # subfigure, `ax.figure` would have no `savefig`.
+        axes[at] = ax = _draw(effect, shared, panels[at].subgridspec(1, 1).subplots())
         if len(effect.features) == 1:
             _shorten(effect, ax)
     shown = counted(len(fit.parts), "term")

@@ -157,7 +157,9 @@ def column_of_levels(name: str, levels: Iterable[Any], ordered: bool) -> Column:
     """A category that is only for showing. A level that repeats another gets a prime."""
     distinct: list[Any] = []
     for level in levels:
-        distinct.append(f"{level}'" if level in distinct else level)
+        while level in distinct:
+            level = f"{level}'"
+        distinct.append(level)
     dtype = pd.CategoricalDtype(distinct, ordered)
     return Column(name, "category", tuple(distinct), key=name, dtype=dtype)
 

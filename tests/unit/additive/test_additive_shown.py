@@ -1,6 +1,7 @@
 """What an additive model shows of itself is what it predicts with, and its bands cover."""
 
 import functools
+import io
 import json
 import pickle
 
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 import whyfit as wf
+from whyfit._table.column import column_of_levels
 
 
 @functools.cache
@@ -144,7 +146,7 @@ def test_the_panels_are_ranked_and_share_a_scale_in_factors():
     axes = {ax.get_title("left"): ax for ax in model.plot()}
     assert list(axes) == model.summary()["term"][:-1].tolist()
     assert axes["months"].get_ylim() == axes["job"].get_xlim() == axes["day (month)"].get_xlim()
-    axes["job"].figure.figure.draw_without_rendering()
+    axes["job"].figure.savefig(io.BytesIO(), format="svg")
     assert "×1" in [text.get_text() for text in axes["months"].get_yticklabels()]
     assert axes["day (month)"].get_yticklabels()[1].get_text().startswith("February (")
     crosses = axes["months × job"].lines[0].get_xdata()
@@ -152,6 +154,27 @@ def test_the_panels_are_ranked_and_share_a_scale_in_factors():
     ax = Figure().subplots()
     assert model.plot("months", ax=ax) is ax and ax.get_ylim() == axes["months"].get_ylim()
     assert len(model.plot(top=2)) == 2
+
+
+def test_every_listed_pair_is_a_term_also_with_a_cycle_of_dates():
+    rng = np.random.default_rng(0)
+    days = rng.integers(0, 600, 1500)
+    X = pd.DataFrame({"day": pd.Timestamp("2020-01-06") + pd.to_timedelta(days, "D")})
+    model = wf.fit_additive(X, (days % 7 > 4) * (days - 300) / 100 + rng.normal(size=1500))
+    assert [model.effect(pair).features for pair in model.pairs_] == [("day", "day (weekday)")]
+
+
+def test_rare_levels_are_not_called_missing_where_gaps_have_their_own_effect():
+    jobs = ["clerk"] * 100 + ["cook"] * 100 + [None] * 50 + ["spy"] * 2
+    y = np.repeat([0, 1, 2, 0], [100, 100, 50, 2]) + np.random.default_rng(0).normal(size=252)
+    effect = wf.fit_additive(pd.DataFrame({"job": jobs}), y).effect("job")
+    assert list(effect.grid[:3]) == ["clerk", "cook", "(rare)"]
+    assert effect.counts.tolist() == [100, 100, 2, 50]
+
+
+def test_levels_that_are_shown_under_one_name_stay_apart():
+    shown = column_of_levels("job", ["(other)"] * 3, False)
+    assert shown.levels == ("(other)", "(other)'", "(other)''")
 
 
 def test_a_long_tail_does_not_squeeze_a_curve_and_the_plot_says_so():
