@@ -1,9 +1,9 @@
 """fit_scorecard beside optbinning's Scorecard: held-out log loss and processor seconds.
 
-optbinning runs twice: at its defaults, and like ours, with at most six bins and gaps that get
-their own weight of evidence. Its probabilities are those of its logistic regression, before any
-rounding. Everything runs on one thread, after a first fit that is not timed. It needs
-`pip install optbinning`.
+optbinning runs twice: at its defaults, and like ours, with at most six bins, which may be as small
+as 1% of the rows (its default is 5%), and gaps that get their own weight of evidence. Its
+probabilities are those of its logistic regression, before any rounding. Everything runs on one
+thread, after a first fit that is not timed. It needs `pip install optbinning`.
 """
 
 import sys
@@ -25,12 +25,12 @@ def ours(X, y):
     return wf.fit_scorecard(X, y, good=0, max_bins=MAX_BINS)
 
 
-def peer(X, y, max_bins=None, gaps=0):
+def peer(X, y, gaps=0, **binning):
     from optbinning import BinningProcess, Scorecard
 
     texts = list(X.select_dtypes(exclude="number"))
     card = Scorecard(
-        BinningProcess(list(X), categorical_variables=texts, max_n_bins=max_bins),
+        BinningProcess(list(X), categorical_variables=texts, **binning),
         LogisticRegression(),
         scaling_method="pdo_odds",
         scaling_method_params={"pdo": 20, "odds": 50, "scorecard_points": 600},
@@ -39,7 +39,7 @@ def peer(X, y, max_bins=None, gaps=0):
 
 
 def peer_like_ours(X, y):
-    return peer(X, y, MAX_BINS, "empirical")
+    return peer(X, y, "empirical", max_n_bins=MAX_BINS, min_prebin_size=0.01)
 
 
 def measured(fit, name):
@@ -65,7 +65,7 @@ def main(names):
     for fit in fits:
         fit(X, y)
     print_header(
-        "table", "log loss", "optbinning", "at 6 bins", "seconds", "optbinning", "at 6 bins"
+        "table", "log loss", "optbinning", "like ours", "seconds", "optbinning", "like ours"
     )
     for name in names:
         with threadpool_limits(1):

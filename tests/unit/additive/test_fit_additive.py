@@ -234,11 +234,12 @@ def test_copies_of_rows_are_no_new_evidence():
 
 
 def test_a_heavy_row_does_not_leave_its_amount_in_the_file(tmp_path):
-    X, score, _ = table(1000)
-    weights = np.where(np.arange(1000) < 20, 30.0, 1.0)
-    wf.fit_additive(X, score, sample_weight=weights).save(tmp_path / "model.json")
+    X, score, rng = table(1000)
+    y, weights = score + rng.normal(0, 0.5, 1000), np.where(np.arange(1000) < 20, 30.0, 1.0)
+    wf.fit_additive(X, y, sample_weight=weights).save(tmp_path / "model.json")
     points = np.concatenate([axis.points for axis in wf.load(tmp_path / "model.json")._fit.axes])
-    assert not np.isin(X["wave"], points).any()
+    assert len(points) > 100
+    assert not np.isin(X[["wave", "step"]], points).any()
 
 
 def searched(X, y):
