@@ -116,20 +116,22 @@ class GridAxis(NamedTuple):
             axis.set_ticks(self.points, texts, **(_TURNED if crowded else {}))
             return
         ticks, texts = self.ticks or self._ticks(6)
+        is_long = len(self.marks) > 1
         if self.ticks is None and self.kind != "date" and axis.axis_name == "x":
             room = axis.axes.bbox.width / axis.axes.figure.dpi / (1 + _GAP * len(self.marks))
             for fewer in (4, 2):
                 if len(texts) * (max(map(len, texts)) + 1) * _LETTER > room:
                     ticks, texts = self._ticks(fewer)
-            if len(self.marks) == 1 and len(ticks) > 2:
+            if len(self.marks) == 1:
                 apart = (self.places[-1] - ticks[-1]) / np.ptp(self.ends) * room
-                if 2 * apart < len(texts[-1] + self.marks[0]) * _LETTER:
-                    ticks, texts = ticks[:-1], texts[:-1]
+                is_long = 2 * apart < len(texts[-1] + self.marks[0]) * _LETTER
+                if is_long and len(ticks) > 2:  # one tick alone would give no scale
+                    ticks, texts, is_long = ticks[:-1], texts[:-1], False
         places = self.places[self.present :]
         if edges is not None:
             places = ((edges[:-1] + edges[1:]) / 2)[self.present + 1 :: 2]
         ticks, texts = [*ticks, *places], [*texts, *self.marks]
-        is_long = len(self.marks) > 1 or (self.kind == "date" and len("".join(texts)) > 24)
+        is_long = is_long or (self.kind == "date" and len("".join(texts)) > 24)
         axis.set_ticks(ticks, texts, **(_TURNED if is_long and axis.axis_name == "x" else {}))
 
     def _ticks(self, most: int) -> tuple[list[float], list[str]]:

@@ -177,6 +177,16 @@ def test_levels_that_are_shown_under_one_name_stay_apart():
     assert shown.levels == ("(other)", "(other)'", "(other)''")
 
 
+def test_a_long_last_tick_does_not_run_into_the_word_for_gaps():
+    rng = np.random.default_rng(0)
+    X = rng.choice([2500, 75_000, 200_000, np.nan], (400, 3))
+    model = wf.fit_additive(X, np.nan_to_num(X).sum(axis=1) / 1e5 + rng.normal(size=400))
+    (ax := model.plot()[0]).figure.draw_without_rendering()
+    *others, last, gap = ax.get_xticklabels()
+    assert others and gap.get_text() == "missing"
+    assert gap.get_rotation() or not gap.get_window_extent().overlaps(last.get_window_extent())
+
+
 def test_a_long_tail_does_not_squeeze_a_curve_and_the_plot_says_so():
     rng = np.random.default_rng(0)
     X = rng.lognormal(0, 2, (3000, 1))
