@@ -88,11 +88,13 @@ class Fit:
         curvature, misfit, variance, clustered = self.sums.noise
         rows, spent = self.rows.count, self.freedom / len(self.coefs)
         left, clusters_left = (max(1 - spent / n, 0.1) for n in (rows, self.rows.cluster_count))
+        inflation = clustered / variance * left / clusters_left if variance else 1.0
+        # Heavy rows draw the fit to themselves, which hides the residuals that count most.
+        variance *= (1 + spent * max(self.rows.squared_weights - 1 / rows, 0.0)) ** 2
         if self.rows.has_classes:  # their variance follows from their mean
-            self.scale = min(misfit / variance, rows) if variance else rows
+            self.scale = misfit / variance if variance else rows
         else:
             self.scale = curvature / max(variance / left, _LEAST_NOISE * curvature**2 / rows)
-        inflation = clustered / variance * left / clusters_left if variance else 1.0
         self.design_effect = 1 + self.likeness * max(inflation - 1, 0.0)
 
     def _factorise(self) -> None:

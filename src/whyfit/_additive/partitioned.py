@@ -58,6 +58,9 @@ class PartitionedRows(Rows):
         ask = delayed(partial(_answer, method, arguments))
         return reduce_in_order(_added, [ask(part) for part in self._parts])
 
+    def sum_of_squares(self) -> float:
+        return float(self._total("sum_of_squares"))
+
     def sums(self, layout: Layout, tables: Floats) -> Sums:
         return Sums(*self._total("sums", layout, tables))
 

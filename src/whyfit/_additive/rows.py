@@ -51,6 +51,14 @@ class Rows:
         return self.loss.best_constant()
 
     @cached_property
+    def squared_weights(self) -> float:
+        """One over the number of equal rows that the weighted ones are worth."""
+        return self.sum_of_squares()
+
+    def sum_of_squares(self) -> float:
+        return float(self.loss.weights @ self.loss.weights)
+
+    @cached_property
     def _coarse(self) -> Array:
         coarse = np.empty(self.cells.shape, np.uint8)
         for axis, cells, own in zip(self.axes, self.cells, coarse, strict=True):

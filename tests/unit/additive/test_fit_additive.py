@@ -136,6 +136,27 @@ def test_weights_change_the_population_and_their_scale_changes_nothing():
     assert one.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.015)
 
 
+def test_a_rare_class_is_learnt_where_the_other_was_sampled_and_weighted_back():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(40_000, 3))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 5.2
+    kept = y | (rng.random(len(X)) < 0.005)
+    weights = np.where(y, 1, 200)[kept]
+    for fit, options in ((wf.fit_additive, {}), (wf.fit_scorecard, {"good": False})):
+        model = fit(X[kept], y[kept], sample_weight=weights, **options)
+        low, high = scores(model, np.array([[-1.0, 0, 0], [1.0, 0, 0]]))
+        assert high - low == pytest.approx(2, abs=0.8)
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+def test_a_few_heavy_rows_do_not_let_noise_in(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(1000, 6)), rng.lognormal(0, 2, 1000)
+    truth = 2 * X[:, 0] + np.sin(X[:, 1])
+    model = wf.fit_additive(X, truth + rng.normal(size=1000), sample_weight=weights)
+    assert not model.pairs_ and np.mean((model.predict(X) - truth) ** 2) < 1
+
+
 def test_a_customers_rows_are_not_independent_evidence():
     kept = 0
     for seed in range(5):
