@@ -121,8 +121,9 @@ class SentenceWriter:
         cases, which = np.unique(
             2 * which + self._incomparable(at, own, usual), return_inverse=True
         )
+        compared = [(other, self.words.cell(column, other)) for other in (usual, math.nan)]
         facts = [
-            self._of_cell(name, column, float(distinct[case // 2]), math.nan if case % 2 else usual)
+            self._of_cell(name, column, float(distinct[case // 2]), *compared[case % 2])
             for case in cases.tolist()
         ]
         return facts, which
@@ -139,12 +140,10 @@ class SentenceWriter:
         between = (usual < cells) & (cells < average) | (average < cells) & (cells < usual)
         return np.asarray(codes | between)
 
-    def _of_cell(self, name: str, column: Column, cell: float, usual: float) -> str:
-        """One fact, such as that a cell is above the typical one. A NaN `usual` means no
-        comparison.
-        """
+    def _of_cell(self, name: str, column: Column, cell: float, usual: float, typical: str) -> str:
+        """One fact. `typical` is `usual` in words, and a NaN `usual` means no comparison."""
         words = self.words
-        value, typical = words.cell(column, cell), words.cell(column, usual)
+        value = words.cell(column, cell)
         named = words.names_level(column, cell), words.names_level(column, usual)
         if math.isnan(cell):
             key = "missing"

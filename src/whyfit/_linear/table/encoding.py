@@ -156,7 +156,7 @@ def learn_encoding(
         for at, own, has_gaps in zip(some.tolist(), cells.T, gappy, strict=True):
             for code in (np.nan,) * bool(has_gaps) + special.get(at, ()):
                 count = int(_count(held := is_code(own, code), copies))
-                if min(count, _count(~held, copies)) >= rules.min_rows:
+                if min(count, int(_count(~held, copies))) >= rules.min_rows:
                     marks.append((at, code, weights @ held, count))
         means[span], spreads[span], present[span] = _moments(
             _amounts(cells, some, special), weights, copies

@@ -81,8 +81,8 @@ class Reader:
         y = read_target(given.y, rows)
         y = y if self.power is None else checked_amounts(y, self.power)
         if given.sample_weight is not None:
-            own = read_vector(given.sample_weight, rows, "sample_weight")
-            weights = read_weights(own, rows) if own.any() else np.zeros(rows)
+            vector = read_vector(given.sample_weight, rows, "sample_weight")
+            weights = read_weights(vector, rows) if vector.any() else np.zeros(rows)
         shifts = self.offsets.terms(self.schema, table.values, "X").sum(axis=1)
         clusters = None if groups is None else numbered(groups, rows, "cv_groups")
         return Partition(table, y, np.ones(rows) if weights is None else weights, shifts, clusters)
