@@ -46,7 +46,7 @@ class Given:
         names = needed_names(self.model) or _by_position(self.model, flags, others)
         options = flags.file_options(only=names, verbatim=others)
         self.file = TableFile(flags.data, options, notes)
-        self.background = flags.background and TableFile(flags.background, options, notes)
+        self.background = TableFile(flags.background, options, notes) if flags.background else None
         # Weights belong to the rows that are compared with, so DATA itself may have none.
         files = [name for file in (self.file, self.background) if file for name in file.names]
         self.names = list(dict.fromkeys([*files, *names]))
