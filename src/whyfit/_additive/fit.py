@@ -10,6 +10,7 @@ from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.evidence import Fit
 from whyfit._additive.record import AdditiveFit, AdditiveTerm
 from whyfit._additive.rows import Rows
+from whyfit._additive.selection import DIGITS
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import among
 from whyfit._linear.table.base import Training
@@ -71,7 +72,7 @@ def recorded(
 ) -> AdditiveFit:
     """In the target's own units."""
     terms = [_term(fit, at, target.spread, signs) for at in range(1, len(fit.priors))]
-    terms.sort(key=lambda term: -term.spread)
+    terms.sort(key=lambda term: (-round(term.spread / target.spread, DIGITS), term.axes))
     terms = [term for term in terms if term.spread > 1e-7 * target.spread]
     used = sorted({at for term in terms for at in term.axes})
     return AdditiveFit(
