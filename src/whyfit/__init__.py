@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from whyfit._counterfactuals.counterfactuals import adversarial_examples as adversarial_examples
     from whyfit._counterfactuals.counterfactuals import counterfactuals as counterfactuals
     from whyfit._counterfactuals.counterfactuals import recourse as recourse
+    from whyfit._drift.drift import drift as drift
     from whyfit._effects.ale import ale as ale
     from whyfit._effects.decompose import decompose as decompose
     from whyfit._effects.decomposition import Decomposition as Decomposition
@@ -55,6 +56,8 @@ if TYPE_CHECKING:
     from whyfit._loading import load as load
     from whyfit._neighbours.prototypes import prototypes as prototypes
     from whyfit._neighbours.similar import similar as similar
+    from whyfit._performance.performance import performance as performance
+    from whyfit._performance.result import Performance as Performance
     from whyfit._predictor.predictor import Predictor as Predictor
     from whyfit._reasons.reasons import reasons as reasons
     from whyfit._reasons.result import Reasons as Reasons
@@ -64,12 +67,16 @@ if TYPE_CHECKING:
     from whyfit._results.attribution import Attribution as Attribution
     from whyfit._results.examples import Examples as Examples
     from whyfit._results.importance import Importance as Importance
+    from whyfit._sage.sage import sage as sage
     from whyfit._settings import settings as settings
+    from whyfit._shapley.explainer import Explainer as Explainer
     from whyfit._shapley.result import Interactions as Interactions
     from whyfit._shapley.shapley import interactions as interactions
     from whyfit._shapley.shapley import shapley as shapley
     from whyfit._surrogates.result import Surrogate as Surrogate
     from whyfit._surrogates.surrogate import surrogate as surrogate
+    from whyfit._weak_spots.result import WeakSpots as WeakSpots
+    from whyfit._weak_spots.weak_spots import weak_spots as weak_spots
 
 # Names load on first use, so that importing whyfit does not import numba or scikit-learn.
 _HOMES = {
@@ -82,15 +89,17 @@ _HOMES = {
     "ElasticNet": "_linear.lasso",
     "ElasticNetCV": "_linear.lasso_cv",
     "Examples": "_results.examples",
+    "Explainer": "_shapley.explainer",
+    "GLMNet": "_linear.glm",
+    "GLMNetCV": "_linear.glm",
     "Importance": "_results.importance",
     "Interactions": "_shapley.result",
     "Lasso": "_linear.lasso",
     "LassoCV": "_linear.lasso_cv",
     "LocalFit": "_lime.result",
-    "GLMNet": "_linear.glm",
-    "GLMNetCV": "_linear.glm",
     "LogisticNet": "_linear.logistic",
     "LogisticNetCV": "_linear.logistic",
+    "Performance": "_performance.result",
     "Predictor": "_predictor.predictor",
     "Provenance": "_records.provenance",
     "Reasons": "_reasons.result",
@@ -99,15 +108,17 @@ _HOMES = {
     "Ridge": "_linear.ridge",
     "RidgeCV": "_linear.ridge_cv",
     "Surrogate": "_surrogates.result",
+    "WeakSpots": "_weak_spots.result",
     "adversarial_examples": "_counterfactuals.counterfactuals",
     "ale": "_effects.ale",
     "anchor": "_anchors.anchor",
     "audit": "_audit.audit",
     "counterfactuals": "_counterfactuals.counterfactuals",
     "decompose": "_effects.decompose",
+    "drift": "_drift.drift",
     "enet_path": "_linear.paths",
-    "fit_linear": "_linear.table.fit_linear",
     "fit_additive": "_additive.model",
+    "fit_linear": "_linear.table.fit_linear",
     "fit_scorecard": "_additive.scorecard",
     "h_statistic": "_effects.h_statistic",
     "influence": "_influence.influence",
@@ -119,17 +130,20 @@ _HOMES = {
     "loco": "_importance.loco",
     "model_importance": "_importance.model_importance",
     "partial_dependence": "_effects.partial_dependence",
+    "performance": "_performance.performance",
     "permutation_importance": "_importance.permutation",
     "pimp": "_importance.pimp",
     "prototypes": "_neighbours.prototypes",
     "reasons": "_reasons.reasons",
     "recourse": "_counterfactuals.counterfactuals",
     "report": "_report.report",
+    "sage": "_sage.sage",
     "settings": "_settings",
     "shapley": "_shapley.shapley",
     "similar": "_neighbours.similar",
     "sobol": "_importance.sobol",
     "surrogate": "_surrogates.surrogate",
+    "weak_spots": "_weak_spots.weak_spots",
 }
 
 if not TYPE_CHECKING:
