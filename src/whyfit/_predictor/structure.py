@@ -10,6 +10,7 @@ from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
 from whyfit._parallel import spans
+from whyfit._predictor.joint import Joint
 from whyfit._settings import rows_per_batch
 from whyfit._trees import walk
 from whyfit._trees.ensemble import LEAF, Trees
@@ -62,7 +63,8 @@ class Inputs:
 class Structure:
     """A model as a sum of parts: ``link(trees(inputs) + inputs @ weights + intercept)``.
 
-    Either part may be empty. Any weighted sum of such models has this form too, since their inputs
+    It may have `joint` terms as well, but only for a method that asks `choose_route` for them.
+    Any part may be empty. Any weighted sum of such models has this form too, since their inputs
     stand side by side, their trees follow one another and their weights stack. The sum gives ``k``
     scores for a row: one for each class under a softmax link, and otherwise one.
     """
@@ -73,6 +75,7 @@ class Structure:
     weights: Floats  # [inputs, k], or [0, k] if there are no linear terms
     intercept: Floats  # [k]
     precision: float = 1e-9  # how closely the library's own arithmetic follows ours, relatively
+    joint: tuple[Joint, ...] = ()
 
     @staticmethod
     def of_trees(trees: Trees, inputs: Inputs, link: Link, precision: float = 1e-9) -> "Structure":
@@ -99,7 +102,10 @@ class Structure:
         """The trees alone, then the terms alone, if there are both. Their scores add up to ours.
 
         Each keeps the link. The terms take the intercept, and only the inputs that have a weight.
+        Joint terms are neither, so a method that adds those itself starts from `without_joint`.
         """
+        if self.joint:
+            raise Unreadable(self.joint[0].reason)
         if self.kind == "linear" or not len(self.weights):
             return (self,)
         used, inputs = self._weighted, self.inputs
@@ -108,6 +114,11 @@ class Structure:
             Structure.of_trees(self.trees, inputs, self.link, self.precision),
             Structure.of_terms(self.weights[used], self.intercept, own, self.link, self.precision),
         )
+
+    @cached_property
+    def without_joint(self) -> "Structure":
+        """The trees and the linear terms, on the same inputs."""
+        return replace(self, joint=()) if self.joint else self
 
     @cached_property
     def _weighted(self) -> Ints:
@@ -119,24 +130,31 @@ class Structure:
         return len(self.intercept)
 
     def columns_used(self) -> Ints:
-        """The table's columns that some split tests or some weight multiplies, in order."""
+        """The table's columns that some split, weight or joint term reads, in order."""
         tested = self.trees.feature[self.trees.feature != LEAF]
-        return np.unique(self.inputs.owner[np.append(tested, self._weighted)])
+        read = np.concatenate([tested, self._weighted, *(part.reads for part in self.joint)])
+        return np.unique(self.inputs.owner[read])
 
     def scores(self, values: Floats) -> Floats:
         """The sums before the link, ``[n, k]``, for the table's matrix ``[n, d]``."""
         batches = self.inputs.batches(len(values))
         if len(batches) == 1:
-            return self._sum(self.inputs.of(values))
+            return self.scores_of_inputs(self.inputs.of(values))
         scores = np.empty((len(values), self.n_scores))
         for batch in batches:
-            scores[batch] = self._sum(self.inputs.of(values[batch]))
+            scores[batch] = self.scores_of_inputs(self.inputs.of(values[batch]))
         return scores
 
-    def _sum(self, inputs: Floats) -> Floats:
-        if self.kind == "linear":
+    def scores_of_inputs(self, inputs: Floats) -> Floats:
+        """Like `scores`, for what ``inputs.of`` has given."""
+        if self.joint:
+            plain = self.without_joint.scores_of_inputs(inputs)
+            return sum((part.scores(inputs) for part in self.joint), plain)
+        if self.kind == "linear" and len(self._weighted) == inputs.shape[1]:
             return inputs @ self.weights + self.intercept
         terms: Floats = inputs[:, self._weighted] @ self.weights[self._weighted]
+        if self.kind == "linear":
+            return terms + self.intercept
         return walk.scores(self.trees, inputs) + terms + self.intercept
 
     def predict(self, values: Floats) -> Floats:
@@ -148,7 +166,7 @@ class Structure:
         """The most that a score's trees can add up to, signs aside. Rounding scales with it."""
         trees = self.trees
         largest = np.maximum.reduceat(np.abs(trees.value), trees.starts[:-1])
-        return float(
+        return sum(part.size for part in self.joint) + float(
             (np.abs(trees.base) + np.bincount(trees.score, largest, len(trees.base))).max()
         )
 
@@ -157,13 +175,13 @@ class Structure:
         inputs = self.inputs.of(values)
         terms = np.abs(inputs[:, self._weighted]) @ np.abs(self.weights[self._weighted])
         size = self.size + (terms + np.abs(self.intercept)).max(axis=1)
-        ours = self.link.apply(self._sum(inputs))
+        ours = self.link.apply(self.scores_of_inputs(inputs))
         require_agreement(ours, theirs, self.precision, _after_link(self.link, size, theirs))
 
     def terms(self, values: Floats, score: int = 0) -> Floats:
         """What each of the table's columns adds to a score through the weights: ``[n, d]``."""
         if self.kind == "tree":
-            return self.parts()[1].terms(values, score)
+            return self.without_joint.parts()[1].terms(values, score)
         owner, weights = self.inputs.owner, self.weights[:, score]
         if np.array_equal(owner, np.arange(values.shape[1])):
             return self.inputs.of(values) * weights
@@ -181,7 +199,7 @@ def side_by_side(each: Sequence[Structure]) -> Structure | None:
     None unless they are known to take the same inputs: their trees must differ only in the leaves.
     """
     first = each[0]
-    if not all(_alike(first, other) for other in each[1:]) or len(first.trees.words):
+    if not all(_alike(first, other) for other in each[1:]) or len(first.trees.words) or first.joint:
         return None
     return replace(
         first,
