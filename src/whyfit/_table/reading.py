@@ -18,6 +18,7 @@ from whyfit._table import columnar, encoding, frames, privacy
 from whyfit._table.column import Column
 from whyfit._table.partitions import refuse_dask
 from whyfit._table.schema import Container, Schema, Table
+from whyfit._table.sparse import SparseSchema, is_sparse
 
 _NAMED, _LOOKED_AT = 5, 100  # of the levels that the reference data lack
 _MISSPELLED = 0.85  # how much of a text must match a common level
@@ -44,7 +45,7 @@ def read_table(
     if categorical is None and (schema := _float_schema(container, data, feature_names, what)):
         return Table(np.array(data, np.float64, order="C"), schema, _index(data))
     given = _series_by_key(container, data, what)
-    names = _names(container, list(given), feature_names)
+    names = column_names(container, list(given), feature_names)
     placeholders = (Column(name, "number", key=key) for name, key in zip(names, given, strict=True))
     named = container != "numpy" or feature_names is not None
     schema = Schema(tuple(placeholders), container, named)
@@ -83,6 +84,8 @@ def conform(
         if _is_coded_alike(data.schema, schema):
             return Table(data.values, schema, data.index)
         data = data.to_frame() if data.schema.container in ("numpy", "pandas") else data.decode()
+    if isinstance(schema, SparseSchema) and (is_sparse(data) or len(schema) < schema.width):
+        return schema.read(data, what)
     typed_in = isinstance(data, Mapping | list | tuple)
     container, data = _recognise(_as_rows(data, schema), what)
     if by_name_only and container == "numpy":
@@ -123,13 +126,13 @@ def _recognise(data: Any, what: str) -> tuple[Container, Any]:
     refuse_dask(data, what)
     data = _with_names(data)
     container: Container = columnar.container_of(data) or "numpy"
-    sparse = sys.modules.get("scipy.sparse")
     if isinstance(data, pd.DataFrame):
         container = "pandas"
-    elif sparse is not None and sparse.issparse(data):
+    elif is_sparse(data):
         raise TypeError(
             f"{what} is a sparse matrix; pass {what}.toarray(). For XGBoost, which takes absent "
-            "entries as missing, put NaN in their place."
+            "entries as missing, put NaN in their place. A Predictor whose data is sparse takes "
+            "sparse rows as they are."
         )
     elif container == "numpy":
         data = _as_array(data, what)
@@ -204,7 +207,7 @@ def _float_schema(container: Container, data: Any, feature_names: Any, what: str
         return None
     keys = data.columns.tolist() if container == "pandas" else list(range(len(dtypes)))
     _refuse_repeats([str(key) for key in keys], what)
-    described = zip(_names(container, keys, feature_names), keys, dtypes, strict=True)
+    described = zip(column_names(container, keys, feature_names), keys, dtypes, strict=True)
     columns = tuple(Column(name, "number", key=key, dtype=dtype) for name, key, dtype in described)
     return Schema(columns, container, container != "numpy" or feature_names is not None)
 
@@ -254,7 +257,7 @@ def _refuse_repeats(names: Sequence[str], what: str) -> None:
         raise ValueError(f"{what} has the name {listing(repeated)} more than once; rename them.")
 
 
-def _names(container: Container, keys: list[Any], feature_names: Any) -> list[str]:
+def column_names(container: Container, keys: list[Any], feature_names: Any) -> list[str]:
     if feature_names is None:
         return [f"x{key}" if container == "numpy" else str(key) for key in keys]
     names = [str(name) for name in feature_names]
