@@ -83,8 +83,8 @@ def demo(_: Flags, output: Path, notes: ShownNotes) -> None:
 
 
 @_command(
-    "data target output rows model background trust_pickle label threshold units columns "
-    f"{_FITTING} {_READING}",
+    "data target output rows model challenger by background trust_pickle label threshold units "
+    f"columns {_FITTING} {_READING}",
     *_PAGE,
 )
 def report(flags: Flags, output: Path, notes: ShownNotes) -> None:

@@ -76,6 +76,12 @@ class Flags:
         File,
         option("A model: whyfit's JSON, an XGBoost, LightGBM or CatBoost file, or skops.", "FILE"),
     ] = None
+    challenger: Annotated[
+        File, option("A second model, judged on the same rows as --model.", "FILE")
+    ] = None
+    by: Annotated[Text, option("Give the performance for each level or bin of it.", "COLUMN")] = (
+        None
+    )
     trust_pickle: Annotated[
         bool, option("Load a pickle or joblib model. That runs code in it.", None, "--trust-pickle")
     ] = False
@@ -143,6 +149,6 @@ class Flags:
         return FileOptions(**{name: value for name, value in given.items() if value} | more)
 
     def refuse_overwriting(self, output: Path) -> None:
-        for source in (self.data, self.model, self.columns, self.background):
+        for source in (self.data, self.model, self.challenger, self.columns, self.background):
             if source and source.exists() and output.exists() and output.samefile(source):
                 raise ValueError(f"{output} is also an input; give another name with -o.")
