@@ -30,6 +30,9 @@ class Importance(Result):
         What the values are and in which units, in words.
     details
         Further columns of the frame, such as p-values: each name maps to an array ``[d]``.
+    figures, summary
+        For a method whose values add up to a whole: numbers about that whole, by name, and the
+        sentences that say them.
     """
 
     features: tuple[str, ...]
@@ -39,7 +42,12 @@ class Importance(Result):
     measure: str
     details: Mapping[str, Array] = field(default_factory=dict)
     _neutral: float = 0.0  # the value of a feature that plays no part: 1 for a ratio
-    _printed: tuple[str, ...] = ()  # the details to print in place of all the columns
+    _printed: tuple[str, ...] = ()  # the frame's columns to print in place of them all
+    figures: Mapping[str, float] = field(default_factory=dict)
+    summary: tuple[str, ...] = ()
+    _title: str = "Importance"
+    _signed: bool = False  # whether a value below zero counts as much as one above
+    _remarks: tuple[str, ...] = ()  # for each feature, in the plot's margin
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,38 +80,46 @@ class Importance(Result):
         shown = self._ranking()[:most]
         cut = f", top {len(shown)} of {len(self):,}" if len(shown) < len(self) else ""
         details = {name: cells[shown] for name, cells in self.details.items()}
+        remarks = [f"adjusted p = {p:.2g}" for p in details.get("p_adjusted", ())]
         return importance_bars(
             [self.features[at] for at in shown],
             self.values[shown],
             self.std_error[shown],
             axis=self.measure,
-            title=f"Importance{cut}",
+            title=f"{self._title}{cut}",
+            signed=self._signed,
             neutral=self._neutral,
             first_order=details.get("first_order"),
-            remarks=[f"adjusted p = {p:.2g}" for p in details.get("p_adjusted", ())],
+            remarks=[self._remarks[at] for at in shown] if self._remarks else remarks,
             ax=ax,
         )
 
     def _ranking(self) -> Ints:
-        return np.argsort(-self.values, kind="stable")
+        if not self._signed:
+            return np.argsort(-self.values, kind="stable")
+        # A feature of which there is something to say must not be cut from a long list.
+        plain = [not remark for remark in self._remarks] or [True] * len(self)
+        return np.lexsort((-np.abs(self.values), plain))
 
     def _heading(self) -> str:
-        return f"Importance: {self.measure}"
+        return "\n".join([f"{self._title}: {self.measure}", *self.summary])
 
     def _overview(self) -> Mapping[str, Any]:
         order = self._ranking()
         columns: dict[str, Array] = {"importance": beyond_rounding(self.values)}
-        if np.any(self.std_error != 0):
+        if np.any(self.std_error != 0) or self._printed:
             columns["std_error"] = self.std_error
         columns |= self.details
         if self._printed:
-            columns = {name: self.details[name] for name in self._printed}
+            columns = {name: columns[name] for name in self._printed}
         names = [self.features[at] for at in order]
         return {"feature": names, **{name: cells[order] for name, cells in columns.items()}}
 
 
 def _check(importance: Importance) -> None:
-    require(importance.details.keys() >= set(importance._printed), "a detail is missing")
+    columns = {"importance", "std_error", *importance.details}
+    require(columns >= set(importance._printed), "a detail is missing")
+    require(len(importance._remarks) in (0, len(importance)), "a remark is missing")
 
 
 record(
@@ -118,4 +134,9 @@ record(
     details=Key(Mapping[str, Array], "_ d"),
     _neutral=float,
     _printed=Texts,
+    figures=Mapping[str, float],
+    summary=Texts,
+    _title=str,
+    _signed=bool,
+    _remarks=Texts,
 )

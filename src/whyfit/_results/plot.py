@@ -162,6 +162,7 @@ def importance_bars(
     axis: str,
     title: str,
     neutral: float = 0.0,
+    signed: bool = False,
     first_order: Floats | None = None,
     remarks: Sequence[str] = (),
     ax: Any = None,
@@ -170,7 +171,9 @@ def importance_bars(
     ax = style.axes(ax, height=style.height_for(len(labels)))
     rows = np.arange(len(values))
     if first_order is None:
-        ax.barh(rows, values - neutral, left=neutral, height=0.65, color=style.MAIN)
+        colours = [style.UP if signed and value > 0 else style.MAIN for value in values]
+        ax.barh(rows, values - neutral, left=neutral, height=0.65, color=colours)
+        ax.use_sticky_edges = not signed
     else:
         ax.barh(rows, values, height=0.65, color=_PALE, label="with interactions (total)")
         ax.barh(rows, first_order, height=0.4, color=style.MAIN, label="alone (first order)")
