@@ -141,6 +141,8 @@ def read_background(model: BoundModel, background: Any, seed: int) -> tuple[Boun
     """None is all of the predictor's data, and a number or "borderline" some. A table is whole."""
     if background is None:
         return model, Background.of(model)
+    if isinstance(background, Background):  # from another method, which has encoded the rows
+        return model, background
     if isinstance(background, str):
         if background != "borderline":
             raise ValueError(
