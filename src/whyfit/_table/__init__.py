@@ -7,7 +7,8 @@ In reading order:
 
 - `column` and `schema`: what a table is. `gaps` and `originals` let a float stand for each spelling
   of a missing cell, and for values that float64 cannot hold.
-- `reading`, `encoding` and `amounts`: a container to a table. `vectors` reads targets and weights.
+- `reading`, `encoding` and `amounts`: a container to a table. `records` reads a few rows cell by
+  cell, `errors` names a column at fault, and `vectors` reads targets and weights.
 - `frames` and `columnar`: a table to a container. `partitions` is for Dask collections, and
   `specimens` for the types of their columns.
 - `dummies`, `repeats` and `privacy`: which columns are one-hot sets, which rows belong together,
@@ -16,6 +17,7 @@ In reading order:
 """
 
 from whyfit._table.column import DAY, Column, show_number
+from whyfit._table.errors import ColumnError
 from whyfit._table.frames import make_frame
 from whyfit._table.reading import conform, read_table
 from whyfit._table.schema import Schema, Table, fingerprints, typical_row
@@ -24,6 +26,7 @@ from whyfit._table.vectors import holds_classes, read_vector, read_weights, warn
 __all__ = [
     "DAY",
     "Column",
+    "ColumnError",
     "Schema",
     "Table",
     "conform",

@@ -102,7 +102,7 @@ def _placed(
     elif column.kind == "integer":
         needed = sizes >= originals.LARGE
         values = _integers(series[needed]) if needed.any() else nearest[needed]
-    elif (places := _places(column)) is not None:
+    elif (places := decimal_places(column)) is not None:
         needed = sizes >= 10.0 ** (_SURE_DIGITS - places)
         values = np.array([decimal.Decimal(str(cell)) for cell in series[needed]], object)
     else:
@@ -121,33 +121,45 @@ def _integers(series: Any) -> Array:
     return np.array([int(cell) for cell in series], object)
 
 
-def _places(column: Column) -> int | None:
+def decimal_places(column: Column) -> int | None:
     """The scale of a decimal dtype of polars or Arrow."""
     return getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "scale", None)
 
 
 def _fitting(column: Column, cells: Floats, times: Any) -> Column:
     """The column, with a wider dtype if its own would round these cells."""
-    name, present = str(column.dtype).lower().removesuffix("[pyarrow]"), ~np.isnan(cells)
+    present = ~np.isnan(cells)
     narrow: Any = None
     with np.errstate(over="ignore"):
-        if times is not None and (unit := _unit(name)) is not None:
+        if times is not None and (unit := time_unit(column)) is not None:
             cells, narrow = times, times.astype(f"{times.dtype.kind}8[{unit}]").astype(times.dtype)
-        elif name in _NARROW:
-            narrow = cells.astype(_NARROW[name])
-        elif (places := _places(column)) is not None:
+        elif (stored := narrow_float(column)) is not None:
+            narrow = cells.astype(stored)
+        elif (places := decimal_places(column)) is not None:
             narrow = np.array([round(cell, places) for cell in cells.tolist()])
-    if narrow is None or (narrow == cells)[present].all():
-        return column
-    if isinstance(column.dtype, np.dtype) and times is None:
+    return column if narrow is None or (narrow == cells)[present].all() else widened(column)
+
+
+def widened(column: Column) -> Column:
+    """The column with a dtype that rounds no cell."""
+    if isinstance(column.dtype, np.dtype) and not column.is_temporal:
         return replace(column, dtype=np.dtype(np.float64))
-    return replace(column, dtype=np.dtype(object) if name == DATE_OBJECTS else None)
+    return replace(column, dtype=np.dtype(object) if _dtype_name(column) == DATE_OBJECTS else None)
 
 
-def _unit(dtype_name: str) -> str | None:
-    if re.match(r"date(32|64|$| )", dtype_name):
+def _dtype_name(column: Column) -> str:
+    return str(column.dtype).lower().removesuffix("[pyarrow]")
+
+
+def narrow_float(column: Column) -> str | None:
+    """NumPy's name for the column's floats, if they have fewer digits than float64."""
+    return _NARROW.get(_dtype_name(column))
+
+
+def time_unit(column: Column) -> str | None:
+    if re.match(r"date(32|64|$| )", name := _dtype_name(column)):
         return "D"
-    unit = re.search(r"[\['](s|ms|us|ns)\b", dtype_name)
+    unit = re.search(r"[\['](s|ms|us|ns)\b", name)
     return unit and unit[1]
 
 
@@ -168,7 +180,11 @@ def _numbers(column: Column, series: Any) -> Floats:
 
 def _refuse_rounding(column: Column, series: Any, cells: Floats) -> None:
     large = np.abs(cells) >= 2.0**53
-    if large.any() and _places(column) is None and series[large].tolist() != cells[large].tolist():
+    if (
+        large.any()
+        and decimal_places(column) is None
+        and series[large].tolist() != cells[large].tolist()
+    ):
         raise ValueError(
             f"Column {column.name!r} has whole numbers beyond 2**53, which the floats of the "
             "reference data cannot hold; convert them to floats, or the reference to integers."

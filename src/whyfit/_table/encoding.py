@@ -123,7 +123,7 @@ def learn_gaps(column: Column, source: Any, cells: Floats) -> Column:
         column = replace(column, gap="none")
     elif is_nullable_float(column.dtype):
         column = replace(column, gap="na")
-    if _has_a_choice(column) and (missing := np.isnan(cells)).any():
+    if has_a_choice(column) and (missing := np.isnan(cells)).any():
         numbers = _spellings(source, missing)
         column = replace(column, gap=gaps.usual(numbers))
         if is_nullable_float(column.dtype):
@@ -137,7 +137,7 @@ def match_gaps(column: Column, source: Any, cells: Floats, typed_in: bool) -> No
 
     In rows that were `typed_in` as lists or mappings, so does None.
     """
-    if not (_has_a_choice(column) and (missing := np.isnan(cells)).any()):
+    if not (has_a_choice(column) and (missing := np.isnan(cells)).any()):
         return
     numbers, foreign = _spellings(source, missing), not isinstance(source, pd.Series | np.ndarray)
     if holds_objects(column.dtype):
@@ -151,7 +151,8 @@ def match_gaps(column: Column, source: Any, cells: Floats, typed_in: bool) -> No
     cells[missing] = gaps.marked(numbers * alike, column.gap)
 
 
-def _has_a_choice(column: Column) -> bool:
+def has_a_choice(column: Column) -> bool:
+    """Whether the column's dtype can spell a gap in several ways."""
     dtype = column.dtype
     return holds_objects(dtype) or is_nullable_float(dtype) or columnar.is_float(dtype)
 

@@ -3,6 +3,7 @@
 `read_table` learns a schema from the reference data, and `conform` encodes later rows under it.
 """
 
+import operator
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,8 +15,9 @@ import pandas as pd
 
 from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes, counted, listing, nearest
-from whyfit._table import columnar, encoding, frames, privacy
+from whyfit._table import columnar, encoding, frames, privacy, records
 from whyfit._table.column import Column
+from whyfit._table.errors import CellTypeError, ColumnError
 from whyfit._table.partitions import refuse_dask
 from whyfit._table.schema import Container, Schema, Table
 from whyfit._table.sparse import SparseSchema, is_sparse
@@ -76,7 +78,7 @@ def conform(
     """Encode later rows under a known schema: frames by column name, arrays by position.
 
     The table's schema is `schema` itself, or a copy with unseen levels added at the end, so that
-    matrices encoded earlier keep their meaning. One row may come as a Series, mapping or 1-D array.
+    matrices encoded earlier keep their meaning. A row may come as a mapping, record or 1-D array.
     """
     if isinstance(data, Table):
         if data.schema is schema:
@@ -86,32 +88,63 @@ def conform(
         data = data.to_frame() if data.schema.container in ("numpy", "pandas") else data.decode()
     if isinstance(schema, SparseSchema) and (is_sparse(data) or len(schema) < schema.width):
         return schema.read(data, what)
-    typed_in = isinstance(data, Mapping | list | tuple)
-    container, data = _recognise(_as_rows(data, schema), what)
-    if by_name_only and container == "numpy":
-        raise ValueError(
-            f"{what} has no column names, and its order is in doubt: the predictor's data have "
-            f"another order than the model's, which is {listing(schema.names)}. Pass a frame, or "
-            "give the predictor its data in the model's order."
-        )
-    if _is_plain_floats(container, data, schema):
-        return Table(np.array(data, np.float64, order="C"), schema, _index(data))
-    values, columns = np.empty((len(data), len(schema)), order="F"), list(schema.columns)
-    copied = frames.copy_runs(data, columns, values) if container == "pandas" else set()
-    if copied:
-        sources = {at: data.iloc[:, at] for at in range(len(columns)) if at not in copied}
+    data = records.as_mappings(data, schema.named)
+    typed_in = isinstance(data, dict | list | tuple | Mapping)
+    if (few := records.read_records(data, schema.names, what)) is not None:
+        values, columns, left = records.code_records(few, schema.coders, typed_in, exact)
+        sources, index = _left_over(few, left, schema, what), few.index
     else:
-        given = _series_by_key(container, data, what)
-        sources = dict(enumerate(_matched(container, given, schema, what)))
+        container, data = _recognise(_as_rows(data, schema, what), what)
+        if by_name_only and container == "numpy":
+            raise ValueError(
+                f"{what} has no column names, and its order is in doubt: the predictor's data have "
+                f"another order than the model's, which is {listing(schema.names)}. Pass a frame, "
+                "or give the predictor its data in the model's order."
+            )
+        if _is_plain_floats(container, data, schema):
+            return Table(np.array(data, np.float64, order="C"), schema, _index(data))
+        values, columns = np.empty((len(data), len(schema)), order="F"), list(schema.columns)
+        sources, index = _by_columns(container, data, schema, values, what), _index(data)
     for at, source in sources.items():
-        known = columns[at]
-        columns[at], values[:, at] = encoding.match(known, _pandas(source), exact)
-        encoding.match_gaps(known, source, values[:, at], typed_in)
-        if len(columns[at].levels) > len(known.levels):
-            columns[at] = _with_unseen(known, columns[at], values[:, at], notes, what)
-    if any(new is not old for new, old in zip(columns, schema.columns, strict=True)):
+        columns[at] = _match(columns[at], source, values[:, at], typed_in, exact)
+    if not all(map(operator.is_, columns, schema.columns)):
+        for at, known in enumerate(schema.columns):
+            if len(columns[at].levels) > len(known.levels):
+                columns[at] = _with_unseen(known, columns[at], values[:, at], notes, what)
         schema = replace(schema, columns=tuple(columns))
-    return Table(np.ascontiguousarray(values), schema, _index(data))
+    return Table(np.ascontiguousarray(values), schema, index)
+
+
+def _left_over(few: records.Records, left: list[int], schema: Schema, what: str) -> dict[int, Any]:
+    """By position, the columns that have a cell that is not ordinary."""
+    if few.frame is None or not left:
+        return {at: few.series(at) for at in left}
+    given = _matched("pandas", _series_by_key(*_recognise(few.frame, what), what), schema, what)
+    return {at: given[at] for at in left}
+
+
+def _by_columns(
+    container: Container, data: Any, schema: Schema, values: Floats, what: str
+) -> dict[int, Any]:
+    """Copy into `values` what can be copied in blocks, and give the other columns by position."""
+    if container == "pandas" and (copied := frames.copy_runs(data, schema.columns, values)):
+        return {at: data.iloc[:, at] for at in range(len(schema)) if at not in copied}
+    return dict(enumerate(_matched(container, _series_by_key(container, data, what), schema, what)))
+
+
+def _match(known: Column, source: Any, cells: Floats, typed_in: bool, exact: bool) -> Column:
+    """Fill in the column's `cells`, and return the column, which is widened if it has to be."""
+    try:
+        column, cells[:] = encoding.match(known, _pandas(source), exact)
+    except OverflowError:
+        text = f"Column {known.name!r} has a value that is too large to hold; correct it."
+        raise ColumnError(text, known.name) from None
+    except (TypeError, ValueError) as error:
+        kind = CellTypeError if isinstance(error, TypeError) else ColumnError
+        prefix = "" if repr(known.name) in str(error) else f"Column {known.name!r}: "
+        raise kind(f"{prefix}{error}", known.name) from None
+    encoding.match_gaps(known, source, cells, typed_in)
+    return column
 
 
 def _is_coded_alike(one: Schema, other: Schema) -> bool:
@@ -173,11 +206,13 @@ def _as_array(data: Any, what: str) -> Array:
     return array
 
 
-def _as_rows(data: Any, schema: Schema) -> Any:
-    if schema.named and isinstance(data, tuple) and hasattr(data, "_asdict"):
-        data = data._asdict()
+def _as_rows(data: Any, schema: Schema, what: str) -> Any:
     data = _with_names(data)
     if isinstance(data, Mapping):
+        if schema.named and not data:
+            raise ColumnError(
+                f"{what} is empty. It needs {listing(schema.names)}.", schema.names[0]
+            )
         if not any(np.ndim(cells) for cells in data.values()):
             return pd.DataFrame([dict(data)])
         return pd.DataFrame({name: _as_typed(cells) for name, cells in data.items()})
@@ -280,7 +315,7 @@ def _matched(container: Container, given: dict[Any, Any], schema: Schema, what: 
     if container != "numpy" and schema.named:
         similar = nearest(absent[0], [name for name in by_name if name not in schema.names])
         cure = "Add it." if similar is None else f"Is {absent[0]!r} the one called {similar!r}?"
-        raise ValueError(f"{what} lacks the column {listing(absent)}. {cure}")
+        raise ColumnError(f"{what} lacks the column {listing(absent)}. {cure}", absent[0])
     if len(given) != len(schema):
         raise ValueError(
             f"{what} has {counted(len(given), 'column')}, but {len(schema)} are expected: "

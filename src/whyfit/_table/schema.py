@@ -14,6 +14,7 @@ from whyfit._parallel import spans
 from whyfit._settings import rows_per_batch
 from whyfit._table import columnar, frames
 from whyfit._table.column import Column
+from whyfit._table.records import CellCoder
 
 Container = Literal["numpy", "pandas", "polars", "pyarrow"]
 
@@ -35,6 +36,10 @@ class Schema:
     def _positions(self) -> dict[Any, int]:
         by_name: dict[Any, int] = {name: at for at, name in enumerate(self.names)}
         return by_name | {column.key: at for at, column in enumerate(self.columns)}
+
+    @cached_property
+    def coders(self) -> tuple[CellCoder, ...]:
+        return tuple(map(CellCoder, self.columns))
 
     def position(self, feature: Any, option: str = "feature") -> int:
         """Where a column is, given its name or its position. `option` is named in the error."""
