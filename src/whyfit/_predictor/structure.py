@@ -12,6 +12,7 @@ from whyfit._arrays import Floats, Ints
 from whyfit._parallel import spans
 from whyfit._predictor.joint import Joint
 from whyfit._settings import rows_per_batch
+from whyfit._table import Schema
 from whyfit._trees import walk
 from whyfit._trees.ensemble import LEAF, Trees
 from whyfit._trees.links import Link
@@ -47,11 +48,17 @@ class Inputs:
     # Code whose working is unknown, such as "the step 'clean'", and was only seen to keep columns
     # apart. `BoundModel` then tests that again, on mixtures of the rows at hand.
     tested: str | None = None
+    # The same inputs, for a schema that later rows have widened. Without it the model is read anew.
+    under: "Callable[[Schema], Inputs] | None" = None
 
     def within(self, columns: Ints) -> "Inputs":
         """The same inputs, from a wider table in which our columns stand at those positions."""
+        under = self.under
         return Inputs(
-            lambda values: self.of(values.take(columns, 1)), columns[self.owner], self.tested
+            lambda values: self.of(values.take(columns, 1)),
+            columns[self.owner],
+            self.tested,
+            under and (lambda schema: under(schema.select(columns.tolist())).within(columns)),
         )
 
     def batches(self, rows: int) -> list[slice]:
@@ -175,7 +182,13 @@ class Structure:
         inputs = self.inputs.of(values)
         terms = np.abs(inputs[:, self._weighted]) @ np.abs(self.weights[self._weighted])
         size = self.size + (terms + np.abs(self.intercept)).max(axis=1)
-        ours = self.link.apply(self.scores_of_inputs(inputs))
+        scores = self.scores_of_inputs(inputs)
+        if self.link.steps:  # a curve may be so steep that rounding moves it a whole step
+            error = (self.precision * size)[:, None]
+            low, high = self.link.bounds(scores - error, scores + error, self.precision)
+            require_agreement(np.clip(theirs, low, high), theirs, self.precision)
+            return
+        ours = self.link.apply(scores)
         require_agreement(ours, theirs, self.precision, _after_link(self.link, size, theirs))
 
     def terms(self, values: Floats, score: int = 0) -> Floats:

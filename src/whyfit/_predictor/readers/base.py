@@ -102,6 +102,15 @@ class ParsedTrees(NamedTuple):
                     for weights, own in zip(mix.T, base, strict=True)
                 ]
             )
+        if ((mix != 0).sum(axis=1) > 1).any():  # as for both labels of two classes
+            trees = assemble(nodes, np.zeros(len(nodes.roots), np.int32), base[:1])
+            every = mix[np.repeat(self.score, np.diff(trees.starts))]
+            return one_copy_per_score(
+                [
+                    trees._replace(value=trees.value * weights, base=np.array([own]))
+                    for weights, own in zip(every.T, base, strict=True)
+                ]
+            )
         # Each of the library's scores feeds at most one of ours.
         weight, score = mix.sum(axis=1)[self.score], np.abs(mix).argmax(axis=1)[self.score]
         kept = weight != 0

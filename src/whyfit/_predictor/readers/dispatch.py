@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,25 @@ _TREE_READERS: dict[str | None, Callable[[Any, Schema], ParsedTrees]] = {
 }
 
 
+# What each tree model was parsed into, by its id, so that each of its labels need not parse it.
+Parsed = dict[int, tuple[Any, ParsedTrees]]
+
+
 def read(
-    kind: Kind, adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
+    kind: Kind,
+    adapter: Adapter,
+    schema: Schema,
+    data: Floats,
+    units: Units,
+    position: int | None,
+    kept: Parsed | None = None,
 ) -> Structure:
-    """The model's trees or terms. An offset or exposure is one more term, beside either."""
-    reader, offsets = _read_trees if kind == "tree" else _read_linear, adapter.offsets
+    """The model's trees or terms. An offset or exposure is one more term, beside either.
+
+    With no `position` there is a score for each label, in units that need no link.
+    """
+    reader = partial(_read_trees, kept=kept) if kind == "tree" else _read_linear
+    offsets = adapter.offsets
     if offsets is None:
         return reader(adapter, schema, data, units, position)
     features = np.array(offsets.features)
@@ -53,7 +68,7 @@ def read(
 
     # As for any part of the raw score: 1, but negative for the first class, and scaled to log-odds.
     weight = _link(adapter, units, position, 1, "raw")[1]
-    weights = own.weights if len(own.weights) else np.zeros((len(own.inputs.owner), 1))
+    weights = own.weights if len(own.weights) else np.zeros((len(inputs.owner), own.n_scores))
     return replace(
         own,
         inputs=Inputs(of, np.append(inputs.owner, added), inputs.tested),
@@ -63,7 +78,12 @@ def read(
 
 
 def _read_trees(
-    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
+    adapter: Adapter,
+    schema: Schema,
+    data: Floats,
+    units: Units,
+    position: int | None,
+    kept: Parsed | None,
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
     with _known_format():
@@ -76,14 +96,20 @@ def _read_trees(
         if reader is None and not scikit_trees.recognises(chain.final):
             raise Unreadable("it is not a tree model", expected=True)
         received = EstimatorInputs(chain, schema, data)
-        parsed = (reader or scikit_trees.read)(chain.final, received.seen)
+        kept = kept if kept is not None and len(adapter.labels) > 2 else {}
+        if id(chain.final) not in kept:
+            kept[id(chain.final)] = (
+                chain.final,
+                (reader or scikit_trees.read)(chain.final, received.seen),
+            )
+        parsed = kept[id(chain.final)][1]
         link, mix = _link(adapter, units, position, len(parsed.base), parsed.sums)
         trees, inputs = received.inputs_of(parsed.combined(mix), parsed.coding)
     return tightened(Structure.of_trees(trees, inputs, link, parsed.precision))
 
 
 def _read_linear(
-    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
+    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int | None
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
     if is_statsmodels(chain.final) and adapter.raw is None:  # its parameters mean something else
@@ -101,8 +127,8 @@ def _read_linear(
 
 
 def _source(
-    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int
-) -> tuple[Chain, Adapter, int]:
+    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int | None
+) -> tuple[Chain, Adapter, int | None]:
     """The estimator that answers for a label, where a model keeps one for each."""
     chain = unwrap(adapter.model)
     while units == "raw" and is_a(chain.final, "TransformedTargetRegressor"):
@@ -110,6 +136,8 @@ def _source(
         chain = Chain(chain.steps + inner.steps, inner.final)
     if not is_a(chain.final, "_MultiOutputEstimator", "OneVsRestClassifier"):
         return chain, adapter, position
+    if position is None:
+        raise Unreadable("it keeps a model for each label", expected=True)
     members = chain.final.estimators_
     if adapter.output_names:
         member, label = members[adapter.output_names[position][0]], adapter.labels[position][1]
@@ -139,9 +167,15 @@ def _known_format() -> Iterator[None]:
 
 
 def _link(
-    adapter: Adapter, units: Units, position: int, scores: int, sums: str
+    adapter: Adapter, units: Units, position: int | None, scores: int, sums: str
 ) -> tuple[Link, Floats]:
     """The link, and the matrix from the model's scores to those that the link takes."""
+    if position is None:
+        labels = range(max(1, len(adapter.labels)))
+        links, mixes = zip(*(_link(adapter, units, at, scores, sums) for at in labels), strict=True)
+        if not links[0].is_identity:
+            raise Unreadable(f"its parts do not add up in {units} units", expected=True)
+        return links[0], np.hstack(mixes)
     each = np.eye(scores)
     if sums == "raw" and len(adapter.classes) == 2 and scores <= 2:
         own = (np.array([[-1.0], [1.0]]) if scores == 2 else each) * (1 if position else -1)
