@@ -63,4 +63,6 @@ def _with_odds(loss: Loss, target: Floats, weights: Floats, offset: Floats) -> F
     is_decision = loss.outputs.kind == "decision"  # whose target is the position of a class
     offset = offset if is_decision or loss.outputs.model.position == 1 else -offset
     odds = offset + constant_log_odds(target, weights, offset)
-    return np.asarray(1.0 * (odds > 0) if is_decision else odds)
+    if is_decision:
+        return np.asarray(1.0 * (odds > 0))
+    return np.asarray(special.expit(odds) if loss.outputs.model.units == "probability" else odds)

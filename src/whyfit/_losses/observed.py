@@ -26,6 +26,11 @@ class Observed(NamedTuple):
         """The positions of the rows that count. One of no weight is no row."""
         return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
 
+    @property
+    def all_weights(self) -> Floats:
+        """The weights, which are all 1 if none were given."""
+        return np.ones(len(self.table)) if self.weights is None else self.weights
+
     def without_weightless(self) -> "Observed":
         rows = self.seen
         if len(rows) == len(self.y):
@@ -48,15 +53,26 @@ class Observed(NamedTuple):
 
 
 def read_observed(
-    p: Predictor, X: Any, y: Any, sample_weight: Any, cv_groups: Any, seed: int, effect: str | None
+    p: Predictor,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    cv_groups: Any,
+    seed: int,
+    effect: str | None,
+    beyond: bool = False,
 ) -> Observed:
-    """`effect` says what the clusters are used for, to end their note. None looks for none."""
+    """`effect` says what the clusters are used for, to end their note. None looks for none.
+
+    With `beyond`, they are also looked for in the columns of `X` that the model does not take.
+    """
     model, table = bind(p).read(X)
     target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
     warn_if_reordered(
         table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
     )
-    clusters = read_clusters(table, cv_groups, model.notes, effect) if effect else None
+    whole = X if beyond else None
+    clusters = read_clusters(table, cv_groups, model.notes, effect, whole) if effect else None
     if weights is not None and clusters is not None and not np.ptp(clusters[weights > 0]):
         raise ValueError("Only one group of rows has any sample_weight; at least 2 must.")
     return Observed(model, table, target, weights, clusters, seed)

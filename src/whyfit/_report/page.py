@@ -30,6 +30,7 @@ _CHECK_TOPICS = {
     "off_manifold": "unrealistic rows behind the explanations",
     "manipulation": "signs of manipulation",
     "protected": "protected columns",
+    "drift": "rows unlike the reference rows",
 }
 
 
@@ -66,14 +67,8 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         reliance.sentence(brief, lead),
         _audit_sentence(checked),
     )
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("whyfit._report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    html = environment.get_template("page.html").render(
+    html = render(
+        "page.html",
         title=title,
         introduction=introduction,
         summary=summary,
@@ -103,6 +98,18 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     exact, notes = own.exact and not lead.overall.std_error.any(), brief.discreet(own.notes)
     overall = replace(lead.overall, provenance=replace(own, exact=exact, notes=tuple(notes)))
     return Report(title, summary, html, overall, provenance)
+
+
+def render(template: str, **values: object) -> str:
+    """Fill one of the templates. Every value is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("whyfit._report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(**values)
 
 
 def _check_wording(brief: Brief) -> None:

@@ -1,0 +1,121 @@
+"""From a figure's influence function to the ends of its 95% interval.
+
+A figure that rests on a few events, or on a few large misses, shows too little variance just when
+it comes out low. So, as in Wilson's interval, each end uses the variance that would hold there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._confidence import Z_95
+from whyfit._estimates import effective_size, share_of, standard_error, unit_of, wilson_interval
+from whyfit._losses.formulas import Score, mean_of
+
+
+class Part(NamedTuple):
+    """Some of the rows, such as a segment."""
+
+    at: Ints | slice
+    weights: Floats  # of those rows
+    clusters: Ints | None
+
+    def take(self, rows: Ints) -> "Part":
+        """`rows` count from the start of this part."""
+        at = rows if isinstance(self.at, slice) else self.at[rows]
+        return Part(at, self.weights[rows], None if self.clusters is None else self.clusters[rows])
+
+    @property
+    def size(self) -> float:
+        """How many independent rows it is worth, if a cluster's rows are all alike."""
+        alone = self.clusters is None
+        return effective_size(self.weights if alone else np.bincount(self.clusters, self.weights))
+
+    @property
+    def people(self) -> int:
+        alone = self.clusters is None
+        return len(self.weights) if alone else int(np.count_nonzero(np.bincount(self.clusters)))
+
+
+class Estimate(NamedTuple):
+    value: float = np.nan  # NaN where the rows cannot give one
+    low: float = np.nan
+    high: float = np.nan
+    influence: Floats | None = None  # for each of the part's rows
+    step: float = 0.0  # of a share: how far one row can move it
+
+    def scaled(self, factor: float, shift: float = 0.0) -> "Estimate":
+        ends = (self.low, self.high)[:: 1 if factor > 0 else -1]
+        value, low, high = (factor * one + shift for one in (self.value, *ends))
+        influence = None if self.influence is None else factor * self.influence
+        return Estimate(value, low, high, influence)
+
+
+def _draws(influence: Floats, part: Part) -> Floats:
+    """One independent term for each cluster, with the same mean."""
+    if part.clusters is None:
+        return influence
+    totals = np.bincount(part.clusters, influence)[np.bincount(part.clusters) > 0]
+    return np.asarray(totals * (len(totals) / len(influence)))
+
+
+def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -> Estimate:
+    """For a mean, or a ratio of two: the values t with (t - value)² < z² (variance at t).
+
+    The variance is taken to grow by `lean` for each unit of t. Tilting the rows towards a larger
+    mean shows that to be their third moment over their second, unless more is known.
+    """
+    assert score.influence is not None
+    draws = _draws(score.influence, part)
+    error = float(standard_error(draws, widen="tails"))
+    if not lean and error > 0:
+        unit = float(unit_of(draws))
+        squares = np.square(draws / unit)
+        lean = float(squares @ draws / squares.sum()) / len(draws)
+    middle, reach = score.value + Z_95**2 * lean / 2, Z_95 * float(np.hypot(error, Z_95 * lean / 2))
+    low, high = np.minimum(middle - reach, score.value), np.maximum(middle + reach, score.value)
+    return Estimate(score.value, float(np.maximum(low, least)), float(high), score.influence)
+
+
+def bounded(score: Score, part: Part, size: float) -> Estimate:
+    """For a share of pairs, such as the AUC. At 0 or 1 it shows no error, and has `size` draws."""
+    assert score.influence is not None
+    value, error = score.value, error_of(score.influence, part)
+    if 1e-12 < value < 1 - 1e-12:
+        reach = Z_95 * error / (value * (1 - value))
+        low, high = special.expit(special.logit(value) + np.array([-reach, reach]))
+    else:
+        low, high = np.clip(wilson_interval(np.array(round(value) * size), np.array(size)), 0, 1)
+    ends = float(np.minimum(low, value)), float(np.maximum(high, value))
+    return Estimate(value, *ends, score.influence)
+
+
+def error_of(influence: Floats, part: Part) -> float:
+    return float(standard_error(_draws(influence, part), widen="tails"))
+
+
+def share(hits: Bools, part: Part, among: Bools | None = None) -> Estimate:
+    """The share of `hits` in the part's rows, or in those that are `among`."""
+    weights = part.weights if among is None else part.weights * among
+    if not weights.any():
+        return Estimate()
+    value, low, high, size = share_of(hits, weights, part.clusters)
+    influence = mean_of(1.0 * hits, weights).influence
+    return Estimate(value, min(low, value), max(high, value), influence, 1 / size)
+
+
+def difference(one: Estimate, other: Estimate, part: Part, are_same: bool = False) -> Estimate:
+    """The first less the second on the same rows, where their shared luck cancels.
+
+    Two shares that agree on every row seen may still differ on the next, so half a disagreement
+    each way is added (Agresti and Min, 2005), unless the two `are_same` model.
+    """
+    if one.influence is None or other.influence is None:
+        return Estimate()
+    value, draws = one.value - other.value, _draws(one.influence - other.influence, part)
+    step = 0.0 if are_same else min(one.step, other.step)
+    error = float(standard_error(draws, widen="none" if step else "tails"))
+    reach = Z_95 * float(np.hypot(error, step))
+    return Estimate(value, value - reach, value + reach)

@@ -1,0 +1,110 @@
+"""The rows by the levels or quantile bins of one column. Gaps are a segment; rare texts are pooled."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyfit._arrays import Floats, Ints
+from whyfit._checks import counted, suggestion
+from whyfit._estimates import among, quantiles
+from whyfit._performance.intervals import Part
+from whyfit._table import Column, Table, make_frame, read_table
+from whyfit._table.column import column_of_levels
+from whyfit._table.privacy import judge
+from whyfit._table.repeats import Repeats
+
+ALL, OTHER = "all", "(other)"
+_MOST_VALUES = 12  # a number with more is cut into bins
+_MOST_SEGMENTS = 100
+
+
+class Segments(NamedTuple):
+    column: str
+    names: tuple[str, ...]
+    of_row: Ints  # positions in `names`, each of which has a row
+
+    def parts(self, whole: Part) -> list[Part]:
+        order = np.argsort(self.of_row.astype(np.int16), kind="stable")
+        each = map(whole.take, np.split(order, np.bincount(self.of_row).cumsum()[:-1]))
+        return [part._replace(clusters=among(whole.clusters, part.at)) for part in each]  # type: ignore[arg-type]
+
+
+def read_by(X: Any, table: Table, by: Any) -> Table:
+    """The one column that `by` names or holds. `table` has the model's columns of `X`."""
+    if np.ndim(by) == 0:
+        return column_of(X, table, by, "by")
+    if np.shape(by) not in ((len(table),), (len(table), 1)):
+        raise ValueError(
+            f"by must name one column of X, or have a value for each of the "
+            f"{counted(len(table), 'row')}; got shape {np.shape(by)}."
+        )
+    name = getattr(by, "name", None)
+    if hasattr(by, "to_frame"):
+        return read_table(by.to_frame(str(name or "segment")), what="by")
+    if hasattr(by, "columns"):
+        return read_table(by, what="by")
+    return read_table(make_frame({"segment": by if np.ndim(by) == 1 else np.ravel(by)}), what="by")
+
+
+def column_of(X: Any, table: Table, name: Any, what: str) -> Table:
+    """A column of the model's, or any other of `X`. The rest may hold anything, and are not read."""
+    others = X.schema.names if isinstance(X, Table) else getattr(X, "column_names", None)
+    keys = {str(key): key for key in (getattr(X, "columns", ()) if others is None else others)}
+    if str(name) in table.schema.names:
+        return table.select([table.schema.names.index(str(name))])
+    if str(name) not in keys:
+        if not isinstance(name, str):
+            return table.select([table.schema.position(name, what)])
+        known = dict.fromkeys([*table.schema.names, *keys])
+        raise ValueError(f"{what}: X has no column {name!r}. {suggestion(name, known)}")
+    if isinstance(X, Table):
+        return X.select([X.schema.position(name)])
+    key = [keys[str(name)]]
+    return read_table(X[key] if others is None else X.select(key), what="X")
+
+
+def segments_of(by: Table, weights: Floats, clusters: Ints | None, bins: int = 4) -> Segments:
+    """`by` has one column."""
+    column, cells = by.schema.columns[0], by.values[:, 0]
+    group, names = (
+        _levels(column, cells, clusters)
+        if column.is_categorical
+        else _bins(column, cells, weights, bins)
+    )
+    group = np.where(np.isnan(cells), len(names), group)
+    present = np.bincount(group) > 0
+    names = [name for name, has in zip([*names, "missing"], present, strict=False) if has]
+    # A level may itself be spelled "all" or "missing".
+    distinct = column_of_levels("", [ALL, *names], ordered=False).levels[1:]
+    return Segments(column.name, distinct, (present.cumsum() - 1)[group])
+
+
+def _levels(column: Column, cells: Floats, clusters: Ints | None) -> tuple[Ints, list[str]]:
+    codes = column.codes(cells)
+    named = np.ones(len(column.levels), bool)
+    if column.kind == "category":
+        named = judge(column, cells, lambda: None if clusters is None else Repeats(clusters, None))
+        named &= np.array([level != OTHER for level in column.levels], bool)
+    counts = np.bincount(codes, minlength=len(named) + 1)[:-1] * named
+    shown = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_SEGMENTS, named.sum())])
+    shown = shown[counts[shown] > 0]
+    recoded = np.full(len(named) + 1, len(shown))
+    recoded[shown] = np.arange(len(shown))
+    return recoded[codes], [*(column.show(at) for at in shown), OTHER]
+
+
+def _bins(column: Column, cells: Floats, weights: Floats, bins: int) -> tuple[Ints, list[str]]:
+    """Bins of about equal weight, each named by the least and the greatest value that it holds."""
+    cuts = lows = distinct = np.unique(cells[~np.isnan(cells)])
+    if len(distinct) > _MOST_VALUES:
+        cuts = np.append(quantiles(cells, np.arange(1, bins) / bins, weights), distinct[-1])
+        # If nearly all rows have the greatest value, the rest are still a bin of their own.
+        cuts = np.unique(np.append(cuts, distinct[-2] if cuts[0] == distinct[-1] else []))
+        lows = np.append(distinct[0], distinct[np.searchsorted(distinct, cuts[:-1], "right")])
+    ends = np.union1d(lows, cuts)
+    digits = next(
+        (n for n in range(4, 17) if len({column.show(e, n) for e in ends}) == len(ends)), 4
+    )
+    pairs = zip(lows, cuts, strict=True)
+    names = [" to ".join(dict.fromkeys(column.show(e, digits) for e in pair)) for pair in pairs]
+    return np.searchsorted(cuts, cells), names
