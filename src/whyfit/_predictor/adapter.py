@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -146,7 +146,7 @@ def choose_label(adapter: Adapter, label: Any) -> Any:
 def call(adapter: Adapter, output: Output | None, rows: Any, width: int) -> Array:
     """Call one of the model's outputs, and insist on the shape ``[rows, width]``."""
     assert output is not None
-    count = len(rows)
+    count = rows.shape[0]
     answer = np.asarray(ask(adapter.model, output, rows))
     if answer.shape != (count, width) and not (width == 1 and answer.shape == (count,)):
         expected = (count,) if width == 1 else (count, width)
@@ -164,9 +164,9 @@ def width_of(model: Any, output: Output, rows: Any) -> int:
 
 
 def require_one_per_row(answer: Array, rows: Any) -> Array:
-    if answer.ndim not in (1, 2) or len(answer) != len(rows):
+    if answer.ndim not in (1, 2) or len(answer) != rows.shape[0]:
         raise ValueError(
-            f"The model returned shape {answer.shape} for {len(rows):,} rows. It must take a "
+            f"The model returned shape {answer.shape} for {rows.shape[0]:,} rows. It must take a "
             "table and give one answer per row."
         )
     return answer
@@ -236,6 +236,24 @@ def evaluate(adapter: Adapter, units: Units, position: int, rows: Any) -> Floats
     if units == "log_odds":
         return np.asarray(raw[:, position] - special.logsumexp(np.delete(raw, position, 1), axis=1))
     return raw[:, position]
+
+
+def evaluate_all(adapter: Adapter, units: Units, rows: Any) -> Floats:
+    """Like `evaluate` for every label, ``[n, labels]``. The model is asked once."""
+    answers: list[Array] = []  # any one choice of units takes only one of the outputs
+
+    def once(output: Output | None) -> Output | None:
+        def remembered(rows: Any) -> Array:
+            if output is not None and not answers:
+                answers.append(np.asarray(output(rows)))
+            return answers[0]
+
+        return output and remembered
+
+    predict, probability, raw = map(once, (adapter.predict, adapter.probability, adapter.raw))
+    own = replace(adapter, predict=predict, probability=probability, raw=raw)
+    positions = range(max(1, len(adapter.labels)))
+    return np.column_stack([evaluate(own, units, position, rows) for position in positions])
 
 
 def _log_odds(probabilities: Floats, position: int, exclusive: bool) -> Floats:

@@ -20,7 +20,9 @@ from whyfit._predictor.adapter import (
     choose_label,
     choose_units,
     evaluate,
+    evaluate_all,
 )
+from whyfit._predictor.adapters.difference import Difference
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.readers import dispatch, lineage, probing
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
@@ -108,6 +110,29 @@ class BoundModel:
     def link_name(self) -> str | None:
         """The function of the prediction that these units are, such as ``"log"``; else None."""
         return self.adapter.link_name if self.units == "raw" else None
+
+    @property
+    def difference(self) -> Difference | None:
+        """The two models of ``p - q``, whose `units` are those of a regressor; else None."""
+        return self.adapter.model if isinstance(self.adapter.model, Difference) else None
+
+    @property
+    def stated_units(self) -> Units:
+        """The units that results name. Only for a difference are they not `units`."""
+        return self.difference.units if self.difference else self.units
+
+    @property
+    def stated_link(self) -> str | None:
+        return self.difference.link_name if self.difference else self.link_name
+
+    def require_one_model(self) -> None:
+        """For a method that judges a model by its outcomes."""
+        if self.difference is not None:
+            raise ValueError(
+                "p - q is a difference between two models, and predicts no target, so it cannot be "
+                "scored, audited or refitted. Pass p and q one at a time, or compare them with "
+                "performance(p, X, y, against=q) or weak_spots(p, X, y, against=q)."
+            )
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -205,6 +230,9 @@ class BoundModel:
     def predict(self, values: Floats) -> Floats:
         """The model's own answers for a matrix, ``[n]``."""
         rule, classes = self.given_threshold, self.adapter.classes
+        if (pair := self.difference) is not None:
+            label = pair.labels[self.position] if pair.labels else None
+            return self._accepted(pair.of(Table(values, self.schema), label), values)
         if rule and self.units == "prediction" and rule.units == "probability":
             if classes and self.adapter.outputs == 1:
                 decided = rule.decide(self.probabilities(values), classes)
@@ -213,6 +241,14 @@ class BoundModel:
                 return 1.0 * rule.holds(self.in_units("probability").predict(values))
         output = partial(evaluate, self.adapter, self.units, self.position)
         return self._answers(output, values, np.empty(len(values)))
+
+    def predict_all(self, values: Floats) -> Floats:
+        """Like `predict` for every label, ``[n, labels]``, from one call of the model."""
+        labels = self.adapter.labels or (None,)
+        if self.difference or (self.given_threshold and self.units == "prediction"):
+            return np.column_stack([replace(self, label=own).predict(values) for own in labels])
+        output = partial(evaluate_all, self.adapter, self.units)
+        return self._answers(output, values, np.empty((len(values), len(labels))))
 
     def probabilities(self, values: Floats) -> Floats:
         """A classifier's probability of every class, ``[n, classes]``."""
@@ -335,9 +371,10 @@ def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any
     rule = model.threshold()
     return Provenance(
         algorithm=algorithm,
-        units=model.units,
+        units=model.stated_units,
         label=model.label,
-        link=model.link_name,
+        link=model.stated_link,
+        difference=model.difference is not None,
         exact=exact,
         evaluations=model.sent.rows,
         notes=tuple(model.notes),

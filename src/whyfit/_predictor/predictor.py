@@ -16,14 +16,15 @@ from whyfit._predictor.bound import BoundModel, Tally, threshold_of
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.readers import lightgbm_trees
 from whyfit._predictor.thresholds import Threshold, read_threshold, set_threshold
-from whyfit._predictor.wrappers import booster_library, is_a
+from whyfit._predictor.wrappers import booster_library, is_a, members_of
 from whyfit._table import Table, read_table, read_weights, warn_if_reordered
 
 
 class Predictor:
     """A fitted model and a table of reference rows: the first argument of every method.
 
-    A predictor gives one number per row, in stated units.
+    A predictor gives one number per row, in stated units. ``p - q`` is the predictor of the
+    difference between two, for asking where and why they disagree.
 
     Parameters
     ----------
@@ -204,6 +205,17 @@ class Predictor:
         other._bound = bound
         return other
 
+    def __sub__(self, other: "Predictor") -> "Predictor":
+        """``p - q``: a predictor of the difference, in the units and for the label of both.
+
+        Its reference rows are `p`'s, joined to any further columns that `q` takes.
+        """
+        if not isinstance(other, Predictor):
+            return NotImplemented
+        from whyfit._predictor.difference import DifferencePredictor  # which extends this class
+
+        return DifferencePredictor(self, other)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"_bound": replace(self._current(), cache={}), "_stated": self._stated}
 
@@ -259,12 +271,17 @@ def _fitted(model: Any) -> Iterator[Any]:
     if not (is_a(model, "BaseEstimator") or booster_library(model)):
         return
     yield model
+    if not is_a(model, "BaseEnsemble"):  # a blend's members may be frozen, and fitted elsewhere
+        for member in members_of(model):
+            yield from _fitted(member)
     for name, part in list(vars(model).items()):
         if name in ("steps", "transformer_list"):
             for _, step in part:
                 yield from _fitted(step)
         elif name == "estimator" and is_a(model, "FrozenEstimator", "FixedThresholdClassifier"):
             yield from _fitted(part)
+        elif name == "weights" and is_a(model, "_BaseVoting"):  # they apply without a new fit
+            yield from [part, *part] if isinstance(part, list) else [part]
         elif name.startswith("_") or name.endswith("_"):
             yield from part if isinstance(part, list) else [part]  # a warm start extends a list
 

@@ -29,6 +29,7 @@ def choose_route(
     *matrices: Floats,
     only: Kind | None = None,
     additive: bool = False,
+    joint: bool = False,
     quiet: bool = False,
 ) -> Route:
     """Read the model's structure, and accept it if it gives the model's answers for `matrices`.
@@ -42,6 +43,8 @@ def choose_route(
     for kind in _KINDS if only is None else (only,):
         try:
             structure = model.read_structure(kind)
+            if structure.joint and not joint:
+                raise Unreadable(structure.joint[0].reason)
             if additive and not structure.link.is_identity:
                 text = f"its {_PARTS[only]} do not add up in {model.units} units"
                 raise Unreadable(text, expected=True)

@@ -97,6 +97,8 @@ def booster_library(model: Any) -> str | None:
 
 
 def unwrap(model: Any) -> Chain:
+    if isinstance(model, Chain):  # a blend's member, behind the steps that come before the blend
+        return model
     inner = inner_of(model)
     if inner is None:
         return Chain((), model)

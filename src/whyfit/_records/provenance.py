@@ -50,6 +50,8 @@ class Provenance:
         The rule in words, such as ``probability of 'bad' above 8%``.
     target
         The name of the column that the model was fitted to, if the model kept it.
+    difference
+        True for ``p - q``. The numbers are then differences between two models in `units`.
     """
 
     algorithm: str
@@ -68,6 +70,7 @@ class Provenance:
     decision: str | None = None
     target: str | None = None
     borderline: int | None = None
+    difference: bool = False
 
     @property
     def quantity(self) -> str:
@@ -75,6 +78,8 @@ class Provenance:
         words = _UNIT_WORDS.get(self.units or "", "")
         if self.link is not None:
             words = f"{self.link} of the prediction"
+        if self.difference:
+            words = f"difference in {words}"
         if self.label is None:
             return words
         if isinstance(self.label, str):
@@ -84,7 +89,7 @@ class Provenance:
     @property
     def in_factors(self) -> bool:
         """Whether the units are a logarithm, so that an effect multiplies the prediction."""
-        return self.link == "log"
+        return self.link == "log" and not self.difference
 
     @property
     def is_of_decisions(self) -> bool:
@@ -134,4 +139,5 @@ record(
     decision=str | None,
     target=str | None,
     borderline=int | None,
+    difference=bool,
 )

@@ -127,7 +127,7 @@ def surrogate(
         target, label = _target(rows, label, is_count=exposure is not None)
         units = None if label is None else "probability"
         made = Provenance(algorithm=algorithm, units=units, label=label, seed=random_state)
-    is_chance = made.units == "probability" or made.is_of_decisions
+    is_chance = (made.units == "probability" and not made.difference) or made.is_of_decisions
     link = "identity" if kind == "tree" or not is_chance else "clip" if y is None else "sigmoid"
     exposure = None if is_chance else exposure
     if model and exposure is not None:

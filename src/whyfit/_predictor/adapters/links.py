@@ -71,7 +71,7 @@ def _follows(adapter: Adapter, rows: Any) -> bool:
 def _both(adapter: Adapter, rows: Any) -> tuple[Floats, Array]:
     answer = adapter.probability or adapter.predict
     assert answer is not None and adapter.raw is not None
-    count = len(rows)
+    count = rows.shape[0]
     raw = as_numbers(adapter.raw(rows)).reshape(count, -1)
     return raw, np.asarray(answer(rows)).reshape(count, -1)
 
