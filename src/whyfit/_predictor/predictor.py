@@ -15,9 +15,11 @@ from whyfit._predictor.adapter import choose_label, choose_units, model_name
 from whyfit._predictor.bound import BoundModel, Tally, threshold_of
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.readers import lightgbm_trees
+from whyfit._predictor.sparse_data import SparseData, read_sparse, rows_to_predict
 from whyfit._predictor.thresholds import Threshold, read_threshold, set_threshold
 from whyfit._predictor.wrappers import booster_library, is_a, members_of
 from whyfit._table import Table, read_table, read_weights, warn_if_reordered
+from whyfit._table.sparse import SparseSchema, is_sparse
 
 
 class Predictor:
@@ -34,7 +36,7 @@ class Predictor:
         the predictor follows it, in the same units and for the same label.
     data
         Rows like those the model was trained on, usually the training table: a pandas, polars or
-        Arrow frame, or a 2-D array. They are the default background.
+        Arrow frame, a 2-D array, or a SciPy sparse matrix. They are the default background.
     units
         - ``"prediction"``: what ``predict`` or the function returns. For a classifier, 1 where it
           predicts `label` and 0 elsewhere.
@@ -49,7 +51,7 @@ class Predictor:
     categorical
         Numeric columns whose numbers are only labels.
     feature_names
-        Names for the columns of an array.
+        Names for the columns of an array or sparse matrix.
     sample_weight
         A weight for each row of `data`, by position. A whole number acts as that many copies of
         the row, and zero as no row.
@@ -73,6 +75,8 @@ class Predictor:
     ('prediction', ('area', 'town'))
     """
 
+    _sparse: SparseData | None = None  # a large sparse matrix, of which `_bound` has only a corner
+
     def __init__(
         self,
         model: Any,
@@ -87,6 +91,11 @@ class Predictor:
         exposure: Any = None,
         threshold: float | None = None,
     ) -> None:
+        if is_sparse(data):
+            others = {"categorical": categorical, "offset": offset, "exposure": exposure}
+            data, sample_weight, self._sparse = read_sparse(
+                model, data, feature_names, sample_weight, **others
+            )
         options = {"categorical": categorical, "feature_names": feature_names}
         table, notes = read_table(data, **options), Notes()
         weights, kept = read_weights(sample_weight, len(table)), None
@@ -110,7 +119,8 @@ class Predictor:
         self, model: Any, given: Table, units: Any, label: Any, notes: Notes, roles: tuple[Any, ...]
     ) -> BoundModel:
         """`roles` names the offset's column and the exposure's."""
-        table, columns = offsets.arranged(model, given, *roles)
+        is_matrix = isinstance(given.schema, SparseSchema)  # whose columns go by position
+        table, columns = (given, None) if is_matrix else offsets.arranged(model, given, *roles)
         adapter = offsets.adapt(model, table, columns, self._stated, notes)
         places = given.schema.positions(table.schema.names) if given.schema.named else []
         return BoundModel(
@@ -174,22 +184,22 @@ class Predictor:
     @property
     def features(self) -> tuple[str, ...]:
         """The column names, in the order of every result's arrays."""
-        return self._current().schema.names
+        return (self._sparse or self._current().schema).names
 
     def predict(self, X: Any) -> Floats:
         """One number for each row of `X`, in the predictor's units."""
-        model, table = bind(self).read(X)
-        return model.predict(table.values)
+        model, values = rows_to_predict(bind(self, corner=True), X)
+        return model.predict(values)
 
     def decide(self, X: Any) -> Array:
         """The class that each row of `X` gets, at the threshold in force.
 
         For a regressor with a threshold, it is whether the prediction is above that.
         """
-        model, table = bind(self).read(X)
+        model, values = rows_to_predict(bind(self, corner=True), X)
         if classes := model.adapter.classes:
-            return np.asarray(np.asarray(classes)[decided_classes(model, table.values)])
-        return decided_for(model, table.values)
+            return np.asarray(np.asarray(classes)[decided_classes(model, values)])
+        return decided_for(model, values)
 
     def replace(
         self, *, units: str | None = None, label: Any = None, threshold: float | None = None
@@ -217,7 +227,8 @@ class Predictor:
         return DifferencePredictor(self, other)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_bound": replace(self._current(), cache={}), "_stated": self._stated}
+        bound = replace(self._current(), cache={})
+        return {"_bound": bound, "_stated": self._stated, "_sparse": self._sparse}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -225,23 +236,29 @@ class Predictor:
 
     def __repr__(self) -> str:
         label = "" if not self.labels else f", label={self.label!r} of {listing(self.labels)}"
-        size = f"{counted(len(self._bound.data), 'row')} x {counted(len(self.features), 'column')}"
+        rows = (self._sparse.matrix if self._sparse else self._bound.data).shape[0]
+        size = f"{counted(rows, 'row')} x {counted(len(self.features), 'column')}"
         more, columns = "", self._bound.adapter.offsets
         for role in ("offset", "exposure"):
             if (at := getattr(columns, role, None)) is not None:
                 more += f", {role}={self.features[at]!r}"
-        more += ", weighted" * (self._bound.weights is not None)
+        more += ", weighted" * ((self._sparse or self._bound).weights is not None)
         more += f", {rule}" if (rule := self._bound.given_threshold) else ""
         return f"Predictor({model_name(self.model)}, {size}, units={self.units!r}{label}{more})"
 
 
-def bind(p: Predictor) -> BoundModel:
-    """The predictor's model, with fresh notes and a fresh tally, for one call of a method."""
+def bind(p: Predictor, *, corner: bool = False) -> BoundModel:
+    """The predictor's model, with fresh notes and a fresh tally, for one call of a method.
+
+    A large sparse matrix is refused, unless the caller knows that `data` is only a `corner` of it.
+    """
     if not isinstance(p, Predictor):
         raise TypeError(
             f"Expected a whyfit.Predictor; got {type(p).__name__}. "
             "Wrap the model first: whyfit.Predictor(model, X_train)."
         )
+    if p._sparse is not None and not corner:
+        raise p._sparse.refusal()
     bound = p._current()
     return replace(bound, notes=Notes(bound.notes), sent=Tally(), given=[])
 

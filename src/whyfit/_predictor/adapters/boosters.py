@@ -17,11 +17,12 @@ from whyfit._predictor.wrappers import (
     threshold_layer,
     unwrap,
 )
+from whyfit._table.sparse import is_sparse
 
 
 def adapt(model: Any, sample: Any, probe: links.Probe) -> Adapter:
     is_xgboost = booster_library(model) == "xgboost" and is_stock(model)
-    if not is_xgboost or getattr(model, "booster", None) == "gblinear":
+    if not is_xgboost or is_sparse(sample) or getattr(model, "booster", None) == "gblinear":
         return _adapt(model, sample, probe)
     kinds = getattr(getattr(model, "_Booster", model), "feature_types", None) or ()
     if "c" in kinds and not isinstance(sample, np.ndarray):
