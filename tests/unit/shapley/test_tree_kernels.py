@@ -16,11 +16,11 @@ from random_trees import (
 
 import whyfit as wf
 from whyfit._shapley.tree_shap import (
-    explain,
     interventional_masks,
     interventional_walk,
     path_dependent,
 )
+from whyfit._shapley.tree_shap.game import interventional_game, path_dependent_game
 from whyfit._shapley.tree_shap.plan import make_plan
 from whyfit._trees import walk
 from whyfit._trees.mixed import mixed_scores
@@ -60,7 +60,7 @@ def test_quadrature_solves_the_tree_path_game(empty, seed):
     plan = make_plan(path_dependent.gate_empty_splits(trees), players)
     values = tree_path_game(trees, rows, players)
     assert plan.mean == pytest.approx(values[0, 0], abs=1e-12)
-    assert_solves(explain.path_dependent_game(plan, players.max() + 1), rows, values)
+    assert_solves(path_dependent_game(plan, players.max() + 1), rows, values)
 
 
 @pytest.mark.parametrize("route", [interventional_masks, interventional_walk])
@@ -72,7 +72,7 @@ def test_both_kernels_solve_the_interventional_game(route, seed, folded):
     with pytest.MonkeyPatch.context() as patch:
         force(patch, route)
         plan = make_plan(trees, players)
-        game = explain.interventional_game(plan, len(groups), background, seed if folded else None)
+        game = interventional_game(plan, len(groups), background, seed if folded else None)
     assert_solves(game, rows, values)
 
 
@@ -82,7 +82,7 @@ def test_many_rows_and_a_large_weighted_background_solve_the_game_too(route, mon
     trees, rows, background = random_trees(rng, 3, 2, 5), *np.split(random_rows(rng, 430, 3), [140])
     force(monkeypatch, route)
     copies, plan = rng.integers(1, 4, len(background)), make_plan(trees, np.arange(3))
-    game = explain.interventional_game(plan, 3, background, weights=copies / 7)
+    game = interventional_game(plan, 3, background, weights=copies / 7)
     repeated = np.repeat(background, copies, axis=0)
     assert_solves(game, rows, coalition_values(lambda x: expected_scores(trees, x), rows, repeated))
 
@@ -93,10 +93,10 @@ def test_a_row_gets_the_same_bits_in_any_batch_and_on_any_threads(route, paired,
     rng = np.random.default_rng(1)
     plan, rows = make_plan(random_trees(rng, 9, 70, 6), np.arange(9)), random_rows(rng, 230, 9)
     if route is path_dependent:
-        game = explain.path_dependent_game(plan, 9)
+        game = path_dependent_game(plan, 9)
     else:
         force(monkeypatch, route)
-        game = explain.interventional_game(plan, 9, random_rows(rng, 24, 9), seed=0)
+        game = interventional_game(plan, 9, random_rows(rng, 24, 9), seed=0)
     with wf.settings(threads=1):
         whole = game.sums(rows, paired)
     with wf.settings(threads=3, memory="1MB"):

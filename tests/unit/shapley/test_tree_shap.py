@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 import whyfit as wf
 from whyfit._predictor.bound import BoundModel
 from whyfit._shapley.tree_shap import explain as tree_shap
-from whyfit._shapley.tree_shap import interventional_masks
+from whyfit._shapley.tree_shap import game, interventional_masks, prepared
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_background_of_1000_rows_is_used_whole(data, booster, forest):
 
 
 def test_a_costly_default_background_is_sampled_and_says_so(data, forest, monkeypatch):
-    monkeypatch.setattr(tree_shap, "_AFFORDABLE_CYCLES", 1)
+    monkeypatch.setattr(prepared, "_AFFORDABLE_CYCLES", 1)
     monkeypatch.setattr(interventional_masks, "LONGEST", 0)
     X, p = data[0], wf.Predictor(forest, data[0])
     why = wf.shapley(p, X[:40], method="tree")
@@ -160,7 +160,7 @@ def test_a_second_call_sends_only_its_own_rows_to_the_model(data, booster):
 def test_histograms_that_are_not_kept_give_the_same_values(data, booster, monkeypatch):
     X = data[0]
     kept = wf.shapley(wf.Predictor(booster, X), X[:300])
-    monkeypatch.setattr(tree_shap, "_KEPT_COUNTS", 0)
+    monkeypatch.setattr(prepared, "KEPT_BYTES", 0)
     with wf.settings(memory="256KB"):
         assert_array_equal(wf.shapley(wf.Predictor(booster, X), X[:300]).values, kept.values)
 
@@ -220,9 +220,9 @@ def test_ctrl_c_leaves_the_remaining_tasks_undone(request):
     # A run in the background starts with the signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    part = tree_shap._ForestPart(add, tree_shap._CYCLES_PER_TASK / 10)
+    part = game.Part(add, game._CYCLES_PER_TASK / 10)
     with wf.settings(threads=2), pytest.raises(KeyboardInterrupt):
-        tree_shap.TreeGame(1, [part], np.ones(1, int), 1).sums(np.zeros((1000, 1)), False)
+        game.TreeGame(1, [part], np.ones(1, int), 1).sums(np.zeros((1000, 1)), False)
     assert max(started) <= 10 and len(started) < 80
 
 

@@ -10,6 +10,9 @@ split, and bit ``slot + 1`` that it has failed that slot's player further up.
 
 Values flow from keys to patterns to rows. The invariant is that `by_pattern` holds what each slot
 of the current path has gathered so far; it is handed to the player when the slot leaves the path.
+
+What a key gets is rounded, by `rounder_of`, so that all later sums are exact. Their order is then
+free, which lets `interventional_tables` take another and still give the same bits.
 """
 
 from typing import NamedTuple
@@ -56,6 +59,17 @@ class Histogram(NamedTuple):
     keys: Ints
     counts: Floats  # [keys, width]: by fold; the width is 1, or whole quads
 
+    def packed(self) -> "Histogram":
+        """A copy in the narrowest types that lose nothing: usually a quarter of the size."""
+        keys, counts = self.keys[: self.bounds[-1]], self.counts[: self.bounds[-1]]
+        whole = counts.astype(np.min_scalar_type(int(counts.max())))
+        counts = whole if (whole == counts).all() else counts.copy()
+        return Histogram(self.bounds, keys.astype(np.min_scalar_type(keys.max())), counts)
+
+    def unpacked(self) -> "Histogram":
+        """In the types that the kernels take."""
+        return Histogram(self.bounds, self.keys.astype(np.int64), self.counts.astype(np.float64))
+
 
 class _Keys(NamedTuple):
     by_depth: Ints  # [depth, patterns]
@@ -63,13 +77,17 @@ class _Keys(NamedTuple):
     number: Ints  # [patterns]
 
 
-class _SlotSums(NamedTuple):
+class KeySums(NamedTuple):
     """An entry is a slot, or a pair of slots, in one fold. They are stored four to a vector."""
 
     by_key: Floats  # [entry // 4, key, entry % 4]
-    by_pattern: Floats  # [entry // 4, pattern, entry % 4]
     failed: Ints  # [background keys]: their masks at one leaf
     compatible: Ints  # [background keys]
+    rounder: float
+
+
+class _SlotSums(NamedTuple):
+    by_pattern: Floats  # [entry // 4, pattern, entry % 4]
     player: Ints  # [slot]
     out: Floats  # [cells * folds, patterns]
     used: Bools  # [cells * folds]
@@ -173,7 +191,7 @@ def _value_leaf(
     weights: Floats,
     quads: int,
     paired: bool,
-    sums: _SlotSums,
+    sums: KeySums,
 ) -> None:
     """Add to `by_key` what one leaf gives each of the keys `own`, against the keys `others`."""
     # A key becomes this leaf's mask by adding the failure at the split itself.
@@ -185,7 +203,7 @@ def _value_leaf(
         for at in range(len(others)):
             sums.compatible[np.uint64(found)] = at
             found += sums.failed[at] & failed == 0
-        if paired or sums.folds > 1:
+        if paired or counts.shape[1] > 1:
             for at in sums.compatible[:found]:
                 other = sums.failed[at]
                 if paired:
@@ -206,6 +224,35 @@ def _value_leaf(
             gained = gained + load_quad(_BITS_OF, (failed >> QUAD * quad & 15, 0)) * lost
             so_far = load_quad(sums.by_key, (quad, key, 0))
             store(sums.by_key, (quad, key, 0), multiply_add(gained, value, so_far))
+
+
+@step
+def value_keys(
+    splits: Array,
+    at: int,
+    own: Ints,
+    others: Ints,
+    counts: Floats,
+    weights: Floats,
+    paired: bool,
+    sums: KeySums,
+) -> int:
+    """Fill `by_key` with what a split's leaves give the keys `own`. Returns its number of quads."""
+    split = splits[at]
+    entries = (split.slots * (split.slots - 1) // 2 if paired else split.slots) * counts.shape[1]
+    quads = (entries + QUAD - 1) // QUAD
+    for quad in range(quads):
+        for key in range(len(own)):
+            store(sums.by_key, (quad, key, 0), repeat_quad(0.0))
+    for side in range(2):
+        if (split.left if side == LEFT else split.right) == NONE:
+            value = split.left_value if side == LEFT else split.right_value
+            _value_leaf(split.slot, side, value, own, others, counts, weights, quads, paired, sums)
+    for quad in range(0 if paired else quads):
+        for key in range(len(own)):
+            shifted = load_quad(sums.by_key, (quad, key, 0)) + sums.rounder
+            store(sums.by_key, (quad, key, 0), shifted - sums.rounder)
+    return quads
 
 
 @step
@@ -237,6 +284,7 @@ def _add_trees(
     paired: bool,
     seen: Patterns,
     keys: _Keys,
+    valued: KeySums,
     sums: _SlotSums,
     totals: Floats,
 ) -> None:
@@ -255,22 +303,13 @@ def _add_trees(
             if found == 0:
                 continue
             # Value the split's leaves once for each distinct key.
-            quads = ((slots * (slots - 1) // 2 if paired else slots) * width + QUAD - 1) // QUAD
-            for quad in range(quads):
-                for key in range(found):
-                    store(sums.by_key, (quad, key, 0), repeat_quad(0.0))
             own = keys.distinct[0][:found]
             others, counts = histogram.keys[first:last], histogram.counts[first:last]
-            for side in range(2):
-                if (split.left if side == LEFT else split.right) == NONE:
-                    value = split.left_value if side == LEFT else split.right_value
-                    _value_leaf(
-                        split.slot, side, value, own, others, counts, weights, quads, paired, sums
-                    )
+            quads = value_keys(splits, at, own, others, counts, weights, paired, valued)
             # Each pattern takes what its key got.
             for quad in range(quads):
                 for pattern in range(count):
-                    more = load_quad(sums.by_key, (quad, keys.number[pattern], 0))
+                    more = load_quad(valued.by_key, (quad, keys.number[pattern], 0))
                     so_far = load_quad(sums.by_pattern, (quad, pattern, 0))
                     store(sums.by_pattern, (quad, pattern, 0), so_far + more)
         _close_slots(variable(0), slots, count, width, paired, sums)
@@ -318,48 +357,46 @@ def count_background(
     histogram = Histogram(bounds, np.empty(room, np.int64), np.zeros((room, width)))
     repeats = np.zeros((folds, rows))
     _count_trees(plan, trees, columns, fold, mass, *_scratch(plan, trees, rows), repeats, histogram)
-    return Histogram(
-        bounds, histogram.keys[: bounds[-1]].copy(), histogram.counts[: bounds[-1]].copy()
-    )
+    return histogram.packed()
 
 
-class MaskWorkspace(NamedTuple):
-    """What `add` needs for totals of one shape. It leaves them ready to be used again."""
+def rounder_of(plan: Plan, mass: float) -> float:
+    """Adding this and taking it away rounds a key's value to a grid on which all sums are exact.
 
-    weights: Floats
-    seen: Patterns
-    keys: _Keys
-    sums: _SlotSums
-
-
-def workspace_for(
-    plan: Plan, trees: Ints, histogram: Histogram, paired: bool, totals: Floats
-) -> MaskWorkspace:
-    cells, folds, rows = totals.shape
-    longest, most_keys = int(plan.longest[trees].max()), np.diff(histogram.bounds).max()
-    entries = (longest * (longest - 1) // 2 if paired else longest) * histogram.counts.shape[1]
-    sums = _SlotSums(
-        by_key=aligned(-(-entries // QUAD), min(rows, 2 << longest), QUAD),
-        by_pattern=aligned(-(-entries // QUAD), rows, QUAD),
-        failed=np.empty(most_keys, np.int64),
-        compatible=np.empty(most_keys, np.uint32),
-        player=np.empty(longest, np.int64),
-        out=aligned(cells * folds, padded(rows)),
-        used=np.zeros(cells * folds, np.bool_),
-        folds=folds,
-    )
-    return MaskWorkspace(leaf_weights(longest, paired), *_scratch(plan, trees, rows), sums)
+    Against one background row a tree's leaves have weights of at most 2 in all, signs aside. That
+    bounds every partial sum, and the grid is about the spacing of floats at the bound.
+    """
+    leaves = np.maximum(np.abs(plan.splits["left_value"]), np.abs(plan.splits["right_value"]))
+    bounds = 2 * mass * np.maximum.reduceat(leaves, plan.starts[:-1][plan.heights > 0])
+    # The trick needs a single value to be under a quarter of what sums may reach.
+    return float(np.ldexp(3.0, np.frexp(max(bounds.sum() / 4, bounds.max()))[1]))
 
 
 def add(
     plan: Plan,
     trees: Ints,
     histogram: Histogram,
+    rounder: float,
     columns: Floats,
     paired: bool,
     totals: Floats,
-    workspace: MaskWorkspace,
 ) -> None:
     """Add some trees' values, summed over each fold, to `totals` ``[cells, folds, rows]``."""
-    (weights, seen, keys, sums), flat = workspace, totals.reshape(-1, totals.shape[2])
-    _add_trees(plan, trees, histogram, weights, columns, paired, seen, keys, sums, flat)
+    cells, folds, rows = totals.shape
+    longest, most_keys = int(plan.longest[trees].max()), np.diff(histogram.bounds).max()
+    entries = (longest * (longest - 1) // 2 if paired else longest) * histogram.counts.shape[1]
+    valued = KeySums(
+        by_key=aligned(-(-entries // QUAD), min(rows, 2 << longest), QUAD),
+        failed=np.empty(most_keys, np.int64),
+        compatible=np.empty(most_keys, np.uint32),
+        rounder=rounder,
+    )
+    sums = _SlotSums(
+        by_pattern=aligned(-(-entries // QUAD), rows, QUAD),
+        player=np.empty(longest, np.int64),
+        out=aligned(cells * folds, padded(rows)),
+        used=np.zeros(cells * folds, np.bool_),
+        folds=folds,
+    )
+    job = plan, trees, histogram.unpacked(), leaf_weights(longest, paired), columns, paired
+    _add_trees(*job, *_scratch(plan, trees, rows), valued, sums, totals.reshape(-1, rows))

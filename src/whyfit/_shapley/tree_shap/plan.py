@@ -18,7 +18,7 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.ensemble import LEAF, LinkedNodes, Trees, assemble
 from whyfit._trees.no_refcount import entry, inner
 from whyfit._trees.simd import WIDE, lowest_bit
 
@@ -167,6 +167,36 @@ def make_plan(trees: Trees, players: Ints) -> Plan:
         np.empty(int(sizes.max(initial=0)) + 1),
     )
     return plan._replace(mean=float(trees.base[0] + total))
+
+
+def plans_by_score(trees: Trees, players: Ints) -> list[Plan]:
+    """A plan for each score, without the splits that make no difference to it.
+
+    In a forest of many classes that is most of them: a class is absent from whole subtrees.
+    """
+    feature, value, right = trees.feature.copy(), trees.value.copy(), trees.right
+    open_splits = np.flatnonzero(feature != LEAF)
+    parent = np.full(len(feature), NONE)
+    parent[open_splits + 1] = parent[right[open_splits]] = open_splits
+    pruned = False
+    while len(open_splits):  # a split with two equal leaves becomes a leaf, and so on upwards
+        one, other = open_splits + 1, right[open_splits]
+        is_twig = (feature[one] == LEAF) & (feature[other] == LEAF)
+        even = open_splits[is_twig & (value[one] == value[other])]
+        feature[even], value[even], pruned = LEAF, value[even + 1], pruned or len(even) > 0
+        open_splits = np.setdiff1d(parent[even], [NONE])
+    if pruned or (np.diff(trees.score) < 0).any():
+        order, left = np.argsort(trees.score, kind="stable"), np.arange(len(feature)) + 1
+        nodes = LinkedNodes(
+            *(trees.starts[order], feature, trees.threshold, trees.missing_left, left, right),
+            *(value, trees.cover, trees.bitset, trees.words),
+        )
+        trees = assemble(nodes, trees.score[order], trees.base)
+    ends = np.searchsorted(trees.score, np.arange(len(trees.base) + 1))
+    return [
+        make_plan(trees._replace(starts=trees.starts[first : last + 1], base=base), players)
+        for first, last, base in zip(ends, ends[1:], trees.base[:, None], strict=False)
+    ]
 
 
 class Patterns(NamedTuple):
