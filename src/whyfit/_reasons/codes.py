@@ -33,6 +33,8 @@ class Factors(NamedTuple):
 
 def pool_shared_codes(factors: Factors, why: Attribution, batch: slice, words: Wording) -> None:
     """Pool in place. A feature's code can depend on its direction, and on whether it is missing."""
+    if not words.has_codes:
+        return
     twins, users = defaultdict(list), defaultdict(list)
     for at, name in enumerate(why.features):
         raises, lowers, missing = words.codes(name)

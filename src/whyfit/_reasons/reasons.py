@@ -18,6 +18,7 @@ from whyfit._reasons.sentences import (
     note_searches,
     read_recourse,
 )
+from whyfit._records.record import Texts
 from whyfit._results.attribution import Attribution
 from whyfit._results.wording import Wording
 from whyfit._settings import rows_per_batch
@@ -100,16 +101,18 @@ def reasons(
     steps = next_steps(searches, rows, words)
     note_searches(searches, rows, notes)
     ranked = rank_reasons(why, top, direction, words, protected, notes)
-    names, given = np.array(why.features, object)[ranked.picks], ranked.picks >= 0
+    names, made = np.array(why.features, object)[ranked.picks], why.provenance
+    texts = ranked.sentences.cells(), ranked.codes.cells(), names
+    sentences, codes, features = _by_row(ranked.picks >= 0, *texts)
     return Reasons(
-        _by_row(ranked.sentences.cells(), given),
-        _by_row(ranked.codes.cells(), given),
-        _by_row(names, given),
+        sentences,
+        codes,
+        features,
         steps,
-        _by_row(names, ranked.protected),
+        _by_row(ranked.protected, names)[0],
         ranked.effects,
         ranked.std_error,
-        replace(why.provenance, notes=tuple(notes)),
+        made if tuple(notes) == made.notes else replace(made, notes=tuple(notes)),
         rows.select([]),
         () if recourse is None else tuple(getattr(one, "reason", None) for one in searches),
     )
@@ -122,18 +125,17 @@ def rank_reasons(
     watched = _watched(why, protected)
     batches = spans(len(why), rows_per_batch(8 * len(why.features)))
     parts = [_ranked(why, batch, top, direction, words, watched, notes) for batch in batches]
-    picks, effects, errors, held = map(np.vstack, zip(*parts, strict=True))
-    for at in np.unique(held[held >= 0]).astype(int):
+    picks, effects, errors, held = (
+        map(np.vstack, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
+    )
+    is_protected = held >= 0
+    for at in np.unique(held[is_protected]).astype(int) if watched else ():
         notes.warn(
             f"The protected {why.features[at]!r} is among the top reasons. Have those decisions "
             "reviewed before their reasons go out; whyfit.audit measures the reliance on it."
         )
-    sentences, codes = SentenceWriter(why, words).write(picks, effects, direction)
-    return RankedReasons(picks, effects, errors, sentences, codes, held >= 0)
-
-
-def _picked(cells: Array, picks: Ints) -> Floats:
-    return np.where(picks < 0, np.nan, np.take_along_axis(cells, picks, axis=1))
+    sentences, codes = SentenceWriter(why, words, direction).write(picks, effects)
+    return RankedReasons(picks, effects, errors, sentences, codes, is_protected)
 
 
 def _watched(why: Attribution, protected: Any) -> list[int]:
@@ -163,9 +165,10 @@ def _ranked(
 ) -> tuple[Array, ...]:
     """Each row's features, largest first and -1 where it has no more, then their `Factors`."""
     values, errors = why.values[batch].copy(), why.std_error[batch].copy()
-    total, sampled = np.abs(values).sum(axis=1, keepdims=True), errors.any()
+    sizes, sampled = np.abs(values), np.count_nonzero(errors)
+    total = sizes.sum(axis=1, keepdims=True)
     rounding = _ROUNDING * (total + np.abs(why.baseline[batch, None]))
-    noise = np.abs(values) <= rounding
+    noise = sizes <= rounding
     if sampled:
         # An error larger than all of a row's effects together leaves not even a direction.
         swamped = ~noise & (errors > total)
@@ -176,12 +179,15 @@ def _ranked(
             noise |= _stray_credit(values, errors)
     values[noise] = errors[noise] = 0.0
     factors = Factors(values, errors, np.full(values.shape, -1))
-    factors.protected[:, watched] = watched
+    for at in watched:
+        factors.protected[:, at] = at
     pool_shared_codes(factors, why, batch, words)
     sizes = np.abs(values) if direction == "both" else values if direction == "raises" else -values
-    order = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
-    picks = np.where(np.take_along_axis(sizes, order, axis=1) > rounding, order, -1)
-    effects, errors, held = (_picked(cells, picks) for cells in factors)
+    order = (-sizes).argsort(axis=1, kind="stable")[:, :top]
+    places = order + np.arange(0, sizes.size, sizes.shape[1])[:, None]
+    given = sizes.take(places) > rounding
+    picks = np.where(given, order, -1)
+    effects, errors, held = (np.where(given, cells.take(places), np.nan) for cells in factors)
     if sampled and (np.abs(effects) < Z_95 * errors).any():
         notes.add(f"Some reasons are smaller than their margins of error. {_SHARPEN}")
     return picks, effects, errors, held
@@ -199,8 +205,10 @@ def _stray_credit(values: Floats, errors: Floats) -> Bools:
     return np.asarray(at_floor & (np.abs(values) < 4 * errors))
 
 
-def _by_row(cells: Array, kept: Array) -> tuple[tuple[str, ...], ...]:
-    if not kept.any():
-        return ((),) * len(cells)
-    flat, ends = tuple(cells[kept].tolist()), np.cumsum(kept.sum(axis=1)).tolist()
-    return tuple([flat[start:end] for start, end in zip([0, *ends], ends, strict=False)])
+def _by_row(kept: Bools, *tables: Array) -> list[tuple[Texts, ...]]:
+    """Of each table, the cells that are kept, as a tuple for each row."""
+    if not np.count_nonzero(kept):
+        return [((),) * len(kept)] * len(tables)
+    ends = kept.sum(axis=1).cumsum().tolist()
+    rows = list(map(slice, [0, *ends], ends))
+    return [tuple(map(tuple(cells[kept].tolist()).__getitem__, rows)) for cells in tables]

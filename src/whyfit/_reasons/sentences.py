@@ -3,12 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes, counted
 from whyfit._records.result import show_factor
 from whyfit._results.attribution import Attribution
@@ -16,6 +15,9 @@ from whyfit._results.examples import Change, Examples
 from whyfit._results.wording import Wording
 from whyfit._table import DAY, Column, Table, show_number
 
+_Case = tuple[int, list[float], float]  # a feature, its cells and its effect
+
+_FEW_ROWS = 16  # for which finding the distinct cases would cost more than it saves
 _MEMBERS_NAMED = 4
 _ROWS_NAMED = 8
 _DIGITS = 4  # as in `Column.show`
@@ -55,99 +57,117 @@ class TextArray(NamedTuple):
     texts: list[str]
     which: Ints
 
-    def put(self, places: Ints, texts: list[str], which: Ints | int = 0) -> None:
-        self.which.put(places, len(self.texts) + which)
-        self.texts.extend(texts)
-
     def cells(self) -> Array:
         return np.array(self.texts, object)[self.which]
 
 
-@dataclass(frozen=True)
 class SentenceWriter:
-    why: Attribution
-    words: Wording
+    """`_reason` words one factor. Of a long table, it is asked only about the distinct cases."""
 
-    def write(self, picks: Ints, effects: Floats, direction: str) -> tuple[TextArray, TextArray]:
+    def __init__(self, why: Attribution, words: Wording, direction: str) -> None:
+        self.why, self.words, self.direction = why, words, direction
+        self._facts: dict[tuple[int, float], str] = {}
+        self._cells: dict[tuple[int, float], str] = {}
+
+    def write(self, picks: Ints, effects: Floats) -> tuple[TextArray, TextArray]:
         """Sentences and codes in the shape of `picks`; the empty text where nothing was picked."""
-        sentences, codes = (TextArray([""], np.zeros(picks.shape, np.intp)) for _ in range(2))
-        for feature in np.flatnonzero(np.bincount(picks[picks >= 0])).tolist():
-            own = self.words.codes(self.why.features[feature])
-            chosen = np.flatnonzero(picks == feature)
-            raises = effects.ravel()[chosen] > 0
-            for case, places in (("raises", chosen[raises]), ("lowers", chosen[~raises])):
-                rows = places // picks.shape[1]
-                cells = self.why._rows.values[np.ix_(rows, self.why._columns[feature])]
-                code, empty = getattr(own, case), np.isnan(cells).all(axis=1)
-                empty &= own.missing is not None
-                sentences.put(places, *self._sentences(feature, case, cells, effects.take(places)))
-                # One text cannot be true both of a factor that raises and of one that lowers.
-                one_way = direction != "both" or own.raises != own.lowers
-                for some, given, fits in ((~empty, code, one_way), (empty, own.missing, True)):
-                    codes.put(places[some], [given or ""])
-                    if fits and (text := self.words.fixed_text(given or "")) is not None:
-                        sentences.put(places[some], [text])
-        return sentences, codes
+        which, cases = np.zeros(picks.shape, np.intp), []
+        values, members = self.why._rows.values, self.why._columns
+        if len(picks) <= _FEW_ROWS:
+            for row, own in enumerate(zip(picks.tolist(), effects.tolist(), strict=True)):
+                for rank, (feature, effect) in enumerate(zip(*own, strict=True)):
+                    if feature >= 0:
+                        cells = [values.item(row, at) for at in members[feature]]
+                        cases.append((feature, cells, effect))
+                        which[row, rank] = len(cases)
+        else:
+            for feature in np.flatnonzero(np.bincount(picks[picks >= 0])).tolist():
+                places = np.flatnonzero(picks == feature)
+                rows = values[np.ix_(places // picks.shape[1], members[feature])]
+                found, case = self._distinct(feature, rows, effects.take(places))
+                which.put(places, 1 + len(cases) + case)
+                cases += found
+        sentences, codes = zip(("", ""), *(self._reason(*case) for case in cases), strict=True)
+        return TextArray(list(sentences), which), TextArray(list(codes), which)
 
-    def _sentences(
-        self, feature: int, case: str, cells: Floats, effects: Floats
-    ) -> tuple[list[str], Ints]:
-        words, (facts, which) = self.words, self._facts(feature, cells)
-        if not words.in_factors:
-            return [words.fill(case, fact=fact, outcome=words.outcome) for fact in facts], which
-        sizes, size = np.unique(effects, return_inverse=True)
-        factors, factor = np.unique([show_factor(log) for log in sizes], return_inverse=True)
-        pairs, which = np.unique(which * len(factors) + factor[size], return_inverse=True)
-        return [
-            words.fill("multiplies", fact=facts[fact], outcome=words.outcome, factor=by)
-            for fact, by in zip(
-                pairs // len(factors),
-                map(words.numerals, factors[pairs % len(factors)].tolist()),
-                strict=True,
-            )
-        ], which
-
-    def _facts(self, feature: int, cells: Floats) -> tuple[list[str], Ints]:
-        """The facts that these rows' cells make, and which is each row's."""
-        name, members = self.why.features[feature], self.why._columns[feature]
-        columns = [self.why._rows.schema.columns[at] for at in members]
+    def _distinct(self, feature: int, cells: Floats, effects: Floats) -> tuple[list[_Case], Ints]:
+        """One case for each text that these rows get, and which is each row's."""
+        why, members = self.why, self.why._columns[feature]
+        columns = [why._rows.schema.columns[at] for at in members]
         if len(members) > 1:
-            return self._of_group(name, columns, cells), np.arange(len(cells))
-        why, at, column, own = self.why, members[0], columns[0], cells[:, 0]
-        usual = math.nan if why._typical is None else float(why._typical[at])
-        shown = as_shown(column, own)
-        shown = np.where(shown == as_shown(column, np.array(usual)), own, shown)
-        distinct, which = np.unique(shown, return_inverse=True)
-        cases, which = np.unique(
-            2 * which + self._incomparable(at, own, usual), return_inverse=True
-        )
-        compared = [(other, self.words.cell(column, other)) for other in (usual, math.nan)]
-        facts = [
-            self._of_cell(name, column, float(distinct[case // 2]), *compared[case % 2])
-            for case in cases.tolist()
-        ]
-        return facts, which
+            cells = np.column_stack(list(map(as_shown, columns, cells.T)))
+            first = fact = np.arange(len(cells))
+        else:
+            own, usual = cells[:, 0], self._usual(members[0])
+            # Beside the typical value, a sentence may take more digits to tell the two apart.
+            near = np.isclose(own, usual, rtol=10.0 ** (1 - _DIGITS), atol=0)
+            shown = np.unique(np.where(near, own, as_shown(columns[0], own)), return_inverse=True)
+            first, fact = _firsts(2 * shown[1] + self._incomparable(members[0], own, usual))
+        kind = 1 * (effects > 0)
+        if self.words.in_factors:
+            sizes, size = np.unique(effects, return_inverse=True)
+            factor = np.unique([show_factor(log) for log in sizes], return_inverse=True)[1]
+            kind += 2 * factor[size]
+        some, case = _firsts(fact * (kind.max() + 1) + kind)
+        pairs = zip(cells[first[fact[some]]].tolist(), effects[some].tolist(), strict=True)
+        return [(feature, *pair) for pair in pairs], case
 
-    def _incomparable(self, at: int, cells: Floats, usual: float) -> Bools:
-        """The cells that it would mislead to call above or below the typical one."""
+    def _reason(self, feature: int, cells: list[float], effect: float) -> tuple[str, str]:
+        """The sentence and the code."""
+        words, case = self.words, "raises" if effect > 0 else "lowers"
+        own, empty = words.codes(self.why.features[feature]), all(map(math.isnan, cells))
+        # One text cannot be true both of a factor that raises and of one that lowers.
+        code, fits = getattr(own, case), self.direction != "both" or own.raises != own.lowers
+        if empty and own.missing is not None:
+            code, fits = own.missing, True
+        if fits and (text := words.fixed_text(code)) is not None:
+            return text, code
+        if empty:
+            fact = words.fill("missing", label=words.label(self.why.features[feature]))
+        else:
+            fact = self._of_group(feature, cells) if len(cells) > 1 else self._fact(feature, *cells)
+        if not words.in_factors:
+            return words.fill(case, fact=fact, outcome=words.outcome), code
+        factor = words.numerals(show_factor(effect))
+        return words.fill("multiplies", fact=fact, outcome=words.outcome, factor=factor), code
+
+    def _fact(self, feature: int, cell: float) -> str:
+        if (feature, cell) not in self._facts:
+            (at,) = self.why._columns[feature]
+            usual = self._usual(at)
+            usual = math.nan if self._incomparable(at, cell, usual) else usual
+            name, column = self.why.features[feature], self.why._rows.schema.columns[at]
+            fact = self._of_cell(name, column, cell, usual, self._cell(at, usual))
+            self._facts[feature, cell] = fact
+        return self._facts[feature, cell]
+
+    def _cell(self, at: int, cell: float) -> str:
+        key = (at, cell if cell == cell else math.nan)  # a dict finds a NaN only by its identity
+        if key not in self._cells:
+            self._cells[key] = self.words.cell(self.why._rows.schema.columns[at], cell)
+        return self._cells[key]
+
+    def _usual(self, at: int) -> float:
+        return math.nan if self.why._typical is None else float(self.why._typical[at])
+
+    def _incomparable(self, at: int, cells: Any, usual: float) -> Any:
+        """Whether it would mislead to call a cell, or each of many, above or below the typical."""
         why = self.why
-        codes = np.isin(cells, [code for position, code in why._special if position == at])
-        if why._average is None:
-            return codes
         # Effects are measured from the average. A cell that is above the median and below the
         # mean acts as a low one, so "above the typical" would point the reader the wrong way.
-        average = why._average[at]
-        between = (usual < cells) & (cells < average) | (average < cells) & (cells < usual)
-        return np.asarray(codes | between)
+        average = math.nan if why._average is None else float(why._average[at])
+        found = (usual < cells) & (cells < average) | (average < cells) & (cells < usual)
+        for position, code in why._special:
+            if position == at:
+                found = found | (cells == code)
+        return found
 
     def _of_cell(self, name: str, column: Column, cell: float, usual: float, typical: str) -> str:
         """One fact. `typical` is `usual` in words, and a NaN `usual` means no comparison."""
         words = self.words
         value = words.cell(column, cell)
         named = words.names_level(column, cell), words.names_level(column, usual)
-        if math.isnan(cell):
-            key = "missing"
-        elif math.isnan(usual):
+        if math.isnan(usual):
             key = "plain"
         elif cell == usual:
             key = "typical"
@@ -166,22 +186,24 @@ class SentenceWriter:
         other = words.alternative(column, cell) if key == "typical" else ""
         return words.fill(key, label=words.label(name), value=value, typical=typical, other=other)
 
-    def _of_group(self, name: str, columns: list[Column], cells: Floats) -> list[str]:
-        words, parts = self.words, []
-        for column, own in zip(columns[:_MEMBERS_NAMED], cells.T, strict=False):
-            distinct, which = np.unique(as_shown(column, own), return_inverse=True)
-            texts = [
-                words.fill("member", label=words.label(column.name), value=words.cell(column, cell))
-                for cell in distinct.tolist()
-            ]
-            parts.append(np.array(texts, object)[which].tolist())
-        if unnamed := len(columns) - len(parts):
-            parts.append([words.fill("more", count=words.numerals(str(unnamed)))] * len(cells))
-        label, separator = words.label(name), words.fill("separator")
-        return [
-            words.fill("missing" if empty else "group", label=label, members=separator.join(texts))
-            for empty, *texts in zip(np.asarray(np.isnan(cells).all(axis=1)), *parts, strict=True)
+    def _of_group(self, feature: int, cells: list[float]) -> str:
+        words, names = self.words, self.why._rows.schema.names
+        parts = [
+            words.fill("member", label=words.label(names[at]), value=self._cell(at, cell))
+            for at, cell in zip(self.why._columns[feature][:_MEMBERS_NAMED], cells, strict=False)
         ]
+        if unnamed := len(cells) - len(parts):
+            parts.append(words.fill("more", count=words.numerals(str(unnamed))))
+        label = words.label(self.why.features[feature])
+        return words.fill("group", label=label, members=words.fill("separator").join(parts))
+
+
+def _firsts(keys: Ints) -> tuple[Ints, Ints]:
+    """A position of each distinct key, and which of them each key is."""
+    distinct, which = np.unique(keys, return_inverse=True)
+    some = np.empty(len(distinct), np.intp)
+    some[which] = np.arange(len(keys))
+    return some, which
 
 
 def read_recourse(recourse: Any, rows: Table) -> Sequence[Examples | None]:

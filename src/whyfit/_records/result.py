@@ -26,15 +26,13 @@ class Result(ABC):
     provenance: Provenance
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
+        fields = vars(self)
+        for name, value in fields.items():
             if isinstance(value, np.ndarray):
-                frozen = value.view()
-                frozen.flags.writeable = False
-                object.__setattr__(self, field.name, frozen)
-            elif isinstance(value, Table) and value.index is not None:
-                own = Table(value.values, value.schema, own_labels(value.index))
-                object.__setattr__(self, field.name, own)
+                fields[name] = frozen = value.view()
+                frozen.setflags(write=False)
+            elif isinstance(value, Table) and (own := own_labels(value.index)) is not value.index:
+                fields[name] = Table(value.values, value.schema, own)
 
     @abstractmethod
     def to_frame(self) -> Any:

@@ -1,7 +1,7 @@
 """Every word that a reason can hold, and the user's replacements for them."""
 
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from whyfit._checks import listing, suggestion
@@ -46,6 +46,7 @@ TEMPLATES: dict[str, tuple[str, tuple[str, ...]]] = {
     "decimal": (".", ()),
     "thousands": (",", ()),
 }
+_ENGLISH = {key: text for key, (text, _) in TEMPLATES.items()}
 SECTIONS = ("labels", "units", "codes", "texts", "levels", "templates")
 
 
@@ -61,33 +62,33 @@ class Wording:
     def __init__(
         self, wording: Any, schema: Schema, features: Sequence[str], made: Provenance
     ) -> None:
-        given = _mapping("wording", {} if wording is None else wording, SECTIONS)
-        names = list(dict.fromkeys([*schema.names, *features]))
+        given = {} if wording is None else _mapping("wording", wording, SECTIONS)
+        names = dict.fromkeys([*schema.names, *features])
 
-        def section(name: str, known: Sequence[str]) -> dict[str, Any]:
-            return _mapping(f"wording[{name!r}]", given.get(name, {}), known)
+        def section(name: str, known: Collection[str], read: Any = _mapping) -> dict[str, Any]:
+            return read(f"wording[{name!r}]", given[name], known) if name in given else {}
 
-        self._labels = _texts("wording['labels']", section("labels", names))
-        self._units = _texts("wording['units']", section("units", names))
+        self._labels = section("labels", names, _texts)
+        self._units = section("units", names, _texts)
         for name, unit in self._units.items():
             _check_placeholders(f"wording['units'][{name!r}]", unit, ("value",))
         self._codes = {name: _codes(name, code) for name, code in section("codes", names).items()}
-        known = [code for name in features for code in self.codes(name) if code is not None]
+        self.has_codes = bool(self._codes)
+        known = [name for name in features if name not in self._codes]
         known += [code for codes in self._codes.values() for code in codes if code is not None]
-        self._texts = _texts("wording['texts']", section("texts", known))
+        self._texts = section("texts", known, _texts)
         self._levels = {
             name: _texts(f"wording['levels'][{name!r}]", levels)
             for name, levels in section("levels", schema.names).items()
         }
-        own = _texts("wording['templates']", section("templates", list(TEMPLATES)))
+        own = section("templates", TEMPLATES, _texts)
         for key, text in own.items():
             _check_placeholders(f"The template {key!r}", text, TEMPLATES[key][1])
-        texts = {key: text for key, (text, _) in TEMPLATES.items()}
-        self._templates = texts | _english(made) | own
+        self._templates = _ENGLISH | _english(made) | own
         # Wording that has its own sentences, perhaps in another language, keeps them.
         has_own = "multiplies" not in own and not own.keys().isdisjoint({"raises", "lowers"})
         self.in_factors = made.in_factors and not has_own
-        self._numerals = self._numeral_table()
+        self._numerals = self._numeral_table() if own else {}
         self.outcome = self.fill("outcome", **{"class": made.label})
 
     def fill(self, key: str, **words: Any) -> str:
@@ -163,6 +164,10 @@ def _english(made: Provenance) -> dict[str, str]:
 
 
 def _english_outcome(made: Provenance) -> str:
+    if made.difference:
+        return "the first model's lead over the second" + " for “{class}”" * (
+            made.label is not None
+        )
     if made.link is not None:
         which = "" if made.label is None else " for {class}"
         if made.in_factors:
@@ -178,8 +183,8 @@ def _english_outcome(made: Provenance) -> str:
     return TEMPLATES["outcome"][0]
 
 
-def _mapping(what: str, given: Any, known: Sequence[str] | None = None) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
+def _mapping(what: str, given: Any, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(given, dict | Mapping):
         raise TypeError(f"{what} must be a mapping, such as a dict; got {given!r}.")
     entries = {str(key): value for key, value in given.items()}
     allowed = set(entries if known is None else known)
@@ -189,8 +194,8 @@ def _mapping(what: str, given: Any, known: Sequence[str] | None = None) -> dict[
     return entries
 
 
-def _texts(what: str, given: Any) -> dict[str, str]:
-    entries = _mapping(what, given)
+def _texts(what: str, given: Any, known: Collection[str] | None = None) -> dict[str, str]:
+    entries = _mapping(what, given, known)
     for key, text in entries.items():
         if not isinstance(text, str):
             raise TypeError(f"{what}[{key!r}] must be text; got {text!r}.")
@@ -198,6 +203,8 @@ def _texts(what: str, given: Any) -> dict[str, str]:
 
 
 def _codes(name: str, given: Any) -> Codes:
+    if isinstance(given, str):
+        return Codes(given, given)
     what = f"wording['codes'][{name!r}]"
     by_case = given if isinstance(given, Mapping) else {"raises": given, "lowers": given}
     cases = _mapping(what, by_case, Codes._fields)
