@@ -1,18 +1,22 @@
 """Dask frames and arrays, one partition at a time. Dask is imported only once one is given."""
 
+import itertools
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from whyfit._arrays import Array
+from whyfit._checks import listing
 from whyfit._table.column import Column
 from whyfit._table.schema import Schema
 
 # Tasks whose rows come out in the order of their arrival, which differs from run to run.
 _UNORDERED = re.compile(r"diskshuffle|(shuffle|join)-transfer")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def is_dask(data: Any) -> bool:
@@ -110,6 +114,42 @@ def merged_in_order(merge: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
         merged = [delayed(merge)(*pair) for pair in zip(parts[::2], parts[1::2], strict=False)]
         parts = merged + parts[2 * len(merged) :]
     return parts[0]
+
+
+def map_with_starts(task: Callable[..., Any], parts: list[Any], *more: Any) -> list[Any]:
+    """``task(part, rows before it, *more)``, delayed. Counting reads no partition again."""
+    from dask.delayed import delayed
+
+    starts = itertools.accumulate((delayed(len)(part) for part in parts[:-1]), initial=0)
+    return [delayed(task)(part, start, *more) for part, start in zip(parts, starts, strict=True)]
+
+
+def used_columns(X: Any, schema: Schema, what: str = "X", also: Sequence[str] = ()) -> Any:
+    """Choosing them here lets Dask leave the others unread."""
+    keys = {str(key): key for key in X.columns}
+    absent = [name for name in schema.names if name not in keys]
+    if not absent:
+        return X[[keys[name] for name in (*schema.names, *also)]]
+    if schema.named:
+        raise ValueError(f"{what} lacks the column {listing(absent)}. Add it.")
+    return X
+
+
+def label_hashes(labels: Any) -> Array:
+    """A uint64 for each label, which is the same in any partition and as 7, 7.0 or ``"7"``."""
+    codes, distinct = pd.factorize(np.asarray(labels))
+    if distinct.dtype.kind in "Mm":
+        distinct = distinct.astype(f"{distinct.dtype.kind}8[us]").view(np.int64)
+    elif distinct.dtype.kind == "f" and (np.abs(distinct) < 2**63).all():
+        distinct = distinct if (distinct % 1).any() else distinct.astype(np.int64)
+    if distinct.dtype.kind in "iu":
+        hashes = pd.util.hash_array(distinct.astype(np.int64))
+    else:
+        texts = np.array([str(label).removesuffix(".0") for label in distinct.tolist()], object)
+        hashes = pd.util.hash_array(texts, categorize=False)
+        whole = np.array([bool(_WHOLE.fullmatch(text)) for text in texts], bool)
+        hashes[whole] = pd.util.hash_array(texts[whole].astype(np.int64))
+    return np.append(hashes, np.uint64(0))[codes]  # a gap gets 0
 
 
 def undo_string_conversion(frame: Any, schema: Schema) -> Any:
