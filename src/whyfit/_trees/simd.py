@@ -106,6 +106,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring ``array[index]`` into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, number = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])  # read, keep, data
+
+    return types.void(array, index), emit
+
+
+@_operation
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, fused where the CPU can."""
     lanes: Any = _vector_among(a, b, c)

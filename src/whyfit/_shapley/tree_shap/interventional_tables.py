@@ -19,11 +19,12 @@ from whyfit._shapley.tree_shap.interventional_masks import Histogram, KeySums, v
 from whyfit._shapley.tree_shap.plan import NONE, Plan, leaf_weights
 from whyfit._trees.ensemble import goes_left
 from whyfit._trees.no_refcount import entry, inner, variable
-from whyfit._trees.simd import QUAD, count_bits
+from whyfit._trees.simd import QUAD, count_bits, load_quad, prefetch, store
 
 _MOST_BITS_OF_ALL = 10  # longer keys are too many to value them all
 _MOST_BITS = 20  # and these, to have a bit for each
 _NUMBERS_PER_WORD = 16  # so that the bits take an eighth of the table's room at most
+_AHEAD = 32  # look-ups whose values are on their way from memory
 
 
 class _Tests(NamedTuple):
@@ -55,7 +56,7 @@ class Tables(NamedTuple):
     tests: _Tests
     look_ups: _LookUps
     words: Ints  # [words, 2]: a bit for each key, and where the values of the first set one start
-    values: Floats  # [slot, width] for each key in turn, from 1 on
+    values: Floats  # [slot, width] for each key in turn, after zeros for any absent key
     splits: Array
     histogram: Histogram
     weights: Floats
@@ -82,51 +83,70 @@ def _fill(tables: Tables, look_up: Ints, keys: Ints, starts: Ints, sums: KeySums
             tables.values[starts[at] + own] = sums.by_key[own >> 2, 0, own & 3]
 
 
-@entry
-def _add_row(
-    tables: Tables, row: Floats, keys: Ints, places: Ints, sums: KeySums, totals: Floats
-) -> None:
-    """Add the values of `row` ``[inputs]`` to `totals` ``[players, folds]``.
-
-    Each step is a loop of its own, in which the CPU can wait for many reads of memory at once.
-    `keys` ``[tests + 1]`` and `places` ``[look-ups]`` are scratch.
-    """
-    tests, look_ups, values = tables.tests, tables.look_ups, tables.values
-    width, folds, players = tables.histogram.counts.shape[1], totals.shape[1], look_ups.players
-    # The row's key at every split, as in `interventional_masks`.
+@inner
+def _find_keys(tests: _Tests, row: Floats, keys: Ints) -> None:
+    """The row's key at every split, as in `interventional_masks`."""
     keys[len(tests.parent)] = 0
     for at in range(len(tests.parent)):
         above, left = keys[tests.parent[at]], goes_left(tests, at, row[tests.feature[at]])
         failed = np.int64(above & 1 == tests.side[at]) << tests.failure[at]
         keys[at] = (above | failed) & ~1 | left
-    # Where its values stand, or 0.
-    for at in range(len(places)):
+
+
+@inner
+def _find_places(look_ups: _LookUps, words: Ints, width: int, keys: Ints, places: Ints) -> None:
+    """Where the values of each look-up's key start, or 0 if it is absent."""
+    for at in range(len(look_ups.test)):
         key = keys[look_ups.test[at]]
         word = np.uint64(look_ups.first_word[at] + (key >> 6 & look_ups.last_word[at]))
-        bits, bit = tables.words[word, 0], 1 << (key & 63)
-        place = tables.words[word, 1] + count_bits(bits & bit - 1) * look_ups.slots[at] * width
+        bits, bit = words[word, 0], 1 << (key & 63)
+        place = words[word, 1] + count_bits(bits & bit - 1) * look_ups.slots[at] * width
         places[at] = place if bits & bit else 0
-    first = np.uint64(0)
-    for at in range(len(places)):
+
+
+@inner
+def _add_found(
+    look_ups: _LookUps, values: Floats, width: int, places: Ints, totals: Floats
+) -> None:
+    """Hand the values at `places` to their players' `totals` ``[players * width]``."""
+    first, players, lanes = np.uint64(0), look_ups.players, np.uint64(width)
+    for at in range(len(look_ups.test)):
         place, slots = np.uint64(places[at]), np.uint64(look_ups.slots[at])
-        if place == 0:
-            test = look_ups.test[at]
-            _value_key(tables, at, keys[test : test + 1], sums)
-            for slot in range(look_ups.slots[at]):
-                for fold in range(folds):
-                    own = slot * width + fold
-                    totals[players[first + np.uint64(slot)], fold] += sums.by_key[
-                        own >> 2, 0, own & 3
-                    ]
-        elif width == 1:
-            for rank in range(slots):
-                totals[players[first + rank], 0] += values[place + rank]
+        coming = np.uint64(places[np.uint64(at + _AHEAD)])
+        prefetch(values, (coming,))
+        prefetch(values, (coming + slots - np.uint64(1),))
+        if width == 1:
+            for slot in range(slots):
+                totals[players[first + slot]] += values[place + slot]
         else:
-            for rank in range(slots):
-                to, start = totals[players[first + rank]], place + rank * np.uint64(width)
-                for fold in range(folds):
-                    to[fold] += values[start + np.uint64(fold)]
+            for slot in range(slots):
+                source, target = np.int64(place + slot * lanes), players[first + slot] * width
+                for fold in range(0, width, QUAD):
+                    more = load_quad(values, (source + fold,))
+                    store(totals, (target + fold,), load_quad(totals, (target + fold,)) + more)
         first += slots
+
+
+@entry
+def _add_row(
+    tables: Tables, row: Floats, keys: Ints, places: Ints, sums: KeySums, totals: Floats
+) -> None:
+    """Add the values of `row` ``[inputs]`` to `totals` ``[players * width]``.
+
+    Each step is a short loop of its own, in which the CPU can wait for many reads at once.
+    `keys` ``[tests + 1]`` and `places` ``[look-ups + _AHEAD]`` are scratch.
+    """
+    look_ups, width, first = tables.look_ups, tables.histogram.counts.shape[1], 0
+    _find_keys(tables.tests, row, keys)
+    _find_places(look_ups, tables.words, width, keys, places)
+    _add_found(look_ups, tables.values, width, places, totals)
+    for at in range(len(look_ups.test)):
+        if places[at] == 0:
+            _value_key(tables, at, keys[look_ups.test[at] :][:1], sums)
+            for own in range(look_ups.slots[at] * width):
+                player = look_ups.players[first + own // width]
+                totals[player * width + own % width] += sums.by_key[own >> 2, 0, own & 3]
+        first += look_ups.slots[at]
 
 
 def _key_sums(tables: Tables) -> KeySums:
@@ -137,12 +157,13 @@ def _key_sums(tables: Tables) -> KeySums:
 
 def add(tables: Tables, columns: Floats, paired: bool, totals: Floats) -> None:
     """Add the values of `columns` ``[inputs, rows]`` to `totals` ``[players, folds, rows]``."""
+    (players, folds, rows), sums = totals.shape, _key_sums(tables)
     keys = np.empty(len(tables.tests.parent) + 1, np.int64)
-    places, sums = np.empty(len(tables.look_ups.test), np.int64), _key_sums(tables)
-    for row in range(columns.shape[1]):
-        own = np.zeros(totals.shape[:2])
-        _add_row(tables, columns[:, row].copy(), keys, places, sums, own)
-        totals[:, :, row] += own
+    places = np.zeros(len(tables.look_ups.test) + _AHEAD, np.int64)
+    for row in range(rows):
+        own = np.zeros((players, tables.histogram.counts.shape[1]))
+        _add_row(tables, columns[:, row].copy(), keys, places, sums, own.ravel())
+        totals[:, :, row] += own[:, :folds]
 
 
 def _joined(histograms: Sequence[Histogram]) -> Histogram:
@@ -221,7 +242,7 @@ def tabulate(
         first_word=first_word.astype(np.int32), last_word=(needed - 1).astype(np.int32)
     )
     look_up, keys = _likely_keys(look_ups, bits, indexed, histogram, room)
-    starts = np.cumsum(np.append(1, look_ups.slots[look_up].astype(np.int64) * width))
+    starts = np.cumsum(np.append(longest, look_ups.slots[look_up]), dtype=np.int64) * width
     word, words = first_word[look_up] + (keys >> 6), np.zeros((needed.sum(), 2), np.int64)
     firsts = np.flatnonzero(np.diff(word, prepend=-1))
     words[word[firsts], 0] = np.bitwise_or.reduceat(1 << (keys & 63), firsts)
