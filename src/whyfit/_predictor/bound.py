@@ -11,6 +11,7 @@ import numpy as np
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, counted, listing
 from whyfit._parallel import on_blas_threads, spans
+from whyfit._predictor import route_notes
 from whyfit._predictor.adapter import (
     Adapter,
     Output,
@@ -24,14 +25,16 @@ from whyfit._predictor.adapter import (
 )
 from whyfit._predictor.adapters.difference import Difference
 from whyfit._predictor.adapters.objectives import target_name
-from whyfit._predictor.readers import dispatch, lineage, probing
+from whyfit._predictor.adapters.pytorch import is_module
+from whyfit._predictor.readers import dispatch, lineage, probing, sums
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
 from whyfit._predictor.thresholds import Threshold, decides_as_declared, declared_threshold
-from whyfit._predictor.wrappers import is_unaltered, leaves_input_alone
+from whyfit._predictor.wrappers import is_unaltered, is_unaltered_throughout, leaves_input_alone, owner_of
 from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
 from whyfit._table import Column, Schema, Table, conform
 from whyfit._table.dummies import dummy_sets
+from whyfit._table.sparse import SparseSchema
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,6 +42,7 @@ _OfModel = Callable[Concatenate["BoundModel", P], T]
 
 # A batch exists as our matrix, the decoded container, and the model's own copies of that.
 _COPIES_PER_BATCH = 4
+_MEAN_MISS = 5e-5
 _TIE = 1e-6  # float32 arithmetic may put a row that is this near a cut-off on either side
 
 
@@ -275,6 +279,7 @@ class BoundModel:
         """What the adapter's outputs take."""
         table, offsets = self.features_of(values), self.adapter.offsets
         plain = self.adapter.takes_matrix and all(map(_is_plain_number, table.schema.columns))
+        plain = plain and not isinstance(table.schema, SparseSchema)
         rows = np.ascontiguousarray(table.values) if plain else table.decode()
         if offsets is None or not offsets.added:
             return rows
@@ -296,44 +301,68 @@ class BoundModel:
             "missing values and mixed rows included."
         )
 
-    def read_structure(self, kind: Kind) -> Structure:
+    def read_structure(self, kind: Kind | None = None) -> Structure:
         """The model's trees or terms, or raises `Unreadable`. Methods call `choose_route`."""
-        found = self._read(kind)
+        return self._of_kind(self._read(self.units, self.position), kind)
+
+    def read_every_label(self, kind: Kind | None = None) -> Structure:
+        """Like `read_structure`, with a score for each label and no link."""
+        return self._of_kind(self._read(self.units, None), kind)
+
+    def _of_kind(self, found: Structure | Unreadable, kind: Kind | None) -> Structure:
+        is_read = isinstance(found, Structure)
+        if kind and (getattr(found, "kind", kind) != kind or (not is_read and _has_no_kind(found))):
+            raise Unreadable(f"it is not a {kind} model", expected=True)
         if isinstance(found, Unreadable):
             raise Unreadable(str(found), expected=found.expected)
         self.verify_mixing(found.inputs, *self.given)
         return found
 
-    @per_output
-    def _read(self, kind: Kind) -> Structure | Unreadable:
+    @per_predictor
+    def _read(self, units: Units, position: int | None) -> Structure | Unreadable:
+        given = self.adapter, self.schema, self.data, units, position
         try:
-            structure = dispatch.read(
-                kind, self.adapter, self.schema, self.data, self.units, self.position
-            )
+            if sums.is_blend(self.adapter.model):
+                structure = sums.read(*given)
+            elif hasattr(self.adapter.model, "predict"):
+                structure = dispatch.read_any(*given, self._parsed())
+            else:
+                raise Unreadable(_why_only_called(self.adapter.model), expected=True)
             self._verify_on_mixtures(structure)
         except Unreadable as reason:
             # A copy, since the one that was raised holds on to the reader's frames.
             return Unreadable(str(reason), expected=reason.expected)
         return structure
 
+    @per_predictor
+    def _parsed(self) -> dispatch.Parsed:
+        return {}
+
     def _verify_on_mixtures(self, structure: Structure) -> None:
         """A model may clip, sort or overrule its parts on rows that only mixing makes."""
-        if not is_unaltered(self.adapter.model):
+        if not (self.difference or is_unaltered_throughout(self.adapter.model)):
             self.verify(structure, probing.varied(self.data, seed=0))
             return
         rows = probing.mixtures(self.data)
+        has_table = any(step.operation == "table" for step in structure.link.steps)
+        rows = np.vstack([rows, probing.scattered(self.data)]) if has_table else rows
         try:
-            theirs = replace(self, sent=Tally()).predict(rows)
+            theirs = replace(self, sent=Tally())._answers_for(structure, rows)
         except ValueError:  # rows that the user did not ask about need have no answer
             return
-        for batch in structure.inputs.batches(len(rows)):
-            structure.check(rows[batch], theirs[batch])
+        _check(structure, rows, theirs)
+        # Rounding may move a row along a steep step. That must be too rare to show in a mean.
+        if has_table and np.abs(structure.predict(rows) - theirs).mean() > _MEAN_MISS:
+            raise Unreadable("its calibration has steps that are finer than its scores' rounding")
+
+    def _answers_for(self, structure: Structure, values: Floats) -> Floats:
+        has_every_label = structure.link.is_identity and structure.n_scores > 1
+        return self.predict_all(values) if has_every_label else self.predict(values)
 
     def verify(self, structure: Structure, values: Floats) -> Floats:
         """The model's own predictions, once the structure has reproduced them."""
-        theirs = self.predict(values)
-        for batch in structure.inputs.batches(len(values)):
-            structure.check(values[batch], theirs[batch])
+        theirs = self._answers_for(structure, values)
+        _check(structure, values, theirs)
         if not any(values is tested for tested in (self.data, *self.given)):
             self.verify_mixing(structure.inputs, values)
         return theirs
@@ -352,9 +381,25 @@ class BoundModel:
             )
 
     def note_black_box(self, reason: Unreadable) -> None:
-        """Tell the user why the structure was not used, unless nobody would expect it to be."""
-        if not reason.expected:
-            self.notes.add(f"The model was treated as a black box, because {reason}.")
+        """Tell the user why the structure was not used."""
+        route_notes.note_black_box(self.notes, reason)
+
+
+def _check(structure: Structure, values: Floats, theirs: Floats) -> None:
+    for batch in structure.inputs.batches(len(values)):
+        structure.check(values[batch], theirs[batch])
+
+
+def _why_only_called(model: Any) -> str:
+    if is_module(model):
+        return dispatch.NO_KIND
+    if owner_of(model) is model:
+        return "it is a function, of which only the answers can be seen"
+    return "it is a function, a method of the model: pass the model itself to have it read"
+
+
+def _has_no_kind(reason: object) -> bool:
+    return str(reason) == dispatch.NO_KIND or str(reason).startswith("it is a function")
 
 
 def _is_plain_number(column: Column) -> bool:
@@ -377,7 +422,7 @@ def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any
         difference=model.difference is not None,
         exact=exact,
         evaluations=model.sent.rows,
-        notes=tuple(model.notes),
+        notes=route_notes.settled(model.notes, exact),
         threshold=threshold_of(model),
         threshold_in_units=model.threshold_in(model.units),
         decision=None if rule is None else str(rule),
