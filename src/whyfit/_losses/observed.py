@@ -66,6 +66,7 @@ def read_observed(
 
     With `beyond`, they are also looked for in the columns of `X` that the model does not take.
     """
+    bind(p).require_one_model()
     model, table = bind(p).read(X)
     target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
     warn_if_reordered(

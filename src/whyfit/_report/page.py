@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import jinja2
-
 from whyfit._audit.audit import run_checks
 from whyfit._audit.result import Audit
 from whyfit._audit.rows import note_weights
@@ -17,6 +15,7 @@ from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
 from whyfit._report.cases import CHANGES, cases
 from whyfit._report.curves import Curves, is_additive
+from whyfit._report.rendering import render
 from whyfit._report.result import Report
 from whyfit._results.wording import Wording
 from whyfit._version import __version__
@@ -98,18 +97,6 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     exact, notes = own.exact and not lead.overall.std_error.any(), brief.discreet(own.notes)
     overall = replace(lead.overall, provenance=replace(own, exact=exact, notes=tuple(notes)))
     return Report(title, summary, html, overall, provenance)
-
-
-def render(template: str, **values: object) -> str:
-    """Fill one of the templates. Every value is escaped."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("whyfit._report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(template).render(**values)
 
 
 def _check_wording(brief: Brief) -> None:
