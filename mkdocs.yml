@@ -15,9 +15,11 @@ nav:
   - Guides:
       - lending.md
       - claims.md
+      - validation.md
   - Explain:
       - shapley.md
       - reasons.md
+      - serving.md
       - nearby.md
       - importance.md
       - effects.md

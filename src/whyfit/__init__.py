@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from whyfit._shapley.shapley import shapley as shapley
     from whyfit._surrogates.result import Surrogate as Surrogate
     from whyfit._surrogates.surrogate import surrogate as surrogate
+    from whyfit._table.errors import ColumnError as ColumnError
     from whyfit._weak_spots.result import WeakSpots as WeakSpots
     from whyfit._weak_spots.weak_spots import weak_spots as weak_spots
 
@@ -83,6 +84,7 @@ _HOMES = {
     "Anchor": "_anchors.result",
     "Attribution": "_results.attribution",
     "Audit": "_audit.result",
+    "ColumnError": "_table.errors",
     "Constraints": "_counterfactuals.constraints",
     "Decomposition": "_effects.decomposition",
     "Effect": "_effects.result",

@@ -56,7 +56,7 @@ KEYS = {
     "Node": ("path value coverage is_leaf"),
     "Provenance": (
         "algorithm units label removal exact evaluations background_size seed version notes link "
-        "threshold threshold_in_units decision target borderline"
+        "threshold threshold_in_units decision target borderline difference"
     ),
     "Reasons": (
         "sentences codes features next_steps protected values std_error provenance _rows "
