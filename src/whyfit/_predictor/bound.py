@@ -11,7 +11,7 @@ import numpy as np
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import Notes, counted, listing
 from whyfit._parallel import on_blas_threads, spans
-from whyfit._predictor import route_notes
+from whyfit._predictor import reading, route_notes
 from whyfit._predictor.adapter import (
     Adapter,
     Output,
@@ -25,11 +25,14 @@ from whyfit._predictor.adapter import (
 )
 from whyfit._predictor.adapters.difference import Difference
 from whyfit._predictor.adapters.objectives import target_name
-from whyfit._predictor.adapters.pytorch import is_module
-from whyfit._predictor.readers import dispatch, lineage, probing, sums
+from whyfit._predictor.readers import dispatch, lineage, probing
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
 from whyfit._predictor.thresholds import Threshold, decides_as_declared, declared_threshold
-from whyfit._predictor.wrappers import is_unaltered, is_unaltered_throughout, leaves_input_alone, owner_of
+from whyfit._predictor.wrappers import (
+    is_unaltered,
+    is_unaltered_throughout,
+    leaves_input_alone,
+)
 from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
 from whyfit._table import Column, Schema, Table, conform
@@ -42,7 +45,6 @@ _OfModel = Callable[Concatenate["BoundModel", P], T]
 
 # A batch exists as our matrix, the decoded container, and the model's own copies of that.
 _COPIES_PER_BATCH = 4
-_MEAN_MISS = 5e-5
 _TIE = 1e-6  # float32 arithmetic may put a row that is this near a cut-off on either side
 
 
@@ -310,24 +312,15 @@ class BoundModel:
         return self._of_kind(self._read(self.units, None), kind)
 
     def _of_kind(self, found: Structure | Unreadable, kind: Kind | None) -> Structure:
-        is_read = isinstance(found, Structure)
-        if kind and (getattr(found, "kind", kind) != kind or (not is_read and _has_no_kind(found))):
-            raise Unreadable(f"it is not a {kind} model", expected=True)
-        if isinstance(found, Unreadable):
-            raise Unreadable(str(found), expected=found.expected)
+        found = reading.of_kind(found, kind)
         self.verify_mixing(found.inputs, *self.given)
         return found
 
     @per_predictor
     def _read(self, units: Units, position: int | None) -> Structure | Unreadable:
-        given = self.adapter, self.schema, self.data, units, position
         try:
-            if sums.is_blend(self.adapter.model):
-                structure = sums.read(*given)
-            elif hasattr(self.adapter.model, "predict"):
-                structure = dispatch.read_any(*given, self._parsed())
-            else:
-                raise Unreadable(_why_only_called(self.adapter.model), expected=True)
+            given = self.adapter, self.schema, self.data, units, position
+            structure = reading.read(*given, self._parsed())
             self._verify_on_mixtures(structure)
         except Unreadable as reason:
             # A copy, since the one that was raised holds on to the reader's frames.
@@ -344,16 +337,14 @@ class BoundModel:
             self.verify(structure, probing.varied(self.data, seed=0))
             return
         rows = probing.mixtures(self.data)
-        has_table = any(step.operation == "table" for step in structure.link.steps)
-        rows = np.vstack([rows, probing.scattered(self.data)]) if has_table else rows
+        if reading.has_table(structure):  # whose steps lie at the scores of real rows
+            rows = np.vstack([rows, probing.scattered(self.data)])
         try:
             theirs = replace(self, sent=Tally())._answers_for(structure, rows)
         except ValueError:  # rows that the user did not ask about need have no answer
             return
-        _check(structure, rows, theirs)
-        # Rounding may move a row along a steep step. That must be too rare to show in a mean.
-        if has_table and np.abs(structure.predict(rows) - theirs).mean() > _MEAN_MISS:
-            raise Unreadable("its calibration has steps that are finer than its scores' rounding")
+        reading.check(structure, rows, theirs)
+        reading.require_close_on_average(structure, rows, theirs)
 
     def _answers_for(self, structure: Structure, values: Floats) -> Floats:
         has_every_label = structure.link.is_identity and structure.n_scores > 1
@@ -362,7 +353,7 @@ class BoundModel:
     def verify(self, structure: Structure, values: Floats) -> Floats:
         """The model's own predictions, once the structure has reproduced them."""
         theirs = self._answers_for(structure, values)
-        _check(structure, values, theirs)
+        reading.check(structure, values, theirs)
         if not any(values is tested for tested in (self.data, *self.given)):
             self.verify_mixing(structure.inputs, values)
         return theirs
@@ -383,23 +374,6 @@ class BoundModel:
     def note_black_box(self, reason: Unreadable) -> None:
         """Tell the user why the structure was not used."""
         route_notes.note_black_box(self.notes, reason)
-
-
-def _check(structure: Structure, values: Floats, theirs: Floats) -> None:
-    for batch in structure.inputs.batches(len(values)):
-        structure.check(values[batch], theirs[batch])
-
-
-def _why_only_called(model: Any) -> str:
-    if is_module(model):
-        return dispatch.NO_KIND
-    if owner_of(model) is model:
-        return "it is a function, of which only the answers can be seen"
-    return "it is a function, a method of the model: pass the model itself to have it read"
-
-
-def _has_no_kind(reason: object) -> bool:
-    return str(reason) == dispatch.NO_KIND or str(reason).startswith("it is a function")
 
 
 def _is_plain_number(column: Column) -> bool:

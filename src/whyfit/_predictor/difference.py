@@ -201,8 +201,9 @@ def _shared_table(
     if not (same and _same_weights(first, second)):
         lacking = [name for name in theirs.schema.names if name not in ours.schema.names]
         raise ValueError(
-            f"p - q needs reference rows with both models' columns, but p's lack {listing(lacking)} "
-            "and q's are other rows, or have other weights. Give both the same data."
+            "p - q needs reference rows with both models' columns, but p's lack "
+            f"{listing(lacking)}, and q's are other rows or have other weights. Give both the same "
+            "data."
         )
     if ours.schema.container != theirs.schema.container:
         ours, theirs = map(_in_pandas, tables)

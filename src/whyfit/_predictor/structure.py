@@ -26,8 +26,8 @@ _COARSEST = 1e-3
 class Unreadable(Exception):
     """The model's structure cannot be read exactly. The text says why, as a clause.
 
-    `expected` is true where nobody would think it could be (a neural network has no trees), so
-    that no note is owed.
+    `expected` is true where the model is simply of another kind (a neural network has no trees),
+    or in other units, so that a route which fails for a more telling reason should give that one.
     """
 
     def __init__(self, reason: str, *, expected: bool = False) -> None:
@@ -182,11 +182,15 @@ class Structure:
         inputs = self.inputs.of(values)
         terms = np.abs(inputs[:, self._weighted]) @ np.abs(self.weights[self._weighted])
         size = self.size + (terms + np.abs(self.intercept)).max(axis=1)
+        size += sum(part.sizes(inputs) for part in self.joint)
         scores = self.scores_of_inputs(inputs)
         if self.link.steps:  # a curve may be so steep that rounding moves it a whole step
             error = (self.precision * size)[:, None]
             low, high = self.link.bounds(scores - error, scores + error, self.precision)
             require_agreement(np.clip(theirs, low, high), theirs, self.precision)
+            return
+        if theirs.ndim == 2:  # a score for each label
+            require_agreement(scores, theirs, self.precision, size[:, None])
             return
         ours = self.link.apply(scores)
         require_agreement(ours, theirs, self.precision, _after_link(self.link, size, theirs))
@@ -277,7 +281,7 @@ def double_precision(terms: int) -> float:
 def tightened(model: Structure) -> Structure:
     """The same trees, with a tolerance that a large constant cannot stretch over their effects."""
     trees = model.trees
-    if not model.link.is_identity:
+    if model.joint or not model.link.is_identity:
         return model
     leaves, starts = np.where(trees.feature == LEAF, trees.value, np.nan), trees.starts[:-1]
     spread = float((np.fmax.reduceat(leaves, starts) - np.fmin.reduceat(leaves, starts)).sum())

@@ -55,6 +55,11 @@ def is_stock(model: Any) -> bool:
     return _package(type(model)) in ("sklearn", "whyfit", *_BOOSTER_LIBRARIES)
 
 
+def is_ebm(model: Any) -> bool:
+    """Whether it is one of interpret's Explainable Boosting Machines."""
+    return is_a(model, "EBMModel", library="interpret")
+
+
 def is_statsmodels(model: Any) -> bool:
     """Whether this is what a statsmodels model's ``fit`` returns."""
     return is_a(model, "ResultsWrapper", "Results", library="statsmodels")
@@ -62,6 +67,11 @@ def is_statsmodels(model: Any) -> bool:
 
 def is_unaltered(model: Any) -> bool:
     return all(is_stock(layer) and not _predicts(vars(layer)) for layer in _layers(model))
+
+
+def is_unaltered_throughout(model: Any) -> bool:
+    """Like `is_unaltered`, also for each member of a blend."""
+    return is_unaltered(model) and all(map(is_unaltered_throughout, members_of(final_step(model))))
 
 
 def overrides_predictions(model: Any) -> bool:

@@ -1,6 +1,7 @@
 """Which kind of model this is."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from whyfit._checks import Notes
 from whyfit._predictor.adapter import Adapter
 from whyfit._predictor.adapters import (
     boosters,
+    calibrated,
     functions,
     pytorch,
     scikit_learn,
@@ -49,7 +51,10 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes, probe: Probe | None
         if booster_library(unwrap(model).final):
             return boosters.adapt(model, sample, probe)
         if is_a(model, "BaseEstimator") or any(hasattr(model, name) for name in _OF_CLASSIFIERS):
-            return _batched_for_cache(scikit_learn.adapt(model, sample, probe, units), sample)
+            adapter = _batched_for_cache(scikit_learn.adapt(model, sample, probe, units), sample)
+            return calibrated.linked(
+                adapter, sample, probe, partial(adapt, units=None, notes=notes)
+            )
         return replace(functions.adapt(model.predict, sample, probe, units, notes), model=model)
     if callable(model):
         return functions.adapt(model, sample, probe, units, notes)

@@ -14,6 +14,7 @@ from whyfit._predictor.adapters.links import DeclaredLink
 from whyfit._predictor.wrappers import (
     booster_library,
     is_a,
+    is_ebm,
     is_statsmodels,
     members_of,
     overrides_predictions,
@@ -35,7 +36,7 @@ _PARAMETERS: dict[Any, tuple[str, ...]] = {
 _COUNT_MODELS = ("Poisson", "NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson")
 _EXPLAINED_IN_LOGS = ("_GeneralizedLinearRegressor", "BaseHistGradientBoosting")
 _TARGET_INVERSES = ((np.exp, "log"), (np.expm1, "log1p"), (np.square, "square root"))
-_RISING = (
+RISING_TRANSFORMERS = (
     *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
     *("PowerTransformer", "QuantileTransformer"),
 )
@@ -56,7 +57,9 @@ def adapt(
         adapter = links.confirmed(adapter, sample, probe) or unlinked
     elif overrides_predictions(model):
         adapter = replace(adapter, raw=None, link_name=None)
-    if adapter.link == "exp" and (is_a(last, *_EXPLAINED_IN_LOGS) or _own_power(last)):
+    if adapter.link == "exp" and (
+        is_a(last, *_EXPLAINED_IN_LOGS) or is_ebm(last) or _own_power(last)
+    ):
         return replace(adapter, default_units="raw")
     if is_binomial(last) and (units in ("probability", "log_odds") or _was_given_classes(last)):
         return _two_classes(adapter)
@@ -103,6 +106,8 @@ def _of_final(last: Any) -> DeclaredLink:
         return _of_statsmodels(last)
     if is_a(last, "GeneralizedLinearRegressorBase", library="glum"):
         return _by_name(last.linear_predictor, last._link_instance, last._family_instance)
+    if is_ebm(last):
+        return _of_ebm(last)
     if power := _own_power(last):
         raw, family = partial(_own_scores, last), last.family_
         return DeclaredLink(raw, "exp", family=family, parameters=(float(power),))
@@ -160,6 +165,14 @@ def _by_name(raw: Output, link: Any, loss: Any) -> DeclaredLink:
     return DeclaredLink(raw, _RESPONSES.get(name), 1.0, _OTHER_LINKS.get(name), family, parameters)
 
 
+def _of_ebm(model: Any) -> DeclaredLink:
+    name, _, options = model.objective_.partition(":")
+    family = next((one for one in TWEEDIE_FAMILIES if one in name), None)
+    power = (float(options.partition("=")[2] or 1.5),) if family == "tweedie" else ()
+    link = _RESPONSES.get(model.link_)
+    return DeclaredLink(model._predict_score, link, family=family, parameters=power)
+
+
 def _of_statsmodels(result: Any) -> DeclaredLink:
     model, linear = result.model, partial(result.predict, which="linear")
     if is_a(model, "GLM", library="statsmodels"):
@@ -184,7 +197,7 @@ def _of_transformed_target(model: Any) -> DeclaredLink:
         return inner
     name = next((name for function, name in _TARGET_INVERSES if function is inverse), None)
     # A rising function keeps a quantile what it is, which it does not do for a mean.
-    keeps = inner.family == "quantile" and (name or is_a(transformer, *_RISING))
+    keeps = inner.family == "quantile" and (name or is_a(transformer, *RISING_TRANSFORMERS))
     if inner.link != "identity":
         name = None
     link: Response | None = "exp" if name == "log" else None

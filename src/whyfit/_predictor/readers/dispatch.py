@@ -15,8 +15,11 @@ from whyfit._predictor.adapter import ROWS_TRIED, Adapter, Units
 from whyfit._predictor.adapters import recognise
 from whyfit._predictor.readers import (
     catboost_trees,
+    ebm,
+    formulas,
     lightgbm_trees,
     linear,
+    polynomials,
     scikit_trees,
     step_tables,
     xgboost_trees,
@@ -24,7 +27,7 @@ from whyfit._predictor.readers import (
 from whyfit._predictor.readers.base import ParsedTrees
 from whyfit._predictor.readers.pipeline import EstimatorInputs
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable, tightened
-from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_statsmodels, unwrap
+from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_ebm, is_statsmodels, unwrap
 from whyfit._table import Schema
 from whyfit._trees.links import Link
 
@@ -35,8 +38,23 @@ _TREE_READERS: dict[str | None, Callable[[Any, Schema], ParsedTrees]] = {
 }
 
 
+NO_KIND = "it is not a tree model, a linear model or a blend of those"
+
 # What each tree model was parsed into, by its id, so that each of its labels need not parse it.
 Parsed = dict[int, tuple[Any, ParsedTrees]]
+
+
+def read_any(
+    adapter: Adapter, schema: Schema, data: Floats, units: Units, position: int | None, kept: Parsed
+) -> Structure:
+    """Like `read`, for whichever kind the model is."""
+    for kind in ("tree", "linear"):
+        try:
+            return read(kind, adapter, schema, data, units, position, kept)
+        except Unreadable as reason:
+            if str(reason) != f"it is not a {kind} model":
+                raise
+    raise Unreadable(NO_KIND, expected=True)
 
 
 def read(
@@ -86,13 +104,14 @@ def _read_trees(
     kept: Parsed | None,
 ) -> Structure:
     chain, adapter, position = _source(adapter, schema, data, units, position)
-    with _known_format():
+    with known_format():
         if hasattr(chain.final, "_step_tables"):
             sums = chain.final._step_tables()
             link, mix = _link(adapter, units, position, len(sums.intercept), "raw")
             inputs = EstimatorInputs(chain, schema, data).encoded(sums.encode, sums.sources)
             return step_tables.read(sums, inputs, link, mix)
         reader = _TREE_READERS.get(booster_library(chain.final))
+        reader = ebm.read if is_ebm(chain.final) else reader
         if reader is None and not scikit_trees.recognises(chain.final):
             raise Unreadable("it is not a tree model", expected=True)
         received = EstimatorInputs(chain, schema, data)
@@ -104,8 +123,7 @@ def _read_trees(
             )
         parsed = kept[id(chain.final)][1]
         link, mix = _link(adapter, units, position, len(parsed.base), parsed.sums)
-        trees, inputs = received.inputs_of(parsed.combined(mix), parsed.coding)
-    return tightened(Structure.of_trees(trees, inputs, link, parsed.precision))
+        return tightened(received.structure(parsed, mix, link))
 
 
 def _read_linear(
@@ -114,16 +132,27 @@ def _read_linear(
     chain, adapter, position = _source(adapter, schema, data, units, position)
     if is_statsmodels(chain.final) and adapter.raw is None:  # its parameters mean something else
         raise Unreadable("it is not a linear model", expected=True)
-    with _known_format():
-        own = chain.final._linear_terms() if hasattr(chain.final, "_linear_terms") else None
-        terms = linear.Terms(*own[2:]) if own else linear.read(chain.final)
+    with known_format():
+        terms, inputs = _terms(chain, schema, data)
         link, mix = _link(adapter, units, position, len(terms.intercept), "raw")
-        received = EstimatorInputs(chain, schema, data)
-        inputs = received.encoded(*own[:2]) if own else received.inputs(terms.coding)
     if len(terms.weights) != len(inputs.owner):
         raise Unreadable("it does not have one coefficient for each input", expected=True)
     weights, intercept = terms.weights @ mix, terms.intercept @ mix
-    return Structure.of_terms(weights, intercept, inputs, link, terms.precision)
+    plain = Structure.of_terms(weights, intercept, inputs, link, terms.precision)
+    return replace(plain, joint=tuple(part.times(mix) for part in terms.joint))
+
+
+def _terms(chain: Chain, schema: Schema, data: Floats) -> tuple[linear.Terms, Inputs]:
+    model = chain.final
+    if hasattr(model, "_linear_terms"):
+        own = model._linear_terms()
+        return linear.Terms(*own[2:]), EstimatorInputs(chain, schema, data).encoded(*own[:2])
+    if formulas.spec_of(model) is not None:
+        return formulas.read(model, EstimatorInputs(chain, schema, data))
+    terms = linear.read(model)
+    if (expansion := polynomials.expansion_of(chain.steps)) is not None:
+        terms, chain = expansion.applied_to(terms), Chain(expansion.steps, model)
+    return terms, EstimatorInputs(chain, schema, data).inputs(terms.coding)
 
 
 def _source(
@@ -131,9 +160,6 @@ def _source(
 ) -> tuple[Chain, Adapter, int | None]:
     """The estimator that answers for a label, where a model keeps one for each."""
     chain = unwrap(adapter.model)
-    while units == "raw" and is_a(chain.final, "TransformedTargetRegressor"):
-        inner = unwrap(chain.final.regressor_)
-        chain = Chain(chain.steps + inner.steps, inner.final)
     if not is_a(chain.final, "_MultiOutputEstimator", "OneVsRestClassifier"):
         return chain, adapter, position
     if position is None:
@@ -157,7 +183,7 @@ def _source(
 
 
 @contextmanager
-def _known_format() -> Iterator[None]:
+def known_format() -> Iterator[None]:
     """Readers rely on private attributes and dumps, which a later release may change."""
     try:
         yield
