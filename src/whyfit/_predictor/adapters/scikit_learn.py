@@ -18,7 +18,7 @@ from whyfit._predictor.adapter import (
 )
 from whyfit._predictor.adapters import links, regressors
 from whyfit._predictor.adapters.functions import both_classes
-from whyfit._predictor.wrappers import final_step, is_a, is_unaltered
+from whyfit._predictor.wrappers import final_step, is_a, is_ebm, is_unaltered
 
 _BOOSTERS = ("GradientBoostingClassifier", "HistGradientBoostingClassifier")
 
@@ -69,6 +69,8 @@ def _classifier(model: Any, last: Any, sample: Any, probe: links.Probe) -> Adapt
 def _scores_add_up(last: Any) -> bool:
     if is_a(last, "OneVsRestClassifier"):
         return all(_scores_add_up(final_step(member)) for member in last.estimators_)
+    if is_ebm(last):
+        return last.link_ in ("logit", "mlogit")
     logistic = getattr(last, "_has_logistic_link", False)
     return bool(logistic) or is_a(last, "LinearClassifierMixin", *_BOOSTERS)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from whyfit._checks import listing
 from whyfit._predictor.readers import catboost_trees, lightgbm_trees, ubjson, xgboost_trees
+from whyfit._predictor.readers.catboost_counters import Counts
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import booster_library
 from whyfit._table import Column
@@ -240,7 +241,7 @@ def _known_hashes(model: Any) -> tuple[dict[int, set[float]], set[int]]:
     for counter in dump["features_info"].get("ctrs", ()):
         if len(counter["elements"]) == 1:
             table = dump["ctr_data"][counter["identifier"]]
-            counted = catboost_trees.counter_values(counter, table)[0]
+            counted = Counts.of(counter["identifier"], table).hashes()
             at = counter["elements"][0]["cat_feature_index"]
             hashes[at].update(counted.tolist())
             complete.add(features[at]["flat_feature_index"])

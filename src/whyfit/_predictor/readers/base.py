@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
+from whyfit._predictor.joint import Joint
 from whyfit._predictor.structure import Unreadable, one_copy_per_score
 from whyfit._table import Column, Schema
 from whyfit._trees.ensemble import LEAF, LinkedNodes, Trees, assemble
@@ -22,6 +23,7 @@ class Coding:
     absent: float = 0.0  # what an entry that a sparse matrix lacks stands for
     labels: Mapping[int, Lookup] = field(default_factory=dict)  # columns that it codes by label
     single: bool = False  # whether it rounds to float32
+    copies: tuple[int, ...] = ()  # columns that are repeated after the last
     finish: Callable[[Floats], None] | None = None  # anything else, done in place
 
     def coder(self, schema: Schema) -> Callable[[Floats], Floats]:
@@ -41,6 +43,8 @@ class Coding:
                     cells = recode(values[:, at])
                     rounded = self.single and at not in self.labels
                     inputs[:, at] = cells.astype(np.float32) if rounded else cells
+            if self.copies:
+                inputs = np.hstack([inputs, inputs.take(self.copies, axis=1)])
             if self.finish is not None:
                 self.finish(inputs)
             return inputs
@@ -90,6 +94,7 @@ class ParsedTrees(NamedTuple):
     coding: Coding
     sums: Literal["raw", "probability"] = "raw"  # the units in which the trees add up
     precision: float = 1e-9
+    joint: tuple[Joint, ...] = ()
 
     def combined(self, mix: Floats) -> Trees:
         """Trees whose scores are ``scores @ mix``."""

@@ -1,20 +1,23 @@
 """CatBoost's trees, from its JSON export.
 
 Its nodes choose from one list of tests. Each becomes a cut on one column or, if it compares a
-label or a statistic of the label, the set of the labels that pass it.
+label or a statistic of the label, the set of the labels that pass it. A tree with a test on a
+combination of columns has no such form, and becomes a joint term.
 """
 
 import json
 import math
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Bools, Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._predictor.joint import CountingTrees
 from whyfit._predictor.readers.base import (
     CategorySets,
     Coding,
@@ -22,14 +25,16 @@ from whyfit._predictor.readers.base import (
     category_sets,
     first_nodes,
 )
+from whyfit._predictor.readers.catboost_counters import Test, counter_trees, tests_of
 from whyfit._predictor.readers.city_hash import city_hash
 from whyfit._predictor.structure import Unreadable
 from whyfit._table import Schema
 from whyfit._trees.ensemble import LEAF, LinkedNodes
 
-# A counter's table is keyed by the label's hash times the square of this, modulo 2**64.
-_UNDO_KEY = np.uint64(pow(0x4906BA494954CB65, -2, 2**64))
-_EMPTY_SLOT = 2**64 - 1
+_COMBINES = (
+    "some of its splits count combinations of columns (fitting with max_ctr_complexity=1 avoids "
+    "that)"
+)
 
 
 class _Tree(NamedTuple):
@@ -42,12 +47,26 @@ class _Tree(NamedTuple):
 
 def read(model: Any, schema: Schema) -> ParsedTrees:
     dump = export(model)
-    splits = _read_splits(dump)
-    scale, bias = dump["scale_and_bias"]
-    if "oblivious_trees" in dump:
-        trees = list(_symmetric(dump["oblivious_trees"]))
-    else:
-        trees = [_nested(tree) for tree in dump["trees"]]
+    known = dump["features_info"]
+    if known.get("text_features") or known.get("embedding_features"):
+        raise Unreadable("it has text or embedding columns")
+    tests, (scale, bias) = tests_of(dump), dump["scale_and_bias"]
+    splits = _as_arrays([*map(_on_one_column, tests)] or [_Test(0)])
+    combined = {at for at, test in enumerate(tests) if len(test.elements) > 1}
+    labels = dict.fromkeys(splits.sets.codes, label_code)
+    coding = Coding(labels=labels, single=True, finish=splits.sets.recode)
+    plain, combining, joint = [], [], []
+    for tree in dump.get("oblivious_trees", ()):
+        counts = any(split["split_index"] in combined for split in tree["splits"] or ())
+        (combining if counts else plain).append(tree)
+    if combining:
+        terms, copies = _combining(combining, tests, len(schema), scale)
+        joint.append(terms)
+        coding = replace(coding, labels=labels | dict.fromkeys(copies, label_code), copies=copies)
+        plain = plain or [{"splits": [], "leaf_values": 0 * terms.mix[0], "leaf_weights": [1]}]
+    trees = list(_symmetric(plain)) if plain else [_nested(tree) for tree in dump["trees"]]
+    if not plain and any(combined.intersection(tree.split.tolist()) for tree in trees):
+        raise Unreadable(f"its trees are not symmetric, and {_COMBINES}")
     roots, offset = first_nodes([len(tree.split) for tree in trees])
     split, left, right, value, cover = map(np.concatenate, zip(*trees, strict=True))
     nodes = LinkedNodes(
@@ -62,9 +81,8 @@ def read(model: Any, schema: Schema) -> ParsedTrees:
         splits.sets.bitset[split],
         splits.sets.words,
     )
-    labels = dict.fromkeys(splits.sets.codes, label_code)
-    coding = Coding(labels=labels, single=True, finish=splits.sets.recode)
-    return ParsedTrees(nodes, None, np.zeros(value.shape[1]) + (bias or 0.0), coding)
+    base = np.zeros(value.shape[1]) + (bias or 0.0)
+    return ParsedTrees(nodes, None, base, coding, joint=tuple(joint))
 
 
 def export(model: Any) -> dict[str, Any]:
@@ -143,55 +161,29 @@ def label_code(label: Any) -> float:
     return float(city_hash(label.encode() if isinstance(label, str) else label) & 0xFFFFFFFF)
 
 
-def _read_splits(dump: dict[str, Any]) -> Splits:
-    known = dump["features_info"]
-    if known.get("text_features") or known.get("embedding_features"):
-        raise Unreadable("it has text or embedding columns")
-    tests = [
-        _Test(entry["flat_feature_index"], border, entry["nan_value_treatment"] == "AsTrue")
-        for entry in known.get("float_features", ())
-        for border in entry["borders"] or ()
-    ]
-    columns = {}
-    for entry in known.get("categorical_features", ()):
-        column = columns[entry["feature_index"]] = entry["flat_feature_index"]
-        singled_out = np.array(entry.get("values", ()), np.int64) & 0xFFFFFFFF
-        tests += [_Test(column, exceptions=one) for one in singled_out[:, None]]
-    for counter in known.get("ctrs", ()):
-        if len(counter["elements"]) > 1:
-            raise Unreadable(
-                "some of its splits count combinations of columns (fitting with "
-                "max_ctr_complexity=1 avoids that)"
-            )
-        column = columns[counter["elements"][0]["cat_feature_index"]]
-        hashes, values = counter_values(counter, dump["ctr_data"][counter["identifier"]])
-        for border in counter["borders"]:
-            above = values > np.float32(border)
-            tests.append(_Test(column, 0.0, above[-1], hashes[above[:-1] != above[-1]]))
-    return _as_arrays(tests or [_Test(0)])
+def _on_one_column(test: Test) -> _Test:
+    column, low, high, if_missing, is_label = test.elements[0]
+    if len(test.elements) > 1:  # no ordinary tree has it, so this only keeps its place
+        return _Test(column, exceptions=np.empty(0, np.int64))
+    if test.counts is not None and (passes := test.passes) is not None:
+        return _Test(column, 0.0, passes[-1], test.counts.hashes()[passes[:-1] != passes[-1]])
+    if is_label:
+        return _Test(column, exceptions=np.array([high], np.int64))
+    return _Test(column, low, if_missing)
 
 
-def counter_values(counter: dict[str, Any], table: dict[str, Any]) -> tuple[Ints, Array]:
-    """The hashes of the known labels, and the statistic of each and then of any other label."""
-    cells, stride = table["hash_map"], table["hash_stride"]
-    keys = np.array([int(key) for key in cells[::stride]], np.uint64)
-    filled = keys != _EMPTY_SLOT
-    counts = np.array([cells[at::stride] for at in range(1, stride)], np.float64).T[filled]
-    counts = np.vstack([counts, np.zeros(stride - 1)])
-    kind, border = counter["ctr_type"], counter["target_border_idx"]
-    if kind in ("Counter", "FeatureFreq"):
-        part, whole = counts[:, 0], np.full(len(counts), table["counter_denominator"])
-    elif kind in ("BinarizedTargetMeanValue", "FloatTargetMeanValue"):
-        part, whole = counts[:, 0], counts[:, 1]
-    else:
-        chosen = {"Buckets": slice(border, border + 1), "Borders": slice(border + 1, None)}[kind]
-        part, whole = counts[:, chosen].sum(axis=1), counts.sum(axis=1)
-    names = ("prior_numerator", "prior_denomerator", "shift", "scale")
-    above, below, shift, scale = (np.float32(counter[name]) for name in names)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        ratio = (part.astype(np.float32) + above) / (whole.astype(np.float32) + below)
-    hashes = (keys[filled] * _UNDO_KEY).astype(np.uint32).astype(np.int64)
-    return hashes, (ratio + shift) * scale
+def _combining(
+    trees: list[dict[str, Any]], tests: list[Test], width: int, scale: float
+) -> tuple[CountingTrees, tuple[int, ...]]:
+    """The trees as joint terms, and the columns whose hashes they need as inputs of their own."""
+    used = (tests[split["split_index"]] for tree in trees for split in tree["splits"])
+    is_label = dict(sorted({(own.column, own.is_label) for one in used for own in one.elements}))
+    copies = tuple(column for column in is_label if is_label[column])
+    reads = [width + copies.index(column) if is_label[column] else column for column in is_label]
+    found = counter_trees(trees, tests, {column: at for at, column in enumerate(is_label)})
+    return CountingTrees(
+        np.array(reads), scale * np.eye(len(found.leaves)), _COMBINES, found
+    ), copies
 
 
 def _as_arrays(tests: list[_Test]) -> Splits:

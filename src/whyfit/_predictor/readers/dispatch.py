@@ -80,16 +80,21 @@ def read(
 
     inputs = own.inputs.within(features)
 
-    def of(values: Floats) -> Floats:
-        terms = offsets.terms(schema, values)[:, : len(added)]
-        return np.hstack([inputs.of(values), terms])
+    def with_offsets(inputs: Inputs) -> Inputs:
+        def of(values: Floats) -> Floats:
+            terms = offsets.terms(schema, values)[:, : len(added)]
+            return np.hstack([inputs.of(values), terms])
+
+        under = inputs.under
+        wider = under and (lambda wider: with_offsets(under(wider)))
+        return Inputs(of, np.append(inputs.owner, added), inputs.tested, wider)
 
     # As for any part of the raw score: 1, but negative for the first class, and scaled to log-odds.
     weight = _link(adapter, units, position, 1, "raw")[1]
     weights = own.weights if len(own.weights) else np.zeros((len(inputs.owner), own.n_scores))
     return replace(
         own,
-        inputs=Inputs(of, np.append(inputs.owner, added), inputs.tested),
+        inputs=with_offsets(inputs),
         weights=np.vstack([weights, *[weight] * len(added)]),
         intercept=own.intercept + offsets.shift * weight[0],
     )

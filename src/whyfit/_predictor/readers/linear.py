@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
+from whyfit._predictor.joint import Joint
 from whyfit._predictor.readers import ubjson, xgboost_trees
 from whyfit._predictor.readers.base import Coding
 from whyfit._predictor.structure import Unreadable, double_precision, single_precision
@@ -17,6 +18,7 @@ class Terms(NamedTuple):
     intercept: Floats  # [scores]
     coding: Coding = Coding()
     precision: float = 1e-9
+    joint: tuple[Joint, ...] = ()
 
 
 def read(model: Any) -> Terms:
@@ -24,12 +26,15 @@ def read(model: Any) -> Terms:
         return Terms(*model._linear_form()[2:])
     if booster_library(model) == "xgboost":
         return _xgboost(model)
+    if set(getattr(model, "term_names_", ())) - set(getattr(model, "feature_names_", ())):
+        return _with_categories(model)
+    return coefficients(model)
+
+
+def coefficients(model: Any) -> Terms:
+    """As they are stored, with one for each column of the model's design matrix."""
     if is_statsmodels(model):
         return _statsmodels(model)
-    if hasattr(model, "X_model_spec_"):
-        raise Unreadable("its formula makes terms of its own from the columns", expected=True)
-    if set(getattr(model, "term_names_", ())) - set(getattr(model, "feature_names_", ())):
-        raise Unreadable("it makes terms of its own from a category's levels", expected=True)
     pairwise = is_a(model, "BaseSVC") and len(model.classes_) > 2
     if pairwise or not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         raise Unreadable("it is not a linear model", expected=True)
@@ -47,14 +52,42 @@ def read(model: Any) -> Terms:
 def _statsmodels(result: Any) -> Terms:
     """Its constant is a column like any other."""
     model = result.model
-    if hasattr(model, "formula"):
-        raise Unreadable("its formula makes terms of its own from the columns", expected=True)
     weights = np.asarray(getattr(result, "fe_params", result.params), np.float64)
     if weights.ndim == 2:  # the first class's score is zero
         weights = np.column_stack([np.zeros(len(weights)), weights])
     else:  # a dispersion may follow the coefficients
         weights = weights[: len(weights) - getattr(model, "k_extra", 0), None]
     return Terms(weights, np.zeros(weights.shape[1]), precision=double_precision(len(weights)))
+
+
+def _with_categories(model: Any) -> Terms:
+    """glum expands a category itself. Its input here is the coefficient of its level."""
+    stored, names = coefficients(model), list(dict.fromkeys(model.term_names_))
+    by_name = dict(zip(model.feature_names_, stored.weights[:, 0], strict=True))
+    weights, labels, gaps = np.ones((len(names), 1)), {}, {}
+    for at, name in enumerate(names):
+        if name not in model.categorical_levels_:
+            weights[at] = by_name[name]
+            continue
+        spell = partial(model.categorical_format.format, name=name)
+        # A level that was dropped adds nothing, and nor does a gap that has no level of its own.
+        levels = model.categorical_levels_[name]
+        adds = {str(level): by_name.get(spell(category=level), 0.0) for level in levels}
+        labels[at] = partial(_coefficient, adds)
+        gaps[at] = by_name.get(spell(category=model.cat_missing_name), 0.0)
+    coding = Coding(
+        labels=labels, finish=partial(_fill_gaps, list(gaps), np.array([*gaps.values()]))
+    )
+    return stored._replace(weights=weights, coding=coding)
+
+
+def _coefficient(adds: dict[str, float], label: Any) -> float:
+    """glum refuses a level that it has not seen, so that gets no finite score."""
+    return np.nan if label is None else adds.get(str(label), np.inf)
+
+
+def _fill_gaps(columns: list[int], fills: Floats, inputs: Floats) -> None:
+    inputs[:, columns] = np.where(np.isnan(inputs[:, columns]), fills, inputs[:, columns])
 
 
 def _xgboost(model: Any) -> Terms:

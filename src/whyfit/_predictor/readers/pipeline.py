@@ -1,7 +1,9 @@
 """What the final estimator receives: the table itself, or what a Pipeline's steps make of it."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,15 @@ from whyfit._arrays import Floats, Ints
 from whyfit._predictor.adapter import ROWS_TRIED, ask
 from whyfit._predictor.columns import trained_names
 from whyfit._predictor.readers import probing
-from whyfit._predictor.readers.base import Coding
+from whyfit._predictor.readers.base import Coding, ParsedTrees
 from whyfit._predictor.readers.lineage import Lineage, raw_owners
-from whyfit._predictor.structure import Inputs, Unreadable
+from whyfit._predictor.structure import Inputs, Structure, Unreadable
 from whyfit._predictor.wrappers import Chain, first_step
-from whyfit._table import Column, Schema, read_table
+from whyfit._table import Column, Schema, Table, read_table
 from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.links import Link
+
+_Of = Callable[[Floats], Floats]
 
 _NARROW_FLOATS = {"float32": "f4", "float": "f4", "float16": "f2", "halffloat": "f2"}
 
@@ -39,31 +44,62 @@ class EstimatorInputs:
 
     def inputs(self, coding: Coding) -> Inputs:
         """The inputs of a library that codes what it receives in that way."""
+        return self._inputs_by(lambda given: given._coded(coding), self._owners(coding))
+
+    def _coded(self, coding: Coding) -> _Of:
         if self._chain.steps:
-            return self._settled(Inputs(self._after_steps(coding), self._owner, self._tested))
+            return self._after_steps(coding)
         code, narrow = coding.coder(self._schema), _narrow_columns(self._schema)
         if not narrow or (coding.single and set(narrow) == {"f4"}):
-            return Inputs(code, self._owner)
-        return Inputs(lambda values: code(_as_stored(values, narrow)), self._owner)
+            return code
+        return lambda values: code(_as_stored(values, narrow))
+
+    def _inputs_by(self, make: Callable[["EstimatorInputs"], _Of], owner: Ints) -> Inputs:
+        """`make` gives the function for our schema, and again for any wider one."""
+
+        def under(schema: Schema) -> Inputs:
+            wider = copy.copy(self)
+            wider._schema = schema
+            return Inputs(make(wider), owner)
+
+        return self._settled(Inputs(make(self), owner, self._tested, under))
+
+    def _owners(self, coding: Coding) -> Ints:
+        return np.append(self._owner, self._owner[list(coding.copies)])
+
+    def sample(self) -> Table:
+        """A few of the rows that the final estimator receives."""
+        rows = self._data[:ROWS_TRIED]
+        return read_table(self._transformed(rows)) if self._chain.steps else Table(rows, self.seen)
 
     def inputs_of(self, trees: Trees, coding: Coding) -> tuple[Trees, Inputs]:
-        """Like `inputs`. Steps can make thousands, so only those that the trees test are kept."""
-        if trees.feature.max() >= len(self._owner):  # the kernels do not check their indices
+        return trees, self.inputs(coding)
+
+    def structure(self, parsed: ParsedTrees, mix: Floats, link: Link) -> Structure:
+        """The trees on their inputs. Steps can make thousands, so only those in use are kept."""
+        trees, coding, owner = parsed.combined(mix), parsed.coding, self._owners(parsed.coding)
+        joint = [part.times(mix) for part in parsed.joint]
+        read = np.concatenate([np.maximum(trees.feature, 0), *(part.reads for part in joint)])
+        if read.max() >= len(owner):  # the kernels do not check their indices
             raise Unreadable("its trees test more columns than it is given")
         if not self._chain.steps:
-            return trees, self.inputs(coding)
-        every = Inputs(self._after_steps(coding), self._owner)
-        tested = np.bincount(np.maximum(trees.feature, 0)) > 0
+            plain = Structure.of_trees(trees, self.inputs(coding), link, parsed.precision)
+            return replace(plain, joint=tuple(joint))
+        tested = np.bincount(read) > 0
         kept, place = np.flatnonzero(tested), np.append(np.cumsum(tested) - 1, LEAF)
 
-        def of(values: Floats) -> Floats:
+        def of(every: Inputs, values: Floats) -> Floats:
             inputs = np.empty((len(values), len(kept)))
             for batch in every.batches(len(values)):
                 inputs[batch] = every.of(values[batch])[:, kept]
             return inputs
 
         renumbered = trees._replace(feature=place[trees.feature].astype(np.int32))
-        return renumbered, self._settled(Inputs(of, self._owner[kept], self._tested))
+        inputs = self._inputs_by(
+            lambda given: partial(of, Inputs(given._after_steps(coding), owner)), owner[kept]
+        )
+        plain = Structure.of_trees(renumbered, inputs, link, parsed.precision)
+        return replace(plain, joint=tuple(part.moved(place) for part in joint))
 
     def encoded(self, encode: Callable[[Any], Floats], sources: list[str]) -> Inputs:
         """The inputs of an estimator that encodes its table itself, each from a named column."""
@@ -76,10 +112,10 @@ class EstimatorInputs:
             raise Unreadable("its terms name columns that it does not receive")
         owner = self._owner[[places[name] for name in sources]]
 
-        def of(values: Floats) -> Floats:
-            return np.ascontiguousarray(encode(self._transformed(values)), np.float64)
+        def of(given: EstimatorInputs, values: Floats) -> Floats:
+            return np.ascontiguousarray(encode(given._transformed(values)), np.float64)
 
-        return self._settled(Inputs(of, owner, self._tested))
+        return self._inputs_by(lambda given: partial(of, given), owner)
 
     def _transformed(self, values: Floats) -> Any:
         return ask(self._chain.final, self._chain.transform, self._schema.decode(values))

@@ -1,4 +1,4 @@
-"""A sum of tables over one or two inputs, such as whyfit's additive model, as balanced trees."""
+"""A sum of tables over a few inputs each, such as an additive model, as balanced trees."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from whyfit._trees.links import Link
 
 
 class StepTable(NamedTuple):
-    """A step function. An input that equals a cut lies below it, and none is NaN."""
+    """A step function. An input that equals a cut lies below it, and NaN lies below all."""
 
     inputs: tuple[int, ...]
     cuts: tuple[Floats, ...]  # for each input, ascending
@@ -34,7 +34,9 @@ class StepTables(NamedTuple):
 
 def read(model: StepTables, inputs: Inputs, link: Link, mix: Floats) -> Structure:
     """The structure whose scores are the model's times `mix`."""
-    structure = Structure.of_trees(_parsed(model).combined(mix), inputs, link)
+    structure = Structure.of_trees(
+        as_trees(model.tables, model.intercept).combined(mix), inputs, link
+    )
     if len(model.linear):
         weights = np.zeros((len(inputs.owner), mix.shape[1]))
         weights[model.linear] = mix.sum(axis=0)
@@ -55,16 +57,16 @@ def column_terms(structure: Structure, values: Floats) -> Floats:
     return terms + structure.terms(values) if len(structure.weights) else terms
 
 
-def _parsed(model: StepTables) -> ParsedTrees:
+def as_trees(tables: Sequence[StepTable], intercept: Floats) -> ParsedTrees:
     """One tree for each table. No rows were counted down these trees, so their covers are NaN."""
-    nothing = StepTable((0,), (np.empty(0),), np.zeros((1, len(model.intercept))))
-    trees = [_balanced(table) for table in model.tables or [nothing]]
+    nothing = StepTable((0,), (np.empty(0),), np.zeros((1, len(intercept))))
+    trees = [_balanced(table) for table in tables or [nothing]]
     roots, first = first_nodes([len(tree[0]) for tree in trees])
     feature, threshold, left, value = map(np.concatenate, zip(*trees, strict=True))
-    never, unknown = np.zeros(len(left), bool), np.full(len(left), np.nan)
+    always, unknown = np.ones(len(left), bool), np.full(len(left), np.nan)
     left = left + first
-    nodes = LinkedNodes(roots, feature, threshold, never, left, left + 1, value, unknown)
-    return ParsedTrees(nodes, None, model.intercept, Coding())
+    nodes = LinkedNodes(roots, feature, threshold, always, left, left + 1, value, unknown)
+    return ParsedTrees(nodes, None, intercept, Coding())
 
 
 def _balanced(table: StepTable) -> tuple[Ints, Floats, Ints, Floats]:

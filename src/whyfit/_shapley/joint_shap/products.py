@@ -1,0 +1,70 @@
+"""Values of products of inputs, in time linear in the rows plus the background's.
+
+A coalition's worth is the product of the row's known factors times the background's mean product
+of the rest. So each value is a fixed weighted sum of the row's partial products.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from whyfit._arrays import Floats, Ints
+from whyfit._parallel import spans
+from whyfit._predictor.joint import Products, multiplied
+from whyfit._settings import rows_per_batch
+from whyfit._shapley.joint_shap.enumeration import cells_of, coalitions, require_few, worth_weights
+
+_BACKGROUND_ROWS = 256  # at a time. It is fixed, since it decides the order of summation.
+
+
+class ProductTerms:
+    """The products, against a background ``[reads, rows]`` whose rows have that `mass`."""
+
+    def __init__(
+        self, terms: Products, players: Ints, count: int, background: Floats, mass: Floats
+    ) -> None:
+        one, weights = len(players), terms.weights @ terms.mix[:, 0]
+        owners = np.append(players, count)[terms.factors]  # the factor 1 sorts last
+        teams = np.sort(owners, axis=1)
+        teams[:, 1:][teams[:, 1:] == teams[:, :-1]] = count
+        teams.sort(axis=1)
+        sizes = (teams < count).sum(axis=1)
+        require_few(sizes.max())
+        chosen = {size: np.flatnonzero(sizes == size) for size in np.unique(sizes).tolist()}
+        parts = []
+        for size, own in chosen.items():
+            place = (owners[own, :, None] == teams[own, None, :size]).argmax(axis=2)
+            known = coalitions(size)[:, place]  # [coalitions, products, factors]
+            parts.append(np.where(known, terms.factors[own], one).reshape(-1, owners.shape[1]))
+        self._partial, which = np.unique(np.sort(np.vstack(parts)), axis=0, return_inverse=True)
+        sums = np.zeros(len(self._partial))
+        for block in spans(len(mass), _BACKGROUND_ROWS):
+            sums += (multiplied(background[:, block], self._partial) * mass[block]).sum(axis=1)
+        by_size = np.split(which.ravel(), np.cumsum([len(part) for part in parts])[:-1])
+        self._blocks = []
+        for (size, own), numbers in zip(chosen.items(), by_size, strict=True):
+            # The coalitions in reverse are their complements.
+            numbers = numbers.reshape(-1, len(own))
+            worth = sums[numbers[::-1]] * weights[own]
+            self._blocks.append((teams[own, :size], numbers, worth))
+        self._count, self._matrices = count, dict[bool, sparse.csr_array]()
+        self.cost = 4.0 * which.size * owners.shape[1]
+
+    def _matrix(self, paired: bool, cells: int) -> sparse.csr_array:
+        """From the partial products to the values."""
+        entries = []
+        for teams, numbers, worth in self._blocks:
+            weights = worth_weights(teams.shape[1], paired)[:, None] * worth[:, :, None]
+            where = cells_of(teams, self._count, paired), numbers[:, :, None]
+            entries.append([part.ravel() for part in np.broadcast_arrays(weights, *where)])
+        weights, *where = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((weights, tuple(where)), (cells, len(self._partial)))
+
+    def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
+        """Add to `totals` ``[cells, rows]`` for `columns` ``[reads, rows]``."""
+        cells, rows = totals.shape
+        if paired not in self._matrices:
+            self._matrices[paired] = self._matrix(paired, cells)
+        for batch in spans(rows, rows_per_batch(4 * len(self._partial) + cells)):
+            totals[:, batch] += self._matrices[paired] @ multiplied(
+                columns[:, batch], self._partial
+            )
