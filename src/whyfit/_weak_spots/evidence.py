@@ -1,0 +1,159 @@
+"""How strongly some rows show a fault, and the part of it that all rows share.
+
+A t-test fails on skewed terms: a segment that happens to lack its rare large values shows a gap
+and too small a variance at once. So the variance is taken as it would be with no gap, as in a
+score test. It grows with the gap at the rate of the third moment, up to what rows like these have.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from whyfit._arrays import Bools, Floats, Ints
+from whyfit._confidence import Z_95
+from whyfit._estimates import effective_size, quantiles, standard_error, unit_of
+from whyfit._estimates.spread import moments_of
+from whyfit._weak_spots.faults import Fault
+
+_ROUNDING = 1e-12
+_FEWEST_DRAWS = 8
+_MARGIN = 1.2  # a spot's gap must be this many times the trend's, which is only approximate
+_CLEAR_TREND = 1e-3  # the p-value below which a trend gets more terms than its level
+_TREND_ROWS = 2**16
+_LIKELY, _CLEARLY = 1.645, 3.0  # standard errors
+
+
+class Evidence(NamedTuple):
+    gap: float  # the mean of ``sign * (actual - expected)``
+    reach: float  # half the width of its 95% interval
+    p_value: float  # one-sided
+
+
+class Judge:
+    """Tests one fault on any subset of a table's rows. Its own numbers are in units of `unit`."""
+
+    def __init__(self, fault: Fault, weights: Floats | None, clusters: Ints | None) -> None:
+        gaps = fault.sign * (fault.actual - fault.expected)
+        sizes = np.abs(fault.expected)
+        gaps[np.abs(gaps) <= _ROUNDING * (sizes + sizes.mean())] = 0
+        self.fault, self.clusters, self.unit = fault, clusters, float(unit_of(gaps))
+        self.gaps: Floats = gaps / self.unit
+        self.weights: Floats = np.ones(len(gaps)) if weights is None else weights / weights.mean()
+        terms = self.weights * (self.gaps - np.average(self.gaps, weights=self.weights))
+        usual = self.weights**2 * fault.variance
+        dispersion = terms @ terms / (usual.sum() or 1.0)
+        if fault.knows_variance:  # but events may be the light rows, as after undersampling
+            light, heavy = np.quantile(self.weights, [0.001, 0.999])
+            dispersion = max(dispersion, light / heavy / self.unit**2)
+        self.usual: Floats = dispersion * usual  # each weighted term's variance, for a true model
+        # Losses of two models are skewed either way, row by row.
+        totals = self._totals(terms, np.arange(len(terms)))
+        self.skew = _skew(-np.abs(totals) if fault.kind == "loss" else totals)
+        if fault.is_discrete:
+            self.skew = np.inf
+
+    def _totals(self, terms: Floats, rows: Ints) -> Floats:
+        if self.clusters is None:
+            return terms
+        own = self.clusters[rows]
+        return np.asarray(np.bincount(own, terms)[np.bincount(own) > 0])
+
+    def test(self, among: Bools, times: Floats | float = 1.0) -> Evidence:
+        """Whether the mean gap of these rows, each multiplied by `times`, is above zero."""
+        rows = np.flatnonzero(among)
+        weights, gaps = self.weights[rows], self.gaps[rows] * times
+        sizes = self._totals(weights, rows)
+        if len(sizes) < _FEWEST_DRAWS:
+            return Evidence(0.0, np.inf, 1.0)
+        total, mass = float(weights @ gaps), float(weights.sum())
+        terms = self._totals(weights * (gaps - total / mass), rows)
+        draws = effective_size(sizes)
+        seen = terms @ terms * draws / max(draws - 1, 0.1)
+        usual = float(np.sum(self.usual[rows] * np.square(times)))
+        floor = min(usual, seen + self.skew * total) if total > 0 else 0.0
+        variance = max(seen + _skew(terms) * max(total, 0.0), floor)
+        freedom = min(float(moments_of(terms / unit_of(terms))[1]), max(draws - 1, 1))
+        p_value = float(total <= 0)
+        if variance > 0:
+            p_value = float(special.stdtr(freedom, -total / np.sqrt(variance)))
+        error = max(float(standard_error(terms)) * len(terms), np.sqrt(floor)) / mass
+        return Evidence(self.unit * total / mass, self.unit * Z_95 * error, p_value)
+
+    def slope(self, among: Bools, sign: float = 1.0) -> Evidence:
+        """Whether the gap grows with the prediction, or with a `sign` of -1, falls."""
+        if self.fault.score is None or not among.any():
+            return Evidence(0.0, np.inf, 1.0)
+        score, weights = self.fault.score[among], (self.weights * self.fault.scale)[among]
+        score = score / unit_of(score) - score[0] / unit_of(score)
+        return self.test(among, sign * (score - (weights @ score) / (weights.sum() or 1.0)))
+
+    def has_trend(self, among: Bools) -> bool:
+        """Whether these rows are clearly off as a whole, or the gap clearly follows the score."""
+        among = _thinned(among)
+        tests = self.test(among), self.slope(among), self.slope(among, -1.0)
+        return min(test.p_value for test in tests) < _CLEAR_TREND
+
+    def _basis(self, rows: Ints, full: bool) -> Floats:
+        """The trend's terms. They are the first step of Cox's recalibration, and a constant."""
+        fault, scale = self.fault, self.fault.scale[rows]
+        if not full:
+            return scale[:, None] / unit_of(fault.scale)
+        terms = [scale / unit_of(fault.scale), np.ones(len(rows))]
+        if fault.score is not None:
+            terms.append(terms[0] * fault.score[rows] / unit_of(fault.score))
+        if fault.shapes is not None:
+            terms.append(fault.shapes(rows))
+        return np.column_stack(terms)
+
+    def _fit(self, among: Bools, full: bool) -> tuple[Floats, Floats, Ints]:
+        """The trend's coefficients by weighted least squares, and each row's part in their error."""
+        rows = np.flatnonzero(_thinned(among))
+        basis, scale = self._basis(rows, full), self.fault.scale[rows]
+        root = np.sqrt(self.weights[rows] / (scale + 0.1 * scale.mean() + 1e-300))
+        design = basis * (root / root.max())[:, None]
+        sizes = unit_of(design, axis=0)
+        solution = np.linalg.pinv(design / sizes, 1e-9) / sizes[:, None] * (root / root.max())
+        coefficients = solution @ self.gaps[rows]
+        return coefficients, solution * (self.gaps[rows] - basis @ coefficients), rows
+
+    def trend(self, among: Bools, rows: Ints) -> Floats:
+        """The gap that the trend of the rows `among` gives to `rows`, in units of `unit`."""
+        return self._basis(rows, True) @ self._fit(among, True)[0]
+
+    def stands_out(self, inside: Bools, outside: Bools, clearly: bool = False) -> bool:
+        """Whether the gap `inside` exceeds what the trend `outside` explains.
+
+        Where there is such a trend, nearly any rule has a real gap, so it must do so `clearly`.
+        """
+        own = self.test(inside)
+        if outside.sum() < _FEWEST_DRAWS or own.gap <= 0:
+            return False
+        full, rows = self.has_trend(outside), np.flatnonzero(_thinned(inside))
+        coefficients, parts, fitted = self._fit(outside, full)
+        middle = _MARGIN * np.average(self._basis(rows, full), axis=0, weights=self.weights[rows])
+        totals = self._totals(middle @ parts, fitted)
+        excess = own.gap / self.unit - float(middle @ coefficients)
+        error = np.hypot(own.reach / self.unit / Z_95, np.sqrt(totals @ totals))
+        return bool(excess > error * (_CLEARLY if full or clearly else _LIKELY))
+
+    def typical_square(self, rows: Ints) -> float:
+        """A weighted term's variance, as far as the middle of these rows shows it."""
+        terms = self.weights[rows] * self.gaps[rows]
+        spread = quantiles(np.abs(terms - np.median(terms)), 0.5) / special.ndtri(0.75)
+        return float(min(spread**2, self.usual[rows].mean()))
+
+
+def _skew(terms: Floats) -> float:
+    """The rate at which a sum's variance grows as its mean falls; 0 if it shrinks."""
+    squares = terms * terms
+    return max(0.0, -float(squares @ terms) / (float(squares.sum()) or 1.0))
+
+
+def _thinned(among: Bools) -> Bools:
+    """A trend has few terms, so an even spread of the rows is enough."""
+    if (count := int(np.count_nonzero(among))) <= _TREND_ROWS:
+        return among
+    kept = np.zeros(len(among), bool)
+    kept[np.flatnonzero(among)[np.random.default_rng(0).integers(count, size=_TREND_ROWS)]] = True
+    return kept
