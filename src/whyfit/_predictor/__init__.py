@@ -9,6 +9,8 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``adapter``: a model's outputs, and one number per row in given units.
 - ``structure``: a model as a sum of parts with a link.
 - ``routing``: the choice between that structure and calls of the model.
+- ``reading`` and ``route_notes``: the check of what was read, and what a result says of its route.
+- ``difference``: the predictor ``p - q``.
 - ``thresholds`` and ``decisions``: the rule that makes a score a decision, and what it decides.
 - ``goals``: the outcome that an anchor keeps, or a counterfactual reaches.
 - ``offsets``: columns that add to the raw score.

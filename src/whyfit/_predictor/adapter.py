@@ -10,7 +10,7 @@ from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, listing, one_of, suggestion
-from whyfit._table import Schema
+from whyfit._table import Column, Schema
 
 Units = Literal["prediction", "probability", "log_odds", "raw"]
 UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
@@ -198,6 +198,30 @@ def as_numbers(answer: Any) -> Floats:
             f"The model returned {np.ravel(answer)[:1].tolist()[0]!r} where a number was expected. "
             "Have it return a score or a probability for each row."
         ) from None
+
+
+def not_finite(schema: Schema, values: Floats, answers: Floats) -> ValueError:
+    """The error for answers that are NaN or infinite, with a row that got one."""
+    bad = np.flatnonzero(~np.isfinite(answers).reshape(len(values), -1).all(axis=1))
+    cells = zip(schema.columns[:12], values[bad[0]], strict=False)
+    row = ", ".join(
+        f"{column.name}={column.show(cell) if column.is_common(cell) else '...'}"
+        for column, cell in cells
+    )
+    return ValueError(
+        f"The model returned {answers[bad[0]]} for {counted(len(bad), 'row')} of "
+        f"{len(values):,}, such as ({row}). It must return a finite number for every row, "
+        "missing values and mixed rows included."
+    )
+
+
+def is_plain_number(column: Column) -> bool:
+    """Whether the matrix holds the column's own cells, to float32's precision at least."""
+    if column.originals is not None:
+        return False
+    if column.kind == "number":
+        return getattr(column.dtype, "itemsize", 0) >= 4
+    return column.kind in ("integer", "boolean")
 
 
 def decide(adapter: Adapter, rows: Any) -> Ints:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._checks import Notes, counted, listing
+from whyfit._checks import Notes, listing
 from whyfit._parallel import on_blas_threads, spans
 from whyfit._predictor import reading, route_notes
 from whyfit._predictor.adapter import (
@@ -22,20 +22,21 @@ from whyfit._predictor.adapter import (
     choose_units,
     evaluate,
     evaluate_all,
+    is_plain_number,
+    not_finite,
 )
-from whyfit._predictor.adapters.difference import Difference
+from whyfit._predictor.adapters.difference import HAS_NO_TARGET, Difference
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.readers import dispatch, lineage, probing
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
 from whyfit._predictor.thresholds import Threshold, decides_as_declared, declared_threshold
 from whyfit._predictor.wrappers import (
     is_unaltered,
-    is_unaltered_throughout,
     leaves_input_alone,
 )
 from whyfit._records.provenance import Provenance
 from whyfit._settings import current, rows_per_batch
-from whyfit._table import Column, Schema, Table, conform
+from whyfit._table import Schema, Table, conform
 from whyfit._table.dummies import dummy_sets
 from whyfit._table.sparse import SparseSchema
 
@@ -134,11 +135,7 @@ class BoundModel:
     def require_one_model(self) -> None:
         """For a method that judges a model by its outcomes."""
         if self.difference is not None:
-            raise ValueError(
-                "p - q is a difference between two models, and predicts no target, so it cannot be "
-                "scored, audited or refitted. Pass p and q one at a time, or compare them with "
-                "performance(p, X, y, against=q) or weak_spots(p, X, y, against=q)."
-            )
+            raise ValueError(HAS_NO_TARGET)
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -280,7 +277,7 @@ class BoundModel:
     def for_model(self, values: Floats) -> Any:
         """What the adapter's outputs take."""
         table, offsets = self.features_of(values), self.adapter.offsets
-        plain = self.adapter.takes_matrix and all(map(_is_plain_number, table.schema.columns))
+        plain = self.adapter.takes_matrix and all(map(is_plain_number, table.schema.columns))
         plain = plain and not isinstance(table.schema, SparseSchema)
         rows = np.ascontiguousarray(table.values) if plain else table.decode()
         if offsets is None or not offsets.added:
@@ -291,68 +288,25 @@ class BoundModel:
         self.sent.rows += len(values)
         if np.isfinite(answers).all():
             return answers
-        bad = np.flatnonzero(~np.isfinite(answers).reshape(len(values), -1).all(axis=1))
-        cells = zip(self.schema.columns[:12], values[bad[0]], strict=False)
-        row = ", ".join(
-            f"{column.name}={column.show(cell) if column.is_common(cell) else '...'}"
-            for column, cell in cells
-        )
-        raise ValueError(
-            f"The model returned {answers[bad[0]]} for {counted(len(bad), 'row')} of "
-            f"{len(values):,}, such as ({row}). It must return a finite number for every row, "
-            "missing values and mixed rows included."
-        )
+        raise not_finite(self.schema, values, answers)
 
-    def read_structure(self, kind: Kind | None = None) -> Structure:
+    def read_structure(self, kind: Kind | None = None, every_label: bool = False) -> Structure:
         """The model's trees or terms, or raises `Unreadable`. Methods call `choose_route`."""
-        return self._of_kind(self._read(self.units, self.position), kind)
-
-    def read_every_label(self, kind: Kind | None = None) -> Structure:
-        """Like `read_structure`, with a score for each label and no link."""
-        return self._of_kind(self._read(self.units, None), kind)
-
-    def _of_kind(self, found: Structure | Unreadable, kind: Kind | None) -> Structure:
-        found = reading.of_kind(found, kind)
-        self.verify_mixing(found.inputs, *self.given)
-        return found
-
-    @per_predictor
-    def _read(self, units: Units, position: int | None) -> Structure | Unreadable:
-        try:
-            given = self.adapter, self.schema, self.data, units, position
-            structure = reading.read(*given, self._parsed())
-            self._verify_on_mixtures(structure)
-        except Unreadable as reason:
-            # A copy, since the one that was raised holds on to the reader's frames.
-            return Unreadable(str(reason), expected=reason.expected)
+        found = self._read(self.units, None if every_label else self.position)
+        structure = reading.of_kind(found, kind)
+        self.verify_mixing(structure.inputs, *self.given)
         return structure
 
     @per_predictor
-    def _parsed(self) -> dispatch.Parsed:
-        return {}
+    def _read(self, units: Units, position: int | None) -> Structure | Unreadable:
+        return reading.read(self, position, _parsed(self))
 
     def _verify_on_mixtures(self, structure: Structure) -> None:
-        """A model may clip, sort or overrule its parts on rows that only mixing makes."""
-        if not (self.difference or is_unaltered_throughout(self.adapter.model)):
-            self.verify(structure, probing.varied(self.data, seed=0))
-            return
-        rows = probing.mixtures(self.data)
-        if reading.has_table(structure):  # whose steps lie at the scores of real rows
-            rows = np.vstack([rows, probing.scattered(self.data)])
-        try:
-            theirs = replace(self, sent=Tally())._answers_for(structure, rows)
-        except ValueError:  # rows that the user did not ask about need have no answer
-            return
-        reading.check(structure, rows, theirs)
-        reading.require_close_on_average(structure, rows, theirs)
-
-    def _answers_for(self, structure: Structure, values: Floats) -> Floats:
-        has_every_label = structure.link.is_identity and structure.n_scores > 1
-        return self.predict_all(values) if has_every_label else self.predict(values)
+        reading.verify_on_mixtures(self, structure)
 
     def verify(self, structure: Structure, values: Floats) -> Floats:
         """The model's own predictions, once the structure has reproduced them."""
-        theirs = self._answers_for(structure, values)
+        theirs = reading.answers_for(self, structure, values)
         reading.check(structure, values, theirs)
         if not any(values is tested for tested in (self.data, *self.given)):
             self.verify_mixing(structure.inputs, values)
@@ -364,25 +318,16 @@ class BoundModel:
         Reading a structure does this for the predictor's data and for the user's rows.
         """
         if inputs.tested is not None:
-            for values in matrices:
-                probing.require_separate(inputs, values, self.data)
-            self.notes.add(
-                f"The Pipeline's {inputs.tested} was taken to work column by column, as it did on "
-                "every mixed row that was tried."
-            )
+            reading.verify_mixing(self, inputs, matrices)
 
     def note_black_box(self, reason: Unreadable) -> None:
         """Tell the user why the structure was not used."""
         route_notes.note_black_box(self.notes, reason)
 
 
-def _is_plain_number(column: Column) -> bool:
-    """Whether the matrix holds the column's own cells, to float32's precision at least."""
-    if column.originals is not None:
-        return False
-    if column.kind == "number":
-        return getattr(column.dtype, "itemsize", 0) >= 4
-    return column.kind in ("integer", "boolean")
+@per_predictor
+def _parsed(model: BoundModel) -> dispatch.Parsed:
+    return {}
 
 
 def provenance_of(model: BoundModel, algorithm: str, *, exact: bool, **more: Any) -> Provenance:

@@ -1,16 +1,19 @@
 """Any model's structure, from the reader of blends or that of single models, and its checks."""
 
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._predictor.adapter import Adapter, Units
 from whyfit._predictor.adapters.pytorch import is_module
-from whyfit._predictor.readers import dispatch, sums
-from whyfit._predictor.structure import Kind, Structure, Unreadable
-from whyfit._predictor.wrappers import owner_of
-from whyfit._table import Schema
+from whyfit._predictor.readers import dispatch, probing, sums
+from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
+from whyfit._predictor.wrappers import is_unaltered_throughout, owner_of
+
+if TYPE_CHECKING:
+    from whyfit._predictor.bound import BoundModel
 
 _FUNCTION = "it is a function, of which only the answers can be seen"
 _METHOD = "only one of its methods was given (pass the model itself, with units=, to have it read)"
@@ -18,24 +21,22 @@ _MEAN_MISS = 5e-5  # of a probability
 
 
 def read(
-    adapter: Adapter,
-    schema: Schema,
-    data: Floats,
-    units: Units,
-    position: int | None,
-    parsed: dispatch.Parsed,
-) -> Structure:
-    """Not yet checked. With no `position` there is a score for each label."""
-    if sums.is_blend(adapter.model):
-        return sums.read(adapter, schema, data, units, position)
-    if _is_function(adapter.model):
-        is_plain = owner_of(adapter.model) is adapter.model
-        raise Unreadable(_FUNCTION if is_plain else _METHOD, expected=True)
-    return dispatch.read_any(adapter, schema, data, units, position, parsed)
-
-
-def _is_function(model: Any) -> bool:
-    return not (hasattr(model, "predict") or is_module(model))
+    model: "BoundModel", position: int | None, parsed: dispatch.Parsed
+) -> Structure | Unreadable:
+    """Checked on mixed rows. With no `position` there is a score for each label."""
+    own, given = model.adapter.model, (model.adapter, model.schema, model.data, model.units)
+    try:
+        if sums.is_blend(own):
+            structure = sums.read(*given, position)
+        elif hasattr(own, "predict") or is_module(own):
+            structure = dispatch.read_any(*given, position, parsed)
+        else:
+            return Unreadable(_FUNCTION if owner_of(own) is own else _METHOD, expected=True)
+        model._verify_on_mixtures(structure)
+    except Unreadable as reason:
+        # A copy, since the one that was raised holds on to the reader's frames.
+        return Unreadable(str(reason), expected=reason.expected)
+    return structure
 
 
 def of_kind(found: Structure | Unreadable, kind: Kind | None) -> Structure:
@@ -53,13 +54,43 @@ def check(structure: Structure, values: Floats, theirs: Floats) -> None:
         structure.check(values[batch], theirs[batch])
 
 
-def has_table(structure: Structure) -> bool:
+def verify_mixing(model: "BoundModel", inputs: Inputs, matrices: Iterable[Floats]) -> None:
+    for values in matrices:
+        probing.require_separate(inputs, values, model.data)
+    model.notes.add(
+        f"The Pipeline's {inputs.tested} was taken to work column by column, as it did on every "
+        "mixed row that was tried."
+    )
+
+
+def answers_for(model: "BoundModel", structure: Structure, values: Floats) -> Floats:
+    has_every_label = structure.link.is_identity and structure.n_scores > 1
+    return model.predict_all(values) if has_every_label else model.predict(values)
+
+
+def verify_on_mixtures(model: "BoundModel", structure: Structure) -> None:
+    """A model may clip, sort or overrule its parts on rows that only mixing makes."""
+    if not (model.difference or is_unaltered_throughout(model.adapter.model)):
+        model.verify(structure, probing.varied(model.data, seed=0))
+    elif not _has_table(structure):
+        _try(model, structure, probing.mixtures(model.data))
+    if _has_table(structure):  # whose steps lie at the scores of real rows
+        rows = np.vstack([probing.mixtures(model.data), probing.scattered(model.data)])
+        # `check` lets rounding move a row up a steep step. That must be too rare to show in a mean.
+        if (theirs := _try(model, structure, rows)) is not None:
+            miss = np.abs(structure.predict(rows) - theirs).mean()
+            if miss > _MEAN_MISS * max(1.0, np.ptp(theirs)):
+                raise Unreadable("its calibration has steps that are finer than its own rounding")
+
+
+def _has_table(structure: Structure) -> bool:
     return any(step.operation == "table" for step in structure.link.steps)
 
 
-def require_close_on_average(structure: Structure, values: Floats, theirs: Floats) -> None:
-    """`check` lets rounding move a row up a steep step. That must be too rare to show in a mean."""
-    if has_table(structure):
-        miss = np.abs(structure.predict(values) - theirs).mean()
-        if miss > _MEAN_MISS * max(1.0, np.ptp(theirs)):
-            raise Unreadable("its calibration has steps that are finer than its scores' rounding")
+def _try(model: "BoundModel", structure: Structure, rows: Floats) -> Floats | None:
+    try:
+        theirs = answers_for(replace(model, sent=type(model.sent)()), structure, rows)
+    except ValueError:  # rows that the user did not ask about need have no answer
+        return None
+    check(structure, rows, theirs)
+    return theirs

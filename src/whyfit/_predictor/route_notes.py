@@ -18,8 +18,8 @@ def is_no_sum(reason: object) -> bool:
 
 
 def note_black_box(notes: Notes, reason: object, better_units: str | None = None) -> None:
-    cure = "" if better_units is None else f" They do with p.replace(units={better_units!r}), "
-    notes.add(f"{_BLACK_BOX}{reason}.{cure}{'which is exact and faster.' * bool(cure)}")
+    cure = f" They do with p.replace(units={better_units!r}), which is exact and faster."
+    notes.add(f"{_BLACK_BOX}{reason}.{cure if better_units else ''}")
 
 
 def note_curve_followed(notes: Notes) -> None:
@@ -28,11 +28,15 @@ def note_curve_followed(notes: Notes) -> None:
         notes.add(_CURVED + text.removeprefix(_BLACK_BOX + _NO_SUM))
 
 
+def is_on_route(note: str) -> bool:
+    return note.startswith((_BLACK_BOX, _CURVED))
+
+
 def settled(notes: Iterable[str], exact: bool) -> tuple[str, ...]:
-    """The notes, with only the one on the route that was taken in the end."""
+    """The other notes, and then the one on the route that was taken in the end."""
     notes = tuple(notes)
     curved = [text for text in notes if text.startswith(_CURVED)]
     boxed = [text for text in notes if text.startswith(_BLACK_BOX)]
     reasons = [text for text in boxed if not text.startswith(_BLACK_BOX + _NO_SUM)]
     kept = (reasons or (curved * (not exact) if curved else boxed))[:1]
-    return tuple(text for text in notes if text in kept or text not in (*curved, *boxed))
+    return (*(text for text in notes if not is_on_route(text)), *kept)

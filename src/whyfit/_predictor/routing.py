@@ -47,7 +47,7 @@ def choose_route(
     that meets `Unreadable` later, in a check of its own, reports that with `model.note_black_box`.
     """
     try:
-        structure = model.read_every_label(only) if every_label else model.read_structure(only)
+        structure = model.read_structure(only, True) if every_label else model.read_structure(only)
         if additive and not structure.link.is_identity:
             text = route_notes.no_sum(model.stated_units).replace("parts", _PARTS[only])
             raise Unreadable(text, expected=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes, counted
+from whyfit._predictor.route_notes import is_on_route
 from whyfit._records.result import show_factor
 from whyfit._results.attribution import Attribution
 from whyfit._results.examples import Change, Examples
@@ -232,7 +233,7 @@ def note_searches(each: Sequence[Examples | None], rows: Table, notes: Notes) ->
         if found is not None:
             # The last note spells out the reason, which a batch gives beside the row instead.
             last = -1 if found.reason and len(each) > 1 else None
-            for note in found.provenance.notes[:last]:
+            for note in [note for note in found.provenance.notes if not is_on_route(note)][:last]:
                 about[note].append(at if rows.index is None else rows.index[at])
     for note, labels in about.items():
         named = ", ".join(map(str, labels[:_ROWS_NAMED]))

@@ -60,12 +60,11 @@ def test_a_link_closes_the_route_only_to_a_method_that_needs_a_sum():
         choose_route(model, X, only="linear", additive=True).require()
 
 
-def test_only_an_unexpected_black_box_gets_a_note():
+def test_a_black_box_gets_a_note_unless_the_question_is_quiet():
     neighbours = bound(KNeighborsRegressor())
-    assert str(choose_route(neighbours).reason) == (
-        "it is not a tree model and it is not a linear model"
-    )
-    assert not list(neighbours.notes)
+    reason = "it is not a tree model, a linear model or a blend of those"
+    assert str(choose_route(neighbours).reason) == reason
+    assert list(neighbours.notes) == [f"The model was treated as a black box, because {reason}."]
     rotated = bound(make_pipeline(PCA(), LinearRegression()))
     assert "PCA mixes columns" in str(choose_route(rotated, quiet=True).reason)
     assert not list(rotated.notes)

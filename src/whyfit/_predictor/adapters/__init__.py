@@ -9,5 +9,7 @@ and kept only if the model's own answers follow it. In reading order:
 - ``scikit_learn``: estimators and Pipelines.
 - ``regressors``: the links of scikit-learn's, glum's and statsmodels' regressors.
 - ``boosters`` and ``objectives``: XGBoost, LightGBM and CatBoost.
+- ``calibrated``: the link of a calibrated or stacked classifier.
+- ``difference``: two predictors as one model.
 - ``statsmodels_results`` and ``pytorch``: those libraries' models.
 """

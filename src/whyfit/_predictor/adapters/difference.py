@@ -13,6 +13,12 @@ from whyfit._table import Schema, Table, conform
 if TYPE_CHECKING:
     from whyfit._predictor.bound import BoundModel
 
+HAS_NO_TARGET = (
+    "p - q is a difference between two models, and predicts no target, so it cannot be scored, "
+    "audited or refitted. Pass p and q one at a time, or compare them with "
+    "performance(p, X, y, against=q) or weak_spots(p, X, y, against=q)."
+)
+
 
 class _Unheard(Notes):
     """The user has been told of unseen levels once, for the table that both models share."""

@@ -10,6 +10,8 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
   ``scikit_trees``, ``step_tables`` and ``linear``: the readers.
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
+- ``sums``: blends of models. Each of their ``members`` gives ``expressions`` in its scores, and
+  ``joining`` makes those one structure.
 - ``importances``, ``gradients``, ``catboost_shap`` and ``offset_traces``: other things that a model
   shows of itself.
 """

@@ -242,11 +242,11 @@ def _given(member: Member, calibration: calibrated.Calibration, from_raw: bool) 
         return member.every("raw" if response == "decision" else "probability")
     operation: Any = "logit" if len(member.adapter.classes) == 2 else response
     # The logit undoes the inner model's sigmoid, but for a clip and for the digits that are lost.
-    if member.adapter.link in ("sigmoid", "softmax"):
-        if reach < calibration.limit * (1 if from_raw else 0.5):
-            noise = 0.0 if from_raw else floor * np.exp(reach) / 4
-            each = member.every("raw" if operation == "log" else "log_odds")
-            return [replace(own, noise=own.noise + noise) for own in each]
+    is_clear = reach < calibration.limit * (1 if from_raw else 0.5)
+    if is_clear and member.adapter.link in ("sigmoid", "softmax"):
+        noise = 0.0 if from_raw else floor * np.exp(reach) / 4
+        each = member.every("raw" if operation == "log" else "log_odds")
+        return [replace(own, noise=own.noise + noise) for own in each]
     ends = [floor, 1 - floor]
     return [curve(operation, _table(own, ends, ends)) for own in member.every("probability")]
 
