@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._checks import counted, one_of, whole_number
+from whyfit._checks import counted, whole_number
 from whyfit._cli import models
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import with_settings
@@ -17,12 +17,11 @@ from whyfit._files import replacing, writable
 from whyfit._parallel import track
 from whyfit._table import make_frame
 from whyfit._table.files import writer
-from whyfit._table.files.grid import extra
 from whyfit._table.files.reader import find_column, written
 
 
 def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
-    form = _format(flags.format, output)
+    form = flags.output_format(output)
     whole_number("--reasons", flags.reasons, minimum=0)
     if output is not None:
         flags.refuse_overwriting(writable(output))
@@ -44,17 +43,6 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
             writer.write(frames, stream, form, ids, notes)
     if output is not None:
         notes.say(f"Wrote {output}: {counted(sum(sample.lengths), 'row')}.")
-
-
-def _format(stated: str | None, output: Path | None) -> str:
-    ending = "" if output is None else output.suffix.lower().lstrip(".")
-    form = (stated or ending or "csv").lower()
-    one_of("--format" if stated else "The output's ending", form, writer.FORMATS)
-    if form == "parquet" and output is None:
-        raise ValueError("Parquet cannot go to standard output; name a file with -o.")
-    if form == "parquet":
-        extra("pyarrow.parquet", "parquet")  # before the long work, not after it
-    return form
 
 
 def _with_ids(columns: dict[str, Any], ids: Any) -> Any:

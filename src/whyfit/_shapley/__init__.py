@@ -5,9 +5,9 @@ only its features are known. A player's Shapley value is what it adds on joining
 orders of joining (Shapley, 1953, A value for n-person games; Lundberg and Lee, 2017, A unified
 approach to interpreting model predictions).
 
-Start with ``shapley``, which has the two public functions and chooses the route. Every route takes
-the `Request` of ``request`` and returns its `ShapleyValues`. A request holds the model (from
-`_predictor`), and the players and background (from `_masking`).
+Start with ``shapley``, which has the two public functions, and ``routes``, which chooses among the
+algorithms. Every route takes the `Request` of ``request`` and returns its `ShapleyValues`. A
+request holds the model (from `_predictor`), and the players and background (from `_masking`).
 
 Two routes work on the `Structure` that `_predictor.routing` reads from the model:
 
@@ -20,5 +20,6 @@ The others ask any model for the worth of coalitions, through ``games``:
 - ``sampled``: some of them, with standard errors. Its estimators are ``kernel_shap`` (KernelSHAP,
   which ``gaussian_process`` refines) and ``permutation`` (PermutationSHAP).
 
+``explainer/`` serves single rows by the same routes, and spares them the call of the model.
 ``partitioned`` maps all this over a Dask DataFrame. ``result`` and ``plot`` show interactions.
 """

@@ -13,8 +13,8 @@ from whyfit._records.provenance import Provenance
 from whyfit._results.attribution import Attribution
 from whyfit._settings import current, settings
 from whyfit._shapley.request import TOL_REACHED
-from whyfit._table import Schema, Table, make_frame
-from whyfit._table.partitions import is_dask, is_frame, shared, undo_string_conversion
+from whyfit._table import Table, make_frame
+from whyfit._table.partitions import is_dask, is_frame, shared, undo_string_conversion, used_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def lazy_values(explain: Callable[..., Attribution], p: Predictor, X: Any, **opt
             "background must be in memory; got a Dask collection. Pass a sample of it, such as "
             "background.sample(frac=0.001).compute()."
         )
-    X = _used_columns(X, model.schema)
+    X = used_columns(X, model.schema)
     # One reference row shows the route and the names, and brings out a bad option at once.
     trial = explain(p, Table(model.data[:1].copy(), model.schema), **options | {"tol": None})
     added = ["baseline", "prediction"]
@@ -55,17 +55,6 @@ def lazy_values(explain: Callable[..., Attribution], p: Predictor, X: Any, **opt
         )
     job = _Job(explain, p, options, trial.provenance, [*trial.features, *added], current().memory)
     return X.map_partitions(_explain_partition, shared(job), meta=_no_rows(X._meta, job))
-
-
-def _used_columns(X: Any, schema: Schema) -> Any:
-    """Choosing them here lets Dask leave the others unread."""
-    keys = {str(key): key for key in X.columns}
-    absent = [name for name in schema.names if name not in keys]
-    if not absent:
-        return X[[keys[name] for name in schema.names]]
-    if schema.named:
-        raise ValueError(f"X lacks the column {listing(absent)}. Add it.")
-    return X
 
 
 def _no_rows(part: Any, job: _Job) -> Any:

@@ -1,16 +1,16 @@
 """One checked call of `shapley` or `interactions`: what every route takes, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import refuse_options, seed
+from whyfit._checks import Notes, refuse_options, seed
 from whyfit._masking.background import Background, read_background
 from whyfit._masking.players import Players, players_of
 from whyfit._masking.typical import comparisons
-from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.bound import BoundModel, Tally, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._records.provenance import Provenance
 from whyfit._results.attribution import Attribution
@@ -29,6 +29,19 @@ class Request:
     background: Background  # not used by "tree_path"
     seed: int
 
+    def about(self, X: Any) -> "Request":
+        """The same request for the user's rows, with notes and a tally of its own."""
+        model, table = _afresh(self.model, self.model.label).read(X)
+        return Request(model, table, self.players, self.removal, self.background, self.seed)
+
+    def for_label(self, label: Any) -> "Request":
+        return replace(self, model=_afresh(self.model, label))
+
+
+def _afresh(model: BoundModel, label: Any) -> BoundModel:
+    notes, sent = Notes(model.notes), Tally(model.sent.rows)
+    return replace(model, label=label, notes=notes, sent=sent, given=list(model.given))
+
 
 class ShapleyValues(NamedTuple):
     """What a route returns. `values` is ``[n, d]``, or ``[n, d, d]`` for interactions."""
@@ -43,14 +56,20 @@ class ShapleyValues(NamedTuple):
 def read_request(
     p: Predictor, X: Any, removal: str, background: Any, groups: Any, random_state: int
 ) -> Request:
+    return standing_request(p, removal, background, groups, random_state).about(X)
+
+
+def standing_request(
+    p: Predictor, removal: str, background: Any, groups: Any, random_state: int
+) -> Request:
+    """All that does not depend on the rows to explain. Its own table has none."""
     if removal == "tree_path":
         refuse_options(
             "to removal='tree_path', which uses the trees' own counts", background=background
         )
     chosen_seed = seed(random_state)
-    model, table = bind(p).read(X)
-    model, rows = read_background(model, background, chosen_seed)
-    players = players_of(model, groups)
+    model, rows = read_background(bind(p), background, chosen_seed)
+    table, players = Table(model.data[:0], model.schema), players_of(model, groups)
     return Request(model, table, players, removal, rows, chosen_seed)
 
 

@@ -1,39 +1,23 @@
-"""`shapley` and `interactions`: check the options, choose a route, and package the result."""
+"""The public `shapley` and `interactions`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from whyfit._arrays import Floats, Ints
-from whyfit._checks import counted, one_of, real_number, refuse_options, whole_number
-from whyfit._masking.background import sample_rows
-from whyfit._masking.conditional import SAMPLERS
-from whyfit._masking.players import NOBODY, Players
+from whyfit._checks import counted, refuse_options, whole_number
 from whyfit._predictor.predictor import Predictor
-from whyfit._predictor.routing import choose_route
-from whyfit._predictor.structure import Unreadable
 from whyfit._results.attribution import Attribution
-from whyfit._shapley import exact, linear_shap, sampled
+from whyfit._shapley import exact
 from whyfit._shapley.partitioned import lazy_values
-from whyfit._shapley.request import (
-    TOL_REACHED,
-    Request,
-    ShapleyValues,
-    attribution_of,
-    read_request,
-    result_fields,
-)
+from whyfit._shapley.request import read_request, result_fields
 from whyfit._shapley.result import Interactions
-from whyfit._shapley.tree_shap import explain
+from whyfit._shapley.routes import (
+    Options,
+    Routes,
+    check_method,
+    forcing_option,
+    from_structure,
+    without_null_players,
+)
 from whyfit._table.partitions import is_dask
-
-_METHODS = {
-    "interventional": ("auto", "exact", "kernel", "permutation", "tree", "linear"),
-    "conditional": ("auto", "exact", "kernel", "permutation"),
-    "tree_path": ("auto", "tree"),
-}
 
 _INTERACTION_METHODS = {
     "interventional": ("auto", "exact", "tree", "linear"),
@@ -41,8 +25,6 @@ _INTERACTION_METHODS = {
     "tree_path": ("auto", "tree"),
 }
 _MOST_VALUES = 2**29  # 4 GB
-
-_ROWS_CHECKED = 128
 
 
 def shapley(
@@ -131,23 +113,10 @@ def shapley(
     >>> why[1].values, why[1].baseline
     (array([[30., 15.]]), array([145.]))
     """
-    _check_options(removal, method, budget, tol, sampler)
-    budget = None if budget is None else whole_number("budget", budget)
-    tol = None if tol is None else real_number("tol", tol, above=True)
+    options = Options(removal, method, background, groups, budget, tol, sampler, random_state)
     if is_dask(X):
-        options = {"removal": removal, "method": method, "background": background, "groups": groups}
-        options |= {"budget": budget, "tol": tol, "sampler": sampler, "random_state": random_state}
-        return lazy_values(shapley, p, X, **options)  # type: ignore[no-any-return]
-    request = read_request(p, X, removal, background, groups, random_state)
-    # With a tolerance to meet, the linear and tree routes can afford the whole background.
-    whole = replace(request, background=replace(request.background, is_default=False))
-    algorithm, shares = _from_structure(request if tol is None else whole, method) or (
-        _without_null_players(request, lambda few: _from_game(few, method, budget, tol, sampler))
-    )
-    if tol is not None:
-        error = np.zeros(shares.values.shape) if shares.std_error is None else shares.std_error
-        _note_tolerance(request, error, tol)
-    return attribution_of(request, algorithm, shares)
+        return lazy_values(shapley, p, X, **vars(options))  # type: ignore[no-any-return]
+    return Routes(p, options).explain(X)
 
 
 def interactions(
@@ -203,41 +172,18 @@ def interactions(
     array([[[ 4., 12.],
             [12.,  0.]]])
     """
-    _check_method(removal, method, _INTERACTION_METHODS)
+    check_method(removal, method, _INTERACTION_METHODS)
     if removal == "tree_path" or method in ("tree", "linear"):
-        reason = f"to {_forcing_option(removal, method)}, which tries no coalitions"
+        reason = f"to {forcing_option(removal, method)}, which tries no coalitions"
         refuse_options(reason, budget=budget)
     budget = None if budget is None else whole_number("budget", budget)
     request = read_request(p, X, removal, background, groups, random_state)
     _require_room(len(request.table), len(request.players))
-    found = _from_structure(request, method, paired=True)
-    algorithm, shares = found or _without_null_players(
+    found = from_structure(request, method, paired=True)
+    algorithm, shares = found or without_null_players(
         request, lambda few: ("exact", exact.pairs(few, budget))
     )
     return Interactions(*result_fields(request, algorithm, shares))
-
-
-def _check_options(removal: str, method: str, budget: Any, tol: Any, sampler: Any) -> None:
-    _check_method(removal, method, _METHODS)
-    if removal != "conditional":
-        refuse_options(f"to removal={removal!r}, only to 'conditional'", sampler=sampler)
-    elif sampler is not None:
-        one_of("sampler", sampler, SAMPLERS)
-    if removal == "tree_path" or method in ("exact", "tree", "linear"):
-        reason = f"to {_forcing_option(removal, method)}, which samples no coalitions"
-        refuse_options(reason, budget=budget, tol=tol)
-
-
-def _check_method(removal: Any, method: Any, methods: Mapping[str, tuple[str, ...]]) -> None:
-    """`methods` lists those that go with each removal."""
-    one_of("removal", removal, methods)
-    one_of("method", method, methods["interventional"])
-    one_of(f"With removal={removal!r}, method", method, methods[removal])
-
-
-def _forcing_option(removal: str, method: str) -> str:
-    """The option that fixes the route, as the user wrote it."""
-    return f"removal={removal!r}" if removal == "tree_path" else f"method={method!r}"
 
 
 def _require_room(rows: int, players: int) -> None:
@@ -247,89 +193,3 @@ def _require_room(rows: int, players: int) -> None:
             f"{8 * rows * players**2 / 2**30:,.1f} GB. Explain at most "
             f"{counted(_MOST_VALUES // players**2, 'row')} at a time, or join columns with groups=."
         )
-
-
-def _from_structure(
-    request: Request, method: str, paired: bool = False
-) -> tuple[str, ShapleyValues] | None:
-    """LinearSHAP or TreeSHAP, with the route's name; None if the model has to be called instead."""
-    if request.removal == "conditional" or method in ("exact", "kernel", "permutation"):
-        return None
-    only: Any = "tree" if request.removal == "tree_path" else None if method == "auto" else method
-    structure, reason, _ = choose_route(request.model, only=only, additive=True)
-    if structure is not None:
-        values = explain.values if structure.kind == "tree" else linear_shap.values
-        try:
-            return structure.kind, values(request, structure, paired)
-        except Unreadable as failure:  # each checks its own results against the model
-            request.model.note_black_box(failure)
-            reason = failure
-    if only is None:
-        return None
-    option = _forcing_option(request.removal, method)
-    raise ValueError(
-        f"{option} cannot explain this model, because {reason}. "
-        f"Leave {option.partition('=')[0]} out to use a route that can."
-    )
-
-
-def _from_game(
-    request: Request, method: str, budget: int | None, tol: float | None, sampler: str | None
-) -> tuple[str, ShapleyValues]:
-    if method == "auto":
-        method = "exact" if sampled.covers_all(len(request.players), budget) else "kernel"
-    if method == "exact":
-        return method, exact.values(request, sampler, tol)
-    return method, sampled.values(request, method, budget, tol, sampler)
-
-
-def _without_null_players(
-    request: Request, route: Callable[[Request], tuple[str, ShapleyValues]]
-) -> tuple[str, ShapleyValues]:
-    """Run a route without the players that the model provably ignores.
-
-    Their values are zero, and removing a null player changes no one else's value.
-    """
-    players = request.players
-    if request.removal == "conditional":  # where a column earns credit for what it says of others
-        return route(request)
-    used = _columns_used(request)
-    kept = np.unique(players.of_column[used])
-    if len(kept) in (0, len(players)):
-        return route(request)
-    of_column = np.full(len(players.of_column), NOBODY)
-    of_column[used] = np.searchsorted(kept, players.of_column[used])
-    fewer = Players(tuple(players.names[at] for at in kept), of_column)
-    algorithm, shares = route(replace(request, players=fewer))
-
-    def padded(values: Floats) -> Floats:
-        whole = np.zeros((len(values), *[len(players)] * (values.ndim - 1)))
-        whole[np.ix_(np.arange(len(values)), *[kept] * (values.ndim - 1))] = values
-        return whole
-
-    error = None if shares.std_error is None else padded(shares.std_error)
-    return algorithm, shares._replace(values=padded(shares.values), std_error=error)
-
-
-def _columns_used(request: Request) -> Ints:
-    model = request.model
-    # A game on terms or trees skips idle players itself, which is enough where there are few.
-    if not sampled.covers_all(len(request.players), None):
-        rows = request.table.values, sample_rows(request.background.rows, _ROWS_CHECKED, 0)
-        if (structure := choose_route(model, *rows).structure) is not None:
-            return structure.columns_used()
-    return model.columns_read()
-
-
-def _note_tolerance(request: Request, error: Floats, tol: float) -> None:
-    short = int((error > tol).any(axis=1).sum())
-    if not short:
-        request.model.notes.add(f"tol={tol:g} {TOL_REACHED}")
-        return
-    cure = "Raise tol or budget"
-    if request.removal == "conditional" or request.background.is_sampled:
-        cure = "Raise tol, or use more background rows and a larger budget"
-    request.model.notes.warn(
-        f"tol={tol:g} was not reached for {counted(short, 'row')} of {len(error):,} before the "
-        f"budget ran out: the largest standard error is {error.max():.3g}. {cure}."
-    )

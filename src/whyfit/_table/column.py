@@ -68,9 +68,11 @@ class Column:
         if self.kind == "date":
             moment = pd.Timestamp(self.times(np.array([cell]))[0])
             return moment if self.zone is None else moment.tz_localize("UTC").tz_convert(self.zone)
-        if self.kind == "integer" and len(exact := self.exact(np.array([cell]))[1]):
+        if self.kind != "integer":
+            return float(cell)
+        if self.originals is not None and len(exact := self.exact(np.array([cell]))[1]):
             return int(exact[0])
-        return int(cell) if self.kind == "integer" and float(cell).is_integer() else float(cell)
+        return int(cell) if float(cell).is_integer() else float(cell)
 
     def show(self, cell: float, digits: int = 4) -> str:
         """A cell of the matrix as text for a label or a sentence."""

@@ -1,0 +1,136 @@
+"""Exact values without the model: earn that by a check, and take it for the rows it covers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from whyfit._arrays import Floats
+from whyfit._checks import Notes
+from whyfit._masking.background import sample_rows
+from whyfit._predictor import parts
+from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.readers import probing
+from whyfit._predictor.structure import Inputs, Structure, Unreadable, require_agreement
+from whyfit._shapley import routes
+from whyfit._shapley.explainer.coverage import Coverage, can_widen, find_coverage, widened_rows
+from whyfit._shapley.explainer.tables import InputTables
+from whyfit._shapley.explainer.tabulating import Tabulator
+from whyfit._shapley.explainer.trials import complaints
+from whyfit._shapley.request import Request, ShapleyValues
+
+_MOST_REFERENCE_ROWS = 10_000
+_FEWEST_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A route that is ready for any rows. Nothing in it changes, so threads can share it."""
+
+    structure: Structure
+    quick: Structure  # the same, with its inputs looked up wherever they can be
+    ready: Any  # what the route's `prepare` gave
+    coverage: Coverage
+
+    def values(self, request: Request) -> list[ShapleyValues] | None:
+        """For each score. None if the model disagrees, or would have to be read anew."""
+        table, inputs = request.table, self.structure.inputs
+        is_covered = self.coverage.covers(table)
+        structure = self.quick if is_covered else self.structure
+        if table.schema is not self.coverage.schema:
+            if inputs.under is None:
+                return None
+            of = partial(_finite, inputs.under(table.schema))
+            structure = replace(structure, inputs=replace(inputs, of=of))
+        theirs = None if is_covered else _answers(request, structure)
+        try:
+            found = routes.route_of(structure).unchecked(request, structure, self.ready)
+            if theirs is not None:
+                found = [self._checked(*pair) for pair in zip(found, theirs.T, strict=True)]
+        except (Unreadable, ValueError):  # the model will say what is wrong with the rows
+            return None
+        is_finite = all(np.isfinite(own.prediction).all() for own in found)
+        return found if is_finite else None
+
+    def _checked(self, found: ShapleyValues, theirs: Floats) -> ShapleyValues:
+        size = self.structure.size + np.abs(found.values).sum(axis=1) + np.abs(found.baseline)
+        require_agreement(found.prediction, theirs, self.structure.precision, size)
+        return found._replace(prediction=theirs)
+
+
+def _answers(request: Request, structure: Structure) -> Floats:
+    model, rows = request.model, request.table.values
+    return model.predict(rows)[:, None] if structure.n_scores == 1 else model.predict_all(rows)
+
+
+def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
+    """Raises `Unreadable` with the reason why every row has to go to the model."""
+    model = request.model
+    structure = routes.exact_structure(request, method, every_label)
+    if parts.may_overrule(model.adapter.model):
+        raise Unreadable("it has prediction code of its own, which could overrule any row")
+    if structure.inputs.tested is not None:
+        raise Unreadable(f"its Pipeline's {structure.inputs.tested} could mix any row's columns")
+    ready = routes.route_of(structure).prepare(request, structure, single_rows=True)
+    if not _widens_truly(request, structure, method, every_label):
+        structure = replace(structure, inputs=replace(structure.inputs, under=None))
+    coverage = find_coverage(model, structure)
+    is_stock, markers = parts.is_all_stock(model.adapter.model), parts.markers(model.adapter.model)
+    tabulator = Tabulator(structure, model.schema, model.data, coverage, markers, is_stock)
+    of = partial(_looked_up, tabulator.tables(), structure.inputs)
+    quick = replace(structure, inputs=replace(structure.inputs, of=of))
+    mixed = _with_edges(probing.varied(model.data, seed=4), tabulator.edges(), coverage)
+    reference = sample_rows(model.data, _MOST_REFERENCE_ROWS, 0)
+    for rows, what in ((reference, "its reference rows"), (mixed, "rows beside its cuts")):
+        if complaints(partial(_verify, model, quick, rows, coverage)) is None:
+            raise Unreadable(f"it does not follow its structure on {what}")
+    return Shortcut(structure, quick, ready, coverage)
+
+
+def _widens_truly(request: Request, structure: Structure, method: str, every_label: bool) -> bool:
+    """Whether the inputs under a wider schema are those that reading the model anew would give."""
+    model, under = request.model, structure.inputs.under
+    if under is None or not (columns := can_widen(model.schema)):
+        return under is not None
+    table = widened_rows(model.schema, probing.mixtures(model.data), columns)
+    fresh = replace(model, schema=table.schema, cache={}, notes=Notes(), given=[])
+    found: list[Floats] = []
+    try:
+        theirs = routes.exact_structure(replace(request, model=fresh), method, every_label).inputs
+    except Unreadable:
+        return False
+    for inputs in (under(table.schema), theirs):
+        complaints(lambda inputs=inputs: found.append(inputs.of(table.values)))  # type: ignore[misc]
+    # Steps that refuse a made-up level do so either way.
+    return not found or (len(found) == 2 and np.array_equal(found[0], found[1], equal_nan=True))
+
+
+def _with_edges(mixed: Floats, edges: dict[int, Floats], coverage: Coverage) -> Floats:
+    """Mixed rows in which each column has every one of its `edges`, and a gap if it may."""
+    generator = np.random.default_rng(0)
+    count = max([_FEWEST_ROWS, *(len(cells) + 1 for cells in edges.values())])
+    rows = np.resize(mixed, (count, mixed.shape[1]))
+    for at, cells in edges.items():
+        cells = np.append(cells, np.nan) if coverage.gaps[at] else cells
+        rows[:, at] = generator.permutation(np.resize(cells, count))
+    return np.vstack([mixed, rows])
+
+
+def _verify(model: BoundModel, quick: Structure, rows: Floats, coverage: Coverage) -> None:
+    covered = coverage.of_cells(rows, coverage.high).all(axis=1)
+    if covered.any():
+        model.verify(quick, rows[covered])
+
+
+def _looked_up(tables: InputTables, inputs: Inputs, values: Floats) -> Floats:
+    found = tables.inputs(values)
+    return _finite(inputs, values) if found is None else found
+
+
+def _finite(inputs: Inputs, values: Floats) -> Floats:
+    """A step can make an infinity of a finite cell, and only the model knows what it then does."""
+    found = inputs.of(values)
+    if np.isinf(found).any():
+        raise Unreadable("an input is infinite")
+    return found
