@@ -4,8 +4,9 @@ The problem is that of Wachter, Mittelstadt and Russell (2018), "Counterfactual 
 opening the black box", with the constraints of Ustun, Spangher and Liu (2019), "Actionable recourse
 in linear classification": minimise a weighted L1 cost over the rows that are allowed and that the
 model sends to the goal. It is a mixed-integer program for a linear model, and is solved by branch
-and bound for trees. Both can prove their answer optimal. Any other model gets a heuristic search.
-Whatever a search returns is checked against the model and the constraints.
+and bound for trees, with or without linear terms beside them. Both can prove their answer optimal.
+Any other model gets a heuristic search. Whatever a search returns is checked against the model and
+the constraints.
 
 The problem, in reading order:
 
@@ -25,5 +26,7 @@ The searches:
 - knapsack.py: linear models.
 - local_search.py: greedy search on a grid of values, which the next two start with.
 - black_box.py: any model, guided by gaps.py.
-- tree_search.py: trees, with its kernels in forest.py and branch_and_bound.py.
+- tree_search.py: trees, with its kernels in forest.py and branch_and_bound.py, whose arrays are
+  in search_state.py.
+- blend_search.py: trees with linear terms beside them, and term_bounds.py for the kernel's part.
 """

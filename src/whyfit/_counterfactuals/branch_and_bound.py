@@ -11,17 +11,20 @@ least the true gain of any point. A Lagrangian relaxation of the knapsack over t
 bounds the gain within the slack. If that is below the need, the state is pruned.
 
 The branching: the state is cut in two by the split whose move adds most to the bound. A *side* is
-``2 * split`` for its left and ``2 * split + 1`` for its right.
+``2 * split`` for its left and ``2 * split + 1`` for its right. Linear terms beside the trees
+change the bound and the branching: see term_bounds.py.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._counterfactuals.forest import Forest
 from whyfit._counterfactuals.margin import Margin
+from whyfit._counterfactuals.search_state import Choices, Scratch
+from whyfit._counterfactuals.term_bounds import branch_with_terms, completion
 from whyfit._trees.ensemble import LEAF
 from whyfit._trees.no_refcount import entry, inner
 from whyfit._trees.simd import lowest_bit
@@ -29,61 +32,9 @@ from whyfit._trees.simd import lowest_bit
 _NONE = 1 << 30
 _BISECTIONS = 10
 _SLIGHTLY_LESS = 1 - 1e-12
+_CLEARLY_LESS = 1 - 1e-9  # so that rounding does not keep the incumbent's own neighbours open
 # Fields of a move on the way to a leaf.
 _PARENT, _COLUMN, _RANK, _SIDE, _CHANGES, _DEAREST = range(6)
-
-
-class Choices(NamedTuple):
-    """The candidate grid, as the kernel takes it."""
-
-    left: Ints  # int64 [splits, words]: the ranks that go left
-    offsets: Ints  # [columns + 1]: where each column's options start
-    cost: Floats  # [options]
-    free: Ints  # [columns]: 1 where the first option is no change
-    avoided: Ints  # [sets, columns]: 1 for the columns that may not all change
-    max_changes: int
-
-
-class Scratch(NamedTuple):
-    """The state and all working arrays, since the kernels allocate nothing."""
-
-    allowed: Ints  # [columns, words]: the state
-    point: Ints  # [columns]: ranks
-    nearest: Ints  # [2 * splits]: the cheapest allowed rank that goes left, and right
-    scores: Floats  # [scores]: the point's
-    mix: Floats  # [scores]: the weight of each score in the direction that helps
-    leaves: Ints  # [trees]: the point's
-    gain: Floats  # [options]: the steps of the columns' functions
-    side: Ints  # [options]: a side of a split that leads to that step
-    highest: Ints  # [columns]: the last option with a step
-    record: Floats  # [columns]: the best gain so far within one tree
-    moves: Ints  # [nodes of a tree + 1, 6]
-    spent: Floats  # for each move, the cost of the way so far
-    price: Floats  # for each move, what its column then costs beyond the point's
-    pending: Ints  # [nodes of a tree, 2]
-    helpful: Ints  # [nodes of a tree]: the dearest move of each helpful leaf, by rank
-    helps: Floats  # the gain of each of those leaves
-    branches: Ints  # [options, 2]: the side chosen at each depth, and the halves entered
-    saved: Ints  # [options, words]: the cut column's set before each branch
-    work: Ints  # [1]: nodes visited, or steps of like cost
-
-
-def scratch_for(forest: Forest, choices: Choices, allowed: Ints) -> Scratch:
-    """`allowed` is the first state."""
-    columns, options, scores = len(allowed), len(choices.cost), len(forest.base)
-    nodes = int(np.diff(forest.starts).max()) + 2
-
-    def whole(*shape: int) -> Ints:
-        return np.zeros(shape, np.int64)
-
-    return Scratch(
-        allowed=allowed.copy(), point=whole(columns), nearest=whole(2 * len(forest.column)),
-        scores=np.zeros(scores), mix=np.zeros(scores), leaves=whole(len(forest.score)),
-        gain=np.zeros(options), side=whole(options), highest=whole(columns),
-        record=np.zeros(columns), moves=whole(nodes, 6), spent=np.zeros(nodes),
-        price=np.zeros(nodes), pending=whole(nodes, 2), helpful=whole(nodes), helps=np.zeros(nodes),
-        branches=whole(options + 1, 2), saved=whole(options + 1, allowed.shape[1]), work=whole(1),
-    )  # fmt: skip
 
 
 @inner
@@ -104,14 +55,16 @@ def _refresh(forest: Forest, left: Ints, s: Scratch, column: int) -> None:
 
 
 @inner
-def _shortfall(forest: Forest, margin: Margin, s: Scratch) -> float:
-    """The need: what the trees must gain, weighted by `mix`, for the point to meet the goal.
+def _shortfall(forest: Forest, choices: Choices, margin: Margin, s: Scratch) -> float:
+    """The need: what the scores must gain, weighted by `mix`, for the point to meet the goal.
 
     Fills `leaves`, `scores` and `mix`.
     """
     steps = 0
     for score in range(len(s.scores)):
         s.scores[score] = forest.base[score]
+        for column in range(len(s.point) if len(choices.terms.length) else 0):
+            s.scores[score] += choices.terms.near[choices.offsets[column] + s.point[column], score]
     for tree in range(len(forest.score)):
         node = np.int64(forest.starts[tree])
         while forest.split[node] != LEAF:
@@ -314,6 +267,31 @@ def _best_branch(choices: Choices, s: Scratch, slack: float, need: float) -> int
     return branch
 
 
+@inner
+def _advance(forest: Forest, choices: Choices, s: Scratch, depth: Any) -> int:
+    """Enter the new branch, or back up to the last one whose other side is still to do."""
+    while depth:
+        side, visits = s.branches[depth - 1, 0], s.branches[depth - 1, 1]
+        by_rank = side - len(s.nearest)  # not negative for a cut between ranks
+        column = forest.column[side >> 1] if by_rank < 0 else s.branches[depth - 1, 2]
+        for word in range(choices.left.shape[1]):
+            if visits == 0:
+                s.saved[depth, word] = s.allowed[column, word]
+            # First the chosen side, then the other, and then the whole set again.
+            if by_rank < 0:
+                kept = choices.left[side >> 1, word] ^ -((side + visits) & 1)
+            else:
+                below = by_rank - 64 * word
+                kept = (-1 if below <= 0 else -1 << below if below < 64 else 0) ^ -visits
+            s.allowed[column, word] = s.saved[depth, word] & (kept if visits < 2 else -1)
+        _refresh(forest, choices.left, s, column)
+        s.branches[depth - 1, 1] += 1
+        if visits < 2:
+            break
+        depth -= 1
+    return int(depth)
+
+
 @entry
 def search(
     forest: Forest,
@@ -333,7 +311,7 @@ def search(
     """
     for column in range(len(s.point)):
         _refresh(forest, choices.left, s, column)
-    depth = 0
+    depth = np.int64(0)
     while s.work[0] < budget:
         # Prune a state whose point already costs too much, or changes too many columns.
         cost, spare, side = 0.0, choices.max_changes, -1
@@ -349,32 +327,27 @@ def search(
             is_open = is_open and unchanged > 0
         s.work[0] += 10 + 2 * len(s.point)
         if is_open:
-            need, slack = _shortfall(forest, margin, s), ceiling * _SLIGHTLY_LESS - cost
-            # A new incumbent; or else the two bounds, the cheaper first.
-            if need <= 0:
-                ceiling = cost
+            need, slack = _shortfall(forest, choices, margin, s), ceiling * _SLIGHTLY_LESS - cost
+            # Where the lead has to fall, no score's loss may be set against another's gain.
+            apart = len(s.mix) > 1 and s.mix[margin.position] < 0
+            extra = 0.0 if need <= 0 else completion(choices, s, need, apart)
+            # A new incumbent, which only terms can leave room to beat.
+            if extra < slack:
+                ceiling = (cost + extra) * (_CLEARLY_LESS if extra else 1.0)
+                slack, s.best_rates[-1] = ceiling - cost, need
                 for column in range(len(s.point)):
-                    best[column] = s.point[column]
-            elif _step_gains(forest, choices, s, slack, spare) >= need:
-                side = _best_branch(choices, s, slack, need)
+                    best[column], s.best_rates[column] = s.point[column], s.rates[column]
+            if need > 0 and slack > 0:
+                most = _step_gains(forest, choices, s, slack, spare)
+                if len(choices.terms.length):
+                    side, column = branch_with_terms(choices, s, slack, need, spare, apart)
+                    s.branches[depth, 2] = column
+                elif most >= need:  # the cheaper of the two bounds comes first
+                    side = _best_branch(choices, s, slack, need)
         if side >= 0:
             s.branches[depth, 0], s.branches[depth, 1] = side, 0
             depth += 1
-        # Enter the new branch, or back up to the last one whose other side is still to do.
-        while depth:
-            side, visits = s.branches[depth - 1, 0], s.branches[depth - 1, 1]
-            column = forest.column[side >> 1]
-            for word in range(choices.left.shape[1]):
-                if visits == 0:
-                    s.saved[depth, word] = s.allowed[column, word]
-                # First the chosen side, then the other, and then the whole set again.
-                kept = choices.left[side >> 1, word] ^ -((side + visits) & 1)
-                s.allowed[column, word] = s.saved[depth, word] & (kept if visits < 2 else -1)
-            _refresh(forest, choices.left, s, column)
-            s.branches[depth - 1, 1] += 1
-            if visits < 2:
-                break
-            depth -= 1
+        depth = _advance(forest, choices, s, depth)
         if not depth:
             return True
     return False

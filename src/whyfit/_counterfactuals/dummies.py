@@ -79,7 +79,7 @@ class _FoldedModel(BoundModel):
     def for_model(self, values: Floats) -> Any:
         return self.plain.for_model(self.folding.unfold(values))
 
-    def read_structure(self, kind: Kind) -> Structure:
+    def read_structure(self, kind: Kind | None = None) -> Structure:
         structure = self._unfolded.read_structure(kind)
         return replace(structure, inputs=self.folding.inputs(structure.inputs))
 

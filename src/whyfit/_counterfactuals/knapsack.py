@@ -130,8 +130,8 @@ class LinearSearch:
         """The cheapest row that the model itself agrees to meet the goal."""
         margin = self._margin
         gap = abs(float(margin.gaps(self._scores[None])[0]))
-        if not math.isfinite(gap):
-            return Found(None, False)
+        if not math.isfinite(gap):  # the range is empty only where a curve never gets there
+            return Found(None, bool(self._model.link.steps) and margin.low > margin.high)
         rounding = self._rounding + _SOLVER_TOLERANCE * gap
         # The goal's very edge comes first; if the model's own arithmetic disagrees, aim inside it.
         for by in (0.0, rounding, 30 * rounding):

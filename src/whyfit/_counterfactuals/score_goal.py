@@ -1,14 +1,15 @@
 """A goal restated in the scores of a model's trees or linear terms.
 
-A link is monotone, so a range of the prediction is a range of the score before it. A decision
-between two classes is one side of a cut in the score, and among more it is having the largest
-score. The model's own answers on a sample confirm the restatement before it is used.
+A link is monotone, and so is the calibration of one score, so a range of the prediction is a range
+of the score before it. A decision between two classes is one side of a cut in the score, and among
+more it is having the largest score. The model's own answers on a sample confirm the restatement
+before it is used.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from scipy import special
@@ -32,6 +33,7 @@ _USUAL_LINKS: tuple[Callable[[Any], Any], ...] = (
     lambda p: np.log(-np.log1p(-p)),
     np.asarray,
 )
+_CURVE_ROUNDING = 1e-13  # a flat part this near an end of the goal is taken to lie on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +96,38 @@ def _for_range(goal: Range, rows: Floats) -> ScoreGoal | None:
     if _is_of_decision(goal):
         no, yes = goal.holds(np.arange(2.0)).tolist()
         return None if no == yes else _for_decision(Decision(model, model.position, no), rows)
-    link = choose_route(model).require().link
-    low, high = (_before_link(link, end) for end in (goal.low, goal.high))
+    link = _invertible_link(model)
+    low, high = _scores_between(link, goal.low, goal.high, goal.strict)
     return ScoreGoal(_checked(model), Margin(link.position, low, high, False))
+
+
+def _invertible_link(model: BoundModel, *matrices: Floats) -> Link:
+    structure = choose_route(model, *matrices).require()
+    link, count = structure.link, structure.n_scores
+    if link.steps and count > 1:
+        _give_up(model, f"a curve joins {count} scores of its members, so no one cut is the goal")
+    if link.steps and link.directions(1) != (1,):
+        _give_up(model, "the curve that follows its score is not known to rise throughout")
+    return link
+
+
+def _give_up(model: BoundModel, why: str) -> NoReturn:
+    reason = Unreadable(why)
+    model.note_black_box(reason)
+    raise reason
+
+
+def _scores_between(link: Link, low: float, high: float, strict: bool) -> tuple[float, float]:
+    """A calibration curve has flat parts, so there it matters whether the ends count."""
+    if not link.steps:
+        return _before_link(link, low), _before_link(link, high)
+
+    def inset(end: float, way: int) -> float:
+        if not math.isfinite(end):
+            return end
+        return end + (way if strict else -way) * max(_CURVE_ROUNDING * abs(end), math.ulp(0.0))
+
+    return link.scores_between(inset(low, 1), inset(high, -1))
 
 
 def _before_link(link: Link, end: float) -> float:
@@ -123,10 +154,13 @@ def _for_decision(goal: Decision, rows: Floats) -> ScoreGoal | None:
     if units not in adapter.available_units:
         return None
     model = goal.model.in_units(units, adapter.classes[-1])
-    link = choose_route(model, rows).require().link
-    cut = 0.5 if units == "probability" and link.is_identity else 0.0
+    link = _invertible_link(model, rows)
+    level, strict = 0.5 if units == "probability" else 0.0, True
     if cutoff is not None and cutoff.units == units:
-        cut = _before_link(link, cutoff.value)
+        level, strict = cutoff.value, not cutoff.inclusive
+    cut = _scores_between(link, level, math.inf, strict)[0]
+    if link.steps and not math.isfinite(cut):
+        _give_up(model, "the curve that follows its score never crosses the threshold")
     if not math.isfinite(cut):
         return None
     if len(adapter.classes) == 2:
@@ -159,8 +193,10 @@ def _deciding(model: BoundModel, cut: float) -> Checked:
     classes, checked = model.adapter.classes, _checked(model)
     if len(classes) > 2 and checked.structure.link.name != "softmax":
         each = [_checked(model.in_units(model.units, label)).structure for label in classes]
+        if any(one.link.steps for one in each):
+            _give_up(model, "each class has a curve of its own")
         if (stacked := side_by_side(each)) is None:
-            raise Unreadable("each class has trees of its own", expected=True)
+            _give_up(model, "each class has trees of its own")
         checked = Checked(stacked)
     rows = sample_rows(model.data, ROWS_TRIED, 0)
     scores = checked.structure.scores(rows)
@@ -168,7 +204,5 @@ def _deciding(model: BoundModel, cut: float) -> Checked:
         scores = np.column_stack([np.full(len(rows), cut), scores[:, 0]])
     behind = scores.max(axis=1) - scores[np.arange(len(rows)), decided_classes(model, rows)]
     if (behind > 10 * checked.structure.precision * (1 + np.abs(scores).max())).any():
-        reason = Unreadable("its scores do not give its decisions")
-        model.note_black_box(reason)
-        raise reason
+        _give_up(model, "its scores do not give its decisions")
     return checked

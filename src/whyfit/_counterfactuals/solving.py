@@ -6,6 +6,7 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._counterfactuals.black_box import BlackBoxSearch
+from whyfit._counterfactuals.blend_search import BlendSearch
 from whyfit._counterfactuals.knapsack import LinearSearch
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.score_goal import Found, ScoreGoal, reproduces
@@ -82,10 +83,10 @@ def _exact_search(
     """The search that suits the model's structure; None if there is none, or it is misread."""
     structure = restated.scores.structure
     search: TreeSearch | LinearSearch
-    if structure.kind == "tree":
-        in_terms = structure.inputs.owner[np.flatnonzero(structure.weights.any(axis=1))]
-        if np.isin(in_terms, space.movable).any():
-            return None
+    in_terms = structure.inputs.owner[np.flatnonzero(structure.weights.any(axis=1))]
+    if structure.kind == "tree" and len(moving := np.intersect1d(in_terms, space.movable)):
+        search = BlendSearch(goal, restated, space, profile, moving)
+    elif structure.kind == "tree":
         search = TreeSearch(goal, restated, space, profile)
         if isinstance(goal, Range) and (guess := search.guess(budget).row) is not None:
             goal.answers(np.array([space.row, space.start, guess]))  # one call for every check

@@ -18,6 +18,7 @@ from whyfit._counterfactuals.local_search import CandidateGrid, LocalSearch
 from whyfit._counterfactuals.margin import Margin
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.score_goal import Checked, Found, ScoreGoal
+from whyfit._counterfactuals.search_state import Choices, Terms, scratch_for
 from whyfit._counterfactuals.space import SearchSpace
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.goals import Goal
@@ -28,7 +29,7 @@ _ALL_PROBED = 4_096
 _PROBES = 128
 _MOST_PROBES = 100_000
 _MOST_ROUNDS = 64
-_NODES_PER_UNIT = 2_000  # what one unit of the budget buys
+NODES_PER_UNIT = 2_000  # what one unit of the budget buys
 _MOST_OPTIONS = 2_048
 _MOST_ROUTES = 40_000_000
 _FEW_COLUMNS = (4, 8)
@@ -191,6 +192,7 @@ class TreeSearch:
     """One row's grid of candidates, with the way that each goes at each split.
 
     The model may have linear terms too, such as an offset, but only on columns that cannot move.
+    `BlendSearch` is for those that can.
     """
 
     name = "branch and bound"
@@ -209,18 +211,26 @@ class TreeSearch:
             cells = cuts[at].candidates(axis) if at in cuts else axis.values(2)
             self.candidates[at] = cells[~np.isin(cells, axis.codes)] if axis.codes else cells
         self._most = int(np.clip(_MOST_ROUTES // max(1, len(indexed.nodes)), 64, _MOST_OPTIONS))
+        self._model, self._indexed = model, indexed
+        self._work, self._limit = 0, 0.0
+        self._guesses: dict[tuple[int, int], Found] = {}
+        self._lay_out()
+
+    def _lay_out(self) -> Floats:
+        """Make the grid of the candidates. Returns the inputs of its options, by rank."""
+        model, indexed, space = self._model, self._indexed, self._space
         self._grid = grid = CandidateGrid(space, self.candidates, self._most)
-        values = np.split(grid.value, grid.offsets[1:-1])[: len(axes)]
-        inputs = model.inputs.of(space.side_by_side(indexed.columns, values, space.row))
+        values = np.split(grid.value, grid.offsets[1:-1])[: len(self.candidates)]
+        inputs = model.inputs.of(space.side_by_side(list(self.candidates), values, space.row))
         self.start_inputs = inputs[:1].copy()
-        # No linear term moves, so together they are a constant of this row.
+        # The linear terms at the start are a constant of this row.
         weighted = np.flatnonzero(model.weights.any(axis=1))
         terms = np.vstack([inputs[0, weighted, None] * model.weights[weighted], model.intercept])
         self._forest = indexed.forest._replace(base=indexed.forest.base + terms.sum(axis=0))
         self._rounding = model.precision * (model.size + np.abs(terms).sum(axis=0).max())
         self._left = left_options(model.trees, indexed.nodes, inputs)
-        self._work, self._limit = 0, 0.0
-        self._guesses: dict[tuple[int, int], Found] = {}
+        self._terms = Terms.none(model.n_scores)
+        return inputs
 
     def guess(self, budget: int) -> Found:
         """The cheapest row, with ties and rounding given the benefit of the doubt."""
@@ -229,7 +239,7 @@ class TreeSearch:
             if self._space.avoided:
                 self._grid = CandidateGrid(self._space, self.candidates, self._most)
             margin = self._margin.narrowed(-self._rounding)
-            self._guesses[key] = self._search(margin, budget * _NODES_PER_UNIT)
+            self._guesses[key] = self._search(margin, budget * NODES_PER_UNIT)
         return self._guesses[key]
 
     def cheapest(self, goal: Goal, budget: int) -> Found:
@@ -237,11 +247,18 @@ class TreeSearch:
         found = self.guess(budget)
         if found.row is None or goal.met(found.row[None])[0]:
             return found
-        found = self._search(self._margin.narrowed(self._rounding), budget * _NODES_PER_UNIT)
+        found = self._search(self._margin.narrowed(self._rounding), budget * NODES_PER_UNIT)
         return found if found.row is None or goal.met(found.row[None])[0] else Found(None, False)
 
     def _search(self, margin: Margin, work: int) -> Found:
         """The cheapest row within `margin` that `work` visits of nodes can find."""
+        grid, local = self._grid, self._first_tries(margin, work)
+        everything = np.ones(len(grid.columns), bool)
+        finished = self._bound(margin, local, everything, max(work // 10, work - self._work))
+        proved = finished and self._complete and bool(local.cost <= grid.cheapest_dropped)
+        return Found(None if local.best is None else grid.rows(local.best[None])[0], proved)
+
+    def _first_tries(self, margin: Margin, work: int) -> LocalSearch:
         grid = self._grid
         self._work = 0
         self._limit = work * _LOCAL_SHARE
@@ -257,10 +274,7 @@ class TreeSearch:
                 if local.best is not None:
                     chosen |= local.best != grid.origin
                 self._bound(margin, local, chosen, work // 6)
-        everything = np.ones(len(grid.columns), bool)
-        finished = self._bound(margin, local, everything, max(work // 10, work - self._work))
-        proved = finished and self._complete and bool(local.cost <= grid.cheapest_dropped)
-        return Found(None if local.best is None else grid.rows(local.best[None])[0], proved)
+        return local
 
     def _sweep(self, margin: Margin, point: Ints, options: Ints) -> tuple[float, Floats] | None:
         """The `Sweep` of a local search, from one pass over the trees."""
@@ -273,7 +287,10 @@ class TreeSearch:
         visited = add_single_moves(
             self._forest, self._left, grid.offsets, ranks, wanted, seen, scores, shifts
         )
-        self._work += visited + 10 * _NODES_PER_UNIT + 4 * len(wanted)
+        if len(near := self._terms.near):
+            scores += near[point].sum(axis=0)
+            shifts += near - near[point][grid.owner]
+        self._work += visited + 10 * NODES_PER_UNIT + 4 * len(wanted)
         gaps = margin.gaps(np.vstack([scores, scores + shifts[options]]))
         return float(gaps[0]), gaps[1:]
 
@@ -281,26 +298,26 @@ class TreeSearch:
         """Improve on the best point by moving only some columns; returns whether that was
         exhaustive.
         """
+        finished, point, _ = self._branch(margin, float(local.cost), movable, work)
+        if point is not None:
+            local.trim(point)
+        return finished
+
+    def _branch(
+        self, margin: Margin, ceiling: float, movable: Bools, work: int
+    ) -> tuple[bool, Ints | None, Floats]:
+        """Whether it finished, its best point below `ceiling`, and `Scratch.best_rates`."""
         grid, words = self._grid, self._left.shape[1]
         bits = np.arange(64 * words) < np.where(movable, grid.counts, 1)[:, None]
         allowed = np.packbits(bits, axis=1, bitorder="little").view("<i8").astype(np.int64)
-        choices = branch_and_bound.Choices(
-            self._left,
-            grid.offsets,
-            grid.cost,
-            grid.free.astype(np.int64),
-            grid.avoided,
-            grid.spare,
+        free = grid.free.astype(np.int64)
+        choices = Choices(
+            self._left, grid.offsets, grid.cost, free, grid.avoided, grid.spare, self._terms
         )
-        scratch, best = (
-            branch_and_bound.scratch_for(self._forest, choices, allowed),
-            np.full(len(bits), -1),
-        )
-        ceiling = float(local.cost)
+        scratch, best = scratch_for(self._forest, choices, allowed), np.full(len(bits), -1)
         finished = branch_and_bound.search(
             self._forest, choices, margin, scratch, ceiling, work, best
         )
         self._work += int(scratch.work[0])
-        if (best >= 0).all() and len(best):
-            local.trim(grid.origin + best)
-        return finished
+        found = (best >= 0).all() and len(best)
+        return finished, grid.origin + best if found else None, scratch.best_rates
