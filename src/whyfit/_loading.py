@@ -1,5 +1,6 @@
 """Open what whyfit saved."""
 
+import importlib
 from typing import Any
 
 import whyfit
@@ -39,5 +40,8 @@ def _opened(content: Any) -> Any:
         from whyfit._additive import scorecard
 
         return scorecard.revived(saving.from_json(content))
+    if name == "SparseAttribution":
+        importlib.import_module("whyfit._results.sparse_attribution")
+        return saving.from_json(content)
     require(hasattr(getattr(whyfit, name, None), "save"), "it holds neither a result nor a model")
     return saving.from_json(content)

@@ -136,7 +136,7 @@ def anchor(
     reserved = _ATTEMPTS * plan.check + min(plan.real, len(held_out)) + plan.steps
     trials = (budget - model.sent.rows - reserved) // plan.trial
     sample = Perturbations.draw(space, searched, plan.trial, rng)
-    quick = Memoized(_through_trees(outcome, real, real_hits))
+    quick = Memoized(_through_structure(outcome, real, real_hits))
     search = BeamSearch(sample, quick, real, real_weights, real_hits, plan.target, trials)
     rule, hits = _certified(search, plan, outcome, rng)
 
@@ -197,17 +197,17 @@ def _outcome(model: BoundModel, row: Floats, goal: Any) -> tuple[Goal, str]:
     return Decision(labelled, own.position), f"the model predicts {name}{own.rule}"
 
 
-def _through_trees(outcome: Goal, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
-    """`outcome.met`, through the model's trees if they give the `known` outcomes of these rows.
+def _through_structure(outcome: Goal, rows: Floats, known: Bools) -> Callable[[Floats], Bools]:
+    """`outcome.met`, through the model's parts if they give the `known` outcomes of these rows.
 
     That spares a search the model's overhead on each call. Nothing is certified this way.
     """
     side = outcome.side() if isinstance(outcome, Decision) else outcome
-    if side is None or not (trees := choose_route(side.model, only="tree", quiet=True).structure):
+    if side is None or not (parts := choose_route(side.model, joint=True, quiet=True).structure):
         return outcome.met
 
     def met(values: Floats) -> Bools:
-        return side.holds(trees.predict(values))
+        return side.holds(parts.predict(values))
 
     return met if np.array_equal(met(rows), known) else outcome.met
 

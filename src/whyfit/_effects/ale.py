@@ -30,6 +30,7 @@ from whyfit._masking.background import Background, read_background, sample_posit
 from whyfit._parallel import spans, track
 from whyfit._predictor.bound import BoundModel, provenance_of, without_copies
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.sparse_structure import on_used_columns
 from whyfit._settings import rows_per_batch
 from whyfit._table import Column, Table, read_vector
 
@@ -93,6 +94,7 @@ def ale(
     >>> effect.grid, effect.values, effect.counts
     (array([1, 2, 3]), array([-10.,   0.,  10.]), array([1, 2, 1]))
     """
+    p = on_used_columns(p, feature)
     model, rows, clusters = _read_rows(bind(p), background, cv_groups, seed(random_state))
     columns = grid.one_or_two(model.schema, feature)
     described = tuple(model.schema.columns[at] for at in columns)

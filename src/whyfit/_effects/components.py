@@ -19,7 +19,8 @@ from whyfit._estimates import deal, splits_by
 from whyfit._masking.background import Background
 from whyfit._parallel import track
 from whyfit._predictor.bound import BoundModel
-from whyfit._predictor.structure import Inputs, Structure
+from whyfit._predictor.route_notes import no_sum
+from whyfit._predictor.structure import Inputs, Structure, Unreadable
 from whyfit._settings import settings
 from whyfit._table import Schema
 
@@ -82,10 +83,12 @@ class Components:
     def is_direct(self) -> bool:
         return self.structure is not None and self.structure.link.is_identity
 
-    @property
     def route(self) -> Structure | None:
-        """The structure, unless most of the work is left to the model's own calls."""
-        return None if len(self.terms.pairs) and not self.is_direct else self.structure
+        """The structure, unless most of the work is left to the model's own calls: then a note."""
+        if self.structure is None or self.is_direct or not len(self.terms.pairs):
+            return self.structure
+        self.model.note_black_box(Unreadable(no_sum(self.model.stated_units), expected=True))
+        return None
 
     @property
     def sweeps(self) -> int:

@@ -98,7 +98,7 @@ def decompose(
         std_error,
         intercept,
         prediction,
-        provenance_over(reference, model, components.route, random_state),
+        provenance_over(reference, model, components.route(), random_state),
         len(columns),
         share_error,
         table.select([]),  # only the rows' labels are shown

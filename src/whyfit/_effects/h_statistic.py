@@ -20,6 +20,7 @@ from whyfit._estimates import unit_of
 from whyfit._masking.background import Background, read_background
 from whyfit._parallel import spans
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.sparse_structure import on_used_columns
 from whyfit._results.importance import Importance
 from whyfit._table import Schema
 
@@ -81,6 +82,7 @@ def h_statistic(
     """
     one_of("pairwise", pairwise, (True, False))
     one_of("normalize", normalize, (True, False))
+    p = on_used_columns(p, features)
     model, rows = read_background(bind(p), background, seed(random_state))
     if rows.is_sampled and len(rows) < 2 * _SMALLEST_GROUP:
         raise ValueError(
@@ -104,7 +106,7 @@ def h_statistic(
 
     joint, total = measure_on(slice(None))
     errors = _std_errors(measure_on, rows, joint, total, random_state)
-    provenance = provenance_over(rows, model, components.route, random_state)
+    provenance = provenance_over(rows, model, components.route(), random_state)
     subject = "the pair" if pairwise else "the feature with all others"
     h, size = np.sqrt(_ratio(joint, total)), unit * np.sqrt(joint)
     names = terms.names(model.schema)[len(terms.columns) :]

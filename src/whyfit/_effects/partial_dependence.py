@@ -21,6 +21,7 @@ from whyfit._estimates import RunningMean, unit_of
 from whyfit._masking.background import Background, read_background, sample_positions
 from whyfit._masking.typical import special_codes
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.sparse_structure import on_used_columns
 
 _POINTS = {1: 50, 2: 20}  # along each axis, by the number of features
 _MOST_POINTS = 100_000
@@ -85,6 +86,7 @@ def partial_dependence(
            [ 80., 200.]])
     """
     one_of("centered", centered, (True, False))
+    p = on_used_columns(p, feature)
     model, rows = read_background(bind(p), background, seed(random_state))
     columns = one_or_two(model.schema, feature)
     population = rows.whole  # a sample has the grid of the rows that it was drawn from

@@ -16,6 +16,7 @@ from whyfit._masking.players import Players, players_of
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.sparse_structure import on_used_columns
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
 from whyfit._table import fingerprints, show_number
@@ -88,6 +89,7 @@ def permutation_importance(
     conditional = one_of("removal", removal, ("interventional", "conditional")) == "conditional"
     repeats, chosen_seed = whole_number("n_repeats", n_repeats), seed(random_state)
     effect = "count as one in the errors"
+    p = p if conditional else on_used_columns(p, groups)
     data = read_observed(
         p, X, y, sample_weight, cv_groups, chosen_seed, effect
     ).without_weightless()

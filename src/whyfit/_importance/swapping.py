@@ -15,14 +15,14 @@ from whyfit._masking.batching import rows_per_request
 from whyfit._parallel import spans
 from whyfit._predictor.bound import BoundModel, without_copies
 from whyfit._predictor.routing import choose_route
-from whyfit._predictor.structure import Structure
+from whyfit._predictor.structure import Structure, Unreadable
 from whyfit._predictor.thresholds import Threshold
 from whyfit._settings import rows_per_batch
 from whyfit._trees import walk
 from whyfit._trees.links import Link
 
 _ROWS_CHECKED = 1000
-# Reading and checking linear terms costs a few calls of the model, and makes its inputs dense.
+# Checking linear terms costs a few calls of the model, and makes its inputs dense.
 _CELLS_WORTH_READING, _INPUTS_PER_CELL = 2**18, 32
 # A forest's votes are meant to be shares such as 0, 1/2 and 1, where losses jump.
 _VOTE_DECIMALS = 11
@@ -193,7 +193,7 @@ def _parts_of(
     """The views' structures, each with the links that it serves; none if one cannot be read."""
     parts = []
     for view in views:
-        part = _trees(view, rows, mixed) or _terms_if_quicker(view, rows, mixed)
+        part = _structure_if_quicker(view, rows, mixed)
         if part is None:
             return []
         if part.link.name == "softmax" and len(views) > 1:
@@ -202,19 +202,16 @@ def _parts_of(
     return parts
 
 
-def _trees(model: BoundModel, rows: Floats, mixed: Floats) -> Structure | None:
-    found = choose_route(model, rows, mixed, only="tree").structure
-    return found if found is not None and len(found.trees.score) else None
-
-
-def _terms_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> Structure | None:
+def _structure_if_quicker(model: BoundModel, rows: Floats, mixed: Floats) -> Structure | None:
+    if (structure := choose_route(model).structure) is None:
+        return None
     cells_per_row = rows.shape[1] ** 2  # that the black box is sent, for each repeat
-    if len(rows) * cells_per_row <= _CELLS_WORTH_READING:
+    is_small = len(rows) * cells_per_row <= _CELLS_WORTH_READING
+    is_wide = len(structure.inputs.owner) > _INPUTS_PER_CELL * cells_per_row
+    if structure.kind == "linear" and (is_small or is_wide):
+        model.note_black_box(Unreadable("calling it is quicker here than adding up its terms"))
         return None
-    linear = choose_route(model, only="linear").structure
-    if linear is None or len(linear.inputs.owner) > _INPUTS_PER_CELL * cells_per_row:
-        return None
-    return choose_route(model, rows, mixed, only="linear").structure
+    return choose_route(model, rows, mixed).structure
 
 
 def _swaps_of(part: Structure, columns: int) -> "_TreeSwaps | _TermSwaps":

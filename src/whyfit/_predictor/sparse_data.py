@@ -87,6 +87,12 @@ def estimators_in(model: Any) -> Iterator[Any]:
 class _OnSparseRows(BoundModel):
     """The same model, which answers for `SparseRows` as well as for a table's values."""
 
+    def read(self, rows: Any, what: str = "X") -> tuple[BoundModel, Any]:
+        """The table's values are `SparseRows`."""
+        schema: Any = self.schema
+        values: Any = SparseRows(schema.compressed(rows, what))
+        return self, Table(values, schema)
+
     def batches(self, rows: int) -> list[slice]:
         return spans(rows, _ROWS_PER_CALL)
 
@@ -112,6 +118,6 @@ def rows_to_predict(model: BoundModel, X: Any) -> tuple[BoundModel, Any]:
     """The model and the values of any predictor's rows. Sparse rows stay sparse."""
     schema = model.schema
     if isinstance(schema, SparseSchema) and (is_sparse(X) or len(schema) < schema.width):
-        return on_sparse_rows(model), SparseRows(schema.compressed(X, "X"))
+        model = on_sparse_rows(model)
     model, table = model.read(X)
     return model, table.values

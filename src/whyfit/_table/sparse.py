@@ -5,13 +5,15 @@ missing. A zero that is stored is -0.0, so that decoding stores it again.
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Bools, Floats
 from whyfit._checks import counted
 from whyfit._table.column import Column
 from whyfit._table.schema import Schema, Table
@@ -55,8 +57,10 @@ class SparseSchema(Schema):
         columns = (Column(names[at], kind, step=step, key=int(at), dtype=dtype) for at in places)
         return replace(self, columns=tuple(columns))
 
-    @property
+    @cached_property
     def places(self) -> Any:
+        if len(self) == self.width:
+            return np.arange(self.width)
         return np.array([column.key for column in self.columns], np.int64)
 
     def position(self, feature: Any, option: str = "feature") -> int:
@@ -97,6 +101,10 @@ class SparseSchema(Schema):
         values[entries.row, entries.col] = np.where(entries.data == 0, -0.0, entries.data)
         return values
 
+    def reads(self, data: Any) -> bool:
+        """Whether `read` is for these rows: sparse ones, or any that are wider than our table."""
+        return is_sparse(data) or (len(self) < self.width and not isinstance(data, Mapping))
+
     def read(self, data: Any, what: str) -> Table:
         matrix = self.compressed(data, what)
         if matrix.shape[0] * len(self) > _MOST_CELLS:
@@ -110,9 +118,11 @@ class SparseSchema(Schema):
     def decode(self, values: Floats, index: Any = None) -> Any:
         return self._stored(values, self.places)
 
+    def is_stored(self, values: Floats) -> Bools:
+        return ~np.isnan(values) if np.isnan(self.absent) else (values != 0) | np.signbit(values)
+
     def _stored(self, values: Floats, places: Any) -> Any:
-        stored = ~np.isnan(values) if np.isnan(self.absent) else (values != 0) | np.signbit(values)
-        rows, columns = np.nonzero(stored)
+        rows, columns = np.nonzero(self.is_stored(values))
         starts = np.searchsorted(rows, np.arange(len(values) + 1))
         return self.matrix(values[rows, columns] + 0.0, places[columns], starts)
 
@@ -139,3 +149,8 @@ class SparseRows:
 
     def __getitem__(self, rows: Any) -> "SparseRows":
         return SparseRows(self.matrix[rows])
+
+
+def frame_of_matrix(values: Floats, names: Sequence[str]) -> Any:
+    """One block, which for 100,000 columns is far quicker than a column at a time."""
+    return pd.DataFrame(values, columns=list(names), copy=False)
