@@ -17,6 +17,7 @@ from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.readers import probing
 from whyfit._predictor.structure import Structure, Unreadable, require_agreement
 from whyfit._settings import rows_per_batch
+from whyfit._shapley.joint_shap.parts import growth_of
 from whyfit._shapley.request import Request, ShapleyValues
 from whyfit._shapley.tree_shap import path_dependent, prepared
 from whyfit._shapley.tree_shap.game import KEPT_BYTES, ROWS_BY_TABLES
@@ -155,7 +156,8 @@ def _by_background(request: Request, structure: Structure) -> _Prepared:
     )
     sizes = [len(whole)] * len(plans)
     if whole.is_default:
-        sizes = [min(len(whole), prepared.affordable_size(plan, len(whole))) for plan in plans]
+        joint, size = growth_of(model, structure, players, len(request.players)), len(whole)
+        sizes = [min(size, prepared.affordable_size(plan, size, joint)) for plan in plans]
 
     def make() -> _Prepared:
         samples = {size: whole.affordable(size, seed, Notes()) for size in set(sizes)}

@@ -16,6 +16,7 @@ from whyfit._arrays import Floats, Ints
 from whyfit._estimates import unit_of
 from whyfit._masking.background import Background
 from whyfit._predictor.structure import Structure
+from whyfit._shapley.joint_shap.parts import Growth, parts_of
 from whyfit._shapley.tree_shap.game import (
     KEPT_BYTES,
     Part,
@@ -29,6 +30,7 @@ from whyfit._shapley.tree_shap.plan import Plan, fill_matrices
 # The default background is thinned if one row would take more CPU cycles than this.
 _AFFORDABLE_CYCLES = 3e7
 _SAMPLE_SIZES = (2000, 1000, 500, 200, 100)
+_FOLDS = 12  # that a sample is usually dealt into
 _TABLE_NUMBERS = 2**23  # 64 MB
 
 
@@ -101,13 +103,13 @@ class TreeShap:
         return values.transpose(1, 2, 0), None if error is None else error.transpose(1, 2, 0)
 
 
-def affordable_size(plan: Plan, size: int) -> int:
+def affordable_size(plan: Plan, size: int, joint: Growth) -> int:
     """How many of `size` background rows to use. It does not depend on the rows to explain."""
-    whole = np.minimum(*kernel_costs(plan, size, sampled=False)).sum()
+    whole = np.minimum(*kernel_costs(plan, size, sampled=False)).sum() + joint.at(size)
     if whole <= _AFFORDABLE_CYCLES:
         return size
     for sample in _SAMPLE_SIZES:
-        cost = np.minimum(*kernel_costs(plan, sample, sampled=True)).sum()
+        cost = np.minimum(*kernel_costs(plan, sample, sampled=True)).sum() + joint.at(sample, _FOLDS)
         if cost <= _AFFORDABLE_CYCLES:
             break
     return sample if 2 * cost <= whole else size
@@ -153,9 +155,27 @@ def by_backgrounds(
         room = KEPT_BYTES // len(plans)
         game = interventional_game(plan, count, own, dealer, background.weights, room)
         game = _with_terms(game, structure, at, players, background)[0]
+        game = _with_joint(game, structure, at, players, background, own)
         baseline = float(background.mean(sums[len(background)][:, at].copy()))
         scores.append(Score(game, baseline, background, game.size + structure.size))
     return TreeShap(tuple(scores)), sums
+
+
+def _with_joint(
+    game: TreeGame,
+    structure: Structure,
+    score: int,
+    players: Ints,
+    background: Background,
+    inputs: Floats,
+) -> TreeGame:
+    """The game with a score's joint terms as more parts. `inputs` are the background's."""
+    if not structure.joint:
+        return game
+    fold, mass = np.broadcast_to(game.fold, len(inputs)), background.shares * game.fold_sizes.sum()
+    parts = parts_of(structure.joint, score, players, game.players, inputs, fold, mass)
+    size = game.size + sum(float(terms.sizes(inputs).max()) for terms in structure.joint)
+    return replace(game, parts=[*game.parts, *(Part(*part) for part in parts)], size=size)
 
 
 def _with_terms(
