@@ -1,12 +1,13 @@
 """The largest parts of an attribution, as sentences that a customer can read."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._checks import Notes, one_of, whole_number
+from whyfit._checks import Notes, one_of, refuse_options, whole_number
 from whyfit._confidence import Z_95
 from whyfit._parallel import spans
 from whyfit._reasons.codes import Factors, pool_shared_codes
@@ -18,8 +19,10 @@ from whyfit._reasons.sentences import (
     note_searches,
     read_recourse,
 )
+from whyfit._reasons.sparse_reasons import in_batches
 from whyfit._records.record import Texts
 from whyfit._results.attribution import Attribution
+from whyfit._results.sparse_attribution import SparseAttribution
 from whyfit._results.wording import Wording
 from whyfit._settings import rows_per_batch
 
@@ -93,6 +96,10 @@ def reasons(
             "reasons takes an Attribution, such as whyfit.shapley(p, X) returns; "
             f"got {type(attribution).__name__}."
         )
+    if isinstance(attribution, SparseAttribution):
+        refuse_options("to the attribution of a large sparse matrix", recourse=recourse)
+        some = partial(reasons, top=top, direction=direction, wording=wording, protected=protected)
+        return in_batches(attribution, some, whole_number("top", top), wording, protected)
     why, rows, notes = attribution, attribution._rows, Notes(attribution.provenance.notes)
     top = whole_number("top", top)
     one_of("direction", direction, ("both", "raises", "lowers"))

@@ -86,7 +86,7 @@ def conform(
         if _is_coded_alike(data.schema, schema):
             return Table(data.values, schema, data.index)
         data = data.to_frame() if data.schema.container in ("numpy", "pandas") else data.decode()
-    if isinstance(schema, SparseSchema) and (is_sparse(data) or len(schema) < schema.width):
+    if isinstance(schema, SparseSchema) and schema.reads(data):
         return schema.read(data, what)
     data = records.as_mappings(data, schema.named)
     typed_in = isinstance(data, dict | list | tuple | Mapping)
