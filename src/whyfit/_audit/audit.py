@@ -1,27 +1,27 @@
 """Run every check on a model and its explanations."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from whyfit._audit import data_checks, explanation_checks
+from whyfit._audit import data_checks, explanation_checks, reference
 from whyfit._audit.manipulation import manipulation
-from whyfit._audit.protected import protected_check, read_truth
+from whyfit._audit.protected import protected_check, require_truth
 from whyfit._audit.result import Audit
 from whyfit._audit.rows import (
-    RealRows,
     independent,
     note_weights,
     plain_offsets,
-    predicts_y,
     read_rows,
 )
-from whyfit._checks import counted, seed
+from whyfit._checks import seed
+from whyfit._losses.observed import Observed
 from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import players_of
 from whyfit._parallel import serial_blas
-from whyfit._predictor.bound import BoundModel, provenance_of
-from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.predictor import Predictor
 
 _REAL_ROWS = 2000
 _ENOUGH_ROWS = 600
@@ -53,10 +53,11 @@ def audit(
     - ``manipulation``: whether the model treats made-up rows differently from real ones.
     - ``protected``: reliance on protected columns, and decision rates by group on real rows, at
       the predictor's threshold.
+    - ``drift``: whether the rows are like the predictor's reference rows, column by column.
 
-    All but the last work on samples, so the cost hardly grows with `X`: some tens of thousands of
-    predictions for trees and linear models, and about 300,000 for others. A pass is evidence, not
-    proof, and no statement about the law.
+    All but ``protected`` work on samples, so the cost hardly grows with `X`: some tens of thousands
+    of predictions for trees and linear models, and about 300,000 for others. A pass is evidence,
+    not proof, and no statement about the law.
 
     Parameters
     ----------
@@ -87,27 +88,29 @@ def audit(
     >>> checks["additivity"].status, checks["protected"].status
     ('pass', 'fail')
     """
-    model, table = bind(p).read(X)
-    rows = read_rows(model, X, table, y, sample_weight, cv_groups, protected).seen()
-    note_weights(model, rows, model.notes)
-    if rows.people < len(rows):
-        model.notes.add(
-            f"The {len(rows):,} rows count as {counted(rows.people, 'group')} in tests."
-        )
-    return run_checks(p, model, rows, groups, seed(random_state))
+    every, names = read_rows(p, X, y, sample_weight, cv_groups, protected, seed(random_state))
+    rows = every.without_weightless()
+    note_weights(rows.model, rows, rows.model.notes)
+    return run_checks(p, rows, names, groups)
 
 
 def run_checks(
-    p: Predictor, model: BoundModel, rows: RealRows, groups: Any, seed: int, made_up: bool = False
+    p: Predictor, rows: Observed, protected: Sequence[str], groups: Any, made_up: bool = False
 ) -> Audit:
     """Reference rows that are `made_up` can be a background, but are no evidence of real rows."""
-    model, table = model.read(rows.table)
+    (model, table), seed = rows.model.read(rows.table), rows.seed
     schema, values = model.schema, table.values
-    truth = None if rows.y is None or not predicts_y(model) else read_truth(model, rows.y)
+    require_truth(model, rows.y)
     players = players_of(model, groups)
-    sources = [independent(values, rows.customers, rows.weights, seed)]
+    sources = [independent(values, rows.labels, rows.weights, seed)]
     if not made_up and not np.array_equal(values, model.data, equal_nan=True):
         sources.append(independent(model.data, reference_clusters(model), model.weights, seed))
+    if reference.are_reference_rows(model, values):
+        shifted = reference.same_rows()
+    else:
+        shifted = reference.drift_check(
+            p, model, (sources[1:] or [model.data])[0], sources[0], seed
+        )
     offsets = plain_offsets(model)
     for own in sources:  # an offset's weight is fixed, so it shares no credit and hides no rule
         own[:, offsets] = model.data[0, offsets]
@@ -132,5 +135,6 @@ def run_checks(
         )
         checks["off_manifold"] = data_checks.off_manifold(model, real, players, found, seed)
     checks["manipulation"] = manipulation(model, sources, seed)
-    checks["protected"] = protected_check(model, values, truth, rows, trial.reliance, seed)
+    checks["protected"] = protected_check(model, values, rows, protected, trial.reliance)
+    checks["drift"] = shifted
     return Audit(checks, provenance_of(model, "audit", exact=False, seed=seed))

@@ -12,14 +12,17 @@ from whyfit._arrays import Array, Floats, Ints, differs
 from whyfit._audit.data_checks import skipped
 from whyfit._audit.gaps import chances_of_gaps
 from whyfit._audit.result import Check, Status
-from whyfit._audit.rows import RealRows, exposure_of
 from whyfit._audit.synthetic import drawn_by_weight
 from whyfit._checks import listing
 from whyfit._counterfactuals.constraints import Constraints
-from whyfit._estimates import clusters_of, one_each, quantiles, std_of
+from whyfit._estimates import clusters_of, one_each, std_of
+from whyfit._losses.observed import Observed
 from whyfit._masking.association import association_matrix
 from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import STRONG
+from whyfit._performance.intervals import Part
+from whyfit._performance.outcomes import Outcomes, decides, decisions_of, predicts_y, rates_of
+from whyfit._performance.segments import OTHER, Segments, segments_of
 from whyfit._predictor.bound import BoundModel, quantity_of
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._records.result import show_factor
@@ -28,19 +31,16 @@ from whyfit._table.dummies import dummy_sets
 from whyfit._table.privacy import FEWEST_ROWS
 
 _FEWEST_IN_GROUP = 10
-_MOST_VALUES = 6  # a number with more is cut into quarters
 _ROWS_SWAPPED = 2000
 _FOUR_FIFTHS = 0.8
 _LARGE_GAP = 0.5  # between groups' mean predictions, in standard deviations
-_COLUMNS_SEARCHED, _GROUPS_COMPARED = 100, 100
+_COLUMNS_SEARCHED = 100
 _ROWS_MATCHED, _FEWEST_MATCHES = 5000, 15
 _WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "skip", "pass")
 
 
-class _Outcomes(NamedTuple):
-    said: Floats  # 1 where the model decides for the label; or else its prediction
-    actual: Floats | None
-    weights: Floats
+class _Compared(NamedTuple):
+    outcomes: Outcomes  # the decisions for the label; or else the predictions
     is_rate: bool
     words: str
 
@@ -48,13 +48,13 @@ class _Outcomes(NamedTuple):
         return f"{value:.1%}" if self.is_rate else show_number(value)
 
 
-def read_truth(model: BoundModel, y: Array) -> Floats:
-    """`y` on the scale of the model's decisions."""
+def require_truth(model: BoundModel, y: Array | None) -> None:
+    """Refuse a `y` that is not on the scale of the model's answers, before the long work."""
     classes = model.adapter.classes
-    if classes and set(y.tolist()) <= set(classes):
-        return np.asarray(y == classes[model.position], np.float64)
-    if not classes and y.dtype.kind in "biuf":
-        return y.astype(np.float64)
+    if y is None or not predicts_y(model):
+        return
+    if set(y.tolist()) <= set(classes) if classes else y.dtype.kind in "biuf":
+        return
     wanted = f"the model's classes, {listing(classes)}" if classes else "numbers"
     raise ValueError(f"y must hold {wanted}; got {listing(dict.fromkeys(y.tolist()), 5)}.")
 
@@ -62,26 +62,28 @@ def read_truth(model: BoundModel, y: Array) -> Floats:
 def protected_check(
     model: BoundModel,
     values: Floats,
-    truth: Floats | None,
-    rows: RealRows,
+    rows: Observed,
+    protected: Sequence[str],
     reliance: Floats,
-    seed: int,
 ) -> Check:
     """Warn if a protected column moves predictions or its groups fare unequally; fail if both."""
-    if not rows.protected:
+    if not protected:
         return skipped(
             "no column was named as protected. If the data hold any, such as sex or age, list "
             "them as protected = [...] in the --columns file, or in Python pass protected=[...]."
         )
-    outcomes = _outcomes(model, values, truth, rows.weights)
+    compared, whole = (
+        _compared(model, values, rows.y),
+        Part(slice(None), rows.all_weights, rows.clusters),
+    )
     statuses, texts, figures = set(), [], {}
-    for at in rows.table.schema.positions(rows.protected):
+    for at in rows.table.schema.positions(protected):
         column, cells = rows.table.schema.columns[at], rows.table.values[:, at]
-        carriers = carriers_of(column.name, cells, Table(values, model.schema), rows.customers)
-        moved, use = _use(model, values, rows.uneven, column.name, carriers, seed)
-        group, names = _bands(column, cells, rows.uneven)
-        groups, compared = _groups(group, names, rows.customers, outcomes)
-        unequal, rates = _comparison(groups, compared, group, rows.customers, outcomes)
+        carriers = carriers_of(column.name, cells, Table(values, model.schema), rows.labels)
+        moved, use = _use(model, values, rows.uneven, column.name, carriers, rows.seed)
+        segments = segments_of(rows.table.select([at]), whole.weights, rows.clusters)
+        groups, large = _groups(segments, whole, compared.outcomes)
+        unequal, rates = _comparison(groups, large, segments.of_row, rows, compared)
         texts += [use, rates]
         if unequal and not moved:
             texts.append(_proxy(model.schema, values, rows.uneven, column, cells, reliance))
@@ -157,33 +159,23 @@ def sparing_protected(
     return replace(given, fixed=fixed, bounds=free("bounds"), relative=free("relative"))
 
 
-def _decides(model: BoundModel) -> bool:
-    return bool(model.adapter.classes) or model.threshold() is not None
-
-
 def _cut_off(model: BoundModel) -> str:
     return "" if (rule := model.threshold()) is None else f" ({rule})"
 
 
-def _outcomes(
-    model: BoundModel, values: Floats, truth: Floats | None, weights: Floats
-) -> _Outcomes:
-    if _decides(model):
+def _compared(model: BoundModel, values: Floats, y: Array | None) -> _Compared:
+    if decides(model):
         rule, words = model.threshold(), f"the decision {model.label!r}{_cut_off(model)}"
         if rule is not None and rule.units == "prediction":
-            truth, words = None if truth is None else 1.0 * rule.holds(truth), f"a {rule}"
-        said = 1.0 * decided_for(model, values)
-        return _Outcomes(said, truth, weights, True, f"the rate of {words}")
+            words = f"a {rule}"
+        return _Compared(decisions_of(model, values, y), True, f"the rate of {words}")
     natural = "prediction" in model.adapter.available_units
     said = (model.in_units("prediction") if natural else model).predict(values)
+    rates = rates_of(model, values, said, y)
     if np.isin(said, (0, 1)).all():
-        return _Outcomes(said, truth, weights, True, "the rate of the answer 1")
-    # A group that is exposed for longer is not treated worse for that.
-    exposure, words = exposure_of(model, values), "the mean prediction"
-    if model.exposure is not None:
-        words += f" per unit of {model.schema.names[model.exposure]!r}"
-    truth = None if truth is None else truth / exposure
-    return _Outcomes(said / exposure, truth, weights * exposure, False, words)
+        return _Compared(rates, True, "the rate of the answer 1")
+    unit = "" if model.exposure is None else f" per unit of {model.schema.names[model.exposure]!r}"
+    return _Compared(rates, False, f"the mean prediction{unit}")
 
 
 def _use(
@@ -221,57 +213,37 @@ def _use(
     else:
         text += f" by {show_number(moved, 2)} on average"
         text += f" ({quantity_of(model)})" * (model.units != "prediction")
-    if _decides(model):
+    if decides(model):
         decided = decided_classes if model.adapter.classes else decided_for
         changed = (decided(model, swapped) != decided(model, rows)).mean()
         text += f", and changes {changed:.1%} of decisions{_cut_off(model)}"
     return moved, text + "."
 
 
-def _bands(column: Column, cells: Floats, weights: Floats | None) -> tuple[Ints, list[str]]:
-    """Each row's group, and the groups' names. Missing cells make the last group."""
-    gaps = np.isnan(cells)
-    distinct = np.unique(cells[~gaps])
-    if column.is_categorical or len(distinct) <= _MOST_VALUES:
-        cuts, names = distinct, [column.show(cell) for cell in distinct]
-    else:
-        quartiles = np.append(quantiles(cells, [0.25, 0.5, 0.75], weights), distinct[-1])
-        cuts = np.unique(np.append(quartiles, distinct[-2] if quartiles[0] == distinct[-1] else []))
-        lows = [distinct[0], *distinct[np.searchsorted(distinct, cuts[:-1], "right")]]
-        ends = (dict.fromkeys(map(column.show, pair)) for pair in zip(lows, cuts, strict=True))
-        names = [" to ".join(pair) for pair in ends]
-    return np.where(gaps, len(cuts), np.searchsorted(cuts, cells)), [*names, "missing"]
-
-
 def _groups(
-    group: Ints, names: list[str], customers: Ints, outcomes: _Outcomes
+    segments: Segments, whole: Part, outcomes: Outcomes
 ) -> tuple[dict[str, dict[str, Any]], dict[str, int]]:
     """Each group's figures, and the numbers of those that are large enough to compare.
 
     A group of a few customers is left out, whatever its weight: its name and its figures would
     point at them.
     """
-    counts, width = np.bincount(group), customers.max() + 1
-    people = np.bincount(np.unique(group * width + customers) // width)
-    parts = {"model": outcomes.said}
-    if outcomes.actual is not None:
-        parts |= {"actual": outcomes.actual, "error": np.abs(outcomes.said - outcomes.actual)}
-    totals = np.bincount(group, outcomes.weights)
-    sums = {key: np.bincount(group, outcomes.weights * part) for key, part in parts.items()}
-    figures = {
-        names[at]: {"rows": int(counts[at])} | {k: float(sums[k][at] / totals[at]) for k in sums}
-        for at in np.flatnonzero(people >= FEWEST_ROWS)
-    }
-    largest = np.argsort(-people, kind="stable")[:_GROUPS_COMPARED].tolist()
-    return figures, {names[at]: at for at in largest if people[at] >= _FEWEST_IN_GROUP}
+    figures, large = {}, {}
+    for at, (name, part) in enumerate(zip(segments.names, segments.parts(whole), strict=True)):
+        if name != OTHER and part.people >= FEWEST_ROWS:
+            means = zip(("model", "actual", "error"), outcomes.means(part), strict=False)
+            figures[name] = {"rows": len(part.weights), **dict(means)}
+            if part.people >= _FEWEST_IN_GROUP:
+                large[name] = at
+    return figures, large
 
 
 def _comparison(
     groups: dict[str, dict[str, Any]],
     compared: dict[str, int],
     group: Ints,
-    customers: Ints,
-    outcomes: _Outcomes,
+    rows: Observed,
+    shown: _Compared,
 ) -> tuple[bool | None, str]:
     """Whether two groups differ by much, and by more than chance; None if none can be compared."""
     if len(compared) < 2:
@@ -279,34 +251,35 @@ def _comparison(
         return None, f"Its groups were not compared: that takes {needed}."
     names = list(compared)
     means = np.array([groups[name]["model"] for name in names])
-    gaps, spread = means[:, None] - means, std_of(outcomes.said, weights=outcomes.weights) or 1.0
+    outcomes = shown.outcomes
+    said = 1.0 * outcomes.said
+    weights = outcomes.weighted(Part(slice(None), rows.all_weights, None)).weights
+    gaps, spread = means[:, None] - means, std_of(said, weights=weights) or 1.0
     large = gaps > _LARGE_GAP * spread
-    if outcomes.is_rate:
+    if shown.is_rate:
         # Which decision is the favourable one is not known, so both are held to the rule.
         large = (means < _FOUR_FIFTHS * means[:, None]) | (
             1 - means[:, None] < _FOUR_FIFTHS * (1 - means)
         )
-    chances = chances_of_gaps(
-        outcomes.said / spread, outcomes.weights, group, customers, list(compared.values())
-    )
+    chances = chances_of_gaps(said / spread, weights, group, rows.labels, list(compared.values()))
     clear = large & (chances < 0.05 / (len(names) * (len(names) - 1)))  # Bonferroni's correction
     ranking = np.where(clear, gaps, 0) if clear.any() else gaps - np.eye(len(names))
     high, low = (names[at] for at in divmod(int(ranking.argmax()), len(names)))
     one, other = groups[high], groups[low]
     text = (
-        f"On real rows {outcomes.words} is {outcomes.show(one['model'])} for {high!r} "
-        f"({one['rows']:,} rows) and {outcomes.show(other['model'])} for {low!r} "
+        f"On real rows {shown.words} is {shown.show(one['model'])} for {high!r} "
+        f"({one['rows']:,} rows) and {shown.show(other['model'])} for {low!r} "
         f"({other['rows']:,} rows)"
     )
     if clear.any():
-        rule = "outside the four-fifths rule" if outcomes.is_rate else "a large gap"
+        rule = "outside the four-fifths rule" if shown.is_rate else "a large gap"
         text += f", which is {rule} and more than chance."
     else:
         text += f", a gap that {'chance could explain' if large.any() else 'is small'}."
     if outcomes.actual is not None:
-        actual = " and ".join(outcomes.show(group["actual"]) for group in (one, other))
-        errors = " and ".join(outcomes.show(group["error"]) for group in (one, other))
-        kind = "is wrong for" if outcomes.is_rate else "is off on average by"
+        actual = " and ".join(shown.show(group["actual"]) for group in (one, other))
+        errors = " and ".join(shown.show(group["error"]) for group in (one, other))
+        kind = "is wrong for" if shown.is_rate else "is off on average by"
         text += f" The actual figures are {actual}, and the model {kind} {errors}."
     return bool(clear.any()), text
 

@@ -22,6 +22,8 @@ from whyfit._cli.screening import Labelled
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._estimates import labels_of
 from whyfit._files import writable
+from whyfit._performance.pairing import at_one_cut_off
+from whyfit._predictor.predictor import Predictor
 from whyfit._report import page
 from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
@@ -73,12 +75,20 @@ def _brief(
     # The audit compares the groups of a protected column even if no model is given it.
     if absent := [name for name in said.protected or () if name not in table.schema.names]:
         table = with_columns(table, screening.file_columns(file, table, absent))
+    customers, by = labels_of(repeats, len(table)), None
+    if flags.by is not None:
+        name = find_column(flags.by, file.names, "--by")
+        if name in table.schema.names:
+            by = table.select([table.schema.position(name)])
+        else:
+            by = screening.file_columns(file, table, [name])
+        rare.count(by, repeats)
     return Brief(
         subjects,
         table,
         None if data is None else data.y,
         None if data is None else said.target_label or data.target.name,
-        labels_of(repeats, len(table)),
+        customers,
         rare,
         said.groups,
         said.wording,
@@ -88,12 +98,20 @@ def _brief(
         weights=weights,
         unit="group" if flags.group else "customer",
         time=flags.time,
+        by=by,
     )
 
 
 def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("without --model", **{"--background": flags.background})
+    if flags.challenger is not None:
+        raise ValueError(
+            "--challenger is compared with the model that --model names; give that too. "
+            "`whyfit fit` makes one from a table."
+        )
     file, flags = screening.opened(with_settings(flags), notes)
+    if flags.by is not None:
+        find_column(flags.by, file.names, "--by")
     data, rare = screening.read_labelled(file, flags, notes), RareLevels()
     # Before screening, since the notes on the data may quote what is left out.
     rare.count(data.table, data.repeats)
@@ -172,7 +190,10 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options(
         "with --model, as nothing is fitted", **{f"--{n}": getattr(flags, n) for n in unused}
     )
-    given, data = models.Given(with_settings(flags, *unused), notes), None
+    stated = with_settings(flags, *unused)
+    if not stated.target:
+        refuse_options("without --target", **{"--by": flags.by, "--challenger": flags.challenger})
+    given, data = models.Given(stated, notes), None
     file, flags = given.file, given.flags
     also = [find_column(flags.target, file.names, "--target")] if flags.target else []
     reading = given.reading(file, *also, *roles.named(flags).values())
@@ -186,7 +207,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         table = roles.without(table, flags, given.inputs)
     reference = given.reference(Sample(table, [len(table)], weights))
     p = reference.predictor
-    subjects = (Subject("model", p),)
+    subjects: tuple[Subject, ...] = (Subject("model", p),)
     if not subjects[0].classes:
         require_label(p)
     said = read_description(flags, file.names, p.features, data and data.target.name)
@@ -197,6 +218,20 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"The model in {flags.model.name} is explained on the {counted(len(table), 'row')} of "
         f"{flags.data.name}. {reference.sentence} Row numbers are those of the file."
     )
+    if flags.challenger is not None:
+        rival, own = _challenger(stated, table, notes)
+        pair, table = at_one_cut_off(p, rival, notes), with_columns(table, own)
+        subjects = Subject("model", pair[0]), Subject("challenger", pair[1])
+        introduction += f" The challenger, in {flags.challenger.name}, is only compared with it."
     rare = rare_levels(subjects, table, repeats)
     brief = _brief(subjects, file, (table, repeats, weights), data, rare, said, flags)
-    return replace(brief, explainer=reference.shapley, made_up=reference.made_up), introduction
+    brief = replace(brief, explainer=reference.shapley, made_up=reference.made_up, only_first=True)
+    return brief, introduction
+
+
+def _challenger(flags: Flags, table: Table, notes: Notes) -> tuple[Predictor, Table]:
+    """The second model, and its columns of the table's rows, typed as it knows them."""
+    given = models.Given(replace(flags, model=flags.challenger, background=None), notes)
+    reading = given.reading(given.file)
+    frame = reading.whole(given.checked(reading)).loc[table.index]
+    return predictor(given.model, frame, replace(given.flags, units=None)), read_table(frame)

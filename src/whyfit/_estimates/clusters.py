@@ -15,7 +15,9 @@ from whyfit._table import Table, read_table, read_vector
 from whyfit._table.repeats import Repeats, find_repeats
 
 
-def read_clusters(table: Table, cv_groups: Any, notes: Notes, effect: str, X: Any = None) -> Ints | None:
+def read_clusters(
+    table: Table, cv_groups: Any, notes: Notes, effect: str, X: Any = None
+) -> Ints | None:
     """Those that the user gave, or else those found. `effect` ends the note that says which.
 
     If `table` was read from `X`, and that is given, its other columns are searched too.

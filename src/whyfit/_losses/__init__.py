@@ -10,6 +10,7 @@ In reading order:
 - `observed`: the user's rows, targets, weights and clusters, read once.
 - `losses`: which loss suits a model, and which outputs it judges.
 - `formulas`: each loss, with its influence function.
+- `per_row`: a loss as one number for each row, where it is a mean of those.
 - `guess`: the best guess from no column, which a model must beat.
 - `concordance`: Harrell's index for censored times.
 """

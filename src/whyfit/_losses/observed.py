@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Floats, Ints
 from whyfit._estimates import among, by_appearance, read_clusters
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
@@ -16,7 +16,7 @@ from whyfit._table import Table, read_vector, read_weights, warn_if_reordered
 class Observed(NamedTuple):
     model: BoundModel
     table: Table
-    y: Array
+    y: Any  # an array; None only where it was not `needed`
     weights: Floats | None
     clusters: Ints | None
     seed: int
@@ -24,20 +24,35 @@ class Observed(NamedTuple):
     @property
     def seen(self) -> Ints:
         """The positions of the rows that count. One of no weight is no row."""
-        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+        return np.arange(len(self.table)) if self.weights is None else np.flatnonzero(self.weights)
 
     @property
     def all_weights(self) -> Floats:
         """The weights, which are all 1 if none were given."""
         return np.ones(len(self.table)) if self.weights is None else self.weights
 
+    @property
+    def uneven(self) -> Floats | None:
+        """The weights, or None if the rows count alike."""
+        return self.weights if self.weights is not None and np.ptp(self.weights) else None
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's cluster, which is its own if it stands alone."""
+        return np.arange(len(self.table)) if self.clusters is None else self.clusters
+
+    @property
+    def people(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.labels)))
+
+    def take(self, rows: Ints, weights: Floats | None) -> "Observed":
+        y = None if self.y is None else self.y[rows]
+        clusters = None if self.clusters is None else by_appearance(self.clusters[rows])
+        return Observed(self.model, self.table.take(rows), y, weights, clusters, self.seed)
+
     def without_weightless(self) -> "Observed":
         rows = self.seen
-        if len(rows) == len(self.y):
-            return self
-        clusters = None if self.clusters is None else by_appearance(self.clusters[rows])
-        own = self.table.take(rows), self.y[rows], self.weights_of(rows), clusters
-        return Observed(self.model, *own, self.seed)
+        return self if len(rows) == len(self.table) else self.take(rows, self.weights_of(rows))
 
     def require_reproduced(self, same_rows: bool = False) -> None:
         given = (self.model, self.table.values, self.y, self.weights, self.seed)
@@ -60,15 +75,19 @@ def read_observed(
     cv_groups: Any,
     seed: int,
     effect: str | None,
+    *,
     beyond: bool = False,
+    needed: bool = True,
 ) -> Observed:
     """`effect` says what the clusters are used for, to end their note. None looks for none.
 
     With `beyond`, they are also looked for in the columns of `X` that the model does not take.
+    Unless it is `needed`, `y` may be None.
     """
     bind(p).require_one_model()
     model, table = bind(p).read(X)
-    target, weights = read_vector(y, len(table)), read_weights(sample_weight, len(table))
+    target = read_vector(y, len(table)) if needed or y is not None else None
+    weights = read_weights(sample_weight, len(table))
     warn_if_reordered(
         table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
     )

@@ -1,10 +1,10 @@
 """Performance: how good a model's predictions are, for whom, and beside another model.
 
-Each metric comes with its influence function, which is each row's part in its sampling error. Summed
-within clusters, that gives its interval. Subtracted row by row, it gives the paired interval of a
-difference between two models. Nothing is resampled, so the cost is a few sorts. See Wilson (1927),
-"Probable inference, the law of succession, and statistical inference", JASA 22, and DeLong, DeLong
-and Clarke-Pearson (1988), Biometrics 44(3).
+Each metric comes with its influence function, which is each row's part in its sampling error.
+Summed within clusters, that gives its interval. Subtracted row by row, it gives the paired interval
+of a difference between two models. Nothing is resampled, so the cost is a few sorts. See Wilson
+(1927), "Probable inference, the law of succession, and statistical inference", JASA 22, and DeLong,
+DeLong and Clarke-Pearson (1988), Biometrics 44(3).
 
 In reading order:
 

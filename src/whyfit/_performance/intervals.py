@@ -14,6 +14,8 @@ from whyfit._confidence import Z_95
 from whyfit._estimates import effective_size, share_of, standard_error, unit_of, wilson_interval
 from whyfit._losses.formulas import Score, mean_of
 
+_MANY, _SURER = 10, 1.1
+
 
 class Part(NamedTuple):
     """Some of the rows, such as a segment."""
@@ -96,14 +98,24 @@ def error_of(influence: Floats, part: Part) -> float:
     return float(standard_error(_draws(influence, part), widen="tails"))
 
 
-def share(hits: Bools, part: Part, among: Bools | None = None) -> Estimate:
-    """The share of `hits` in the part's rows, or in those that are `among`."""
+def share(hits: Bools, part: Part, among: Bools | None = None, joins: bool = False) -> Estimate:
+    """The share of `hits` in the part, or `among` some rows. `joins` if the model picks those."""
     weights = part.weights if among is None else part.weights * among
     if not weights.any():
         return Estimate()
-    value, low, high, size = share_of(hits, weights, part.clusters)
-    influence = mean_of(1.0 * hits, weights).influence
-    return Estimate(value, min(low, value), max(high, value), influence, 1 / size)
+    value, influence = mean_of(1.0 * hits, weights)
+    assert influence is not None
+    low, high, size = share_of(hits, weights, part.clusters)[1:]
+    # That allows for rare hits falling on light rows by luck. If many do, it was the design.
+    sides = [weights[side & (weights > 0)] for side in (hits, ~hits)]
+    if all(len(own) and effective_size(own) >= _MANY for own in sides):
+        error = error_of(influence, part)
+        if error > 0 and (plain := value * (1 - value) / error**2) > _SURER * size:
+            size = plain
+            low, high = map(float, wilson_interval(np.array(value * size), np.array(size)))
+    # A row that joins or leaves those `among` moves their share by less than one that turns.
+    step = (np.sqrt(value * (1 - value)) if joins else 1) / size
+    return Estimate(value, min(low, value), max(high, value), influence, float(step))
 
 
 def difference(one: Estimate, other: Estimate, part: Part, are_same: bool = False) -> Estimate:

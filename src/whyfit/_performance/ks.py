@@ -1,71 +1,81 @@
-"""The Kolmogorov-Smirnov distance between the scores of two classes, with an honest interval.
+"""The Kolmogorov-Smirnov distance between the scores of two classes, with its interval.
 
-It is the largest of many noisy gaps, so it comes out too high: with 50 events, by most of a
-standard error. Near its peak the gap is a parabola plus Brownian motion, whose expected maximum is
-known (Janson, Louchard and Martin-Löf, 2010). The interval is centred that much lower.
+At its best cut it is a difference of two shares, which has Newcombe's interval. But it is the
+largest of many noisy gaps, so it comes out too high: with 50 events, by most of a standard error.
+Near its peak the gap is a parabola plus Brownian motion, whose expected maximum is known
+(Chernoff's problem), and the interval is moved down by that much.
 """
 
 import numpy as np
 from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._confidence import Z_95
 from whyfit._estimates import wilson_interval
 from whyfit._performance.intervals import Estimate, Part, error_of
 
-_PEAK = 0.996  # the mean of the maximum of W(t) - t²
-_PEAK_SPREAD = 0.513  # the standard deviation of where that lies
-_FLAT = 0.869  # the mean of the largest size of a Brownian bridge, for scores that tell nothing
-_OVERSHOOT = 0.583  # what a walk's maximum lacks of the Brownian one, in steps (Siegmund)
+# The limit's constants are 0.996 and 0.513. It is reached only as the sixth root of the rows, so
+# these smaller ones are from simulations of 10 to 600 events.
+_PEAK, _BLUR = 0.75, 0.2
+_FLAT, _FLAT_95 = 0.869, 1.358  # the largest size of a Brownian bridge: its mean and 95th centile
+_OVERSHOOT = 0.583  # what a walk's maximum lacks of the Brownian one, in steps
 
 
 def ks_distance(truth: Bools, scores: Floats, part: Part) -> Estimate:
-    weights = part.weights
     if truth.all() or not truth.any():
         return Estimate()
-    level = np.unique(scores, return_inverse=True)[1]
+    weights, level = part.weights, np.unique(scores, return_inverse=True)[1]
     shares = weights / np.where(truth, weights[truth].sum(), weights[~truth].sum())
     signed = np.where(truth, -shares, shares)
     gaps = np.bincount(level, signed).cumsum()
     peak = int(np.abs(gaps).argmax())
     value = min(abs(float(gaps[peak])), 1.0) if len(gaps) > 1 else 0.0
+    sides = np.array([truth, ~truth] if gaps[peak] < 0 else [~truth, truth]) * shares
+
+    def influence(below: Floats) -> Floats:
+        """Of the share of the first class that is below the cut, less that of the second."""
+        own = sides * (below - (sides @ below)[:, None])
+        return np.asarray(len(truth) * (own[0] - own[1]))
+
     # Levels are placed by the mean of the two distributions. There the gap's noise grows evenly.
-    steps = np.bincount(level, shares) / 2
-    places, noise = steps.cumsum(), _noise(signed, level, part.clusters)
-    bias, spread = _bias(value, noise, float(steps @ steps))
-    # A fresh sample would peak a little to one side, so a row near the peak counts in part.
-    below = special.ndtr((places[peak] - (places - steps / 2)) / spread)[level]
-    below -= np.where(truth, below @ (shares * truth), below @ (shares * ~truth))
-    influence = np.sign(gaps[peak]) * len(truth) * signed * below
-    # (1 + distance) / 2 is the balanced accuracy at the best cut, so it is treated as a share.
-    centre, error = (1 + max(value - bias, 0.0)) / 2, error_of(influence, part) / 2
-    size = centre * (1 - centre) / error**2 if error > 1e-12 and centre < 1 else 4 / noise**2
-    ends = 2 * np.array(wilson_interval(np.array(centre * size), np.array(size), Z_95)) - 1
-    if np.isnan(error):
-        return Estimate(value, influence=influence)
-    return Estimate(
-        value, float(np.clip(ends[0], 0, value)), float(np.clip(ends[1], value, 1)), influence
-    )
+    steps, noise = np.bincount(level, shares) / 2, _noise(signed, level, part.clusters)
+    places, lacking = steps.cumsum(), _OVERSHOOT * noise * np.sqrt(steps @ steps)
+    bias, blur = _bias(value, noise, lacking)
+    below = 1.0 * (level <= peak)
+    down, up = _newcombe(sides @ below, sides, error_of(influence(below), part))
+    low = 0.0 if value < _FLAT_95 * noise - lacking else value - bias - down
+    ends = np.clip([low, value - bias + up], [0, value], [value, 1]) + 0 * up
+    # Two models peak apart by luck, so in a pair a row near the peak counts in part.
+    blurred = special.ndtr((places[peak] - (places - steps / 2)) / blur)[level]
+    return Estimate(value, float(ends[0]), float(ends[1]), influence(blurred), noise**2 / 2)
+
+
+def _newcombe(means: Floats, sides: Floats, error: float) -> tuple[float, float]:
+    """How far the interval of a difference of two shares reaches down and up.
+
+    `error` is the difference's own, which tells what clusters and weights cost.
+    """
+    means, sizes = means.clip(0, 1), 1 / np.square(sides).sum(axis=1)
+    plain = float(means * (1 - means) @ (1 / sizes))
+    sizes *= plain / error**2 if plain > 1e-12 and not error < 1e-12 else 1.0
+    low, high = wilson_interval(means * sizes, sizes)
+    down, up = means - low, high - means
+    return float(np.hypot(down[0], up[1])), float(np.hypot(up[0], down[1]))
 
 
 def _noise(signed: Floats, level: Ints, clusters: Ints | None) -> float:
-    """The root of the gap's quadratic variation. A cluster's rows at one level make one jump."""
+    """The root of the gap's quadratic variation. A cluster's like rows make one jump."""
     if clusters is not None:
-        cells = clusters.astype(np.int64) * (level.max() + 1) + level
-        signed = np.bincount(np.unique(2 * cells + (signed > 0), return_inverse=True)[1], signed)
+        cells = 2 * (clusters.astype(np.int64) * (level.max() + 1) + level) + (signed > 0)
+        signed = np.bincount(np.unique(cells, return_inverse=True)[1], signed)
     return float(np.sqrt(signed @ signed))
 
 
-def _bias(value: float, noise: float, step: float) -> tuple[float, float]:
-    """The expected excess of the largest gap, and the standard deviation of its place.
+def _bias(value: float, noise: float, lacking: float) -> tuple[float, float]:
+    """The expected excess of the largest gap, and how far around its place rows count in part.
 
-    The parabola is that of two normal classes this far apart. Its shape matters only by a cube root.
+    The parabola is that of two normal classes this far apart. It matters only by its cube root.
     """
-    bias = curvature = 0.0
-    for _ in range(2):  # the second time with the first bias taken off
-        half = special.ndtri((1 + np.clip(value - bias, 1e-3, 0.999)) / 2)
-        curvature = half * np.sqrt(2 * np.pi) * np.exp(half**2 / 2)
-        smooth = 1 / np.hypot(1 / (_PEAK * np.cbrt(noise**4 / curvature)), 1 / (_FLAT * noise))
-        bias = max(float(smooth - _OVERSHOOT * noise * np.sqrt(step)), 0.0)
-    spread = min(_PEAK_SPREAD * np.cbrt(noise / curvature) ** 2, 0.2)
-    return bias, float(spread)
+    half = special.ndtri((1 + np.clip(value, 1e-3, 0.999)) / 2)
+    width = np.cbrt(noise / (half * np.sqrt(2 * np.pi) * np.exp(half**2 / 2)))
+    excess = min(_PEAK * noise * width, _FLAT * noise)
+    return max(float(excess - lacking), 0.0), float(_BLUR * min(width**2, 0.4))

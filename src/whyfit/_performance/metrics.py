@@ -55,7 +55,7 @@ def estimates(said: Predictions, part: Part) -> dict[str, Estimate]:
             found["precision"] = _macro(decided, actual, part)
             found["recall"] = _macro(actual, decided, part)
             return found
-        found["precision"] = share(actual, part, among=decided)
+        found["precision"] = share(actual, part, among=decided, joins=True)
         found["recall"] = share(decided, part, among=actual)
     return found | {"decision_rate": share(decided, part)}
 

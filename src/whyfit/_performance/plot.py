@@ -1,6 +1,6 @@
 """Metrics by segment, calibration, the ROC and lift curves, the confusion and the swap set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,19 @@ def _legend(ax: Any, **options: Any) -> None:
         line.set_gid(None)
 
 
-def segments(found: Performance, metric: str, *, name: str | None = None, ax: Any = None) -> Any:
-    """One metric for each segment. `name` is what the axis calls it."""
+def segments(
+    found: Performance,
+    metric: str,
+    *,
+    axis: str | None = None,
+    names: Sequence[str] = (),
+    models: Sequence[str] = ("model", "challenger"),
+    ax: Any = None,
+) -> Any:
+    """One metric for each segment. The keywords give other words for it, them and the models."""
     shown = [ALL, *_largest(found, _SEGMENTS_LISTED)]
     ax = style.axes(ax, height=style.height_for(len(shown)))
-    kinds = {"value": "model"} | ({"against": "challenger"} if found._is_paired else {})
+    kinds = dict(zip(("value", "against")[: 1 + found._is_paired], models, strict=False))
     for at, (kind, label) in enumerate(kinds.items()):
         value, low, high = np.array([found.get(metric, one, of=kind) for one in shown]).T
         rows = np.arange(len(shown)) + 0.3 * (at - (len(kinds) - 1) / 2)
@@ -67,11 +75,12 @@ def segments(found: Performance, metric: str, *, name: str | None = None, ax: An
     mark = 1.0 if metric == "actual_to_expected" else found.get(metric).value
     if np.isfinite(mark):
         ax.axvline(mark, color=style.MUTED, linewidth=0.8, linestyle="--")
-    counts = dict(zip(found.segments, found._lines("sizes", segment=None)["rows"], strict=True))
-    style.name_rows(ax, [f"{one} ({counted(int(counts[one]), 'row')})" for one in shown])
+    each = zip(names or found.segments, found._lines("sizes", segment=None)["rows"], strict=True)
+    labels = [f"{name} ({counted(int(count), 'row')})" for name, count in each]
+    style.name_rows(ax, [labels[found.segments.index(one)] for one in shown])
     title = metric + f" by {found.by}" * bool(found.by)
     title += f", the {len(shown) - 1} largest" * (len(shown) < len(found.segments))
-    style.name_axes(ax, x=f"{name or metric} (lines: 95% intervals)", title=title)
+    style.name_axes(ax, x=f"{axis or metric} (lines: 95% intervals)", title=title)
     style.number_ticks(ax.xaxis)
     _legend(ax, loc="upper left", bbox_to_anchor=(1.01, 1))
     return ax

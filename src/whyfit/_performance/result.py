@@ -39,8 +39,8 @@ class Interval(NamedTuple):
 class Performance(Result):
     """A model's metrics with 95% intervals, on all rows and in each segment.
 
-    A figure that the rows cannot give, such as the AUC of one class, is NaN. Each table has a column
-    ``segment``, and with ``against`` a column ``model``. One that does not apply is None.
+    A figure that the rows cannot give, such as the AUC of one class, is NaN. Each table has a
+    column ``segment``, and with ``against`` a column ``model``. One that does not apply is None.
 
     Attributes
     ----------
@@ -81,7 +81,7 @@ class Performance(Result):
     def to_frame(self) -> Any:
         """A row for each segment and metric: value, low, high, rows, and the constant guess.
 
-        ``against`` adds its own figure, and the model's less that as ``difference``, with intervals.
+        ``against`` adds its figure, and the model's less that as ``difference``, with intervals.
         """
         count = len(self.metrics)
         own = {name: cells.ravel() for name, cells in self._figures.items()}

@@ -1,10 +1,10 @@
-"""The rows by the levels or quantile bins of one column. Gaps are a segment; rare texts are pooled."""
+"""The rows by one column's levels or quantile bins. Gaps are a segment; rare texts are pooled."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints
 from whyfit._checks import counted, suggestion
 from whyfit._estimates import among, quantiles
 from whyfit._performance.intervals import Part
@@ -47,7 +47,7 @@ def read_by(X: Any, table: Table, by: Any) -> Table:
 
 
 def column_of(X: Any, table: Table, name: Any, what: str) -> Table:
-    """A column of the model's, or any other of `X`. The rest may hold anything, and are not read."""
+    """A column of the model's, or any other of `X`. The rest are not read: they may hold lists."""
     others = X.schema.names if isinstance(X, Table) else getattr(X, "column_names", None)
     keys = {str(key): key for key in (getattr(X, "columns", ()) if others is None else others)}
     if str(name) in table.schema.names:
@@ -63,11 +63,13 @@ def column_of(X: Any, table: Table, name: Any, what: str) -> Table:
     return read_table(X[key] if others is None else X.select(key), what="X")
 
 
-def segments_of(by: Table, weights: Floats, clusters: Ints | None, bins: int = 4) -> Segments:
-    """`by` has one column."""
+def segments_of(
+    by: Table, weights: Floats, clusters: Ints | None, bins: int = 4, may_name: Bools | None = None
+) -> Segments:
+    """`by` has one column. `may_name` rules out more of its levels than these rows would."""
     column, cells = by.schema.columns[0], by.values[:, 0]
     group, names = (
-        _levels(column, cells, clusters)
+        _levels(column, cells, clusters, may_name)
         if column.is_categorical
         else _bins(column, cells, weights, bins)
     )
@@ -79,12 +81,15 @@ def segments_of(by: Table, weights: Floats, clusters: Ints | None, bins: int = 4
     return Segments(column.name, distinct, (present.cumsum() - 1)[group])
 
 
-def _levels(column: Column, cells: Floats, clusters: Ints | None) -> tuple[Ints, list[str]]:
+def _levels(
+    column: Column, cells: Floats, clusters: Ints | None, may_name: Bools | None
+) -> tuple[Ints, list[str]]:
     codes = column.codes(cells)
     named = np.ones(len(column.levels), bool)
     if column.kind == "category":
         named = judge(column, cells, lambda: None if clusters is None else Repeats(clusters, None))
         named &= np.array([level != OTHER for level in column.levels], bool)
+        named &= True if may_name is None else may_name
     counts = np.bincount(codes, minlength=len(named) + 1)[:-1] * named
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_SEGMENTS, named.sum())])
     shown = shown[counts[shown] > 0]

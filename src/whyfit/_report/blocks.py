@@ -26,3 +26,11 @@ class Block:
     grid: Grid | None = None
     figures: Sequence[Figure] = ()
     folded: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    """What one topic adds to the summary, and to the page below it."""
+
+    sentences: Sequence[str] = ()
+    blocks: Sequence[Block] = ()

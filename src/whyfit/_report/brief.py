@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._audit.rows import RealRows, plain_offsets, predicts_y
+from whyfit._audit.rows import plain_offsets
 from whyfit._checks import Notes
 from whyfit._effects.result import Effect
 from whyfit._estimates import evenly_by_weight
 from whyfit._linear.table.base import TableModel
+from whyfit._losses.observed import Observed
+from whyfit._masking.background import sample_positions
+from whyfit._performance.outcomes import predicts_y
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._records.provenance import Provenance
@@ -98,6 +101,8 @@ class Brief:
     time: str | None = None  # the column by which the rows are later than the training rows
     # The subjects are a linear model, an additive one and a booster. Only the lead is explained.
     prefers_readable: bool = False
+    only_first: bool = False  # whether the challenger is just compared, and is not explained
+    by: Table | None = None  # one column, for whose segments the performance is given
     notes: Notes = field(default_factory=Notes)  # about the data
     methods: dict[tuple[str, str], list[Provenance]] = field(default_factory=dict)
 
@@ -107,22 +112,22 @@ class Brief:
 
     def explaining(self, lead: Subject) -> "Brief":
         """With the subjects that are explained in full. It shares the notes and the methods."""
-        return replace(self, subjects=(lead,)) if self.prefers_readable else self
+        return replace(self, subjects=(lead,)) if self.prefers_readable or self.only_first else self
 
     @cached_property
-    def every_row(self) -> RealRows:
-        count, protected = len(self.table), self.protected or ()
-        weights = np.ones(count) if self.weights is None else self.weights
-        return RealRows(self.table, self.y, self.customers, weights, np.arange(count), protected)
+    def every_row(self) -> Observed:
+        are_alone = np.bincount(self.customers).max() == 1
+        own = self.table, self.y, self.weights, None if are_alone else self.customers
+        return Observed(self.subjects[0].model, *own, self.seed)
 
     @cached_property
-    def rows(self) -> RealRows:
+    def rows(self) -> Observed:
         """Those that have any weight, on which every figure rests."""
-        return self.every_row.seen()
+        return self.every_row.without_weightless()
 
     @property
     def is_weighted(self) -> bool:
-        return bool((self.rows.weights != 1).any())
+        return bool((self.rows.all_weights != 1).any())
 
     @property
     def each_dot(self) -> str:
@@ -144,8 +149,17 @@ class Brief:
     def discreet(self, notes: Iterable[str]) -> list[str]:
         return self.rare.masked(notes, [*self.table.schema.names, self.target or ""])
 
-    def sample(self, count: int) -> RealRows:
-        return self.rows.sample(count, self.seed)
+    def drawn(self, count: int) -> tuple[Ints, Floats]:
+        """The positions of at most `count` rows, and their weights: how often each was drawn."""
+        seen = self.every_row.seen
+        if len(seen) <= count:
+            return seen, self.rows.all_weights
+        picks = sample_positions(len(seen), count, self.seed, self.rows.uneven)
+        at, times = np.unique(picks, return_counts=True)
+        return seen[at], times.astype(np.float64)
+
+    def sample(self, count: int) -> Observed:
+        return self.every_row.take(*self.drawn(count))
 
     def friendly(self, feature: str) -> str:
         return str((self.wording or {}).get("labels", {}).get(feature, feature))

@@ -12,12 +12,12 @@ import numpy as np
 
 from whyfit._arrays import Array, Floats
 from whyfit._audit.protected import sparing_protected
-from whyfit._audit.rows import exposure_of
 from whyfit._checks import whole_number
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.counterfactuals import counterfactuals
 from whyfit._estimates import median, std_of
 from whyfit._parallel import track
+from whyfit._performance.outcomes import exposure_of
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.thresholds import Threshold
 from whyfit._reasons.reasons import reasons
@@ -164,10 +164,10 @@ class _Account(NamedTuple):
 
 
 def cases(brief: Brief, lead: Subject) -> list[Case]:
-    sample = brief.sample(_ROWS_SEARCHED)
-    searched = np.union1d(sample.positions, np.array(brief.positions, int))
+    drawn, times = brief.drawn(_ROWS_SEARCHED)
+    searched = np.union1d(drawn, np.array(brief.positions, int))
     table, weights = brief.table.take(searched), np.zeros(len(searched))
-    weights[np.searchsorted(searched, sample.positions)] = sample.weights
+    weights[np.searchsorted(searched, drawn)] = times
     labels, said = _predictions(lead, table)
     chosen = np.searchsorted(searched, brief.positions if len(table) > 1 else searched)
     y = brief.y[searched] if brief.y is not None and lead.predicts_y else None

@@ -1,14 +1,11 @@
-"""The decisions at the cut-off: how many cases are caught and missed."""
+"""The decisions at the cut-off: the cases caught and missed, and where two models differ."""
 
-import numpy as np
-
-from whyfit._arrays import Bools
-from whyfit._estimates import share_of
-from whyfit._losses.losses import class_positions
-from whyfit._predictor.decisions import decided_classes, decided_for
-from whyfit._report.blocks import Block, Grid
-from whyfit._report.brief import Brief, Subject, percent
-from whyfit._report.performance import Performance
+from whyfit._checks import counted
+from whyfit._performance.result import Interval, Performance
+from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report.brief import Brief, percent
+from whyfit._report.performance import cell
+from whyfit._report.scores import Scores
 from whyfit._table import show_number
 
 _CLASSES_TABULATED = 8
@@ -24,75 +21,81 @@ _MEASURES = (
 )
 
 
-def measure(brief: Brief, lead: Subject) -> Performance:
-    rows, rule = brief.rows, lead.model.threshold()
-    is_scored = rows.y is not None and lead.predicts_y
-    blocks = [_confusions(brief, lead)] if is_scored and len(lead.classes) > 2 else []
-    if rule is None and len(lead.classes) != 2:
-        return Performance(lead, [], blocks)
-    label = lead.p.label if rule is None else rule.label
-    flagged = {}
-    for one in brief.subjects:
-        model, table = one.model.read(rows.table)
-        flagged[one.name] = decided_for(model.in_units(model.units, label), table.values)
-    own, outcome = flagged[lead.name], brief.outcome(lead)
+def section(brief: Brief, scores: Scores) -> Section:
+    lead, rule = scores.lead, scores.lead.model.threshold()
+    blocks = [_confusions(brief, scores)] if scores.each and len(lead.classes) > 2 else []
+    if scores.flagged is None:
+        return Section(blocks=blocks)
+    outcome = brief.outcome(lead)
     opening = brief.decision(lead) or f"The {lead.name} decides for {outcome} by a rule of its own."
-    text = f"{opening} That flags {percent(np.average(own, weights=rows.weights))} of the rows"
-    if rows.y is None or not is_scored:
-        return Performance(lead, [f"{text}."], blocks)
-    is_case = rows.y == (label if lead.classes else 1)
-    if rule is not None and rule.units == "prediction":
-        is_case = rule.holds(rows.y)
-    if is_case.any() and not is_case.all():
-        caught, alarms = (
-            np.average(own[at], weights=rows.weights[at]) for at in (is_case, ~is_case)
-        )
+    text = f"{opening} That flags {percent(scores.flagged)} of the rows"
+    if not scores.each or any(one.confusion is None for one in scores.decided.values()):
+        return Section([f"{text}."], blocks)
+    own = scores.decided[lead.name]
+    if own.confusion["share"].notna().all():
+        caught, _, alarms, _ = own.confusion["share"]
         text += f": {percent(caught)} of those with {outcome}, and {percent(alarms)} of the others"
-    columns = [_column(brief, own, is_case) for own in flagged.values()]
+    columns = [_column(brief, found) for found in scores.decided.values()]
     grid = Grid(["", *brief.titles], [list(row) for row in zip(_MEASURES, *columns, strict=True)])
     words = " ".join(filter(None, map(brief.decision, brief.subjects)))
-    if len(flagged) > 1 and all(one.model.threshold() == rule for one in brief.subjects):
+    if len(columns) > 1 and all(one.model.threshold() == rule for one in brief.subjects):
         words = brief.decision(lead).replace(f"The {lead.name}", "Each model", 1)
     words += f" Such a row is “flagged”, and a “case” is a row that really has {outcome}."
     if len(lead.classes) == 2:
-        right = percent(np.average(own == is_case, weights=rows.weights))
+        right = percent(own.get("accuracy").value)
         words += f" The {lead.name} picks the right class {right} of the time."
     words += " The counts are sums of weights." * brief.is_weighted + " Ranges are 95% intervals."
-    return Performance(lead, [f"{text}."], [*blocks, Block("Caught and missed", words, grid)])
+    swapped = _swaps(brief, scores)
+    caught_and_missed = Block("Caught and missed", words, grid)
+    return Section([f"{text}.", *swapped.sentences], [*blocks, caught_and_missed, *swapped.blocks])
 
 
-def _column(brief: Brief, flagged: Bools, is_case: Bools) -> list[str]:
+def _column(brief: Brief, found: Performance) -> list[str]:
     """One model's figure for each of `_MEASURES`."""
-    rows = brief.rows
-
-    def count(at: Bools) -> str:
-        seen = f" ({at.sum():,} seen)" * brief.is_weighted
-        return show_number(float(rows.weights[at].sum())) + seen
-
-    def share(hits: Bools, at: Bools) -> str:
-        if not at.any():
-            return "none"
-        value, low, high, _ = share_of(hits[at], rows.weights[at], rows.customers[at])
-        return f"{value:.1%} ({low:.1%} to {high:.1%})"
-
-    return [
-        *(count(one & other) for one in (is_case, ~is_case) for other in (flagged, ~flagged)),
-        *(share(flagged, at) for at in (np.ones(len(rows), bool), is_case, ~is_case)),
-        share(is_case, flagged),
+    lines = list(found.confusion.itertuples())
+    counts = [
+        show_number(one.weight) + f" ({one.rows:,} seen)" * brief.is_weighted for one in lines
     ]
+    alarms = Interval(lines[2].share, lines[2].low, lines[2].high)
+    shares = found.get("decision_rate"), found.get("recall"), alarms, found.get("precision")
+    return [*counts, *(cell("share", share) for share in shares)]
 
 
-def _confusions(brief: Brief, lead: Subject) -> Block:
-    rows, classes = brief.rows, lead.classes
-    assert rows.y is not None
-    model, table = lead.model.read(rows.table)
-    counts = np.zeros((len(classes), len(classes)))
-    cells = class_positions(model, rows.y), decided_classes(model, table.values)
-    np.add.at(counts, cells, rows.weights)
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES_TABULATED])
-    header = ["Actual class", *(f"called {classes[at]}" for at in shown)]
-    body = [[str(classes[at]), *map(show_number, counts[at, shown])] for at in shown]
+def _swaps(brief: Brief, scores: Scores) -> Section:
+    if scores.detail is None or (swaps := scores.detail.swaps) is None:
+        return Section()
+    [(lead, other)], outcome = scores.pairs, brief.outcome(scores.lead)
+    lines = list(swaps.itertuples())[:4]
+    who = ("Both", f"Only the {lead}", f"Only the {other}", "Neither")
+    rows = [
+        [name, f"{one.rows:,}", f"{one.share:.1%}", cell("share", Interval(*one[-3:]))]
+        for name, one in zip(who, lines, strict=True)
+    ]
+    sentence = "The two models make the same decision on every row."
+    if parts := [
+        f"{name} flags {counted(one.rows, 'row')}, of which {percent(one.actual)} have {outcome}."
+        for name, one in zip(who[1:3], lines[1:3], strict=True)
+        if one.rows
+    ]:
+        share = percent(lines[1].share + lines[2].share)
+        sentence = " ".join([f"The two decide differently on {share} of the rows.", *parts])
+    text = (
+        "The middle two lines are the rows whose decision would change with the model. The one "
+        "whose own rows are more often cases makes the better swaps."
+    ) + " The shares are weighted." * brief.is_weighted
+    grid = Grid(["Flagged by", "Rows", "Share of all", "Share that are cases"], rows)
+    return Section([sentence], [Block("The swap set", text, grid)])
+
+
+def _confusions(brief: Brief, scores: Scores) -> Block:
+    lead, table = scores.lead, scores.each[scores.lead.name].confusion
+    counts = table.pivot_table("weight", "actual", "decided", "sum")
+    commonest = counts.sum(axis=1).nlargest(_CLASSES_TABULATED).index
+    shown = [name for name in map(str, lead.classes) if name in commonest]
+    counts = counts.reindex(index=shown, columns=shown).fillna(0)
+    body = [[name, *map(show_number, counts.loc[name])] for name in shown]
     text = f"How many rows of each class the {lead.name} put in each class"
     text += ", as sums of weights" * brief.is_weighted + f". {brief.decision(lead)}"
-    text += f" These are the {len(shown)} commonest classes." * (len(shown) < len(classes))
-    return Block("Predicted and actual", text, Grid(header, body))
+    text += f" These are the {len(shown)} commonest classes." * (len(shown) < len(lead.classes))
+    grid = Grid(["Actual class", *(f"called {name}" for name in shown)], body)
+    return Block("Predicted and actual", text, grid)

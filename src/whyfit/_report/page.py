@@ -10,13 +10,23 @@ from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
 from whyfit._predictor.predictor import bind
 from whyfit._records.provenance import Provenance
-from whyfit._report import coefficients, decisions, performance, reliance, shapes
+from whyfit._report import (
+    calibration,
+    coefficients,
+    decisions,
+    performance,
+    reliance,
+    segments,
+    shapes,
+    weak_spots,
+)
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
 from whyfit._report.cases import CHANGES, cases
 from whyfit._report.curves import Curves, is_additive
 from whyfit._report.rendering import render
 from whyfit._report.result import Report
+from whyfit._report.scores import gather
 from whyfit._results.wording import Wording
 from whyfit._version import __version__
 
@@ -37,8 +47,11 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     _check_wording(brief)
     title = title or f"Why the model predicts {brief.event(None)} as it does"
     note_weights(brief.subjects[0].model, brief.rows, brief.notes)
-    scored = performance.measure(brief)
-    decided = decisions.measure(brief, scored.lead)
+    scored = gather(brief)
+    judged = [part.section(brief, scored) for part in (performance, calibration, decisions)]
+    segmented, weak = (part.section(brief, scored) for part in (segments, weak_spots))
+    if brief.only_first:
+        brief = brief.explaining(scored.lead)
     labels = reliance.labels_to_explain(brief, scored.lead)
     curves = [Curves(brief, one, labels) for one in brief.subjects if is_additive(one)]
     linear = coefficients.blocks(brief)
@@ -46,7 +59,9 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     studies = [reliance.study(brief, subject, labels) for subject in brief.subjects]
     lead = studies[brief.subjects.index(scored.lead)]
     content = {
-        "performance": scored.blocks + decided.blocks,
+        "performance": [block for part in judged for block in part.blocks],
+        "segments": segmented.blocks,
+        "weak_spots": weak.blocks,
         "coefficients": linear,
         "linear_is_explained": any(map(coefficients.is_linear, brief.subjects)),
         "reliance": reliance.blocks(brief, studies),
@@ -61,8 +76,7 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     }
     checked = _audit(brief, lead, labels[0])
     summary = (
-        *scored.sentences,
-        *decided.sentences,
+        *(sentence for part in (*judged, segmented, weak) for sentence in part.sentences),
         reliance.sentence(brief, lead),
         _audit_sentence(checked),
     )
@@ -108,7 +122,8 @@ def _check_wording(brief: Brief) -> None:
 
 def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:
     p = lead.subject.p.replace(label=label)
-    checked = run_checks(p, bind(p), brief.rows, brief.groups, brief.seed, brief.made_up)
+    rows = brief.rows._replace(model=bind(p))
+    checked = run_checks(p, rows, brief.protected or (), brief.groups, brief.made_up)
     return brief.made("Audit", lead.subject, checked)
 
 

@@ -1,273 +1,187 @@
 """How well each model predicts beside a constant guess, and whether a gap is more than chance."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import math
 
-import numpy as np
-
-from whyfit._arrays import Floats, Ints
-from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
-from whyfit._confidence import Z_95
-from whyfit._estimates import standard_error
-from whyfit._losses.guess import best_constant
-from whyfit._losses.losses import Loss, Score, read_loss
+from whyfit._performance.metrics import DIRECTIONS
+from whyfit._performance.performance import FEWEST_CUSTOMERS
+from whyfit._performance.result import Interval, Performance
 from whyfit._report import calibration
-from whyfit._report.blocks import Block, Grid
-from whyfit._report.brief import Brief, Subject, percent
+from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report.brief import Brief, percent
+from whyfit._report.scores import Scores, verdict
 from whyfit._table import show_number
 
-FEWEST_CUSTOMERS = 10  # with fewer, a margin of error is itself a guess
 _FEW_ROWS = 100
 _COMMONEST, _MEDIAN = "Always guessing the commonest class", "Always guessing the median"
-
-
-class Measured(NamedTuple):
-    own: Score
-    guess: Score
-
-
-def _losses_of(subject: Subject, rows: RealRows, is_even: bool) -> dict[str, Loss]:
-    """By name. The first is the one that suits the model; the rest are for reading."""
-    assert rows.y is not None
-    model, y = subject.model.read(rows.table)[0], rows.y
-    if len(subject.classes) > 2:
-        model = replace(model, label=None)  # it is judged on all its classes
-    usual = read_loss(model, None, y, rows.uneven)
-    # The average miss rewards the median, which for rare counts is a guess of 0.
-    names = {"mse": ["mae"], "deviance": ["mse"]}.get(str(usual.name), [])
-    if subject.classes:
-        adapter = model.adapter
-        ranks = adapter.probability is not None or (adapter.raw is not None and not is_even)
-        names = ["auc"] * (ranks and len(np.unique(y)) > 1) + ["error"]
-    # Two models' deviances or pinball losses compare only if they are of the same kind.
-    losses = {usual.words if usual.name in ("deviance", "pinball") else str(usual.name): usual}
-    return losses | {n: read_loss(model, n, y, rows.uneven) for n in names if n != usual.name}
-
-
-def _scores(brief: Brief) -> tuple[list["_Scored"], list[str]]:
-    """Each model's scores, and the names of those that all have."""
-    rows, scored = brief.rows, []
-    rules = [subject.model.threshold() for subject in brief.subjects]
-    is_even = all(rule is None or rule.is_even for rule in rules)
-    each = [_losses_of(subject, rows, is_even) for subject in brief.subjects]
-    values = [subject.model.read(rows.table)[1].values for subject in brief.subjects]
-    name, usual = next(iter(each[0].items()))
-    if usual.name == "deviance" and name not in each[-1] and "mse" in each[-1]:
-        outputs = each[-1]["mse"].outputs  # any positive mean can be judged by the model's loss
-        if (outputs.of(values[-1]) > 0).all():
-            each[-1] = {name: replace(usual, outputs=outputs), "mse": each[-1]["mse"]}
-    names = [name for name in each[0] if name in each[-1]]
-    if not names:
-        raise ValueError(
-            "The model and the challenger predict different things, and no loss suits both. "
-            "Make a report for each."
-        )
-    if "error" in names and len(names) > 1 and not is_even:
-        names.remove("error")  # one kind of mistake costs more, so a count of both would mislead
-    fair = int(np.argmax([len(subject.model.offsets) for subject in brief.subjects]))
-    guesses = {n: each[fair][n].score(best_constant(each[fair][n], values[fair])) for n in names}
-    for subject, losses, own in zip(brief.subjects, each, values, strict=True):
-        scores = {n: losses[n].score(losses[n].outputs.of(own)) for n in names}
-        scored.append(_Scored(subject, {n: Measured(scores[n], guesses[n]) for n in names}))
-    return scored, names
-
-
-def margin(influence: Floats | None, customers: Ints) -> float:
-    """Half the 95% interval of a mean over rows, of which each customer's may go together."""
-    assert influence is not None  # every named loss gives one
-    error = float(standard_error(influence, customers))
-    return np.inf if np.isnan(error) else Z_95 * error
-
-
-def _compare(one: Score, other: Score, brief: Brief) -> int:
-    """1 if the first is clearly better on the same rows, -1 if it is clearly worse, else 0."""
-    assert one.influence is not None and other.influence is not None
-    gap = other.value - one.value
-    rounding = 1e-9 * max(abs(one.value), abs(other.value))
-    clear = abs(gap) > margin(other.influence - one.influence, brief.rows.customers) + rounding
-    return int(np.sign(gap)) if clear and brief.rows.people >= FEWEST_CUSTOMERS else 0
-
-
-class Performance(NamedTuple):
-    lead: Subject
-    sentences: list[str]
-    blocks: list[Block]
-
-
-class _Scored(NamedTuple):
-    subject: Subject
-    scores: dict[str, Measured]
-
-    @property
-    def loss(self) -> str:
-        """The name of the one that suits the model."""
-        return next(iter(self.scores))
-
-    @property
-    def main(self) -> Score:
-        return self.scores[self.loss].own
-
-
 _NAMES = {
-    "mse": "root mean squared error",
-    "mae": "average miss",
-    "log_loss": "log loss",
-    "error": "share of right decisions",
     "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "coverage": "share at or below the prediction",
+    "rmse": "root mean squared error",
+    "mae": "average miss",
+    "r2": "R²",
+    "actual_to_expected": "actual ÷ expected",
+    "accuracy": "share of right decisions",
+    "decision_rate": "share flagged",
 }
+_SHARES = ("share", "accuracy", "precision", "recall", "decision_rate", "coverage")
 
 
-def _heading(name: str) -> str:
-    if name == "error":
-        return "Right decisions"
-    words = _NAMES.get(name, name)
-    scale = "0.5 is chance, 1 is perfect" if name in ("auc", "concordance") else "lower is better"
-    return f"{words[0].upper()}{words[1:]} ({scale})"
+def name_of(metric: str, scores: Scores, *, capital: bool = False) -> str:
+    words = scores.words if metric in ("deviance", "pinball") else _NAMES.get(metric, metric)
+    return words[0].upper() + words[1:] if capital else words
 
 
-def _figure(name: str, value: float, digits: int = 3) -> str:
-    """A loss as people quote it."""
-    if name == "error":
-        return f"{1 - value:.{digits - 2}%}"
-    if name in ("auc", "concordance"):
-        return show_number(1 - value, digits)
-    return show_number(np.sqrt(value) if name == "mse" else value, digits)
+def figure(metric: str, value: float, digits: int = 3) -> str:
+    """As people quote it."""
+    if math.isnan(value):
+        return "none"
+    return f"{value:.{digits - 2}%}" if metric in _SHARES else show_number(value, digits)
 
 
-def _cell(name: str, score: Score, brief: Brief) -> str:
-    value, error = score.value, margin(score.influence, brief.rows.customers)
-    if not 0 < error < np.inf:
-        return _figure(name, value)
-    error = error / (2 * np.sqrt(value)) if name == "mse" else error
-    return (
-        f"{_figure(name, value)} ± {f'{error:.1%}' if name == 'error' else show_number(error, 2)}"
-    )
+def cell(metric: str, found: Interval, *, signed: bool = False) -> str:
+    value, low, high = ("+" * (signed and one > 0) + figure(metric, one) for one in found)
+    return f"{value} ({low} to {high})" if found.low < found.high else value
 
 
-def _apart(name: str, one: float, other: float) -> tuple[str, str]:
-    """Two losses, with the digits that it takes to tell them apart."""
-    pairs = [(_figure(name, one, digits), _figure(name, other, digits)) for digits in range(3, 7)]
-    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
-
-
-def _against(name: str, one: float, other: float) -> str:
-    return "its {} is {} against {}".format(_NAMES.get(name, name), *_apart(name, one, other))
-
-
-def measure(brief: Brief) -> Performance:
-    y = brief.rows.y
-    if y is None:
-        text = "No true outcomes were given, so this page cannot say whether the model is right."
-        return Performance(brief.subjects[0], [text], [])
-    if not all(subject.can_be_scored for subject in brief.subjects):
-        text = (
+def section(brief: Brief, scores: Scores) -> Section:
+    if not scores.each:
+        unknown = "No true outcomes were given, so this page cannot say whether the model is right."
+        ranks = (
             "The model ranks rows within queries, which this page does not know; it is not scored."
         )
-        return Performance(brief.subjects[0], [text], [])
-    scored, names = _scores(brief)
-    lead, comparisons = (_readable_first if brief.prefers_readable else _best_first)(scored, brief)
-    count, people = (
-        counted(len(y), "weighted row" if brief.is_weighted else "row"),
-        brief.rows.people,
-    )
-    count += f" of {counted(people, brief.unit)}" * (people < len(y))
-    sentences = [f"On {count}, the {_verdict(lead, brief)}", *comparisons]
-    text = f"Measured on {count}. The ± figures are 95% margins of error"
-    text += f", which count {brief.unit}s, not rows" * (people < len(y))
+        return Section([unknown if brief.y is None else ranks])
+    rows, people, names = len(brief.rows.table), brief.rows.people, _headline(brief, scores)
+    count = counted(rows, "weighted row" if brief.is_weighted else "row")
+    count += f" of {counted(people, brief.unit)}" * (people < rows)
+    sentences = [f"On {count}, the {_verdict(brief, scores, names)}"]
+    if brief.prefers_readable:
+        sentences += _readability(brief, scores)
+    else:
+        sentences += [_comparison(brief, scores, other) for _, other in scores.pairs]
+    text = f"Measured on {count}. Ranges are 95% intervals"
+    text += f", which count {brief.unit}s, not rows" * (people < rows)
     text += ". The summary makes its comparisons row by row, which gives narrower margins."
     if any(subject.model.offsets for subject in brief.subjects):
         text += " The guess is given each row's offset or exposure, and no other column."
     if people < _FEW_ROWS:
-        few = counted(people, "row" if people == len(y) else brief.unit)
+        few = counted(people, "row" if people == rows else brief.unit)
         sentences.append(f"With only {few} to test on, these figures are rough.")
-    blocks = [Block("", text, _grid(scored, names, brief))]
-    blocks += calibration.blocks(brief.explaining(lead.subject))
-    return Performance(lead.subject, sentences, blocks)
-
-
-def _best_first(scored: list[_Scored], brief: Brief) -> tuple[_Scored, list[str]]:
-    best, *others = sorted(scored, key=lambda one: one.main.value)
-    return best, [_comparison(best, other, brief) for other in others]
-
-
-def _readable_first(scored: list[_Scored], brief: Brief) -> tuple[_Scored, list[str]]:
-    """The additive model leads, unless the linear one or the booster is clearly better."""
-    linear, additive, trees = scored
-    order = _compare(linear.main, additive.main, brief)
-    readable = linear if order > 0 else additive
-    lead = trees if _compare(trees.main, readable.main, brief) > 0 else readable
-    cost = f"{_cost(readable, trees, brief)} This page explains the {lead.subject.name}"
-    cost += "." if lead is additive else ", and also shows the additive model's curves."
-    how = {1: "is clearly better than", 0: "cannot be told from", -1: "is clearly worse than"}
-    figures = _against(linear.loss, linear.main.value, additive.main.value)
-    return lead, [cost, f"The linear model {how[order]} the additive model: {figures}."]
-
-
-def _cost(readable: _Scored, trees: _Scored, brief: Brief) -> str:
-    """What is lost beside the booster, with the interval of the row-by-row differences."""
-    own, other, name = readable.main, trees.main, readable.loss
-    shown, rival = _apart(name, own.value, other.value)
-    figures = (
-        f"the {readable.subject.name}'s {_NAMES.get(name, name)} is {shown} against the "
-        f"{trees.subject.name}'s {rival}"
-    )
-    if brief.rows.people < FEWEST_CUSTOMERS:
-        return f"It is too little to tell what readability costs, too: {figures}."
-    assert own.influence is not None and other.influence is not None
-    reach = margin(own.influence - other.influence, brief.rows.customers)
-    gaps = own.value - other.value + np.array([0, -reach, reach])
-    if name == "mse":  # a difference of squares, over the sum of the roots, is that of the roots
-        gaps /= np.sqrt(own.value) + np.sqrt(other.value) or 1.0
-    gap, low, high = ("+" * bool(one > 0) + show_number(one, 2) for one in gaps)
-    cost = {1: "costs nothing", 0: "has no clear cost", -1: "has a cost"}
-    return (
-        f"Readability {cost[_compare(own, other, brief)]} here: {figures}, a difference of {gap} "
-        f"(95% interval {low} to {high}; lower is better)."
+    return Section(
+        sentences, [Block("", text, _grid(brief, scores, names)), _in_full(brief, scores)]
     )
 
 
-def _grid(scored: list[_Scored], names: list[str], brief: Brief) -> Grid:
-    rows = [
-        [title, *(_cell(name, one.scores[name].own, brief) for name in names)]
-        for title, one in zip(brief.titles, scored, strict=True)
+def _headline(brief: Brief, scores: Scores) -> list[str]:
+    """The metric that suits the models, and then those that are easier to read."""
+    # The average miss rewards the median, which for rare counts is a guess of 0.
+    more = {"rmse": ["mae"], "deviance": ["rmse"]}.get(scores.main, [])
+    if scores.lead.classes:
+        # Away from 50% one kind of mistake costs more, so a count of both would mislead.
+        rules = (subject.model.threshold() for subject in brief.subjects)
+        more = ["auc"] + ["accuracy"] * all(rule is None or rule.is_even for rule in rules)
+    each = scores.each.values()
+    known = [
+        n for n in more if all(n in p.metrics and not math.isnan(p.get(n).value) for p in each)
     ]
-    guess = (
-        "Best constant rate"
-        if any(one.exposure for one in brief.subjects)
-        else "Best constant guess"
-    )
-    rows.append([guess, *(_figure(name, scored[0].scores[name].guess.value) for name in names)])
-    return Grid(["Model", *map(_heading, names)], rows)
+    return list(dict.fromkeys([scores.main, *known]))
 
 
-def _verdict(best: _Scored, brief: Brief) -> str:
-    """The figures that people know, and then the test on the loss that suits the model."""
-    scores, main = best.scores, best.loss
-    own, guess = scores[main]
-    leads = {name: _compare(one.own, one.guess, brief) for name, one in scores.items()}
-    figures = _against(main, own.value, guess.value)
-    opening = _familiar_figures(best, leads[main], brief)
+def _grid(brief: Brief, scores: Scores, names: list[str]) -> Grid:
+    def heading(name: str) -> str:
+        scale = "lower is better" if DIRECTIONS[name] < 0 else "0.5 is chance, 1 is perfect"
+        words = f"{name_of(name, scores, capital=True)} ({scale})"
+        return "Right decisions" if name == "accuracy" else words
+
+    rows = [
+        [title, *(cell(name, found.get(name)) for name in names)]
+        for title, found in zip(brief.titles, scores.each.values(), strict=True)
+    ]
+    what = "rate" if any(one.exposure for one in brief.subjects) else "guess"
+    guesses = (figure(n, scores.each[scores.lead.name].get(n, of="guess").value) for n in names)
+    return Grid(["Model", *map(heading, names)], [*rows, [f"Best constant {what}", *guesses]])
+
+
+def _in_full(brief: Brief, scores: Scores) -> Block:
+    """Every metric of the lead; or of both, with their paired differences."""
+    lead, kinds = scores.lead.name, ["value"]
+    found, header, text = scores.each[lead], ["", lead.capitalize()], ""
+    if scores.pairs and not brief.prefers_readable:
+        [((_, other), found)] = scores.pairs.items()
+        kinds += ["against", "difference"]
+        header += [other.capitalize(), f"{lead.capitalize()} less {other}"]
+        text = "The differences are taken row by row. One whose range holds 0 may be chance."
+    rows = [
+        [name_of(name, scores, capital=True)]
+        + [cell(name, found.get(name, of=kind), signed=kind == "difference") for kind in kinds]
+        for name in found.metrics
+    ]
+    return Block("Every metric", text, Grid(header, rows), folded=not text)
+
+
+def _apart(name: str, found: Performance, other: str) -> tuple[str, str]:
+    """The model's figure and another, with the digits that it takes to tell them apart."""
+    values = found.get(name).value, found.get(name, of=other).value
+    pairs = [(figure(name, values[0], n), figure(name, values[1], n)) for n in range(3, 7)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
+
+
+def _against(scores: Scores, found: Performance, other: str) -> str:
+    figures = _apart(scores.main, found, other)
+    return "its {} is {} against {}".format(name_of(scores.main, scores), *figures)
+
+
+def _readability(brief: Brief, scores: Scores) -> list[str]:
+    """What is lost beside the booster, and how the two readable models compare."""
+    ((_, additive), plain), ((readable, trees), paired) = scores.pairs.items()
+    main, lead = scores.main, scores.lead.name
+    own, rival = _apart(main, paired, "against")
+    figures = f"the {readable}'s {name_of(main, scores)} is {own} against the {trees}'s {rival}"
+    cost = f"It is too little to tell what readability costs, too: {figures}."
+    if brief.rows.people >= FEWEST_CUSTOMERS:
+        gaps = paired.get(main, of="difference")
+        gap, low, high = ("+" * (one > 0) + show_number(one, 2) for one in gaps)
+        size = {1: "costs nothing", 0: "has no clear cost", -1: "has a cost"}
+        cost = (
+            f"Readability {size[verdict(paired, main, 'difference', brief)]} here: {figures}, a "
+            f"difference of {gap} (95% interval {low} to {high}; lower is better)."
+        )
+    cost += f" This page explains the {lead}"
+    cost += "." if lead == additive else ", and also shows the additive model's curves."
+    how = {1: "is clearly better than", 0: "cannot be told from", -1: "is clearly worse than"}
+    order, figures = verdict(plain, main, "difference", brief), _against(scores, plain, "against")
+    return [cost, f"The linear model {how[order]} the additive model: {figures}."]
+
+
+def _verdict(brief: Brief, scores: Scores, names: list[str]) -> str:
+    """The figures that people know, and then the test on the metric that suits the model."""
+    found, main = scores.each[scores.lead.name], scores.main
+    leads = {name: verdict(found, name, "gain", brief) for name in names}
+    figures, opening = _against(scores, found, "guess"), _familiar_figures(brief, scores, leads)
+    what = "amounts" if not scores.lead.classes else "chances" if main == "log_loss" else "scores"
     if brief.rows.people < FEWEST_CUSTOMERS:
         return f"{opening} That is too little to tell whether it is better than guessing."
     if leads[main] > 0:
-        if "error" in scores and scores["error"].own.value >= scores["error"].guess.value:
+        if "accuracy" in leads and found.get("accuracy", of="gain").value <= 0:
             return (
                 f"{opening} So its decisions are right no more often than that guess, but the "
-                f"chances that it gives are clearly better: {figures}."
+                f"{what} that it gives are clearly better: {figures}."
             )
-        if "error" in scores and leads["error"] < 1:
+        if leads.get("accuracy", 1) < 1:
             return (
-                f"{opening} The chances that it gives are clearly better than guessing: {figures}."
+                f"{opening} The {what} that it gives are clearly better than guessing: {figures}."
             )
         return f"{opening} It is clearly better than guessing: {figures}."
     gap = "clearly worse than" if leads[main] else "within the margin of error of"
     if other := next((name for name in leads if leads[name] > 0), None):
-        name = _NAMES.get(other, other)
-        what = "chances" if best.subject.classes else "amounts"
         return (
-            f"{opening} Its {name} is clearly better than guessing, but the {what} that it gives "
-            f"are {gap} a constant guess ({figures}), so do not take them at face value."
+            f"{opening} Its {name_of(other, scores)} is clearly better than guessing, but the "
+            f"{what} that it gives are {gap} a constant guess ({figures}), so do not take them at "
+            "face value."
         )
     return (
         f"{opening} That is not clearly better than guessing ({figures}, "
@@ -276,43 +190,45 @@ def _verdict(best: _Scored, brief: Brief) -> str:
     )
 
 
-def _familiar_figures(best: _Scored, verdict: int, brief: Brief) -> str:
-    scores, name = best.scores, best.subject.name
-    ranks = ""
-    if "auc" in scores and len(best.subject.classes) == 2:
-        share = percent(1 - scores["auc"].own.value)
-        ranks = f"{share} of the time (50% is chance)."
-    if "error" in scores:
-        wrong = scores["error"].own.value, scores["error"].guess.value
-        own, guess = (percent(1 - share) for share in wrong)
+def _familiar_figures(brief: Brief, scores: Scores, leads: dict[str, int]) -> str:
+    lead, name, ranks = scores.lead, scores.lead.name, ""
+    found = scores.each[name]
+    if "auc" in leads and len(lead.classes) == 2:
+        ranks = f"{percent(found.get('auc').value)} of the time (50% is chance)."
+    if "accuracy" in leads:
+        own, guess = (percent(found.get("accuracy", of=kind).value) for kind in ("value", "guess"))
         if own == guess:
-            own, guess = _apart("error", *wrong)
-        usual = "Going by the offset alone" if best.subject.model.offsets else _COMMONEST
+            own, guess = _apart("accuracy", found, "guess")
+        usual = "Going by the offset alone" if lead.model.offsets else _COMMONEST
         return (
             f"{name} picks the right class {own} of the time. "
             f"{usual} would be right {guess} of the time."
         ) + f" Given one row of each class, it tells which is which {ranks}" * bool(ranks)
     if ranks:
-        return (
-            f"{name} ranks a row with {brief.event(best.subject.p.label)} above one without {ranks}"
-        )
+        return f"{name} ranks a row with {brief.event(lead.p.label)} above one without {ranks}"
     # The average miss rewards the median, so for rare counts it can rank a guess above the truth.
-    if "mae" in scores and (verdict < 1 or scores["mae"].own.value < scores["mae"].guess.value):
-        own, guess = _apart("mae", scores["mae"].own.value, scores["mae"].guess.value)
-        usual = "A guess from the offset" if best.subject.model.offsets else _MEDIAN
+    if "mae" in leads and (leads[scores.main] < 1 or found.get("mae", of="gain").value < 0):
+        own, guess = _apart("mae", found, "guess")
+        usual = "A guess from the offset" if lead.model.offsets else _MEDIAN
         return (
             f"{name} misses {brief.event(None)} by {own} on average. {usual} would miss by {guess}."
         )
-    if "mae" not in scores and (level := calibration.overall(brief, best.subject)):
+    if "mae" not in leads and (level := calibration.overall(brief, lead, found)):
         return f"{name} {level}"
     return f"{name} was compared with a guess that uses no column."
 
 
-def _comparison(best: _Scored, other: _Scored, brief: Brief) -> str:
-    own, second, name = best.main, other.main, other.subject.name
-    figures = _against(best.loss, own.value, second.value)
-    if _compare(own, second, brief) > 0:
-        return f"It is better than the {name} by more than the margin of error: {figures}."
+def _comparison(brief: Brief, scores: Scores, other: str) -> str:
+    found = scores.pairs[scores.lead.name, other]
+    figures = _against(scores, found, "against")
+    if order := verdict(found, scores.main, "difference", brief):
+        how = "better" if order > 0 else "worse"
+        return f"It is {how} than the {other} by more than the margin of error: {figures}."
     if brief.rows.people < FEWEST_CUSTOMERS:
-        return f"It is too little to tell it from the {name}, too."
-    return f"It is not clearly better than the {name}: {figures}, a gap that chance could explain."
+        return f"It is too little to tell it from the {other}, too."
+    how = (
+        "worse"
+        if DIRECTIONS[scores.main] * found.get(scores.main, of="difference").value < 0
+        else "better"
+    )
+    return f"It is not clearly {how} than the {other}: {figures}, a gap that chance could explain."

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._audit.rows import RealRows
 from whyfit._checks import counted
 from whyfit._estimates import standard_error
 from whyfit._importance.permutation import permutation_importance
+from whyfit._losses.observed import Observed
 from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
@@ -60,7 +60,8 @@ def labels_to_explain(brief: Brief, lead: Subject) -> list[Any]:
         return list(p.labels)
     rows = brief.sample(_ROWS_IF_READABLE)
     usual = (
-        np.array([lead.readable(label).predict(rows.table) for label in p.labels]) @ rows.weights
+        np.array([lead.readable(label).predict(rows.table) for label in p.labels])
+        @ rows.all_weights
     )
     brief.notes.add(
         f"Of {len(p.labels)} classes, the {_CLASSES_EXPLAINED} likeliest are explained overall. "
@@ -78,7 +79,7 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     first = by_label[labels[0]]
     offsets = list(compress(first.features, are_offsets(subject, first)))
     by_label = {label: without_offsets(subject, why) for label, why in by_label.items()}
-    each = [_mean_sizes(why, rows, len(brief.rows) > count) for why in by_label.values()]
+    each = [_mean_sizes(why, rows, len(brief.rows.table) > count) for why in by_label.values()]
     overall = each[0]
     if len(each) > 1:
         overall = replace(
@@ -90,21 +91,21 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
         )
     # An unused column's value may be rounding and not quite zero.
     sizes = np.where(overall.values > ROUNDING * overall.values.max(), overall.values, 0.0)
-    return Reliance(subject, by_label, rows.weights, replace(overall, values=sizes), offsets)
+    return Reliance(subject, by_label, rows.all_weights, replace(overall, values=sizes), offsets)
 
 
-def _mean_sizes(why: Attribution, rows: RealRows, is_sample: bool) -> Importance:
+def _mean_sizes(why: Attribution, rows: Observed, is_sample: bool) -> Importance:
     """The error counts the luck of a sample, whose weights say how often each row was drawn."""
-    sizes = why.importance(sample_weight=rows.weights)
+    sizes = why.importance(sample_weight=rows.all_weights)
     if not is_sample:
         return sizes
-    luck = standard_error(np.abs(why.values).repeat(rows.weights.astype(np.intp), axis=0))
+    luck = standard_error(np.abs(why.values).repeat(rows.all_weights.astype(np.intp), axis=0))
     return replace(sizes, std_error=np.hypot(sizes.std_error, luck))
 
 
 def sentence(brief: Brief, lead: Reliance) -> str:
     sizes = lead.overall.values
-    name, rows = lead.subject.name, len(brief.rows)
+    name, rows = lead.subject.name, len(brief.rows.table)
     where = "On this row" if rows == 1 else f"On these {rows:,} rows"
     if not sizes.any() and min(rows, len(lead.subject.model.data)) < _FEW_ROWS:
         return f"{where}, no column moves the prediction, but that is too little to judge by."
@@ -171,7 +172,7 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
     return found
 
 
-def _shuffled(brief: Brief, studies: list[Reliance], rows: RealRows) -> Block:
+def _shuffled(brief: Brief, studies: list[Reliance], rows: Observed) -> Block:
     plots, measures = [], set()
     for one in studies:
         importance = permutation_importance(
@@ -179,10 +180,10 @@ def _shuffled(brief: Brief, studies: list[Reliance], rows: RealRows) -> Block:
             rows.table,
             rows.y,
             sample_weight=rows.uneven,
-            cv_groups=rows.customers,
+            cv_groups=rows.labels,
             groups=brief.groups,
             # Many rows average out a shuffle's luck as repeats do.
-            n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows), 2, 5)),
+            n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows.table), 2, 5)),
             random_state=brief.seed,
         )
         brief.made("Shuffling", one.subject, importance)

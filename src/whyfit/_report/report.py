@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._audit.rows import read_rows
-from whyfit._checks import Notes, counted, listing, seed
+from whyfit._audit.rows import read_rows, with_columns
+from whyfit._checks import counted, listing, refuse_options, seed
 from whyfit._estimates import repeats_in
 from whyfit._importance.permutation import are_reference_rows
+from whyfit._losses.observed import Observed
+from whyfit._performance.pairing import at_one_cut_off
+from whyfit._performance.segments import read_by
 from whyfit._predictor.adapter import model_name
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.bound import BoundModel
@@ -19,7 +22,7 @@ from whyfit._report import page
 from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
 from whyfit._report.result import Report
-from whyfit._table import Table
+from whyfit._table import Table, warn_if_reordered
 from whyfit._table.repeats import Repeats
 
 
@@ -31,6 +34,7 @@ def report(
     sample_weight: Any = None,
     cv_groups: Any = None,
     challenger: Predictor | None = None,
+    by: Any = None,
     title: str | None = None,
     n_rows: int = 24,
     positions: Any = None,
@@ -42,10 +46,10 @@ def report(
 ) -> Report:
     """Run the standard set of explanations, and lay it out as one offline HTML page.
 
-    The page has a plain summary, performance, a linear model's table, importance, effects (an
-    additive model's own curves), interactions, single rows with their reasons, the audit, and how
-    each figure was made. It takes seconds for trees, linear and additive models, and for others
-    several million model calls.
+    The page has a plain summary, performance, weak spots, a linear model's table, importance,
+    effects (an additive model's own curves), interactions, single rows with their reasons, the
+    audit, and how each figure was made. It takes seconds for trees, linear and additive models,
+    and for others several million model calls.
 
     Performance misleads if the model was trained on `X`, so pass held-out rows. The page holds
     the cells of the rows that it explains. It shows no other record, and names no level that is
@@ -62,8 +66,11 @@ def report(
         A label for each row, such as its customer. Rows with one label count as one in the margins
         of error. By default, an identifier that repeats in `X`, or copies of rows, give the labels.
     challenger
-        A second predictor of the same target from the same columns, to show beside the first. It
-        is judged at the first one's threshold, and the page says so if its own is another.
+        A second predictor of the same target, to show beside the first, with the swap set. It is
+        judged at the first one's threshold, and the page says so if its own is another. If it
+        takes other columns of `X`, it is compared but not explained.
+    by
+        A column of `X` or a value for each row, as in `performance`: the page gives each segment.
     n_rows, positions
         How many rows the picker offers, and the positions in `X` of any that it must offer. The
         rest are the most extreme, typical and wrong.
@@ -79,10 +86,16 @@ def report(
     >>> wf.report(p, X[150:], n_rows=1).summary[1]
     'The model relies most on x1.'
     """
-    model, table = bind(p).read(X)
+    rows, spared = read_rows(p, X, y, sample_weight, cv_groups, protected, seed(random_state))
+    model, table = rows.model, rows.table.select(range(len(rows.model.schema)))
     if not model.adapter.classes:
         model.position  # noqa: B018  (it refuses several outputs with no label)
-    subjects = (Subject("model", p),) if challenger is None else _pair(p, challenger, model.notes)
+    if y is None:
+        refuse_options("without y", by=by)
+    subjects: tuple[Subject, ...] = (Subject("model", p),)
+    whole = rows.table
+    if challenger is not None:
+        subjects, whole = _with_challenger(p, challenger, X, rows)
     name = getattr(y, "name", None)
     chosen = [] if positions is None else _checked_positions(positions, len(table))
     if y is not None and are_reference_rows(table.values, model.data):
@@ -91,33 +104,37 @@ def report(
             "will do worse on new ones than here."
         )
     count = max(checked_count("n_rows", n_rows), checked_count("positions", len(chosen) or 1))
-    rows = read_rows(model, X, table, y, sample_weight, cv_groups, protected)
-    rare = rare_levels(subjects, rows.table, repeats_in(X, table))
+    rare = rare_levels(subjects, whole, repeats_in(X, table))
     if cv_groups is not None:
-        rare.count(rows.table, Repeats(rows.customers, None))
+        rare.count(whole, Repeats(rows.labels, None))
+    warn_if_reordered(table.index, model.notes, by=by)
+    if (column := None if by is None else read_by(X, whole, by)) is not None:
+        rare.count(column, Repeats(rows.labels, None))
     brief = Brief(
         subjects,
-        rows.table,
+        whole,
         rows.y,
         str(name) if name else target_name(p.model),
-        rows.customers,
+        rows.labels,
         rare,
         groups,
         wording,
-        rows.protected,
+        spared,
         constraints,
         count,
         chosen,
-        seed(random_state),
+        rows.seed,
         weights=rows.weights,
         unit="customer" if cv_groups is None else "group",
         time=_later_in(model, table),
+        only_first=set(subjects[-1].p.features) != set(p.features),
+        by=column,
         notes=model.notes,
     )
     introduction = (
         f"The model ({model_name(unwrap(p.model).final)}) takes "
         f"{counted(len(p.features), 'column')}. "
-        f"It is explained on {counted(len(brief.rows), 'row')}, against "
+        f"It is explained on {counted(len(brief.rows.table), 'row')}, against "
         f"{counted(len(model.data), 'reference row')}."
     )
     if brief.time is not None:
@@ -126,6 +143,7 @@ def report(
         introduction += " It was not stated how these rows were held out."
     if challenger is not None:
         introduction += f" The challenger is a {model_name(unwrap(challenger.model).final)}."
+        introduction += " It takes other columns, so it is only compared." * brief.only_first
     return page.build(brief, introduction, title)
 
 
@@ -149,42 +167,18 @@ def _checked_positions(positions: Any, count: int) -> list[int]:
         ) from None
 
 
-def _pair(p: Predictor, challenger: Predictor, notes: Notes) -> tuple[Subject, ...]:
-    bind(challenger)
+def _with_challenger(
+    p: Predictor, challenger: Predictor, X: Any, rows: Observed
+) -> tuple[tuple[Subject, ...], Table]:
+    """The two at one cut-off, and the table with any columns that only the challenger takes."""
+    pair, table = at_one_cut_off(p, challenger, rows.model.notes), rows.table
+    bind(challenger).require_one_model()
     if set(challenger.features) != set(p.features):
-        odd = set(challenger.features) ^ set(p.features)
-        raise ValueError(
-            f"The challenger must take the same columns; only one takes {listing(odd)}."
-        )
-    if (challenger.labels, challenger.label) != (p.labels, p.label):
-        raise ValueError(
-            f"The challenger must have the same labels and label; it has {challenger.label!r} of "
-            f"{challenger.labels}, and the model {p.label!r} of {p.labels}."
-        )
-    pair = Subject("model", p), Subject("challenger", challenger)
-    if pair[0].model.threshold() is None:
-        return _at_cut_off(pair[0], pair[1], notes), pair[1]
-    return pair[0], _at_cut_off(pair[1], pair[0], notes)
-
-
-def _at_cut_off(subject: Subject, other: Subject, notes: Notes) -> Subject:
-    """The subject at the other's threshold, since unlike decisions cannot be compared."""
-    own, rule = subject.model.threshold(), other.model.threshold()
-    if rule is None or own == rule or (own is not None and own.is_even and rule.is_even):
-        return subject
-    value = other.model.in_units(other.model.units, rule.label).threshold_in("probability")
-    value = rule.value if rule.units == "prediction" else value
-    if value is None or (subject.classes and subject.model.adapter.probability is None):
-        notes.warn(
-            "One of the two models gives no probabilities, so they cannot be put at one cut-off. "
-            "Each decides by its own rule, and their decisions are not like for like."
-        )
-        return subject
-    value = float(np.nextafter(value, 0)) if rule.inclusive else value
-    p = subject.p.replace(label=rule.label, threshold=value).replace(label=subject.p.label)
-    text = f"Both models are judged at the {other.name}'s cut-off ({rule})"
-    if own is None or own.is_even or str(own) == str(rule):
-        notes.add(f"{text}.")
-    else:
-        notes.warn(f"{text}, and not at the {subject.name}'s own ({own}).")
-    return Subject(subject.name, p)
+        if not (table.schema.named and bind(challenger).schema.named):
+            odd = set(challenger.features) ^ set(p.features)
+            raise ValueError(
+                "Without names, the challenger must take the same columns; only one takes "
+                f"{listing(odd)}. Give both predictors frames."
+            )
+        table = with_columns(table, bind(challenger).read(X)[1])
+    return (Subject("model", pair[0]), Subject("challenger", pair[1])), table

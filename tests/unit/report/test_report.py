@@ -99,13 +99,16 @@ def test_the_demo_has_every_section_and_explains_the_additive_model_exactly(tmp_
     )
     assert (result.exit_code, result.stdout) == (0, "")
     html = (tmp_path / "r.html").read_text("utf-8")
-    sections = "summary performance effects interactions importance linear rows audit methods"
+    sections = (
+        "summary performance weak_spots effects interactions importance linear rows audit methods"
+    )
     assert re.findall(r'<section id="(\w+)"', html) == sections.split()
     assert re.search("relies most on (order value|account age|time of day|, | and ){5}[.]", html)
     assert "account age" in re.findall(r"<text[^>]*>([^<]*)", html) and "acct_days" not in html
     assert "time of day = daytime" in html
     assert not re.search("label 1|class 1", html)
     assert "This page explains the additive model." in html
+    assert "<li>No weak spot was confirmed.</li>" in html
     assert "tree, interventional, exact, 3,200 background rows" in html
 
 
@@ -121,7 +124,7 @@ def test_performance_is_that_of_the_rows_given_and_the_better_model_leads(tmp_pa
     assert f"the challenger misses the outcome by {miss:.3g}" in report.summary[0]
     assert "better than the model" in report.summary[1]
     assert (
-        f">{metrics.root_mean_squared_error(y[200:], forest.predict(X[200:])):.3g} ±" in report.html
+        f">{metrics.root_mean_squared_error(y[200:], forest.predict(X[200:])):.3g} (" in report.html
     )
     assert f"Row 7: predicted {line.predict(X[[207]])[0]:.4g}" in report.html
 

@@ -24,6 +24,7 @@ from whyfit._cli.flags import Flags
 from whyfit._report import performance
 from whyfit._report.brief import Brief, Subject
 from whyfit._report.rare_levels import RareLevels
+from whyfit._report.scores import gather
 from whyfit._table import read_table
 from whyfit._table.files.options import FileOptions
 from whyfit._table.files.reader import TableFile
@@ -46,9 +47,8 @@ def measured(models, X, y, customers=None, **options):
         for name, model in zip(("model", "challenger"), models, strict=False)
     )
     labels = np.arange(len(X)) if customers is None else customers
-    found = performance.measure(
-        Brief(subjects, read_table(X), np.asarray(y), None, labels, RareLevels())
-    )
+    brief = Brief(subjects, read_table(X), np.asarray(y), None, labels, RareLevels())
+    found = performance.section(brief, gather(brief))
     return " ".join(found.sentences), found.blocks[0]
 
 

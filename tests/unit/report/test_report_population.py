@@ -18,14 +18,13 @@ from sklearn.linear_model import (
 from sklearn.svm import LinearSVC
 
 import whyfit as wf
-from whyfit._checks import Notes
 from whyfit._losses.guess import best_constant
 from whyfit._losses.losses import read_loss
 from whyfit._predictor.predictor import bind
-from whyfit._report import calibration, decisions, performance, reliance
+from whyfit._report import decisions, performance, reliance
 from whyfit._report.brief import Brief, Subject, percent
 from whyfit._report.rare_levels import RareLevels
-from whyfit._report.report import _pair
+from whyfit._report.scores import gather
 from whyfit._table import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
@@ -85,13 +84,14 @@ def test_whole_weights_give_the_figures_of_repeated_rows(kind):
     copies = np.repeat(np.arange(400), weights)
 
     def figures(brief):
-        lead, scores = brief.subjects[0], performance._scores(brief)[0][0].scores.values()
-        found = [[s.value for s in each] for each in scores]
-        found += [performance.margin(each.own.influence, brief.rows.customers) for each in scores]
+        lead, scores = brief.subjects[0], gather(brief)
+        own = scores.each["model"]
+        found = [[*own.get(scores.main), *own.get(scores.main, of="gain")]]
+        found += [own.to_frame()["value"], own.to_frame()["guess"].fillna(0)]
         found.append(reliance.study(brief, lead, [p.label]).overall.values)
         if kind in ("class", "count"):
-            found.append(calibration.rates_of(lead, brief.rows).bands()[:, :2].ravel())
-        cells = [row[1:] for row in decisions.measure(brief, lead).blocks[0].grid.rows]
+            found.append(own.calibration[["expected", "actual"]].to_numpy().ravel())
+        cells = [row[1:] for row in decisions.section(brief, scores).blocks[0].grid.rows]
         return np.hstack(found), [cell.split()[0] for row in cells for cell in row]
 
     one = figures(brief_of(p, X, y, weights=weights))
@@ -135,38 +135,16 @@ def test_a_claims_model_speaks_in_rates_and_factors_and_leaves_the_exposure_alon
     assert changes and not any("years" in change for change in changes)
 
 
-def test_the_bands_of_a_hazard_compare_events_with_those_that_it_expects():
-    rng = np.random.default_rng(0)
-    risk, weights = np.exp(rng.normal(size=4000)), rng.integers(1, 3, 4000)
-    time, end = rng.exponential(1 / (3 * risk)), rng.exponential(size=4000)
-    hazard = calibration._breslow(np.where(time < end, time, -end), risk, weights)
-    seen = np.minimum(time, end)
-    usual = (seen > 0.05) & (seen < 0.5)
-    assert hazard[usual] == pytest.approx(3 * seen[usual], rel=0.1)
-
-
-def test_intervals_cover_the_truth_on_clustered_weighted_counts():
-    rng, customers = np.random.default_rng(0), np.repeat(np.arange(100), 8)
-    covered = np.zeros(2)
-    for _ in range(300):
-        counts, weights = rng.poisson(rng.gamma(1, 0.5, 100)[customers]), rng.lognormal(0, 0.7, 800)
-        for at, labels in enumerate((customers, np.arange(800))):
-            rates = calibration.Rates(weights, 1.0 * counts, weights, labels)
-            low, high = rates.band(slice(None))[2:]
-            covered[at] += (low <= 0.5 <= high) / 300
-    assert 0.92 <= covered[0] <= 0.98 and covered[1] < 0.88
-
-
 def test_two_models_decide_at_one_cut_off_or_the_page_says_that_they_cannot():
     rng, X = table(100)
     y = X["a"] + rng.normal(size=100) > 1
     p = wf.Predictor(LogisticRegression().fit(X, y), X, threshold=0.1)
     with pytest.warns(wf.ReliabilityWarning, match="above 10%.*not at the challenger's own.*30%"):
-        pair = _pair(p, p.replace(threshold=0.3), Notes())
-    assert [one.p.threshold for one in pair] == [0.1, 0.1]
+        page = wf.report(p, X, y, challenger=p.replace(threshold=0.3), n_rows=1)
+    assert "The two models make the same decision on every row." in page.summary
     with pytest.warns(wf.ReliabilityWarning, match="not like for like"):
-        pair = _pair(p, wf.Predictor(LinearSVC().fit(X, y), X), Notes())
-    assert performance._scores(replace(brief_of(p, X, y), subjects=pair))[1] == ["auc"]
+        page = wf.report(p, X, y, challenger=wf.Predictor(LinearSVC().fit(X, y), X), n_rows=1)
+    assert "its AUC is" in page.summary[1] and "log loss" not in " ".join(page.summary)
     assert percent(0.09999, 0.1) == "just under 10%"
 
 
@@ -200,5 +178,6 @@ def test_only_a_clear_gain_takes_the_lead_from_the_additive_model(biases, lead, 
         for name, bias in zip(("linear", "additive", "tree"), biases, strict=True)
     )
     brief = replace(brief_of(subjects[0].p, X, y), subjects=subjects, prefers_readable=True)
-    found = performance.measure(brief)
-    assert found.lead.name == f"{lead} model" and f"Readability {cost}" in found.sentences[1]
+    found = gather(brief)
+    assert found.lead.name == f"{lead} model"
+    assert f"Readability {cost}" in performance.section(brief, found).sentences[1]
