@@ -12,6 +12,7 @@ In reading order:
 - data_checks.py: correlated columns, and the off-manifold rows that mixing them makes.
 - manipulation.py: one rule for real rows, and another for made-up ones.
 - synthetic.py: the made-up rows for those two.
+- reference.py: whether the rows are like the reference rows.
 - protected.py: reliance on protected columns, and decision rates by the four-fifths rule.
 - gaps.py: whether a gap between two of those groups is more than chance.
 - result.py, plot.py: the `Audit`.

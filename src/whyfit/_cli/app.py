@@ -126,6 +126,19 @@ def explain(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
 
 
 @_command(
+    "before after model output format trust_pickle label threshold units columns weight group "
+    f"offset exposure drop categorical {_READING}",
+    "An .html page, or a .csv, .tsv, .json or .parquet table. [default: print it]",
+    None,
+)
+def drift(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
+    """Say why the mean prediction differs between two tables, and which columns moved."""
+    from whyfit._cli import drifting
+
+    drifting.run(flags, output, notes)
+
+
+@_command(
     "saved table schema dialect output prefix codes adverse label threshold columns quiet",
     "The SQL file to write. [default: stdout]",
     None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whyfit._checks import seed
+from whyfit._checks import one_of, seed
 
 if TYPE_CHECKING:
     from whyfit._table.files.options import FileOptions
@@ -26,6 +26,12 @@ class Flags:
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, xlsx, xls or ods file.")
     ]
+    before: Annotated[
+        Path, typer.Argument(metavar="BEFORE", help="The earlier table.", show_default=False)
+    ] = Path()
+    after: Annotated[
+        Path, typer.Argument(metavar="AFTER", help="The later table.", show_default=False)
+    ] = Path()
     saved: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A model that whyfit saved.", show_default=False)
     ] = Path("model.json")
@@ -147,6 +153,20 @@ class Flags:
 
         given = {field.name: getattr(self, field.name, None) for field in fields(FileOptions)}
         return FileOptions(**{name: value for name, value in given.items() if value} | more)
+
+    def output_format(self, output: Path | None, *more: str) -> str:
+        """That of --format, or else the output's ending. `more` are those beside a table's."""
+        from whyfit._table.files.grid import extra
+        from whyfit._table.files.writer import FORMATS
+
+        ending = "" if output is None else output.suffix.lower().lstrip(".")
+        form = (self.format or ending or "csv").lower()
+        one_of("--format" if self.format else "The output's ending", form, (*FORMATS, *more))
+        if form == "parquet" and output is None:
+            raise ValueError("Parquet cannot go to standard output; name a file with -o.")
+        if form == "parquet":
+            extra("pyarrow.parquet", "parquet")  # before the long work, not after it
+        return form
 
     def refuse_overwriting(self, output: Path) -> None:
         for source in (self.data, self.model, self.challenger, self.columns, self.background):

@@ -81,8 +81,8 @@ class Given:
         only = [*self.inputs, *also]
         return Reading(file, self.notes, only=only, **roles.typing(self.flags, self.known))
 
-    def checked(self, reading: Reading) -> Iterator[Any]:
-        """The file's parts. Cells that the model cannot take or has not met are named."""
+    def checked(self, reading: Reading, quoting: bool = True) -> Iterator[Any]:
+        """The file's parts. Cells that the model cannot take or has not met are pointed out."""
         path, noted = reading.file.path, set()
         for part in reading:
             for role, name in roles.named(self.flags, "weight", "offset", "exposure").items():
@@ -93,9 +93,10 @@ class Given:
                 _refuse_untaken(part[name], known, path)
                 if name not in noted and len(new := _unseen(part[name], known)):
                     noted.add(name)
+                    cell = f" {str(new.iloc[0])!r}" * quoting
                     self.notes.add(
                         f"{path.name}: column {name!r} has levels that the model was not "
-                        f"fitted on, first {str(new.iloc[0])!r} in row {new.index[0]}."
+                        f"fitted on, first{cell} in row {new.index[0]}."
                     )
             yield part
 

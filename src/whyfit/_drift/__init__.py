@@ -24,4 +24,5 @@ In reading order:
 - pairs.py: for any other model, sampled pairs of rows.
 - errors.py: standard errors of a difference between two tables.
 - findings.py: which columns matter, in words, and the result.
+- plot.py: one column's bins in both tables.
 """

@@ -17,7 +17,7 @@ from whyfit._masking.players import players_of
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
-from whyfit._table import Column, Table
+from whyfit._table import Column, Table, fingerprints
 from whyfit._table.repeats import find_repeats
 
 _TABLES = ("before", "after")
@@ -74,7 +74,7 @@ def drift(
         - ``new_levels``, how many levels only `after` has, and their ``new_level_share`` of it;
         - ``finding``, such as ``"moved, but does not matter"``.
 
-        ``figures`` has each table's rows, mean and decision rate, and the changes with their errors.
+        ``figures`` has each table's rows, mean and decision rate, and the changes and their errors.
 
     Examples
     --------
@@ -128,14 +128,15 @@ class Comparison(NamedTuple):
         model, coded = replace(quiet, notes=model.notes), []
         for what, one, values in zip(_TABLES, tallies, matrices, strict=True):
             rows = replace(one.rows, table=Table(values, model.schema))
-            coded.append(replace(one, rows=_grouped(model, what, rows, one.identifiers)))
+            coded.append(replace(one, rows=_grouped(model, what, rows, one.identifiers, job.seed)))
         shifts = Shifts.of(model, job, coded)
         for column, shift in zip(known.columns, shifts.each, strict=True):
+            earlier = shift.keys[shift.weights[0] > 0]  # the later table's own count as new levels
             listed = column.kind == "category" and not column.withheld
-            if listed and (unseen := len(np.setdiff1d(shift.keys, level_keys(column)))):
+            if listed and (unseen := len(np.setdiff1d(earlier, level_keys(column)))):
                 model.notes.add(
-                    f"{column.name!r} has {counted(unseen, 'level')} that the predictor's data "
-                    "lack. They are passed on as they are; correct them if they are misspelled."
+                    f"In the earlier rows, {column.name!r} has {counted(unseen, 'level')} that the "
+                    "predictor's data lack. Check the spelling."
                 )
         return cls(model, job, coded, shifts)
 
@@ -144,13 +145,15 @@ class Comparison(NamedTuple):
         return findings.result(*self, found)
 
 
-def _grouped(model: BoundModel, what: str, rows: Sample, identifiers: Sequence[str]) -> Sample:
+def _grouped(
+    model: BoundModel, what: str, rows: Sample, identifiers: Sequence[str], seed: int
+) -> Sample:
     """With the groups that the user gave, or else those that the table shows."""
+    if rows.is_one_group:
+        raise ValueError(
+            f"cv_groups gives every row the same label in {what}; it needs at least 2 groups."
+        )
     if rows.groups is not None:
-        if rows.seen > 1 and not rows.numbers.any():
-            raise ValueError(
-                f"cv_groups gives every row the same label in {what}; it needs at least 2 groups."
-            )
         return rows
     columns = (*model.schema.columns, *(Column(name, "integer", key=name) for name in identifiers))
     values = np.hstack([rows.table.values, rows.identifiers])
@@ -165,4 +168,10 @@ def _grouped(model: BoundModel, what: str, rows: Sample, identifiers: Sequence[s
         )
         return rows
     model.notes.add(f"{repeats.words} of {what} count as one in the errors.")
-    return replace(rows, groups=scrambled(repeats.groups, _TABLES.index(what)))
+    # A label is made from the group's own cells, so that it is the same in the other table.
+    first = np.unique(repeats.groups, return_index=True)[1]
+    key = [at for at, column in enumerate(columns) if repeats.column in (None, column.name)]
+    labels = fingerprints(np.ascontiguousarray(values[np.ix_(first, key)]))
+    _, own, times = np.unique(labels, return_inverse=True, return_counts=True)
+    labels = np.where(times[own] > 1, rows.lots[first], labels)  # rows with a gap stand alone
+    return replace(rows, groups=scrambled(labels, seed)[repeats.groups])

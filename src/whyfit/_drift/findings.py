@@ -1,6 +1,7 @@
 """Which columns moved and which of them matter, in numbers and in words."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +28,12 @@ IDLE = "moved, but does not matter"
 UNCLEAR = "moved; effect unclear"
 SUBTLE = "moved little, but matters"
 
-NOTABLE_PSI = 0.1  # the usual line between a stable column and one to look at
+_NOTABLE_PSI = 0.1  # the usual line between a stable column and one to look at
 _NOTABLE_SHARE = 0.01  # of rows that turn to gaps or new levels
 _LEVEL = 0.05  # the chance of a false finding, among all the columns
 _SLIGHT, _SIZEABLE = 0.02, 0.1  # parts, in standard deviations of the prediction
 _BESIDE_LARGEST = 0.1
-_NAMED = 3
+_NAMED, _LEVELS_SHOWN = 3, 12
 
 
 class Shifts(NamedTuple):
@@ -57,7 +58,7 @@ class Shifts(NamedTuple):
     def moved(self, level: float = _LEVEL) -> Bools:
         """By more than chance, and by enough to care."""
         odd = np.maximum(np.ptp(self.gaps, axis=0), [one.new_share for one in self.each])
-        notable = (self.psi >= NOTABLE_PSI) | (odd >= _NOTABLE_SHARE)
+        notable = (self.psi >= _NOTABLE_PSI) | (odd >= _NOTABLE_SHARE)
         return np.asarray(notable & (self.p_values < level / len(self.each)))
 
 
@@ -99,10 +100,6 @@ def result(
         summary=(*_change_in_words(model, made, figures), *_findings_in_words(names, parts, said)),
         _title="Drift",
         _signed=True,
-        _remarks=tuple(
-            f"PSI {psi:.2f}: {text}" if text else ""
-            for psi, text in zip(details["psi"], said, strict=True)
-        ),
     )
 
 
@@ -158,12 +155,12 @@ def _change_in_words(model: BoundModel, made: Provenance, figures: dict[str, flo
         chance = ", which chance could explain" * (0 < abs(change) <= Z_95 * error)
         return f" (95% interval: {low} to {high}){chance}"
 
-    before, after = figures["mean_before"], figures["mean_after"]
+    before, after, error = (figures[n] for n in ("mean_before", "mean_after", "change_std_error"))
     change = float(beyond_rounding(np.array(figures["change"]), abs(before)))
     factor = f" That is a factor of {show_factor(change)}." if made.in_factors else ""
     sentences = [
         f"The mean {made.quantity} went from {show_number(before)} to {show_number(after)}, a "
-        f"change of {show_number(change, 3)}{interval(change, figures['change_std_error'])}.{factor}"
+        f"change of {show_number(change, 3)}{interval(change, error)}.{factor}"
     ]
     if decides(model):
         rule, points = model.threshold(), 100 * figures["decision_rate_change"]
@@ -188,7 +185,7 @@ def _findings_in_words(names: Sequence[str], parts: Floats, said: Array) -> list
         for sentence, kinds in openings.items()
         if (chosen := [names[at] for at in order if said[at] in kinds])
     ]
-    return sentences or ["No feature moved, or moved the mean, by more than a little or by chance."]
+    return sentences or ["No feature has clearly moved, or clearly moved the mean."]
 
 
 def _note_new_levels(model: BoundModel, shifts: Shifts, samples: Sequence[Sample]) -> None:
@@ -200,3 +197,35 @@ def _note_new_levels(model: BoundModel, shifts: Shifts, samples: Sequence[Sample
                 f"{column.name!r} has {counted(len(new), 'new level')}, in {shift.new_share:.1%} "
                 f"of the later rows{f', including {listing(levels[:_NAMED])}' if levels else ''}."
             )
+
+
+def named_bins(
+    shift: Shift, column: Column, at: int, samples: Sequence[Sample]
+) -> tuple[list[str], Floats]:
+    """A label for each bin that has rows, and its shares ``[2, bins]``. Rare levels are pooled."""
+    count = shift.shares.shape[1] - 1
+    if column.is_categorical:
+        named = np.flatnonzero(nameable(column, at, samples))
+        texts = dict(zip(level_keys(column)[named], named, strict=True))
+        alone = np.bincount(shift.bins)[shift.bins] == 1
+        own = [place for place in np.flatnonzero(alone) if shift.keys[place] in texts]
+        own = sorted(own, key=lambda place: -shift.weights[:, place].sum())[:_LEVELS_SHOWN]
+        own.sort(key=lambda place: texts[shift.keys[place]])
+        labels = [*(column.show(texts[shift.keys[place]]) for place in own), "other levels"]
+        rest = np.delete(shift.weights, own, axis=1).sum(axis=1)
+        shares = np.column_stack([shift.weights[:, own], rest, shift.shares[:, -1]])
+    else:
+        # Only the cuts are shown, since the least and greatest values are single rows'.
+        ends = np.searchsorted(shift.bins, np.arange(count), side="right") - 1
+        tops, sizes = [column.show(top, 3) for top in shift.numbers(ends)], np.bincount(shift.bins)
+        labels = [f"{low} to {high}" for low, high in zip(["", *tops], tops, strict=False)]
+        for place in range(count):
+            if sizes[place] == 1 and shift.shares[0, place] > _NOTABLE_SHARE:
+                labels[place] = tops[place]
+            elif place == count - 1:
+                labels[place] = f"over {tops[place - 1]}" if place else "any value"
+            elif place == 0:
+                labels[place] = f"up to {tops[place]}"
+        shares = shift.shares
+    kept = shares.any(axis=0)
+    return list(compress([*labels, "missing"], kept)), shares[:, kept]

@@ -73,7 +73,7 @@ def _count(
 
 
 def count(plan: Plan, starts: Ints, inputs: Inputs, values: Floats, weights: Floats) -> Floats:
-    """The counts of a table's rows. Threads take trees of their own, so their number is no matter."""
+    """The counts of a table's rows. Each thread has its own trees, so sums keep their order."""
     counts, trees, threads = np.zeros(starts[-1]), np.flatnonzero(plan.heights), current().threads
     if not len(trees):
         return counts

@@ -56,6 +56,10 @@ class Sample:
         return len(self) == self.seen
 
     @property
+    def is_one_group(self) -> bool:
+        return self.groups is not None and self.seen > 1 and not self.numbers.any()
+
+    @property
     def labels(self) -> Array:
         """Rows with one label are not independent."""
         return self.lots if self.groups is None else self.groups

@@ -20,7 +20,7 @@ from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure, Unreadable, require_agreement
 from whyfit._shapley.shapley import shapley
-from whyfit._shapley.tree_shap import interventional_masks, interventional_walk
+from whyfit._shapley.tree_shap.game import kernel_costs
 from whyfit._shapley.tree_shap.plan import Plan
 
 _CYCLES_FOR_PARTS, _CYCLES_FOR_ERRORS = 3e10, 3e9
@@ -107,8 +107,7 @@ def _from_structure(
 
 def _cycles(structure: Structure, plan: Plan, rows: int, background: int) -> float:
     """Roughly what the Shapley values of so many rows cost."""
-    masks = interventional_masks.cost(plan, background, 1)
-    of_trees = np.minimum(masks, interventional_walk.cost(plan, background)).sum()
+    of_trees = np.minimum(*kernel_costs(plan, background, sampled=False)).sum()
     return float(rows * (of_trees + bool(structure.joint) * background * _CYCLES_PER_JOINT_PAIR))
 
 

@@ -47,7 +47,6 @@ class Importance(Result):
     summary: tuple[str, ...] = ()
     _title: str = "Importance"
     _signed: bool = False  # whether a value below zero counts as much as one above
-    _remarks: tuple[str, ...] = ()  # for each feature, in the plot's margin
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,6 +80,8 @@ class Importance(Result):
         cut = f", top {len(shown)} of {len(self):,}" if len(shown) < len(self) else ""
         details = {name: cells[shown] for name, cells in self.details.items()}
         remarks = [f"adjusted p = {p:.2g}" for p in details.get("p_adjusted", ())]
+        for psi, finding in zip(details.get("psi", ()), details.get("finding", ()), strict=False):
+            remarks.append(f"PSI {psi:.2f}: {finding}".removesuffix(": "))
         return importance_bars(
             [self.features[at] for at in shown],
             self.values[shown],
@@ -90,7 +91,7 @@ class Importance(Result):
             signed=self._signed,
             neutral=self._neutral,
             first_order=details.get("first_order"),
-            remarks=[self._remarks[at] for at in shown] if self._remarks else remarks,
+            remarks=remarks,
             ax=ax,
         )
 
@@ -98,7 +99,7 @@ class Importance(Result):
         if not self._signed:
             return np.argsort(-self.values, kind="stable")
         # A feature of which there is something to say must not be cut from a long list.
-        plain = [not remark for remark in self._remarks] or [True] * len(self)
+        plain = self.details.get("finding", np.full(len(self), "")) == ""
         return np.lexsort((-np.abs(self.values), plain))
 
     def _heading(self) -> str:
@@ -119,7 +120,6 @@ class Importance(Result):
 def _check(importance: Importance) -> None:
     columns = {"importance", "std_error", *importance.details}
     require(columns >= set(importance._printed), "a detail is missing")
-    require(len(importance._remarks) in (0, len(importance)), "a remark is missing")
 
 
 record(
@@ -138,5 +138,4 @@ record(
     summary=Texts,
     _title=str,
     _signed=bool,
-    _remarks=Texts,
 )
