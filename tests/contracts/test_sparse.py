@@ -221,6 +221,7 @@ def test_results_save_pickle_and_plot(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["forest", "xgboost", "scaled trees"])
+@pytest.mark.filterwarnings("ignore:X holds the predictor")
 def test_effects_and_importance_work_on_the_columns_that_the_model_uses(name):
     (X, y), narrow = matrix(), matrix(5)[0]
     model = fitted(name)

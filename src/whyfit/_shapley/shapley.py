@@ -17,6 +17,7 @@ from whyfit._shapley.routes import (
     from_structure,
     without_null_players,
 )
+from whyfit._shapley.sparse_shap import sparse_values
 from whyfit._table.partitions import is_dask
 
 _INTERACTION_METHODS = {
@@ -114,6 +115,8 @@ def shapley(
     (array([[30., 15.]]), array([145.]))
     """
     options = Options(removal, method, background, groups, budget, tol, sampler, random_state)
+    if isinstance(p, Predictor) and p._sparse is not None:
+        return sparse_values(p, X, options)
     if is_dask(X):
         return lazy_values(shapley, p, X, **vars(options))  # type: ignore[no-any-return]
     return Routes(p, options).explain(X)

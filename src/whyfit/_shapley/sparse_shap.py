@@ -23,6 +23,7 @@ from whyfit._predictor.sparse_structure import MOST_CELLS, SparseStructure, read
 from whyfit._predictor.structure import Unreadable, require_agreement
 from whyfit._results.sparse_attribution import Shifted, SparseAttribution
 from whyfit._settings import rows_per_batch
+from whyfit._shapley.routes import Options
 from whyfit._shapley.tree_shap import path_dependent, prepared
 from whyfit._shapley.tree_shap.plan import plans_by_score
 from whyfit._table.sparse import SparseRows
@@ -42,45 +43,27 @@ class _Part(NamedTuple):
     background: Background | None
 
 
-def sparse_values(
-    p: Predictor,
-    X: Any,
-    removal: str,
-    method: str,
-    background: Any,
-    groups: Any,
-    random_state: int,
-    **sampling: Any,
-) -> SparseAttribution:
+def sparse_values(p: Predictor, X: Any, options: Options) -> SparseAttribution:
     """`shapley` for a predictor that holds a `SparseData`."""
-    data, chosen_seed = p._sparse, seed(random_state)
+    data, chosen_seed = p._sparse, seed(options.random_state)
     assert data is not None
-    if removal == "conditional" or method not in ("auto", "tree", "linear") or groups == "auto":
-        option = f"method={method!r}" if method != "auto" else f"removal={removal!r}"
-        option = "groups='auto'" if groups == "auto" else option
-        raise data.refusal(f"{option} works on a dense table")
-    refuse_options("to a large sparse matrix, where no coalitions are sampled", **sampling)
-    if removal == "tree_path":
-        refuse_options(
-            "to removal='tree_path', which uses the trees' own counts", background=background
-        )
-    corner = bind(p, corner=True)
+    _refuse_dense_options(data, options)
+    corner, by_covers = bind(p, corner=True), options.removal == "tree_path"
     corner.threshold()  # which is found on a table's rows, and then kept
     model = replace(on_sparse_rows(corner), data=SparseRows(data.matrix), weights=data.weights)
     rows = model.read(X)[1].values
-    reference = read_background(model, background, chosen_seed)[1]
+    reference = read_background(model, options.background, chosen_seed)[1]
     players = Players(data.names, np.arange(len(data.names)))
-    if groups is not None:
-        players = players_of(replace(corner, schema=data.schema(range(len(data.names)))), groups)
+    if options.groups is not None:
+        every = replace(corner, schema=data.schema(range(len(data.names))))
+        players = players_of(every, options.groups)
     try:
-        structure = _checked_structure(
-            corner, model, data, "tree" if removal == "tree_path" else method
-        )
+        structure = _checked_structure(corner, model, data, "tree" if by_covers else options.method)
         prediction = structure.check(model, rows)
         structure.check(model, reference.sample(_ROWS_CHECKED, 0).rows)
         parts = [_of_terms(structure, rows, reference, players)]
         if len(structure.tested):
-            own = None if removal == "tree_path" else reference
+            own = None if by_covers else reference
             parts.append(_of_trees(model, structure, rows, own, players, chosen_seed))
         values = sum((part.values for part in parts[1:]), parts[0].values)
         baseline = sum(part.baseline for part in parts) + structure.constant
@@ -98,7 +81,7 @@ def sparse_values(
         model,
         structure.wide.kind,
         exact=used is None or not used.is_sampled,
-        removal=removal,
+        removal=options.removal,
         background_size=None if used is None else len(used),
         seed=chosen_seed,
         borderline=reference.borderline,
@@ -111,12 +94,27 @@ def sparse_values(
         effects=values,
         errors=sum((part.std_error for part in parts[1:]), parts[0].std_error),
         cells=Shifted.of(rows.matrix, np.full(len(data.names), data.layout.absent)),
-        names=None if groups is None else data.names,
+        names=None if options.groups is None else data.names,
         of_column=players.of_column,
         is_array=data.layout.is_array,
         counts=data.layout.counts,
         **({} if used is None else _centres(reference, data)),
     )
+
+
+def _refuse_dense_options(data: SparseData, options: Options) -> None:
+    for name, refused in (
+        ("removal", options.removal == "conditional"),
+        ("method", options.method not in ("auto", "tree", "linear")),
+        ("groups", options.groups == "auto"),
+    ):
+        if refused:
+            raise data.refusal(f"{name}={getattr(options, name)!r} works on a dense table")
+    reason = "to a large sparse matrix, where no coalitions are sampled"
+    refuse_options(reason, budget=options.budget, tol=options.tol)
+    if options.removal == "tree_path":
+        reason = "to removal='tree_path', which uses the trees' own counts"
+        refuse_options(reason, background=options.background)
 
 
 def _checked_structure(
