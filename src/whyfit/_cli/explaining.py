@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,17 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
         # New rows need not have the weights that the columns file names.
         weighted = bool(flags.weight or flags.background)
         given = models.Given(with_settings(flags, *unused), notes, weighted)
+        for_all = _take_all_labels(given)
         ids = {find_column(name, given.file.names, "--id"): None for name in flags.id or ()}
         sample, reading = given.sample(given.file)
         reference = given.reference(sample)
-        notices = Notices(reference, given, notes)
+        notices = Notices(reference, given, notes, for_all)
         parts = zip(track(sample.lengths, "Explaining"), given.file.parts(), strict=False)
         frames = (
-            _with_ids(notices.columns(reading.frame(part)), written(part, ids)) for _, part in parts
+            _with_ids(
+                notices.columns(reading.frame(part)), written(part, ids), notices.lines_per_row
+            )
+            for _, part in parts
         )
         with stdout if output is None else replacing(output) as stream:
             writer.write(frames, stream, form, ids, notes)
@@ -45,7 +50,21 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
         notes.say(f"Wrote {output}: {counted(sum(sample.lengths), 'row')}.")
 
 
-def _with_ids(columns: dict[str, Any], ids: Any) -> Any:
+def _take_all_labels(given: models.Given) -> bool:
+    """Whether it is ``--label all``, with no class of that name. The flags then name no label."""
+    flags = given.flags
+    if flags.label != "all" or "all" in map(str, getattr(given.model, "classes_", ())):
+        return False
+    if flags.threshold is not None or flags.adverse or flags.recourse:
+        raise ValueError(
+            "--threshold, --adverse and --recourse are about one class; name it with --label."
+        )
+    given.flags = replace(flags, label=None)
+    return True
+
+
+def _with_ids(columns: dict[str, Any], ids: Any, lines_per_row: int) -> Any:
+    ids = ids.take(np.arange(len(ids)).repeat(lines_per_row))
     copied: dict[str, Any] = {}
     for name, cells in ids.items():
         while name in {"row", *columns, *copied} or (name != cells.name and name in ids):

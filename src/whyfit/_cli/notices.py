@@ -25,11 +25,14 @@ from whyfit._cli.reference import (
 )
 from whyfit._counterfactuals.counterfactuals import recourse
 from whyfit._parallel import spans
+from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.decisions import decided_classes, decided_for, is_event, label_is_wanted
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._reasons.reasons import RankedReasons, rank_reasons
 from whyfit._reasons.sentences import next_steps
+from whyfit._results.attribution import Attribution
 from whyfit._results.wording import Wording
+from whyfit._shapley.routes import Options
 from whyfit._table import Table, make_frame, read_table
 from whyfit._table.files.reader import same_column
 
@@ -40,10 +43,16 @@ _FAVOURABLE = ("approv", "accept", "grant", "good", "paid", "pass", "success", "
 
 
 class Notices:
-    def __init__(self, reference: Reference, given: Given, notes: ShownNotes) -> None:
+    def __init__(
+        self, reference: Reference, given: Given, notes: ShownNotes, for_all: bool
+    ) -> None:
         self._reference, self._flags, self._notes = reference, given.flags, notes
         flags, p = given.flags, reference.predictor
-        require_label(p)
+        self._for_all = for_all
+        if not for_all:
+            require_label(p, " Or pass --label all, for a line for each.")
+        elif not p.labels:
+            raise ValueError("--label does not apply: this model predicts an amount. Leave it out.")
         target = getattr(p.model, "target_", None)
         self._said = read_description(flags, [*given.names, *filter(None, [target])], p.features)
         _refuse_unused_weights(reference, given)
@@ -70,22 +79,43 @@ class Notices:
             notes.add(reference.sentence)
         if rule is not None:
             notes.add(f"The decision is {_decision_words(p)} for a {rule}.")
+        background = "borderline" if flags.adverse else None
+        options = Options(background=background, groups=self._said.groups, random_state=flags.seed)
+        self._routes = reference.routes(options)
+
+    @property
+    def lines_per_row(self) -> int:
+        return len(self._reference.predictor.labels) if self._for_all else 1
 
     def columns(self, part: Any) -> dict[str, Any]:
-        p, said, flags = self._reference.predictor, self._said, self._flags
-        X, options = part[list(p.features)], {"groups": said.groups, "random_state": flags.seed}
-        options |= {"background": "borderline"} if flags.adverse else {}
-        why = self._reference.shapley(X, **options)
-        made = why.provenance
+        p = self._reference.predictor
+        X = part[list(p.features)]
+        each = (
+            list(self._routes.by_label(X).values()) if self._for_all else [self._routes.explain(X)]
+        )
+        model, table = bind(p).read(X)
+        amounts: list[dict[str, Any]] = [{} for _ in each]
+        if each[0].provenance.units in ("log_odds", "raw") and (plain := plain_units(p)):
+            own, rows = model.in_units(plain[1]), table.values
+            answers = own.predict_all(rows).T if self._for_all else [own.predict(rows)]
+            amounts = [{plain[0]: cells} for cells in answers]
+        decisions, gets_label = self._decided(model, table)
+        lines = [
+            self._columns(X, why, amount, decisions, gets_label)
+            for why, amount in zip(each, amounts, strict=True)
+        ]
+        return _interleaved(lines, len(X)) if self._for_all else lines[0]
+
+    def _columns(
+        self, X: Any, why: Attribution, amount: Any, decisions: Any, gets_label: Bools
+    ) -> dict[str, Any]:
+        p, said, flags, made = self._reference.predictor, self._said, self._flags, why.provenance
         columns: dict[str, Any] = {"units": made.units}
         if made.label is not None:
             columns["label"] = str(made.label)
-        columns |= {"prediction": why.prediction, "baseline": why.baseline}
-        if made.units in ("log_odds", "raw") and (plain := plain_units(p)):
-            columns[plain[0]] = p.replace(units=plain[1]).predict(X)
+        columns |= {"prediction": why.prediction, "baseline": why.baseline} | amount
         if isinstance(p.model, Scorecard):
             columns["points"] = p.model.points(X)
-        decisions, gets_label = self._decided(X)
         columns |= decisions
         columns |= {f"shapley_{name}": why.values[:, at] for at, name in enumerate(why.features)}
         if not made.exact:
@@ -106,17 +136,18 @@ class Notices:
         columns["reference"] = "borderline of " * flags.adverse + self._reference.source
         return columns
 
-    def _decided(self, X: Any) -> tuple[dict[str, Any], Bools]:
+    def _decided(self, model: BoundModel, table: Table) -> tuple[dict[str, Any], Bools]:
         """The columns of the decision, if the model makes one, and which rows get the label."""
         p = self._reference.predictor
-        model, table = bind(p).read(X)
-        threshold = {} if p.threshold is None else {"threshold": p.threshold}
+        threshold = {} if self._for_all or p.threshold is None else {"threshold": p.threshold}
         if classes := model.adapter.classes:
             decided = decided_classes(model, table.values)
             decision = np.array(list(map(str, classes)), object)[decided]
-            return {"decision": decision} | threshold, decided == model.position
+            return {"decision": decision} | threshold, decided == (
+                -1 if self._for_all else model.position
+            )
         if self._rule is None:
-            return {}, np.zeros(len(X), bool)
+            return {}, np.zeros(len(table), bool)
         above = decided_for(model, table.values)
         return {"decision": np.where(above, "above", "not above")} | threshold, above
 
@@ -134,6 +165,14 @@ class Notices:
         if any(causes):
             self._notes.add("Some rows have no next step; the column no_next_step says why.")
         return {"next_step": steps, "no_next_step": causes}
+
+
+def _interleaved(each: list[dict[str, Any]], rows: int) -> dict[str, Any]:
+    """Each row's lines together. A label whose values are exact has no columns of errors."""
+    return {
+        name: np.column_stack([np.broadcast_to(own.get(name, 0.0), rows) for own in each]).ravel()
+        for name in max(each, key=len)
+    }
 
 
 def _sparing(p: Predictor, said: Description) -> Any:

@@ -8,12 +8,14 @@ from whyfit._arrays import Floats
 from whyfit._checks import counted, listing, suggestion
 from whyfit._cli.flags import Flags
 from whyfit._linear.table.base import TableModel
+from whyfit._predictor.adapter import Units
 from whyfit._predictor.decisions import is_event
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import unwrap
 from whyfit._results.attribution import Attribution
-from whyfit._shapley.shapley import shapley
+from whyfit._shapley.request import Request
+from whyfit._shapley.routes import Options, Routes
 from whyfit._shapley.tree_shap import training_counts
 from whyfit._table import Table, read_table
 from whyfit._table.files.values import number
@@ -45,11 +47,25 @@ class Reference(NamedTuple):
         """Whether the predictor's rows stand for the population, whatever DATA holds."""
         return self.source in ("background", "training summaries")
 
-    def shapley(self, X: Any, *, label: Any = None, **options: Any) -> Attribution:
+    def routes(self, options: Options) -> Routes:
+        """What explains every part of a file, for one label or all."""
         if self.counted is None:
-            return shapley(self.predictor.replace(label=label), X, **options)
-        p = self.counted.replace(label=label)
-        return training_counts.shapley(p, X, options["groups"], options["random_state"])
+            return Routes(self.predictor, options)
+        return _ByCounts(self.counted, replace(options, removal="tree_path"))
+
+    def shapley(self, X: Any, *, label: Any = None, **options: Any) -> Attribution:
+        label = self.predictor.label if label is None else label
+        return self.routes(Options(**options)).by_label(X, [label])[label]
+
+
+class _ByCounts(Routes):
+    """Training counts, which are also carried into units in which the trees do not add up."""
+
+    def _one_label(self, request: Request) -> Attribution:
+        p, own = self._p.replace(label=request.model.label), self.options
+        why = training_counts.shapley(p, request.table, own.groups, own.random_state)
+        notes = tuple(dict.fromkeys([*request.model.notes, *why.provenance.notes]))
+        return replace(why, provenance=replace(why.provenance, notes=notes))
 
 
 def reference(model: Any, data: Sample, flags: Flags, background: Sample | None) -> Reference:
@@ -150,7 +166,7 @@ def find_label(labels: Sequence[Any], given: str, flag: str = "--label") -> Any:
     raise ValueError(f"{flag}: there is no class {given!r}. {suggestion(given, labels)}")
 
 
-def plain_units(p: Predictor) -> tuple[str, str] | None:
+def plain_units(p: Predictor) -> tuple[str, Units] | None:
     """A heading and the units for a score's prediction as people think of it, if there is one."""
     adapter = bind(p).adapter
     if adapter.probability is not None:
@@ -162,6 +178,7 @@ def _needs_label(p: Predictor) -> bool:
     return bool(p.labels) and p.label is None
 
 
-def require_label(p: Predictor) -> None:
+def require_label(p: Predictor, other_way: str = "") -> None:
     if _needs_label(p):
-        raise ValueError(f"Say which to explain with --label: one of {listing(p.labels, 20)}.")
+        choices = listing(p.labels, 20)
+        raise ValueError(f"Say which to explain with --label: one of {choices}.{other_way}")

@@ -35,7 +35,9 @@ class Request:
         return Request(model, table, self.players, self.removal, self.background, self.seed)
 
     def for_label(self, label: Any) -> "Request":
-        return replace(self, model=_afresh(self.model, label))
+        """None stands for the predictor's own."""
+        own = self.model.label if label is None else label
+        return replace(self, model=_afresh(self.model, own))
 
 
 def _afresh(model: BoundModel, label: Any) -> BoundModel:

@@ -1,6 +1,6 @@
 """From a request to its values: the options, the choice of route, and all labels in one pass."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -114,13 +114,16 @@ class Routes:
     def explain(self, X: Any) -> Attribution:
         return self._one_label(self.request.about(X))
 
-    def by_label(self, X: Any) -> dict[Any, Attribution]:
-        if not (labels := self.request.model.adapter.labels):
+    def by_label(self, X: Any, labels: Sequence[Any] = ()) -> dict[Any, Attribution]:
+        """For these `labels`, or else for all. Only all of them can be valued in one pass."""
+        every = self.request.model.adapter.labels
+        if not (labels := tuple(labels) or every):
             raise ValueError("by_label does not apply: the model has one output. Call explain(X).")
         if self.request.background.borderline is not None:
             return {label: self._one_label(self.request_for(label).about(X)) for label in labels}
-        request = self.request.about(X)
-        found = self.shortcut(request, every_label=True) or self._in_one_pass(request)
+        request, found = self.request.about(X), None
+        if labels == every:
+            found = self.shortcut(request, every_label=True) or self._in_one_pass(request)
         found = found or [self._one_label(request.for_label(label)) for label in labels]
         return dict(zip(labels, found, strict=True))
 
