@@ -166,7 +166,7 @@ def _by_name(raw: Output, link: Any, loss: Any) -> DeclaredLink:
 
 
 def _of_ebm(model: Any) -> DeclaredLink:
-    name, _, options = model.objective_.partition(":")
+    name, _, options = str(model.objective).partition(":")
     family = next((one for one in TWEEDIE_FAMILIES if one in name), None)
     power = (float(options.partition("=")[2] or 1.5),) if family == "tweedie" else ()
     link = _RESPONSES.get(model.link_)
