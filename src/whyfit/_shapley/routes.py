@@ -176,7 +176,10 @@ def exact_structure(request: Request, method: str, every_label: bool = False) ->
     if request.removal == "conditional" or method in _BY_COALITIONS:
         raise Unreadable("the options ask for the worth of coalitions", expected=True)
     only = _needed_kind(request.removal, method)
-    return choose_route(request.model, only=only, additive=True, every_label=every_label).require()
+    joint = request.removal == "interventional"  # no training counts say how to share such terms
+    return choose_route(
+        request.model, only=only, additive=True, joint=joint, every_label=every_label
+    ).require()
 
 
 def route_of(structure: Structure) -> ModuleType:
@@ -246,6 +249,6 @@ def _columns_used(request: Request) -> Ints:
     # A game on terms or trees skips idle players itself, which is enough where there are few.
     if not sampled.covers_all(len(request.players), None):
         rows = request.table.values, sample_rows(request.background.rows, _ROWS_CHECKED, 0)
-        if (structure := choose_route(model, *rows).structure) is not None:
+        if (structure := choose_route(model, *rows, joint=True).structure) is not None:
             return structure.columns_used()
     return model.columns_read()
