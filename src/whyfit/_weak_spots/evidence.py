@@ -107,7 +107,7 @@ class Judge:
         return np.column_stack(terms)
 
     def _fit(self, among: Bools, full: bool) -> tuple[Floats, Floats, Ints]:
-        """The trend's coefficients by weighted least squares, and each row's part in their error."""
+        """The trend's coefficients by least squares, and each row's part in their error."""
         rows = np.flatnonzero(_thinned(among))
         basis, scale = self._basis(rows, full), self.fault.scale[rows]
         root = np.sqrt(self.weights[rows] / (scale + 0.1 * scale.mean() + 1e-300))
@@ -121,27 +121,34 @@ class Judge:
         """The gap that the trend of the rows `among` gives to `rows`, in units of `unit`."""
         return self._basis(rows, True) @ self._fit(among, True)[0]
 
-    def stands_out(self, inside: Bools, outside: Bools, clearly: bool = False) -> bool:
-        """Whether the gap `inside` exceeds what the trend `outside` explains.
-
-        Where there is such a trend, nearly any rule has a real gap, so it must do so `clearly`.
-        """
-        own = self.test(inside)
+    def excess(self, inside: Bools, outside: Bools, full: bool) -> float:
+        """By how many standard errors the gap `inside` exceeds the trend of the rows `outside`."""
+        own, rows = self.test(inside), np.flatnonzero(_thinned(inside))
         if outside.sum() < _FEWEST_DRAWS or own.gap <= 0:
-            return False
-        full, rows = self.has_trend(outside), np.flatnonzero(_thinned(inside))
+            return 0.0
         coefficients, parts, fitted = self._fit(outside, full)
         middle = _MARGIN * np.average(self._basis(rows, full), axis=0, weights=self.weights[rows])
         totals = self._totals(middle @ parts, fitted)
-        excess = own.gap / self.unit - float(middle @ coefficients)
         error = np.hypot(own.reach / self.unit / Z_95, np.sqrt(totals @ totals))
-        return bool(excess > error * (_CLEARLY if full or clearly else _LIKELY))
+        return float((own.gap / self.unit - middle @ coefficients) / max(error, _ROUNDING))
 
     def typical_square(self, rows: Ints) -> float:
         """A weighted term's variance, as far as the middle of these rows shows it."""
         terms = self.weights[rows] * self.gaps[rows]
         spread = quantiles(np.abs(terms - np.median(terms)), 0.5) / special.ndtri(0.75)
         return float(min(spread**2, self.usual[rows].mean()))
+
+
+def stands_out(
+    judges: list[Judge], fault: int, inside: Bools, outside: Bools, clearly: bool = False
+) -> bool:
+    """Whether the gap `inside` is more than the rows `outside` would lead one to expect.
+
+    Where those have a trend, in this class or in another, nearly any rule has a real gap. It must
+    then stand out `clearly`, from the full trend and not only from its level.
+    """
+    full = any(judge.has_trend(outside) for judge in judges)
+    return judges[fault].excess(inside, outside, full) > (_CLEARLY if full or clearly else _LIKELY)
 
 
 def _skew(terms: Floats) -> float:

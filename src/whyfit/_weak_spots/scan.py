@@ -30,6 +30,7 @@ class Limits(NamedTuple):
     fewest: float  # rows in a segment
     most: float
     skew: float  # the rate at which a segment's variance may be drawn up to the usual one
+    trust: float  # the usual variance's part in a larger one: a gap in a rate adds its own
     prior: float  # a variance that every segment has, which keeps small ones from luck
 
 
@@ -40,6 +41,7 @@ def squared_z(gap: float, squares: float, usual: float, rows: float, limits: Lim
         return -np.inf
     seen = max(squares - gap * gap / rows, 0.0)
     hidden = min(max(usual - seen, 0.0), limits.skew * gap)
+    seen -= limits.trust * max(seen - usual, 0.0)
     return gap * gap / (seen + hidden + _FLOOR * usual + limits.prior)
 
 

@@ -17,7 +17,7 @@ from whyfit._parallel import on_threads
 from whyfit._results.conditions import Condition
 from whyfit._weak_spots import scan
 from whyfit._weak_spots.bins import Binned
-from whyfit._weak_spots.evidence import Judge
+from whyfit._weak_spots.evidence import Judge, stands_out
 
 MOST_PAIRED = 64  # columns
 _MOST_RULES, _MOST_ROUNDS = 10, 16
@@ -25,6 +25,8 @@ _SEEDS, _SCANS_AT_ONCE, _SWEEPS = 4, 32, 3
 _FEWEST_ROWS = (10, 30)  # in a small table, and in a large one
 _LARGEST_SHARE = 0.9  # a fault of more rows than this is the whole model's
 _PRIOR_ROWS = 10
+_NOISE = 20.0  # the merit that luck may give or take
+_TRUST = 2 / 3  # with which a count's squared z-score is its likelihood ratio, to third order
 # Costs are set high, so that luck seldom adds a condition to a real rule. A whole rule is worth
 # testing on less, so each of its conditions gets this much back.
 _REBATE = 3.5
@@ -78,7 +80,8 @@ class Search:
             self.terms[at, :, 2] = judge.usual[rows]
             self._set_gaps(at, self.gaps[at])
             prior = _PRIOR_ROWS * judge.typical_square(rows)
-            self.limits.append(scan.Limits(fewest, _LARGEST_SHARE * len(rows), judge.skew, prior))
+            trust, most = _TRUST * judge.fault.is_discrete, _LARGEST_SHARE * len(rows)
+            self.limits.append(scan.Limits(fewest, most, judge.skew, trust, prior))
         self.detrended = np.zeros(len(judges), bool)
         self.taken: list[_Taken] = []
         # A seed is a fault and two columns, which are the same for a single column.
@@ -126,6 +129,9 @@ class Search:
             *self._leading(np.flatnonzero(is_single)),
             *self._leading(np.flatnonzero(~is_single)),
         ]
+        # Refining seldom doubles a merit that is clear of noise.
+        bar = self.merits[picks].max() / 2 - _NOISE
+        picks = [seed for seed in picks if not self.merits[seed] < bar] or picks[:1]
         return max(on_threads(self._refined, picks), key=lambda found: found.merit)
 
     def _leading(self, seeds: Ints) -> list[int]:
@@ -165,7 +171,7 @@ class Search:
         rows, cost = np.flatnonzero(self._inside(rule)), sum(one.cost for one in rule.values())
         best = Found(-np.inf, fault, rule)
         if rule:
-            gap, squares, usual, count = self.terms[fault].take(rows, axis=0).sum(axis=0)
+            gap, squares, usual, count = np.einsum("rt->t", self.terms[fault].take(rows, axis=0))
             merit = scan.squared_z(gap, squares, usual, count, self.limits[fault])
             best = Found(merit - cost, fault, rule)
         for at in columns:
@@ -203,10 +209,10 @@ class Search:
         if self.judges[found.fault].fault.kind != "loss":
             return found
         terms = self.terms[found.fault]
-        squares = terms[:, 1].copy()
-        terms[:, 1] = (squares + squares[self._inside(found.rule)].mean()) / 2
+        variances = terms[:, 1:3].copy()
+        terms[:, 1:3] = (variances + variances[self._inside(found.rule)].mean(axis=0)) / 2
         tight = self._polished(found._replace(merit=-np.inf))
-        terms[:, 1] = squares
+        terms[:, 1:3] = variances
         return tight if tight.rule else found
 
     def _among(self, some: Bools) -> Bools:
@@ -221,7 +227,8 @@ class Search:
         judge, rest = self.judges[fault], ~self.covered[fault]
         if self.detrended[fault] or not judge.has_trend(self._among(rest)):
             return False
-        if judge.stands_out(self._among(rest & inside), self._among(rest & ~inside), clearly=True):
+        sides = self._among(rest & inside), self._among(rest & ~inside)
+        if stands_out(self.judges, fault, *sides, clearly=True):
             return False
         shared = judge.trend(self._among(rest), self.rows).clip(0)
         self._set_gaps(fault, _decorrelated(judge, self.rows, shared))
@@ -242,7 +249,7 @@ class Search:
         self.fresh[explains[self.seeds[:, 0]]] = False
 
     def _merged(self, later: _Taken, new: Bools) -> bool:
-        """Whether one rule says nearly the same as this and an earlier one. If so, it replaces both.
+        """Whether one rule can stand for this and an earlier one, which it then replaces.
 
         That is the smallest rule that holds both. It is not worth widening a rule for a thin
         margin, or for a much weaker gap, which would hide the strong one.

@@ -21,14 +21,14 @@ from whyfit._results.conditions import meeting
 from whyfit._table import Table
 from whyfit._weak_spots import sentences
 from whyfit._weak_spots.bins import binned
-from whyfit._weak_spots.evidence import Judge
+from whyfit._weak_spots.evidence import Judge, stands_out
 from whyfit._weak_spots.faults import faults_of
 from whyfit._weak_spots.result import WeakSpots
 from whyfit._weak_spots.search import MOST_PAIRED, Candidate, Search
 from whyfit._weak_spots.sentences import Finding
 
 _FEWEST_ROWS, _FEWEST_CLUSTERS = 40, 20
-_TERMS_SEARCHED, _FEWEST_SEARCHED = 2**20, 2**15  # rows times faults; and rows, however many faults
+_TERMS_SEARCHED, _FEWEST_SEARCHED = 2**19, 2**15  # rows times faults; and rows, however many faults
 # The one-sided chances of a false spot and of a false trend. Together they stay well below 5%.
 _SPOT_LEVEL, _TREND_LEVEL = 0.025, 0.01
 _SMALLEST_REST = 0.25  # of the rows, outside all spots, that can speak for everywhere
@@ -56,7 +56,7 @@ def weak_spots(
 ) -> WeakSpots:
     """Short rules for the rows on which the model is biased, or loses to another.
 
-    Half of the rows are searched, over every column and every pair of columns. The other half
+    Half of the rows, or fewer of a large table, are searched over every column and pair. The rest
     confirm the rules, with a correction for their number, and give their gaps. A true model shows
     nothing in 95% of tables or more, and a segment that is only noisier is no fault. A model that
     is off everywhere is reported as that, with only those rules that stand out from it.
@@ -183,7 +183,7 @@ def _searched_rows(data: Observed, faults: int) -> Bools:
 def _confirmed(
     candidates: list[Candidate], judges: list[Judge], values: Floats, held_out: Bools
 ) -> list[_Spot]:
-    """A rule must show its fault on all its held-out rows, and on those that no earlier rule has."""
+    """A rule must show its fault on its held-out rows, and on those that no earlier rule has."""
     insides = [meeting(candidate.conditions, values) for candidate in candidates]
     covered, p_values = np.zeros((len(judges), len(values)), bool), []
     for (fault, _, explains), inside in zip(candidates, insides, strict=True):
@@ -199,7 +199,7 @@ def _confirmed(
         finding = sentences.finding(judge, inside & held_out)
         if finding.low * finding.high <= 0:
             continue
-        if judge.stands_out(inside & held_out & rest, ~inside & rest):
+        if stands_out(judges, candidate.fault, inside & held_out & rest, ~inside & rest):
             spots.append(_Spot(candidate, inside, finding, 2 * p_value))
             covered[candidate.explains] |= inside
     return spots
@@ -235,7 +235,7 @@ def _note_limits(data: Observed, searched: Bools, tested: int, paired: int) -> N
             "columns, so a spot that neither of its columns shows alone may be missed. Choose "
             "them with features=."
         )
-    if are_reference_rows(data.table.values, data.model.data):
+    if are_reference_rows(data.table.values[:_FEWEST_SEARCHED], data.model.data):
         notes.add(
             "X holds the predictor's own reference rows. If the model was trained on them, it may "
             "hide its weak spots; pass held-out rows."
