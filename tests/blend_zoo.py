@@ -43,9 +43,9 @@ def xgb(kind="Classifier", **more):
     return getattr(pytest.importorskip("xgboost"), "XGB" + kind)(**options | more)
 
 
-def cat():
+def cat(**more):
     options = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
-    return pytest.importorskip("catboost").CatBoostClassifier(6, depth=3, **options)
+    return pytest.importorskip("catboost").CatBoostClassifier(6, depth=3, **options | more)
 
 
 def forest(kind="Classifier"):
@@ -132,6 +132,10 @@ CASES = {
         *(X, y2, {"probability": SUM, "prediction": None}),
     ),
     "soft-boosters": (lambda: soft(lgb(), xgb(), cat(), forest()), X, y2, BENT),
+    "soft-counters": (
+        lambda: soft(FrozenEstimator(cat(cat_features=["c", "e"]).fit(F, f2)), lgb()),
+        *(F, f2, {"probability": CURVE}),
+    ),
     "soft-3class": (lambda: soft(lgb(), L.LogisticRegression(), forest()), X, y3, BENT),
     "hard": (lambda: E.VotingClassifier(named(forest(), lgb())), X, y2, {"prediction": None}),
     "stack": (lambda: stack(tree(), L.Ridge(), kind="Regressor"), X, y, AMOUNT),

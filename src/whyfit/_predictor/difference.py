@@ -97,7 +97,8 @@ def _require_one_quantity(first: BoundModel, second: BoundModel) -> None:
         shared = [units for units in _offered(first) if units in _offered(second)]
         cure = "They have none in common; for a function, state what it returns with units=."
         if shared:
-            units = next((u for u in ("probability", first.stated_units) if u in shared), shared[0])
+            best = ("probability", first.stated_units, second.stated_units, *shared)
+            units = next(units for units in best if units in shared)
             cure = f"Put both in the same, as with p.replace(units={units!r})."
         raise ValueError(
             f"p - q needs the same units, but p is in {first.stated_units!r} and q in "

@@ -6,8 +6,11 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
 
 - ``dispatch``: picks the reader, and puts its result in the predictor's units.
 - ``base``: what a tree reader returns, and how a library codes its inputs.
-- ``lightgbm_trees``, ``xgboost_trees`` (with ``ubjson``), ``catboost_trees`` (with ``city_hash``),
-  ``scikit_trees``, ``step_tables`` and ``linear``: the readers.
+- ``lightgbm_trees``, ``xgboost_trees`` (with ``ubjson``), ``catboost_trees`` (with
+  ``catboost_counters`` and ``city_hash``), ``scikit_trees``, ``step_tables``, ``ebm`` and
+  ``linear``: the readers.
+- ``formulas`` (with ``formula_designs``) and ``polynomials``: linear models that make terms of their
+  own from the columns, some of which are joint terms.
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
 - ``sums``: blends of models. Each of their ``members`` gives ``expressions`` in its scores, and

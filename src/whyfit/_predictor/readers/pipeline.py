@@ -17,7 +17,7 @@ from whyfit._predictor.readers.lineage import Lineage, raw_owners
 from whyfit._predictor.structure import Inputs, Structure, Unreadable
 from whyfit._predictor.wrappers import Chain, first_step
 from whyfit._table import Column, Schema, Table, read_table
-from whyfit._trees.ensemble import LEAF, Trees
+from whyfit._trees.ensemble import LEAF
 from whyfit._trees.links import Link
 
 _Of = Callable[[Floats], Floats]
@@ -44,7 +44,7 @@ class EstimatorInputs:
 
     def inputs(self, coding: Coding) -> Inputs:
         """The inputs of a library that codes what it receives in that way."""
-        return self._inputs_by(lambda given: given._coded(coding), self._owners(coding))
+        return self._inputs_by(lambda given: given._coded(coding), self._owner)
 
     def _coded(self, coding: Coding) -> _Of:
         if self._chain.steps:
@@ -64,20 +64,14 @@ class EstimatorInputs:
 
         return self._settled(Inputs(make(self), owner, self._tested, under))
 
-    def _owners(self, coding: Coding) -> Ints:
-        return np.append(self._owner, self._owner[list(coding.copies)])
-
     def sample(self) -> Table:
         """A few of the rows that the final estimator receives."""
         rows = self._data[:ROWS_TRIED]
         return read_table(self._transformed(rows)) if self._chain.steps else Table(rows, self.seen)
 
-    def inputs_of(self, trees: Trees, coding: Coding) -> tuple[Trees, Inputs]:
-        return trees, self.inputs(coding)
-
     def structure(self, parsed: ParsedTrees, mix: Floats, link: Link) -> Structure:
         """The trees on their inputs. Steps can make thousands, so only those in use are kept."""
-        trees, coding, owner = parsed.combined(mix), parsed.coding, self._owners(parsed.coding)
+        trees, coding, owner = parsed.combined(mix), parsed.coding, self._owner
         joint = [part.times(mix) for part in parsed.joint]
         read = np.concatenate([np.maximum(trees.feature, 0), *(part.reads for part in joint)])
         if read.max() >= len(owner):  # the kernels do not check their indices

@@ -147,9 +147,8 @@ def _votes(blend: Member) -> list[Sum]:
         parsed = scikit_trees.read(tree, source.schema)
         picked = parsed.nodes.value.argmax(axis=1)[:, None] == np.arange(classes)
         nodes = parsed.nodes._replace(value=np.where(picked, 1.0, -1 / (classes - 1)))
-        trees = parsed._replace(nodes=nodes).combined(np.eye(classes))
         received = EstimatorInputs(Chain((), tree), source.schema, source.data)
-        own = Structure.of_trees(*received.inputs_of(trees, parsed.coding), Link())
+        own = received.structure(parsed._replace(nodes=nodes), np.eye(classes), Link())
         each.append(scores_of(source.part(own, is_direct=True)))
     weights = model.estimator_weights_[: len(each)].tolist()
     return [mean(votes, weights) for votes in zip(*each, strict=True)]
