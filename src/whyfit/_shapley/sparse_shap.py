@@ -23,6 +23,7 @@ from whyfit._predictor.sparse_structure import MOST_CELLS, SparseStructure, read
 from whyfit._predictor.structure import Unreadable, require_agreement
 from whyfit._results.sparse_attribution import Shifted, SparseAttribution
 from whyfit._settings import rows_per_batch
+from whyfit._shapley.joint_shap.parts import Growth
 from whyfit._shapley.routes import Options
 from whyfit._shapley.tree_shap import path_dependent, prepared
 from whyfit._shapley.tree_shap.plan import plans_by_score
@@ -228,7 +229,7 @@ def _prepared(
     if background.is_default and (found := last.get(key)):
         return found  # type: ignore[no-any-return]
     plans, most = plans_by_score(trees.trees, player), MOST_CELLS // len(kept)
-    size = prepared.affordable_size(plans[0], len(background))
+    size = prepared.affordable_size(plans[0], len(background), Growth())
     used: Any = background.affordable(
         size if size <= most else min(most, _LARGEST_SAMPLE), seed, Notes()
     )
