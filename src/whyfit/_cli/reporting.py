@@ -225,7 +225,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         introduction += f" The challenger, in {flags.challenger.name}, is only compared with it."
     rare = rare_levels(subjects, table, repeats)
     brief = _brief(subjects, file, (table, repeats, weights), data, rare, said, flags)
-    brief = replace(brief, explainer=reference.shapley, made_up=reference.made_up, only_first=True)
+    brief = replace(brief, explainer=reference.routes, made_up=reference.made_up, only_first=True)
     return brief, introduction
 
 

@@ -78,6 +78,8 @@ def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -
         lean = float(squares @ draws / squares.sum()) / len(draws)
     middle, reach = score.value + Z_95**2 * lean / 2, Z_95 * float(np.hypot(error, Z_95 * lean / 2))
     low, high = np.minimum(middle - reach, score.value), np.maximum(middle + reach, score.value)
+    if least == 0 and score.value > 0:  # one huge miss makes the mean unsure, but not perhaps 0
+        least = score.value * float(np.exp(-Z_95 * error / score.value))
     return Estimate(score.value, float(np.maximum(low, least)), float(high), score.influence)
 
 

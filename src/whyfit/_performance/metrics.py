@@ -100,6 +100,8 @@ def _pairs(name: str, judged: Judged, part: Part) -> dict[str, Estimate]:
     target, outputs = _cut(judged, part)
     try:
         wrong = judged.loss.rule(target, outputs, part.weights)
+        if (outputs == outputs[0]).all():  # exactly, where the sums leave some rounding
+            wrong = Score(0.5, np.zeros(len(target)))
     except ValueError:  # these rows hold no such pair
         right = Estimate()
     else:

@@ -31,8 +31,16 @@ class Interval(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        value, low, high = (show_number(one, 3) for one in self)
+        value, low, high = self.texts()
         return value if np.isnan(self.low) else f"{value} ({low} to {high})"
+
+    def texts(self) -> list[str]:
+        """The three with as many decimals as show two digits of the interval's width."""
+        width = self.high - self.low
+        if not (width > 1e-6 and max(map(abs, self)) < 1e15):
+            return [show_number(one, 3) for one in self]
+        decimals = max(1 - int(np.floor(np.log10(width))), 0)
+        return [f"{round(one, decimals) + 0.0:,.{decimals}f}" for one in self]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -23,7 +23,7 @@ from whyfit._records.provenance import Provenance
 from whyfit._records.result import Result
 from whyfit._report.rare_levels import RareLevels
 from whyfit._results.attribution import Attribution
-from whyfit._shapley.shapley import shapley
+from whyfit._shapley.routes import Options, Routes
 from whyfit._table import Table
 from whyfit._table.repeats import Repeats, find_repeats
 
@@ -94,7 +94,7 @@ class Brief:
     n_rows: int = 24
     positions: Sequence[int] = ()
     seed: int = 0
-    explainer: Callable[..., Attribution] | None = None  # the command's, for a saved model
+    explainer: Callable[[Options], Routes] | None = None  # the command's, for a saved model
     made_up: bool = False  # whether the reference rows are made up from the model's summaries
     weights: Floats | None = None  # of the table's rows
     unit: str = "customer"  # what to call the rows that share a label in `customers`
@@ -138,13 +138,12 @@ class Brief:
         self.methods.setdefault((figure, subject.name), []).append(result.provenance)
         return result
 
-    def explain(self, subject: Subject, label: Any, rows: Table) -> Attribution:
-        options: dict[str, Any] = {"groups": self.groups, "random_state": self.seed}
-        if self.explainer is None:
-            why = shapley(subject.p.replace(label=label), rows, **options)
-        else:
-            why = self.explainer(rows, label=label, **options)
-        return self.made("Shapley values", subject, why)
+    def explain(self, subject: Subject, labels: list[Any], rows: Table) -> dict[Any, Attribution]:
+        """All of a model's classes are valued in one pass."""
+        options = Options(groups=self.groups, random_state=self.seed)
+        routes = Routes(subject.p, options) if self.explainer is None else self.explainer(options)
+        each = routes.by_label(rows, labels).items()
+        return {label: self.made("Shapley values", subject, why) for label, why in each}
 
     def discreet(self, notes: Iterable[str]) -> list[str]:
         return self.rare.masked(notes, [*self.table.schema.names, self.target or ""])

@@ -176,7 +176,7 @@ def cases(brief: Brief, lead: Subject) -> list[Case]:
     explained: dict[int, list[_Account]] = {at: [] for at, _ in picks}
     for label, subject in product(dict.fromkeys(labels[at] for at in explained), brief.subjects):
         alike = np.array([at for at in explained if labels[at] == label])
-        why = brief.explain(subject, label, table.take(alike))
+        why = brief.explain(subject, [label], table.take(alike))[label]
         for own, plain in enumerate(subject.readable(label).predict(table.take(alike))):
             explained[alike[own]].append(_Account(subject, label, why[own], plain))
     finder = RecourseFinder(brief, lead, said / _exposures(lead, table), weights)

@@ -44,7 +44,9 @@ def figure(metric: str, value: float, digits: int = 3) -> str:
 
 
 def cell(metric: str, found: Interval, *, signed: bool = False) -> str:
-    value, low, high = ("+" * (signed and one > 0) + figure(metric, one) for one in found)
+    texts = found.texts() if signed and metric not in _SHARES else None
+    each = zip(found, texts or (figure(metric, one) for one in found), strict=True)
+    value, low, high = ("+" * bool(signed and one > 0) + text for one, text in each)
     return f"{value} ({low} to {high})" if found.low < found.high else value
 
 

@@ -75,7 +75,7 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
     readable = choose_route(model, model.data[:64], additive=True).structure
     count = _ROWS_IF_READABLE if readable else _ROWS_IF_BLACK_BOX
     rows = brief.sample(count)
-    by_label = {label: brief.explain(subject, label, rows.table) for label in labels}
+    by_label = brief.explain(subject, labels, rows.table)
     first = by_label[labels[0]]
     offsets = list(compress(first.features, are_offsets(subject, first)))
     by_label = {label: without_offsets(subject, why) for label, why in by_label.items()}
