@@ -286,6 +286,14 @@ def reasons(g):
 
 
 @call
+def performance(g):
+    found = shown(wf.performance(g.p, g.X, g.y + 1, by=g.p.features[-1], against=g.p))
+    close(found.get("rmse").value, 1)
+    assert found.sizes["rows"][1:].sum() == len(g.truth)
+    return [found.get("mae", of=kind).value for kind in ("value", "guess", "difference")]
+
+
+@call
 def audit(g):
     checks = shown(wf.audit(g.p, g.X, g.y, protected=g.p.features[-1:])).checks
     return [("pass", "warn", "fail", "skip").index(check.status) for check in checks.values()]

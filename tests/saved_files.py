@@ -130,6 +130,13 @@ def _makers():
         "Importance": lambda: wf.permutation_importance(p, X.iloc[:20], y.iloc[:20]),
         "Interactions": lambda: wf.interactions(p, rows.iloc[:2]),
         "LocalFit": lambda: wf.lime(p, rows, n_samples=500),
+        "Performance": lambda: wf.performance(
+            p.replace(threshold=7),
+            X,
+            y + weights - 1,
+            by="express",
+            against=wf.Predictor(lambda table: price(table) + 1, X),
+        ),
         "Reasons": lambda: wf.reasons(wf.shapley(p, rows), top=2),
         "Report": lambda: replace(wf.report(p, X, y, n_rows=1, title="Parcels"), html=page),
         "Surrogate": lambda: wf.surrogate(p, max_terms=4),

@@ -121,6 +121,8 @@ USES = {
     "prototypes": lambda g: wf.prototypes(g.X, n=1, criticisms=1),
     "influence": lambda g: wf.influence(g.linear, g.X, g.y, n=2),
     "reasons": lambda g: wf.reasons(wf.shapley(g.p, g.row), top=6),
+    "performance": lambda g: wf.performance(g.p, g.X, g.y, by="job"),
+    "performance, by customer": lambda g: wf.performance(g.p, g.X, g.y, by="login"),
     "audit": lambda g: wf.audit(g.p, g.X, g.y, protected=["job"]),
     "report": lambda g: wf.report(g.p, g.X, g.y, n_rows=1),
     "fit_linear": lambda g: g.linear.model,

@@ -54,6 +54,7 @@ KEYS = {
         "effective_samples kernel_width provenance _rows _widths _by_width"
     ),
     "Node": ("path value coverage is_leaf"),
+    "Performance": ("metrics segments main by swapped provenance figures tables"),
     "Provenance": (
         "algorithm units label removal exact evaluations background_size seed version notes link "
         "threshold threshold_in_units decision target borderline difference"

@@ -147,6 +147,11 @@ def audit(g):
     return of(found, figures)
 
 
+def performance(g):
+    frame = wf.performance(g.p, g.X, g.y, by="a", **g.rows).to_frame()
+    return Answer(frame[["value", "guess"]].fillna(0).to_numpy())
+
+
 def report(g):
     found = wf.report(g.p, g.X, g.y, n_rows=1, **g.rows).importance
     order = np.argsort(found.features)
@@ -232,6 +237,7 @@ METHODS = {
     ),
     "similar": lambda g: costs(wf.similar(g.p, ROWS[:1], y=g.y, cv_groups=g.groups)),
     "reasons": reasons,
+    "performance": performance,
     "audit": audit,
     "report": report,
     "integrated_gradients": lambda g: of(wf.integrated_gradients(g.p, ROWS)),
