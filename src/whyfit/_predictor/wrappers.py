@@ -9,7 +9,7 @@ import numpy as np
 from whyfit._predictor.adapter import Output
 
 _BOOSTER_LIBRARIES = ("xgboost", "lightgbm", "catboost")
-_KNOWN_CODE = ("sklearn", "whyfit", "glum", "statsmodels", *_BOOSTER_LIBRARIES)
+_KNOWN_CODE = ("sklearn", "whyfit", "glum", "statsmodels", "interpret", *_BOOSTER_LIBRARIES)
 _ANSWERING = {"predict", "predict_proba", "decision_function", "_decision_function"}
 # Wrappers whose scores and probabilities are those of one inner estimator, by its attribute.
 _INNER = (

@@ -9,8 +9,8 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
 - ``lightgbm_trees``, ``xgboost_trees`` (with ``ubjson``), ``catboost_trees`` (with
   ``catboost_counters`` and ``city_hash``), ``scikit_trees``, ``step_tables``, ``ebm`` and
   ``linear``: the readers.
-- ``formulas`` (with ``formula_designs``) and ``polynomials``: linear models that make terms of their
-  own from the columns, some of which are joint terms.
+- ``formulas`` (with ``formula_designs``) and ``polynomials``: linear models that make terms of
+  their own from the columns, some of which are joint terms.
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
 - ``sums``: blends of models. Each of their ``members`` gives ``expressions`` in its scores, and

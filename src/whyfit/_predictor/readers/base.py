@@ -23,7 +23,6 @@ class Coding:
     absent: float = 0.0  # what an entry that a sparse matrix lacks stands for
     labels: Mapping[int, Lookup] = field(default_factory=dict)  # columns that it codes by label
     single: bool = False  # whether it rounds to float32
-    copies: tuple[int, ...] = ()  # columns that are repeated after the last
     finish: Callable[[Floats], None] | None = None  # anything else, done in place
 
     def coder(self, schema: Schema) -> Callable[[Floats], Floats]:
@@ -43,8 +42,6 @@ class Coding:
                     cells = recode(values[:, at])
                     rounded = self.single and at not in self.labels
                     inputs[:, at] = cells.astype(np.float32) if rounded else cells
-            if self.copies:
-                inputs = np.hstack([inputs, inputs.take(self.copies, axis=1)])
             if self.finish is not None:
                 self.finish(inputs)
             return inputs

@@ -1,15 +1,15 @@
 """CatBoost's trees, from its JSON export.
 
 Its nodes choose from one list of tests. Each becomes a cut on one column or, if it compares a
-label or a statistic of the label, the set of the labels that pass it. A tree with a test on a
-combination of columns has no such form, and becomes a joint term.
+label or a statistic of the label, the set of the labels that pass it. A test on a combination of
+columns has no such form, so a model that has any becomes joint terms. Its other trees go with them,
+since the kernels for those terms are the quicker ones on symmetric trees.
 """
 
 import json
 import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,22 +51,19 @@ def read(model: Any, schema: Schema) -> ParsedTrees:
     if known.get("text_features") or known.get("embedding_features"):
         raise Unreadable("it has text or embedding columns")
     tests, (scale, bias) = tests_of(dump), dump["scale_and_bias"]
-    splits = _as_arrays([*map(_on_one_column, tests)] or [_Test(0)])
-    combined = {at for at, test in enumerate(tests) if len(test.elements) > 1}
-    labels = dict.fromkeys(splits.sets.codes, label_code)
-    coding = Coding(labels=labels, single=True, finish=splits.sets.recode)
-    plain, combining, joint = [], [], []
-    for tree in dump.get("oblivious_trees", ()):
-        counts = any(split["split_index"] in combined for split in tree["splits"] or ())
-        (combining if counts else plain).append(tree)
-    if combining:
-        terms, copies = _combining(combining, tests, len(schema), scale)
-        joint.append(terms)
-        coding = replace(coding, labels=labels | dict.fromkeys(copies, label_code), copies=copies)
-        plain = plain or [{"splits": [], "leaf_values": 0 * terms.mix[0], "leaf_weights": [1]}]
-    trees = list(_symmetric(plain)) if plain else [_nested(tree) for tree in dump["trees"]]
-    if not plain and any(combined.intersection(tree.split.tolist()) for tree in trees):
-        raise Unreadable(f"its trees are not symmetric, and {_COMBINES}")
+    symmetric, joint = dump.get("oblivious_trees", []), []
+    if any(len(test.elements) > 1 for test in tests):
+        if not symmetric:
+            raise Unreadable(f"its trees are not symmetric, and {_COMBINES}")
+        terms, coding = _combining([tree for tree in symmetric if tree["splits"]], tests, scale)
+        nothing = {"splits": [], "leaf_values": 0 * terms.mix[0], "leaf_weights": [1]}
+        symmetric = [nothing, *(tree for tree in symmetric if not tree["splits"])]
+        splits, joint = _as_arrays([_Test(0)]), [terms]
+    else:
+        splits = _as_arrays([*map(_on_one_column, tests)] or [_Test(0)])
+        labels = dict.fromkeys(splits.sets.codes, label_code)
+        coding = Coding(labels=labels, single=True, finish=splits.sets.recode)
+    trees = list(_symmetric(symmetric)) if symmetric else [*map(_nested, dump["trees"])]
     roots, offset = first_nodes([len(tree.split) for tree in trees])
     split, left, right, value, cover = map(np.concatenate, zip(*trees, strict=True))
     nodes = LinkedNodes(
@@ -163,8 +160,6 @@ def label_code(label: Any) -> float:
 
 def _on_one_column(test: Test) -> _Test:
     column, low, high, if_missing, is_label = test.elements[0]
-    if len(test.elements) > 1:  # no ordinary tree has it, so this only keeps its place
-        return _Test(column, exceptions=np.empty(0, np.int64))
     if test.counts is not None and (passes := test.passes) is not None:
         return _Test(column, 0.0, passes[-1], test.counts.hashes()[passes[:-1] != passes[-1]])
     if is_label:
@@ -173,17 +168,16 @@ def _on_one_column(test: Test) -> _Test:
 
 
 def _combining(
-    trees: list[dict[str, Any]], tests: list[Test], width: int, scale: float
-) -> tuple[CountingTrees, tuple[int, ...]]:
-    """The trees as joint terms, and the columns whose hashes they need as inputs of their own."""
-    used = (tests[split["split_index"]] for tree in trees for split in tree["splits"])
-    is_label = dict(sorted({(own.column, own.is_label) for one in used for own in one.elements}))
-    copies = tuple(column for column in is_label if is_label[column])
-    reads = [width + copies.index(column) if is_label[column] else column for column in is_label]
+    trees: list[dict[str, Any]], tests: list[Test], scale: float
+) -> tuple[CountingTrees, Coding]:
+    used = {split["split_index"] for tree in trees for split in tree["splits"]}
+    is_label = dict(
+        sorted({(own.column, own.is_label) for at in used for own in tests[at].elements})
+    )
     found = counter_trees(trees, tests, {column: at for at, column in enumerate(is_label)})
-    return CountingTrees(
-        np.array(reads), scale * np.eye(len(found.leaves)), _COMBINES, found
-    ), copies
+    mix = scale * np.eye(len(found.leaves))
+    coding = Coding(labels={at: label_code for at in is_label if is_label[at]}, single=True)
+    return CountingTrees(np.array([*is_label]), mix, _COMBINES, found), coding
 
 
 def _as_arrays(tests: list[_Test]) -> Splits:

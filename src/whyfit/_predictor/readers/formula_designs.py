@@ -98,6 +98,7 @@ def _by_formulaic(
 
 def _joined(columns: list[Any], rows: int) -> Coded:
     """formulaic's columns, or tabmat's, which keeps a category as its codes."""
+    columns = [getattr(column, "__wrapped__", column) for column in columns]
     if len(columns) == 1 and is_a(columns[0], "_InteractableCategoricalVector", library="tabmat"):
         codes, width = columns[0].codes, len(columns[0].categories)
         kept = np.flatnonzero(codes >= 0)

@@ -84,7 +84,8 @@ def read(model: Any, received: EstimatorInputs) -> tuple[Terms, Inputs]:
     owners += [columns[factor][0] for factor in multiplied for _ in range(widths[factor])]
     for term in called:
         reads = len(owners) + np.searchsorted(raw, read_by(term))
-        function = partial(_call, evaluate, seen.select(read_by(term)), term)
+        places = [[read_by(term).index(at) for at in columns[own]] for own in term.factors]
+        function = partial(_call, evaluate, seen.select(read_by(term)), places, term)
         joint.append(FunctionTerm(reads, np.eye(scores), _reason(term), function))
     owners += raw
     if not owners:
@@ -168,6 +169,16 @@ def _encode(
     return np.hstack(blocks)
 
 
-def _call(evaluate: _Evaluate, schema: Schema, term: _Fitted, cells: Floats) -> Floats:
+def _call(
+    evaluate: _Evaluate, schema: Schema, places: list[list[int]], term: _Fitted, cells: Floats
+) -> Floats:
+    """`places` gives each factor's columns among the term's."""
+    coded = {}
     with np.errstate(all="ignore"):  # whoever mixed the rows reports a value that is not finite
-        return term.value(evaluate(schema.decode(cells), term.factors))
+        for factor, own in zip(term.factors, places, strict=True):
+            rows, which = cells[:, own], np.s_[:]
+            if len(own) == 1:  # mixed rows repeat a column's cells, and categories are slow to code
+                distinct, which = np.unique(rows[:, 0], return_inverse=True)
+                rows = distinct[:, None]
+            coded[factor] = evaluate(schema.select(own).decode(rows), [factor])[factor][which]
+        return term.value(coded)

@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
+from whyfit._parallel import spans
 from whyfit._shapley.joint_shap import counter_kernel
 from whyfit._shapley.joint_shap.counter_kernel import Summary, Teams, room_for
-from whyfit._shapley.joint_shap.enumeration import cells_of, require_few, worth_weights
+from whyfit._shapley.joint_shap.enumeration import Reference, cells_of, require_few, worth_weights
 from whyfit._trees.counters import CounterTrees, depth_of, offsets
 
 _ENTRIES_PER_RUN = 2**21  # that a summary of the background could have at most
+_KEPT_BYTES = 2**27  # of summaries. Those beyond are made again for every batch.
 _ROWS_AT_ONCE = 4096
 _SHARES_AT_ONCE = 2**20
 
@@ -47,11 +49,11 @@ class Allowance:
     """How many more bytes of summaries a game may keep. Threads may overdraw it by a run each."""
 
     def __init__(self) -> None:
-        self.left = 2**27
+        self.left = _KEPT_BYTES
 
 
 class TreeRun:
-    """The `chosen` trees, against a background ``[reads, rows]`` whose rows have that `mass`."""
+    """The `chosen` trees, for one score. Each fold of the background is played on its own."""
 
     def __init__(
         self,
@@ -59,31 +61,26 @@ class TreeRun:
         teams: Teams,
         chosen: Ints,
         count: int,
-        background: tuple[Floats, Floats],
+        folds: list[Reference],
         allowance: Allowance,
     ) -> None:
-        self._trees, self._teams, self._chosen, self._count = trees, teams, chosen, count
-        self._background, self._allowance = background, allowance
+        self._job, self._count, self._folds = (trees, teams, chosen), count, folds
         self._depth, self._size = depth_of(trees), int(np.diff(teams.starts)[chosen[0]])
-        self._members = teams.members[teams.starts[chosen, None] + np.arange(self._size)]
-        self._kept: Summary | None = None
+        members = teams.members[teams.starts[chosen, None] + np.arange(self._size)]
+        self._cells = [np.ascontiguousarray(cells_of(members, count, own)) for own in (False, True)]
+        self._allowance, self._kept = allowance, dict[int, Summary]()
 
     @property
     def cost(self) -> float:
         """CPU cycles for one row among many, which share histograms but may share no look-up."""
-        summary = self._summary()
-        by_background = 12 * len(summary.keys) + 4 * len(summary.bits)
-        return float(by_background + len(self._chosen) * self._size * 2**self._size)
+        fixed = len(self._job[2]) * self._size * 2**self._size
+        summaries = map(self._summary, range(len(self._folds)))
+        return float(sum(fixed + 12 * len(own.keys) + 4 * len(own.bits) for own in summaries))
 
-    def _summary(self) -> Summary:
-        if self._kept is not None:
-            return self._kept
-        trees, teams, chosen, (columns, mass) = (
-            self._trees,
-            self._teams,
-            self._chosen,
-            self._background,
-        )
+    def _summary(self, fold: int) -> Summary:
+        if fold in self._kept:
+            return self._kept[fold]
+        (_, teams, chosen), (columns, mass) = self._job, self._folds[fold]
         turns = int((1 << teams.linked[chosen]).sum())
         most = turns * len(mass)  # of which only the pages that are written take any memory
         out = Summary(
@@ -91,27 +88,34 @@ class TreeRun:
             *(np.empty(most * self._depth, np.uint64), np.empty(most, np.int32), np.empty(most)),
         )
         room, held = room_for(len(mass), self._depth, 0, self._count), np.empty(len(mass))
-        keys = counter_kernel.summarise(trees, teams, chosen, columns, mass, room, held, out)
+        keys = counter_kernel.summarise(*self._job, columns, mass, room, held, out)
         groups = out.first_group[-1]
         lengths = (turns + 1, groups + 1, keys, out.first_entry[groups], out.first_entry[groups])
         summary = Summary(*(part[:size].copy() for part, size in zip(out, lengths, strict=True)))
         if (size := sum(part.nbytes for part in summary)) <= self._allowance.left:
             self._allowance.left -= size
-            self._kept = summary
+            self._kept[fold] = summary
         return summary
 
     def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
-        """Add to `totals` ``[cells, rows]`` for `columns` ``[reads, rows]``."""
-        weights = worth_weights(self._size, paired)
-        cells = np.ascontiguousarray(cells_of(self._members, self._count, paired))
-        job = self._trees, self._teams, self._chosen, self._summary(), weights, cells
-        rows = totals.shape[1]
+        weights, rows = worth_weights(self._size, paired), columns.shape[1]
         at_once = max(1, min(rows, _ROWS_AT_ONCE, _SHARES_AT_ONCE // weights.shape[1]))
         room = room_for(at_once, self._depth, self._size, self._count)
         shares = np.zeros((at_once, weights.shape[1]))
-        for start in range(0, rows, at_once):
-            block = np.ascontiguousarray(columns[:, start : start + at_once])
-            own = np.ascontiguousarray(totals[:, start : start + at_once])
-            counter_kernel.add_values(*job, block, room, shares, own)
-            if at_once < rows or not totals.flags.c_contiguous:
-                totals[:, start : start + at_once] = own
+        for fold in range(len(self._folds)):
+            job = *self._job, self._summary(fold), weights, self._cells[paired]
+            for block in spans(rows, at_once):
+                own = np.ascontiguousarray(totals[:, fold, block])
+                some = np.ascontiguousarray(columns[:, block])
+                counter_kernel.add_values(*job, some, room, shares, own)
+                totals[:, fold, block] = own
+
+
+def every_nth(trees: CounterTrees, step: int) -> CounterTrees:
+    """A share of the trees, on which to measure the cost of all."""
+    tests = np.split(trees.tests, trees.starts[1:-1])[::step]
+    return trees._replace(
+        starts=offsets([len(own) for own in tests]),
+        tests=np.concatenate(tests),
+        first_leaf=trees.first_leaf[::step].copy(),
+    )

@@ -10,6 +10,9 @@ from whyfit._parallel import spans
 from whyfit._predictor.joint import Joint
 from whyfit._predictor.structure import Unreadable
 from whyfit._settings import rows_per_batch
+from whyfit._trees.counters import offsets
+
+Reference = tuple[Floats, Floats]  # a background's inputs [reads, rows], and each row's mass
 
 _MOST_PLAYERS = 12  # of one term; with more, sampling the whole model is quicker
 _CYCLES_PER_CELL = 30
@@ -55,40 +58,43 @@ def cells_of(teams: Ints, count: int, paired: bool) -> Ints:
 
 
 class CalledTerm:
-    """A term with one score, against a background ``[reads, rows]`` and its rows' `mass`."""
+    """Any term with one score. Each call of it serves all of the background's `folds`."""
 
-    def __init__(
-        self, term: Joint, players: Ints, count: int, background: Floats, mass: Floats
-    ) -> None:
+    def __init__(self, term: Joint, players: Ints, count: int, folds: list[Reference]) -> None:
         self._term, self._count = term, count
         self._team, place = np.unique(players, return_inverse=True)
         require_few(len(self._team))
         self._known = coalitions(len(self._team))[:, place]
-        self._others = []
+        self._others = []  # for each coalition: distinct cells, their mass, where each fold starts
         for known in self._known:
-            cells, which = _distinct(np.where(known, 0.0, background.T))
-            self._others.append((cells, np.bincount(which, mass)))
-        self._nothing = self._worth(0, background.T[:1])
-        mixed = sum(len(mass) for _, mass in self._others[1:])
+            cells, masses = [], []
+            for columns, mass in folds:
+                distinct, which = _distinct(np.where(known, 0.0, columns.T))
+                cells.append(distinct)
+                masses.append(np.bincount(which, mass))
+            starts = offsets([len(mass) for mass in masses])[:-1]
+            self._others.append((np.vstack(cells), np.concatenate(masses), starts))
+        self._nothing = self._worth(0, np.zeros((1, len(players))))
+        mixed = sum(len(mass) for _, mass, _ in self._others[1:])
         self.cost = float(_CYCLES_PER_CELL * len(players) * mixed)
 
     def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
-        """Add to `totals` ``[cells, rows]`` for `columns` ``[reads, rows]``."""
         cells = cells_of(self._team[None], self._count, paired)[0]
         # Each column of weights adds up to 0, so worth can be counted from the empty coalition's.
         for coalition, weights in enumerate(worth_weights(len(self._team), paired)[1:], 1):
             rows, which = _distinct(np.where(self._known[coalition], columns.T, 0.0))
             worth = (self._worth(coalition, rows) - self._nothing)[which]
-            totals[cells] += weights[:, None] * worth
+            totals[cells] += weights[:, None, None] * worth.T
 
     def _worth(self, coalition: int, rows: Floats) -> Floats:
-        """For each row, summed over the background."""
-        known, (others, mass) = self._known[coalition], self._others[coalition]
-        worth, at_once = np.empty(len(rows)), min(rows_per_batch(32 * len(known)), _MIXED_AT_ONCE)
+        """``[rows, folds]``, summed over each fold."""
+        known, (others, mass, starts) = self._known[coalition], self._others[coalition]
+        worth = np.empty((len(rows), len(starts)))
+        at_once = min(rows_per_batch(32 * len(known)), _MIXED_AT_ONCE)
         for batch in spans(len(rows), max(1, at_once // len(mass))):
             mixed = np.where(known, rows[batch, None], others).reshape(-1, len(known))
             each = self._term.scores_of_cells(mixed).reshape(-1, len(mass))
-            worth[batch] = (each * mass).sum(axis=1)
+            worth[batch] = np.add.reduceat(each * mass, starts, axis=1)
         if not np.isfinite(worth).all():
             raise Unreadable("one of its terms has no value for some mixed rows")
         return worth

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,12 +14,18 @@ from whyfit._parallel import on_threads
 from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.joint import CountingTrees, Joint, Products
 from whyfit._predictor.structure import Structure
-from whyfit._shapley.joint_shap.counter_trees import Allowance, TreeRun, runs_of, teams_of
-from whyfit._shapley.joint_shap.enumeration import CalledTerm
+from whyfit._shapley.joint_shap.counter_trees import (
+    Allowance,
+    TreeRun,
+    every_nth,
+    runs_of,
+    teams_of,
+)
+from whyfit._shapley.joint_shap.enumeration import CalledTerm, Reference
 from whyfit._shapley.joint_shap.products import ProductTerms
 
-Piece = CalledTerm | ProductTerms | TreeRun
-Reference = tuple[Floats, Floats]  # a background's inputs [reads, rows], and each row's mass
+# Each adds to totals [cells, folds, rows], for the rows' columns [reads, rows].
+_Game = CalledTerm | ProductTerms | TreeRun
 
 _TREES_TRIED, _ROWS_TRIED = 48, 1024  # to estimate the cost of all
 
@@ -45,9 +52,9 @@ def parts_of(
             (np.ascontiguousarray(columns[:, fold == at]), mass[fold == at])
             for at in range(fold.max() + 1)
         ]
-        parts += [(terms.reads, own) for own in _pieces(terms, players, count, folds, allowance)]
+        parts += [(terms.reads, own) for own in _games(terms, players, count, folds, allowance)]
     # Asking for the cost has a run of trees summarise its background.
-    costs = on_threads(lambda part: sum(piece.cost for piece in part[1]), parts)
+    costs = on_threads(lambda part: part[1].cost, parts)
     return [(partial(_add, *part), cost) for part, cost in zip(parts, costs, strict=True)]
 
 
@@ -56,26 +63,21 @@ def _of_score(joint: Sequence[Joint], score: int) -> list[Joint]:
     return [terms.times(np.eye(terms.mix.shape[1])[:, [score]]) for terms in feeding]
 
 
-def _pieces(
+def _games(
     terms: Joint, players: Ints, count: int, folds: list[Reference], allowance: Allowance
-) -> list[list[Piece]]:
-    """For each part, a piece for each fold."""
+) -> list[_Game]:
     own = players[terms.reads]
     if isinstance(terms, Products):
-        return [[ProductTerms(terms, own, count, *fold) for fold in folds]]
+        return [ProductTerms(terms, own, count, folds)]
     if not isinstance(terms, CountingTrees):
-        return [[CalledTerm(terms, own, count, *fold) for fold in folds]]
+        return [CalledTerm(terms, own, count, folds)]
     teams = teams_of(terms.mixed, own)
-    return [
-        [TreeRun(terms.mixed, teams, run, count, fold, allowance) for fold in folds]
-        for run in runs_of(teams, sum(len(mass) for _, mass in folds))
-    ]
+    runs = runs_of(teams, sum(len(mass) for _, mass in folds))
+    return [TreeRun(terms.mixed, teams, run, count, folds, allowance) for run in runs]
 
 
-def _add(reads: Ints, folds: list[Piece], columns: Floats, paired: bool, totals: Floats) -> None:
-    columns = columns[reads]
-    for at, piece in enumerate(folds):
-        piece.add(columns, paired, totals[:, at])
+def _add(reads: Ints, game: _Game, columns: Floats, paired: bool, totals: Floats) -> None:
+    game.add(columns[reads], paired, totals)
 
 
 class Growth(NamedTuple):
@@ -109,24 +111,14 @@ def _measured(joint: Sequence[Joint], players: Ints, count: int, sample: Floats)
     """On the inputs of a `sample` of the background, and on every second row of it."""
     sizes, costs = (len(sample), len(sample[::2])), np.zeros(2)
     for terms in joint:
-        terms, own = terms.times(np.ones((terms.mix.shape[1], 1))), players[terms.reads]
-        references = [
-            (np.ascontiguousarray(rows[:, terms.reads].T), np.ones(len(rows)))
-            for rows in (sample, sample[::2])
-        ]
-        if not isinstance(terms, CountingTrees):
-            costs += [
-                one.cost for one in _pieces(terms, players, count, references, Allowance())[0]
-            ]
-            continue
-        teams = teams_of(terms.mixed, own)
-        every = -(-len(teams.linked) // _TREES_TRIED)
-        for run in runs_of(teams, len(sample)):
-            tried = run[::every].copy()
-            pieces = (
-                TreeRun(terms.mixed, teams, tried, count, at, Allowance()) for at in references
-            )
-            costs += [piece.cost * len(run) / len(tried) for piece in pieces]
+        terms, each = terms.times(np.ones((terms.mix.shape[1], 1))), 1.0
+        if isinstance(terms, CountingTrees):
+            every = -(-(len(terms.trees.starts) - 1) // _TREES_TRIED)
+            terms, each = replace(terms, trees=every_nth(terms.trees, every)), every
+        for at, rows in enumerate((sample, sample[::2])):
+            whole = np.ascontiguousarray(rows[:, terms.reads].T), np.ones(len(rows))
+            games = _games(terms, players, count, [whole], Allowance())
+            costs[at] += each * sum(game.cost for game in games)
     if sizes[0] == sizes[1] or not costs.all():
         return Growth(costs[0])
     return Growth(costs[0], sizes[0], math.log(costs[0] / costs[1], sizes[0] / sizes[1]))

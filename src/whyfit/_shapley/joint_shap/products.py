@@ -11,17 +11,21 @@ from whyfit._arrays import Floats, Ints
 from whyfit._parallel import spans
 from whyfit._predictor.joint import Products, multiplied
 from whyfit._settings import rows_per_batch
-from whyfit._shapley.joint_shap.enumeration import cells_of, coalitions, require_few, worth_weights
+from whyfit._shapley.joint_shap.enumeration import (
+    Reference,
+    cells_of,
+    coalitions,
+    require_few,
+    worth_weights,
+)
 
 _BACKGROUND_ROWS = 256  # at a time. It is fixed, since it decides the order of summation.
 
 
 class ProductTerms:
-    """The products, against a background ``[reads, rows]`` whose rows have that `mass`."""
+    """The products, for one score. A matrix has a row for each cell and fold of the background."""
 
-    def __init__(
-        self, terms: Products, players: Ints, count: int, background: Floats, mass: Floats
-    ) -> None:
+    def __init__(self, terms: Products, players: Ints, count: int, folds: list[Reference]) -> None:
         one, weights = len(players), terms.weights @ terms.mix[:, 0]
         owners = np.append(players, count)[terms.factors]  # the factor 1 sorts last
         teams = np.sort(owners, axis=1)
@@ -36,35 +40,36 @@ class ProductTerms:
             known = coalitions(size)[:, place]  # [coalitions, products, factors]
             parts.append(np.where(known, terms.factors[own], one).reshape(-1, owners.shape[1]))
         self._partial, which = np.unique(np.sort(np.vstack(parts)), axis=0, return_inverse=True)
-        sums = np.zeros(len(self._partial))
-        for block in spans(len(mass), _BACKGROUND_ROWS):
-            sums += (multiplied(background[:, block], self._partial) * mass[block]).sum(axis=1)
+        sums = np.zeros((len(self._partial), len(folds)))
+        for own_sums, (columns, mass) in zip(sums.T, folds, strict=True):
+            for block in spans(len(mass), _BACKGROUND_ROWS):
+                own_sums += (multiplied(columns[:, block], self._partial) * mass[block]).sum(axis=1)
         by_size = np.split(which.ravel(), np.cumsum([len(part) for part in parts])[:-1])
         self._blocks = []
         for (size, own), numbers in zip(chosen.items(), by_size, strict=True):
             # The coalitions in reverse are their complements.
             numbers = numbers.reshape(-1, len(own))
-            worth = sums[numbers[::-1]] * weights[own]
+            worth = sums[numbers[::-1]] * weights[own, None]
             self._blocks.append((teams[own, :size], numbers, worth))
         self._count, self._matrices = count, dict[bool, sparse.csr_array]()
-        self.cost = 4.0 * which.size * owners.shape[1]
+        self.cost = 4.0 * which.size * (owners.shape[1] + len(folds))
 
-    def _matrix(self, paired: bool, cells: int) -> sparse.csr_array:
+    def _matrix(self, paired: bool, cells: int, folds: int) -> sparse.csr_array:
         """From the partial products to the values."""
         entries = []
         for teams, numbers, worth in self._blocks:
-            weights = worth_weights(teams.shape[1], paired)[:, None] * worth[:, :, None]
-            where = cells_of(teams, self._count, paired), numbers[:, :, None]
+            # [coalitions, products, own cells, folds]
+            weights = worth_weights(teams.shape[1], paired)[:, None, :, None] * worth[:, :, None]
+            lines = cells_of(teams, self._count, paired)[:, :, None] * folds + np.arange(folds)
+            where = lines, numbers[:, :, None, None]
             entries.append([part.ravel() for part in np.broadcast_arrays(weights, *where)])
         weights, *where = map(np.concatenate, zip(*entries, strict=True))
-        return sparse.csr_array((weights, tuple(where)), (cells, len(self._partial)))
+        return sparse.csr_array((weights, tuple(where)), (cells * folds, len(self._partial)))
 
     def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
-        """Add to `totals` ``[cells, rows]`` for `columns` ``[reads, rows]``."""
-        cells, rows = totals.shape
+        cells, folds, rows = totals.shape
         if paired not in self._matrices:
-            self._matrices[paired] = self._matrix(paired, cells)
-        for batch in spans(rows, rows_per_batch(4 * len(self._partial) + cells)):
-            totals[:, batch] += self._matrices[paired] @ multiplied(
-                columns[:, batch], self._partial
-            )
+            self._matrices[paired] = self._matrix(paired, cells, folds)
+        for batch in spans(rows, rows_per_batch(4 * len(self._partial) + cells * folds)):
+            values = self._matrices[paired] @ multiplied(columns[:, batch], self._partial)
+            totals[:, :, batch] += values.reshape(cells, folds, -1)
