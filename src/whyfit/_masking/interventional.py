@@ -19,26 +19,15 @@ from whyfit._trees.mixed import mixed_scores
 _NUMBERS_PER_TASK = 2**21
 
 
-def interventional_game(
-    model: BoundModel,
-    players: Players,
-    background: Background,
-    seed: int,
-    structure: Structure | None,
-) -> Game:
-    """`structure` must have been verified; the game is then played on it and not on the model."""
-    if structure is None:
-        return _BlackBoxGame(model, players, background, seed)
-    return _StructureGame(model, players, background, seed, structure)
+class _BackgroundGame(Game):
+    """`answers` are the model's, for the background's rows."""
 
-
-class _BlackBoxGame(Game):
     separable = True
 
     def __init__(
-        self, model: BoundModel, players: Players, background: Background, seed: int
+        self, players: Players, background: Background, seed: int, answers: Floats
     ) -> None:
-        self.model, self.of_column, self.players = model, players.of_column, len(players)
+        self.of_column, self.players = players.of_column, len(players)
         self.population, self.cost = background.population, len(background)
         # With nothing sampled, panels serve only to vary the coalitions, and each takes a fit.
         panels = PANELS if background.is_sampled else min(max(12, len(background) // 8), 2 * PANELS)
@@ -51,14 +40,15 @@ class _BlackBoxGame(Game):
         shares = background.shares[order]
         self.shares = np.add.reduceat(shares, self.starts)
         self.within = shares / self.shares[self.panel]  # each row's part of its panel's weight
-        self.baselines = self._by_panel(model.predict(self.background))
+        self.baselines = self.by_panel(answers[order])
         self.unused = self.of_column == NOBODY
         self.z_scores = None  # [panels, players]: the mean z-score of each player's first column
         if background.z_scores is not None:
             first = [np.argmax(self.of_column == player) for player in range(self.players)]
-            self.z_scores = self._by_panel(background.z_scores[order][:, first].T).T
+            self.z_scores = self.by_panel(background.z_scores[order][:, first].T).T
 
-    def _by_panel(self, predictions: Floats) -> Floats:
+    def by_panel(self, predictions: Floats) -> Floats:
+        """The mean of each panel, along the last axis."""
         return np.add.reduceat(predictions * self.within, self.starts, axis=-1)
 
     def draw_error(self, by_panel: Floats) -> Floats:
@@ -82,6 +72,16 @@ class _BlackBoxGame(Game):
         np.logical_and.at(idle, self.of_column, np.logical_and.reduceat(same, self.starts).T)
         return idle.T
 
+
+class BlackBoxGame(_BackgroundGame):
+    """Builds the mixed rows, and asks the model."""
+
+    def __init__(
+        self, model: BoundModel, players: Players, background: Background, seed: int
+    ) -> None:
+        super().__init__(players, background, seed, model.predict(background.rows))
+        self.model = model
+
     def values(self, rows: Floats, present: Bools) -> Floats:
         rows = np.require(rows, requirements=["C", "W"])
         present, others = np.ascontiguousarray(present[:, :, self.of_column]), self.background
@@ -95,30 +95,34 @@ class _BlackBoxGame(Game):
                 mixed = np.empty((batch.stop - batch.start, width))
                 mix_rows(rows, others, present, design, block.start * draws + batch.start, mixed)
                 predictions[batch] = self.model.predict(mixed)
-            worth[block] = self._by_panel(predictions.reshape(-1, draws))
+            worth[block] = self.by_panel(predictions.reshape(-1, draws))
         return np.ascontiguousarray(worth.reshape(len(rows), -1, len(self.sizes)).swapaxes(1, 2))
 
 
-class _StructureGame(_BlackBoxGame):
-    """Adds up the model's own parts, on mixed rows that are never built."""
+class StructureGame(_BackgroundGame):
+    """Adds up the model's own parts, on mixed rows that are never built. Threads can share it.
+
+    The structure must have been checked against the `answers`.
+    """
 
     def __init__(
         self,
-        model: BoundModel,
+        structure: Structure,
         players: Players,
         background: Background,
         seed: int,
-        structure: Structure,
+        answers: Floats,
     ) -> None:
-        super().__init__(model, players, background, seed)
+        super().__init__(players, background, seed, answers)
         self.structure, self.has_trees = structure, len(structure.trees.score) > 0
+        self.by_row = self.has_trees or bool(structure.joint)
         self.inputs, self.terms = self._parts(self.background)
         self.unused = ~np.isin(np.arange(len(self.of_column)), structure.columns_used())
 
     def _parts(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The trees' inputs, and the terms ``[rows, scores, columns]``. Either may be empty."""
+        """The inputs, and the terms ``[rows, scores, columns]``. Either is empty if not needed."""
         parts, scores = self.structure, range(self.structure.n_scores)
-        inputs = parts.inputs.of(rows) if self.has_trees else rows[:, :0]
+        inputs = parts.inputs.of(rows) if self.by_row else rows[:, :0]
         if not len(parts.weights):
             return inputs, np.empty((len(rows), len(scores), 0))
         return inputs, np.stack([parts.terms(rows, score) for score in scores], axis=1)
@@ -129,12 +133,22 @@ class _StructureGame(_BlackBoxGame):
         if terms.size:
             own = scores + np.einsum("kd,rsd->rks", 1.0 * known, terms)
             scores = own[:, :, None] + np.einsum("kd,msd->kms", 1.0 * ~known, self.terms[others])
+        if not self.by_row:
+            return scores
+        theirs, taken = self.inputs[others], known[:, parts.inputs.owner]
         if self.has_trees:
-            theirs, taken = self.inputs[others], known[:, parts.inputs.owner]
             scores = scores + mixed_scores(parts.trees, inputs[0], theirs, taken)[None]
+        for joint in parts.joint:
+            scores = scores + joint.mixed_scores(inputs[0], theirs, taken)[None]
+        if parts.joint and not np.isfinite(scores).all():
+            raise ValueError(
+                "The model gives no finite number for some mixed rows. It must return one for "
+                "every row. Join the columns that cannot be mixed with groups=."
+            )
         return scores
 
-    def values(self, rows: Floats, present: Bools) -> Floats:
+    def values(self, rows: Floats, present: Bools, slopes: Floats | None = None) -> Floats:
+        """With `slopes` ``[rows, background rows, scores]``, less those times the scores."""
         worth = np.empty((len(rows), len(self.sizes), present.shape[1]))
         (inputs, terms), shared = self._parts(rows), len(present) == 1
         numbers = 4 * self.draws * self.structure.n_scores // len(present)  # for one coalition
@@ -148,12 +162,15 @@ class _StructureGame(_BlackBoxGame):
                 known = present[design, block][:, self.of_column]
                 scores = self._scores(inputs[some], terms[some], others, known)
                 predictions = self.structure.link.apply(scores)
+                if slopes is not None:
+                    for at, slope in enumerate(slopes[some, others].transpose(2, 0, 1)):
+                        predictions = predictions - scores[..., at] * slope[:, None]
                 if shared:
-                    worth[some, :, block] = self._by_panel(predictions).swapaxes(1, 2)
+                    worth[some, :, block] = self.by_panel(predictions).swapaxes(1, 2)
                 else:
                     worth[some, design, block] = (predictions * self.within[others]).sum(axis=2)
 
         # Trees are walked row by row, while terms are so quick that rows must share a task.
-        at_once = 1 if self.has_trees else max(1, _NUMBERS_PER_TASK // (numbers * present.shape[1]))
+        at_once = 1 if self.by_row else max(1, _NUMBERS_PER_TASK // (numbers * present.shape[1]))
         on_threads(play, product(spans(len(rows), at_once), range(len(present))))
         return worth

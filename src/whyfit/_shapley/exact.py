@@ -98,4 +98,4 @@ def pairs(request: Request, budget: int | None) -> ShapleyValues:
             f"Interactions of this model take every coalition of its {players} players, so budget "
             f"must be at least {2**players:,}; got {budget:,}. Or join columns with groups=."
         )
-    return play(request, _enumerate_pairs, 2**players)
+    return play(request, _enumerate_pairs, 2**players, paired=True)

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
 from whyfit._predictor.bound import BoundModel
-from whyfit._shapley.tree_shap import explain as tree_shap
+from whyfit._shapley import kept
 from whyfit._shapley.tree_shap import game, interventional_masks, prepared
 
 
@@ -138,7 +138,7 @@ def test_a_used_predictor_answers_like_a_new_one(data, booster):
             fresh = wf.shapley(wf.Predictor(booster, X), X[:3], **options)
             assert_array_equal(wf.shapley(used, X[:3], **options).values, fresh.values)
         changed += 1
-    assert 0 < len(tree_shap._kept(used._bound)) <= 4
+    assert 0 < len(kept._kept(used._bound)) <= kept._MOST_KEPT
 
 
 @pytest.mark.parametrize("background", [None, 20])
@@ -159,10 +159,10 @@ def test_a_second_call_sends_only_its_own_rows_to_the_model(data, booster):
 
 def test_histograms_that_are_not_kept_give_the_same_values(data, booster, monkeypatch):
     X = data[0]
-    kept = wf.shapley(wf.Predictor(booster, X), X[:300])
+    held = wf.shapley(wf.Predictor(booster, X), X[:300])
     monkeypatch.setattr(prepared, "KEPT_BYTES", 0)
     with wf.settings(memory="256KB"):
-        assert_array_equal(wf.shapley(wf.Predictor(booster, X), X[:300]).values, kept.values)
+        assert_array_equal(wf.shapley(wf.Predictor(booster, X), X[:300]).values, held.values)
 
 
 @pytest.mark.parametrize("wrong_on", ["rows", "background"])

@@ -1,10 +1,8 @@
 """TreeSHAP's entry point: prepare it once for each predictor, and check it against the model."""
 
-import hashlib
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,22 +11,21 @@ from whyfit._checks import Notes
 from whyfit._masking.background import Background
 from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import spans, track
-from whyfit._predictor.bound import BoundModel, per_predictor
+from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.readers import probing
 from whyfit._predictor.structure import Structure, Unreadable, require_agreement
 from whyfit._settings import rows_per_batch
 from whyfit._shapley.joint_shap.parts import growth_of
+from whyfit._shapley.kept import fingerprint, remembered
 from whyfit._shapley.request import Request, ShapleyValues
 from whyfit._shapley.tree_shap import path_dependent, prepared
-from whyfit._shapley.tree_shap.game import KEPT_BYTES, ROWS_BY_TABLES
+from whyfit._shapley.tree_shap.game import ROWS_BY_TABLES
 from whyfit._shapley.tree_shap.plan import Plan, plans_by_score
 from whyfit._shapley.tree_shap.prepared import TreeShap
 from whyfit._trees.links import Link
 
 T = TypeVar("T")
 
-_KEPT = 4  # plans and prepared games, for one predictor
-_KEEPING = threading.Lock()
 _SMALL_CALLS = 32  # by when they have taken about as long as it takes to make tables
 
 
@@ -111,6 +108,10 @@ class _Prepared:
     ready: TreeShap
     small_calls: int = 0
 
+    @property
+    def kept_bytes(self) -> int:
+        return self.ready.kept_bytes
+
 
 def prepare(
     request: Request, structure: Structure, *, single_rows: bool = False, paired: bool = False
@@ -169,37 +170,11 @@ def _by_background(request: Request, structure: Structure) -> _Prepared:
             require_agreement(ours[rows], theirs, structure.precision, size)
         return _Prepared(ready)
 
-    # Everything that the values or their errors take from the background.
-    contents = "data" if whole.rows is model.data else _digest(whole)
     is_sampled = whole.is_sampled or min(sizes) < len(whole)
-    key = contents, tuple(sizes), (seed, whole.population, whole.borderline) if is_sampled else None
+    key = fingerprint(model, whole), tuple(sizes), seed if is_sampled else None
     return _remembered(request, structure, key, make)
 
 
-def _digest(background: Background) -> bytes:
-    return hashlib.sha256(background.rows.tobytes() + background.shares.tobytes()).digest()
-
-
-@per_predictor
-def _kept(model: BoundModel) -> dict[Hashable, Any]:
-    """The plans and games that were used last, oldest first."""
-    return {}
-
-
 def _remembered(request: Request, structure: Structure, what: Hashable, make: Callable[[], T]) -> T:
-    """``make()``, kept with a few others so that the next call on the predictor is quick."""
-    model = request.model
-    kept, label = _kept(model), model.position if structure.n_scores == 1 else None
-    key = (model.units, label, request.players.of_column.tobytes(), what)
-    found: T = kept.get(key) or make()
-    with _KEEPING:
-        is_new = kept.pop(key, None) is None
-        kept[key] = found
-        # The last two stay whatever their size: a game, and the plans that it was made from.
-        while is_new and (len(kept) > _KEPT or (len(kept) > 2 and _bytes(kept) > KEPT_BYTES)):
-            del kept[next(iter(kept))]
-    return found
-
-
-def _bytes(kept: dict[Hashable, Any]) -> int:
-    return sum(own.ready.kept_bytes for own in kept.values() if isinstance(own, _Prepared))
+    label = request.model.position if structure.n_scores == 1 else None
+    return remembered(request, (request.model.units, label, what), make)

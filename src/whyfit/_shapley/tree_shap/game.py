@@ -178,9 +178,11 @@ def path_dependent_game(plan: Plan, players: int, paired: bool = False) -> TreeG
     return TreeGame(players, parts, np.ones(1), int(plan.longest.max(initial=0)))
 
 
-def kernel_costs(plan: Plan, background: int, sampled: bool) -> tuple[Floats, Floats]:
+def kernel_costs(
+    plan: Plan, background: int, sampled: bool, folds: int = _MASK_FOLDS
+) -> tuple[Floats, Floats]:
     """Roughly the CPU cycles of each tree for one row among many: by masks, and by the walk."""
-    folds = min(background, _MASK_FOLDS) if sampled else 1
+    folds = min(background, folds) if sampled else 1
     by_masks = interventional_masks.cost(plan, background, folds)
     return by_masks, interventional_walk.cost(plan, background)
 
@@ -192,17 +194,21 @@ def interventional_game(
     seed: int | None = None,
     weights: Floats | None = None,
     room: int = KEPT_BYTES,
+    fold: Ints | None = None,
 ) -> TreeGame:
     """An unknown player takes its inputs from a row of the `background` ``[rows, inputs]``.
 
     With a `seed`, the background is dealt at random into folds, whose spread shows its own error.
+    Or `fold` gives each row's. `room` is for histograms, in bytes.
     """
     size = len(background)
-    by_masks, by_walk = kernel_costs(plan, size, seed is not None)
+    folds = _MASK_FOLDS if fold is None else int(fold.max()) + 1
+    by_masks, by_walk = kernel_costs(plan, size, seed is not None or fold is not None, folds)
     short = np.flatnonzero((plan.heights > 0) & (by_masks <= by_walk))
     deep = np.flatnonzero((plan.heights > 0) & (by_masks > by_walk))
-    folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
-    fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
+    if fold is None:
+        folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
+        fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
     mass = np.ones(size) if weights is None else weights / weights.mean()
     sizes, parts = np.bincount(fold, mass).astype(np.float64), []
     reference = np.require(background.T, np.float64, ["C", "W"]), fold, mass

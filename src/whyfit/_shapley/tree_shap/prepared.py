@@ -109,7 +109,9 @@ def affordable_size(plan: Plan, size: int, joint: Growth) -> int:
     if whole <= _AFFORDABLE_CYCLES:
         return size
     for sample in _SAMPLE_SIZES:
-        cost = np.minimum(*kernel_costs(plan, sample, sampled=True)).sum() + joint.at(sample, _FOLDS)
+        cost = np.minimum(*kernel_costs(plan, sample, sampled=True)).sum() + joint.at(
+            sample, _FOLDS
+        )
         if cost <= _AFFORDABLE_CYCLES:
             break
     return sample if 2 * cost <= whole else size
@@ -130,7 +132,7 @@ def by_covers(
     scores = []
     for at, plan in enumerate(plans):
         game = path_dependent_game(plan, count, paired)
-        game, mean = _with_terms(game, structure, at, players, data)
+        game, mean = with_terms(game, structure, at, players, data)
         scores.append(Score(game, plan.mean + mean, None, game.size + structure.size))
     return TreeShap(tuple(scores))
 
@@ -154,7 +156,7 @@ def by_backgrounds(
         own, dealer = inputs[len(background)], seed if background.is_sampled else None
         room = KEPT_BYTES // len(plans)
         game = interventional_game(plan, count, own, dealer, background.weights, room)
-        game = _with_terms(game, structure, at, players, background)[0]
+        game = with_terms(game, structure, at, players, background)[0]
         game = _with_joint(game, structure, at, players, background, own)
         baseline = float(background.mean(sums[len(background)][:, at].copy()))
         scores.append(Score(game, baseline, background, game.size + structure.size))
@@ -178,7 +180,7 @@ def _with_joint(
     return replace(game, parts=[*game.parts, *(Part(*part) for part in parts)], size=size)
 
 
-def _with_terms(
+def with_terms(
     game: TreeGame, structure: Structure, score: int, players: Ints, background: Background
 ) -> tuple[TreeGame, float]:
     """The game with a score's linear terms as one more part, and their mean.
