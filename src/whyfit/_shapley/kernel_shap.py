@@ -12,6 +12,7 @@ estimate them. Three things make the sample go further:
 - Where it pays, `gaussian_process` fits the interactions that a straight line would take as noise.
 """
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -173,6 +174,7 @@ def _attempt(players: int, pairs: int, seed: list[int]) -> PairedSample:
     return PairedSample(present, weight, unseen)
 
 
+@functools.lru_cache(maxsize=4)
 def draw_design(players: int, budget: int, seed: int) -> PairedSample:
     """A design that identifies the values. That of a larger budget begins with the same pairs."""
     fewest = KernelSHAP.minimum_budget(players)

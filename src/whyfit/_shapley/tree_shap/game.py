@@ -101,7 +101,7 @@ class TreeGame:
         # A task holds its sums by row and by pattern, and at most as much again by path.
         row_bytes = 8 * 3 * len(self.fold_sizes) * max(self._cells(paired), 16)
         by_memory = current().memory // (2 * current().threads * row_bytes)
-        by_time = int(_CYCLES_PER_TASK / max(self._costs(paired)))
+        by_time = int(_CYCLES_PER_TASK / max(1.0, *self._costs(paired)))
         return max(1, min(_MOST_ROWS, by_memory, by_time))
 
     def rows_per_batch(self, paired: bool) -> int:
@@ -123,10 +123,11 @@ class TreeGame:
             return totals
         if max(rows, _FEW_ROWS) * sum(self._costs(paired)) < _CYCLES_WORTH_THREADS:
             threads = 1
-        if threads == 1 and rows == 1:  # for which sharing out the work would be most of it
-            column = np.array(inputs.T, np.float64, order="C")
+        if threads == 1 and (rows == 1 or rows <= min(ROWS_BY_TABLES, self._rows_per_task(paired))):
+            # For so few, sharing out the work would be most of it
+            whole = np.array(inputs.T, np.float64, order="C")
             for part in self.parts:
-                totals += _sums_of(part, column, paired, totals.shape)
+                totals += _sums_of(part, whole, paired, totals.shape)
             return totals
         # A task is a block of rows and a group of trees. Waves of tasks bound the memory.
         pieces = max(-(-rows // self._rows_per_task(paired)), -(-threads // len(self.parts)))
@@ -207,7 +208,7 @@ def interventional_game(
     short = np.flatnonzero((plan.heights > 0) & (by_masks <= by_walk))
     deep = np.flatnonzero((plan.heights > 0) & (by_masks > by_walk))
     if fold is None:
-        folds = _MASK_FOLDS if len(short) else _WALK_FOLDS
+        folds = _WALK_FOLDS if len(deep) and not len(short) else _MASK_FOLDS
         fold = np.zeros(size, np.int64) if seed is None else deal(size, folds, seed)
     mass = np.ones(size) if weights is None else weights / weights.mean()
     sizes, parts = np.bincount(fold, mass).astype(np.float64), []
