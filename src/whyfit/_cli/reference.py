@@ -53,10 +53,6 @@ class Reference(NamedTuple):
             return Routes(self.predictor, options)
         return _ByCounts(self.counted, replace(options, removal="tree_path"))
 
-    def shapley(self, X: Any, *, label: Any = None, **options: Any) -> Attribution:
-        label = self.predictor.label if label is None else label
-        return self.routes(Options(**options)).by_label(X, [label])[label]
-
 
 class _ByCounts(Routes):
     """Training counts, which are also carried into units in which the trees do not add up."""

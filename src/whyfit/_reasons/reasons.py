@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,13 +105,16 @@ def reasons(
     top = whole_number("top", top)
     one_of("direction", direction, ("both", "raises", "lowers"))
     words = Wording(wording, rows.schema, why.features, why.provenance)
-    searches = read_recourse(recourse, rows)
-    steps = next_steps(searches, rows, words)
-    note_searches(searches, rows, notes)
-    ranked = rank_reasons(why, top, direction, words, protected, notes)
-    names, made = np.array(why.features, object)[ranked.picks], why.provenance
-    texts = ranked.sentences.cells(), ranked.codes.cells(), names
-    sentences, codes, features = _by_row(ranked.picks >= 0, *texts)
+    steps: tuple[Texts, ...] = ((),) * len(rows)
+    causes: tuple[str | None, ...] = ()
+    if recourse is not None:
+        searches = read_recourse(recourse, rows)
+        steps = next_steps(searches, rows, words)
+        causes = tuple(getattr(one, "reason", None) for one in searches)
+        note_searches(searches, rows, notes)
+    ranked, made = rank_reasons(why, top, direction, words, protected, notes), why.provenance
+    names = TextArray(list(why.features), ranked.picks)
+    sentences, codes, features = _by_row(ranked.picks >= 0, ranked.sentences, ranked.codes, names)
     return Reasons(
         sentences,
         codes,
@@ -120,8 +124,8 @@ def reasons(
         ranked.effects,
         ranked.std_error,
         made if tuple(notes) == made.notes else replace(made, notes=tuple(notes)),
-        rows.select([]),
-        () if recourse is None else tuple(getattr(one, "reason", None) for one in searches),
+        rows.labels_only(),
+        causes,
     )
 
 
@@ -130,7 +134,7 @@ def rank_reasons(
 ) -> RankedReasons:
     """The reasons as arrays, which a long file is written from without a step for each row."""
     watched = _watched(why, protected)
-    batches = spans(len(why), rows_per_batch(8 * len(why.features)))
+    batches = spans(len(why.values), rows_per_batch(8 * len(why.features)))
     parts = [_ranked(why, batch, top, direction, words, watched, notes) for batch in batches]
     picks, effects, errors, held = (
         map(np.vstack, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
@@ -212,10 +216,11 @@ def _stray_credit(values: Floats, errors: Floats) -> Bools:
     return np.asarray(at_floor & (np.abs(values) < 4 * errors))
 
 
-def _by_row(kept: Bools, *tables: Array) -> list[tuple[Texts, ...]]:
-    """Of each table, the cells that are kept, as a tuple for each row."""
+def _by_row(kept: Bools, *tables: TextArray) -> list[tuple[Texts, ...]]:
+    """Of each table, the texts that are kept, as a tuple for each row."""
     if not np.count_nonzero(kept):
         return [((),) * len(kept)] * len(tables)
-    ends = kept.sum(axis=1).cumsum().tolist()
-    rows = list(map(slice, [0, *ends], ends))
-    return [tuple(map(tuple(cells[kept].tolist()).__getitem__, rows)) for cells in tables]
+    ends = list(accumulate(kept.sum(axis=1).tolist(), initial=0))
+    rows = list(map(slice, ends, ends[1:]))
+    flat = [tuple(map(texts.__getitem__, which[kept].tolist())) for texts, which in tables]
+    return [tuple(map(texts.__getitem__, rows)) for texts in flat]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes, counted
 from whyfit._predictor.route_notes import is_on_route
 from whyfit._records.result import show_factor
@@ -57,9 +57,6 @@ class TextArray(NamedTuple):
 
     texts: list[str]
     which: Ints
-
-    def cells(self) -> Array:
-        return np.array(self.texts, object)[self.which]
 
 
 class SentenceWriter:
@@ -167,14 +164,14 @@ class SentenceWriter:
         """One fact. `typical` is `usual` in words, and a NaN `usual` means no comparison."""
         words = self.words
         value = words.cell(column, cell)
-        named = words.names_level(column, cell), words.names_level(column, usual)
+        named = words.named_levels(column, cell, usual)
         if math.isnan(usual):
             key = "plain"
         elif cell == usual:
             key = "typical"
-        elif column.is_categorical or (all(named) and words.names_two_levels(column)):
+        elif column.is_categorical or (named == 2 and words.names_two_levels(column)):
             key = "plain" if value == typical else "different"
-        elif any(named):  # words have no order, and a median need not be the most common
+        elif named:  # words have no order, and a median need not be the most common
             key = "plain"
         else:
             key = (("below", "above"), ("earlier", "later"))[column.kind == "date"][cell > usual]
@@ -209,8 +206,6 @@ def _firsts(keys: Ints) -> tuple[Ints, Ints]:
 
 def read_recourse(recourse: Any, rows: Table) -> Sequence[Examples | None]:
     """One result, or None, for each row."""
-    if recourse is None:
-        return [None] * len(rows)
     each = [recourse] if isinstance(recourse, Examples) else recourse
     if not isinstance(each, Sequence) or not all(isinstance(e, Examples | None) for e in each):
         raise TypeError(

@@ -63,7 +63,7 @@ class Wording:
         self, wording: Any, schema: Schema, features: Sequence[str], made: Provenance
     ) -> None:
         given = {} if wording is None else _mapping("wording", wording, SECTIONS)
-        names = dict.fromkeys([*schema.names, *features])
+        names = dict.fromkeys([*schema.names, *features]) if given else {}
 
         def section(name: str, known: Collection[str], read: Any = _mapping) -> dict[str, Any]:
             return read(f"wording[{name!r}]", given[name], known) if name in given else {}
@@ -74,7 +74,7 @@ class Wording:
             _check_placeholders(f"wording['units'][{name!r}]", unit, ("value",))
         self._codes = {name: _codes(name, code) for name, code in section("codes", names).items()}
         self.has_codes = bool(self._codes)
-        known = [name for name in features if name not in self._codes]
+        known = [name for name in features if name not in self._codes] if "texts" in given else []
         known += [code for codes in self._codes.values() for code in codes if code is not None]
         self._texts = section("texts", known, _texts)
         self._levels = {
@@ -103,8 +103,10 @@ class Wording:
     def fixed_text(self, code: str) -> str | None:
         return self._texts.get(code)
 
-    def names_level(self, column: Column, cell: float) -> bool:
-        return column.name in self._levels and column.show(cell) in self._levels[column.name]
+    def named_levels(self, column: Column, *cells: float) -> int:
+        """How many of the cells the wording has a name for."""
+        names = self._levels.get(column.name)
+        return sum(column.show(cell) in names for cell in cells) if names else 0
 
     def names_two_levels(self, column: Column) -> bool:
         return len(self._levels.get(column.name, ())) == 2

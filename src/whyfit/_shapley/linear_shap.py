@@ -1,17 +1,15 @@
 """LinearSHAP: a linear model's Shapley value is the column's term, less its background mean."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._masking.background import Background
 from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import spans
-from whyfit._predictor.bound import BoundModel, per_predictor
 from whyfit._predictor.structure import Inputs, Structure
 from whyfit._settings import rows_per_batch
+from whyfit._shapley.kept import fingerprint, remembered
 from whyfit._shapley.request import Request, ShapleyValues
 from whyfit._trees.links import Link
 
@@ -48,34 +46,25 @@ class LinearShap:
     """All that does not depend on the rows to explain. Each array has a row for each score."""
 
     terms: _Terms
-    background: Background
     means: Floats  # [k, 1, players]
     errors: Floats  # [k, players]
     baseline: Floats
 
 
 def prepare(request: Request, linear: Structure, *, single_rows: bool = False) -> LinearShap:
-    """Kept for later calls with the same players and background. Raises `Unreadable`."""
-    model, background, kept = request.model, request.background, _kept(request.model)
-    scope = model.units, model.position if linear.n_scores == 1 else None
-    players, ready = kept.get(scope, (None, None))
-    same_players = players is not None and np.array_equal(players, request.players.of_column)
-    if ready and same_players and ready.background.rows is background.rows:
-        return ready
-    answers = model.verify(linear, background.rows).reshape(len(background), -1)
-    terms = _Terms.of(linear, request)
-    reference = terms.by_player(linear.inputs, background.rows)
-    means, errors = (
-        np.array(list(map(f, reference))) for f in (background.mean, background.std_error)
-    )
-    ready = LinearShap(terms, background, means[:, None], errors, background.mean(answers))
-    kept[scope] = request.players.of_column, ready
-    return ready
+    """Kept for later calls, and as quick for `single_rows` as for many. Raises `Unreadable`."""
+    model, background = request.model, request.background
 
+    def make() -> LinearShap:
+        answers = model.verify(linear, background.rows).reshape(len(background), -1)
+        terms = _Terms.of(linear, request)
+        reference = terms.by_player(linear.inputs, background.rows)
+        means = np.array([background.mean(own) for own in reference])
+        errors = np.array([background.std_error(own) for own in reference])
+        return LinearShap(terms, means[:, None], errors, background.mean(answers))
 
-@per_predictor
-def _kept(model: BoundModel) -> dict[Hashable, tuple[Ints, LinearShap]]:
-    return {}
+    label = model.position if linear.n_scores == 1 else None
+    return remembered(request, ("linear", model.units, label, fingerprint(model, background)), make)
 
 
 def values(request: Request, linear: Structure, paired: bool = False) -> ShapleyValues:
@@ -104,12 +93,12 @@ def unchecked(request: Request, linear: Structure, ready: LinearShap) -> list[Sh
     for score, own in enumerate(shares):
         baseline = np.full(len(own), ready.baseline[score])
         prediction, error = baseline + own.sum(axis=1), None
-        if ready.background.is_sampled:
+        if request.background.is_sampled:
             error = np.tile(ready.errors[score], (len(own), 1))
             _allow_for_sampling(
                 request, linear, score, error, np.abs(prediction) + np.abs(baseline)
             )
-        found.append(ShapleyValues(own, error, baseline, prediction, len(ready.background)))
+        found.append(ShapleyValues(own, error, baseline, prediction, len(request.background)))
     return found
 
 

@@ -12,6 +12,7 @@ from whyfit._masking.players import Players, players_of
 from whyfit._masking.typical import comparisons
 from whyfit._predictor.bound import BoundModel, Tally, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.routing import Route
 from whyfit._records.provenance import Provenance
 from whyfit._results.attribution import Attribution
 from whyfit._table import Table
@@ -28,6 +29,7 @@ class Request:
     removal: str
     background: Background  # not used by "tree_path"
     seed: int
+    checked: Route | None = None  # for a game, once the structure has been tried on these rows
 
     def about(self, X: Any) -> "Request":
         """The same request for the user's rows, with notes and a tally of its own."""

@@ -9,14 +9,13 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, one_of, real_number, refuse_options, whole_number
-from whyfit._masking.background import sample_rows
 from whyfit._masking.conditional import SAMPLERS
 from whyfit._masking.players import NOBODY, Players
 from whyfit._predictor.predictor import Predictor
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure, Unreadable
 from whyfit._results.attribution import Attribution
-from whyfit._shapley import exact, linear_shap, sampled
+from whyfit._shapley import exact, games, linear_shap, sampled
 from whyfit._shapley.request import (
     TOL_REACHED,
     Request,
@@ -33,7 +32,7 @@ _METHODS = {
 }
 
 _BY_COALITIONS = ("exact", "kernel", "permutation")
-_ROWS_CHECKED = 128
+NO_LABELS = "by_label does not apply: the model has one output. Call the explainer itself."
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Routes:
         """For these `labels`, or else for all. Only all of them can be valued in one pass."""
         every = self.request.model.adapter.labels
         if not (labels := tuple(labels) or every):
-            raise ValueError("by_label does not apply: the model has one output. Call explain(X).")
+            raise ValueError(NO_LABELS)
         if self.request.background.borderline is not None:
             return {label: self._one_label(self.request_for(label).about(X)) for label in labels}
         request, found = self.request.about(X), None
@@ -226,6 +225,7 @@ def without_null_players(
     players = request.players
     if request.removal == "conditional":  # where a column earns credit for what it says of others
         return route(request)
+    request = games.checked(request)
     used = _columns_used(request)
     kept = np.unique(players.of_column[used])
     if len(kept) in (0, len(players)):
@@ -245,10 +245,8 @@ def without_null_players(
 
 
 def _columns_used(request: Request) -> Ints:
-    model = request.model
+    model, structure = request.model, request.checked.structure if request.checked else None
     # A game on terms or trees skips idle players itself, which is enough where there are few.
-    if not sampled.covers_all(len(request.players), None):
-        rows = request.table.values, sample_rows(request.background.rows, _ROWS_CHECKED, 0)
-        if (structure := choose_route(model, *rows, joint=True).structure) is not None:
-            return structure.columns_used()
+    if structure is not None and not sampled.covers_all(len(request.players), None):
+        return structure.columns_used()
     return model.columns_read()

@@ -23,7 +23,7 @@ _LEVELS_SEARCHED_FOR_NEAREST = 2_000
 
 def show_number(number: float, digits: int = 4) -> str:
     """A number as people write it: ``12,500``, ``0.03142``, ``2.5e-07``."""
-    if math.isfinite(number) and 10 ** (digits - 1) <= abs(number) < 1e15:
+    if 10 ** (digits - 1) <= abs(number) < 1e15:
         return f"{number:,.0f}"
     return f"{number + 0.0:,.{digits}g}"
 
@@ -76,6 +76,10 @@ class Column:
 
     def show(self, cell: float, digits: int = 4) -> str:
         """A cell of the matrix as text for a label or a sentence."""
+        if self.kind in ("number", "integer") and -1e15 < cell < 1e15:
+            text = show_number(float(cell), digits)
+            # A year reads wrongly with a separator.
+            return text.replace(",", "") if -10_000 < cell < 10_000 else text
         value = self.value(cell)
         if value is None:
             return "missing"
@@ -85,10 +89,7 @@ class Column:
             return f"{show_number(cell / DAY, digits)} days" if self.step == DAY else str(value)
         if self.is_categorical:
             return str(value)
-        text = f"{value:,}" if isinstance(value, int) and abs(value) >= 1e15 else None
-        text = text or show_number(value, digits)
-        # A year reads wrongly with a separator.
-        return text.replace(",", "") if abs(value) < 10_000 else text
+        return f"{value:,}" if isinstance(value, int) else show_number(value, digits)
 
     def is_common(self, cell: float) -> bool:
         """Whether a cell may be named unasked: anything but a level that could point at someone."""

@@ -37,7 +37,7 @@ class Records(NamedTuple):
     def series(self, at: int) -> Any:
         """One column, for rows that came in no frame."""
         cells = self.cells[at]
-        if len(cells) == 1 and type(cells[0]) is not int:  # whose size may be beyond any dtype
+        if len(cells) == 1 and not (type(cells[0]) is int and abs(cells[0]) >= 2**64):
             return pd.Series([cells[0]], self.index)
         return pd.Series(np.fromiter(cells, object, len(cells)), self.index, object)
 

@@ -86,6 +86,10 @@ class Table:
         values = np.take(self.values, positions, axis=1)
         return Table(values, self.schema.select(positions), self.index)
 
+    def labels_only(self) -> "Table":
+        empty = Schema((), self.schema.container, self.schema.named)
+        return Table(np.empty((len(self.values), 0)), empty, self.index)
+
     def trimmed(self) -> "Table":
         """The same rows, under a schema that holds nothing of any other row."""
         values, columns = self.values.copy(), []

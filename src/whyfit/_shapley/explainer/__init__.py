@@ -6,7 +6,7 @@ also tabulates what a Pipeline's steps make of each column, so that they need no
 
 In reading order:
 
-- ``explainer``: the public class.
+- ``explainer``: the public class. ``ready`` puts a shortcut before the routes of `shapley`.
 - ``shortcut``: the check, and the choice for each request between the shortcut and the model.
 - ``coverage``: the kinds of cell that the check covers. ``trials`` finds the columns that pass one.
 - ``tabulating``: finds each column's cuts by bisection. ``tables`` holds them, with the kernel.

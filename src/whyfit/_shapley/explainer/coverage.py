@@ -103,7 +103,7 @@ def _with_cells(rows: Floats, cells: dict[int, Floats | float]) -> Floats:
     return rows
 
 
-def find_coverage(model: BoundModel, structure: Structure) -> Coverage:
+def find_coverage(model: BoundModel, structure: Structure, widening: list[int]) -> Coverage:
     """Try each kind of cell on the model. A warning that all rows get is no objection."""
     schema, rows = model.schema, probing.varied(model.data, seed=3)[:_ROWS]
     model, count = replace(model, notes=Notes()), len(schema)
@@ -147,7 +147,6 @@ def find_coverage(model: BoundModel, structure: Structure) -> Coverage:
     steps = np.array([0.0 if c.is_categorical else c.step for c in schema.columns])
     whole = [at for at, column in enumerate(schema.columns) if column.kind == "integer"]
     steps[taking(whole, lambda at: np.minimum(rows[:, at] + 0.5, high[at]))] = 0
-    widening = [] if structure.inputs.under is None else can_widen(schema)
     if parts.warns_of_levels(model.adapter.model):
         widening = [at for at in widening if not schema.columns[at].is_categorical]
     widening = passing(widening, lambda group: agrees(widened_rows(schema, rows, group)))

@@ -32,6 +32,7 @@ class Shortcut:
     quick: Structure  # the same, with its inputs looked up wherever they can be
     ready: Any  # what the route's `prepare` gave
     coverage: Coverage
+    widening: frozenset[int]  # the columns that a request may widen
 
     def values(self, request: Request) -> list[ShapleyValues] | None:
         """For each score. None if the model disagrees, or would have to be read anew."""
@@ -39,7 +40,11 @@ class Shortcut:
         is_covered = self.coverage.covers(table)
         structure = self.quick if is_covered else self.structure
         if table.schema is not self.coverage.schema:
-            if inputs.under is None:
+            pairs = enumerate(zip(table.schema.columns, self.coverage.schema.columns, strict=True))
+            if (
+                not inputs.under
+                or {at for at, (new, old) in pairs if new is not old} - self.widening
+            ):
                 return None
             of = partial(_finite, inputs.under(table.schema))
             structure = replace(structure, inputs=replace(inputs, of=of))
@@ -73,9 +78,8 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
     if structure.inputs.tested is not None:
         raise Unreadable(f"its Pipeline's {structure.inputs.tested} could mix any row's columns")
     ready = routes.route_of(structure).prepare(request, structure, single_rows=True)
-    if not _widens_truly(request, structure, method, every_label):
-        structure = replace(structure, inputs=replace(structure.inputs, under=None))
-    coverage = find_coverage(model, structure)
+    widening = _widening(request, structure, method, every_label)
+    coverage = find_coverage(model, structure, widening)
     is_stock, markers = parts.is_all_stock(model.adapter.model), parts.markers(model.adapter.model)
     tabulator = Tabulator(structure, model.schema, model.data, coverage, markers, is_stock)
     of = partial(_looked_up, tabulator.tables(), structure.inputs)
@@ -85,25 +89,43 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
     for rows, what in ((reference, "its reference rows"), (mixed, "rows beside its cuts")):
         if complaints(partial(_verify, model, quick, rows, coverage)) is None:
             raise Unreadable(f"it does not follow its structure on {what}")
-    return Shortcut(structure, quick, ready, coverage)
+    return Shortcut(structure, quick, ready, coverage, frozenset(widening))
 
 
-def _widens_truly(request: Request, structure: Structure, method: str, every_label: bool) -> bool:
-    """Whether the inputs under a wider schema are those that reading the model anew would give."""
+def _widening(request: Request, structure: Structure, method: str, every_label: bool) -> list[int]:
+    """The columns that later rows may widen without the model being read and prepared anew.
+
+    The inputs must then be those of a fresh reading, and those of the reference rows must stay as
+    they were. After a Pipeline's arithmetic in float32, they do not.
+    """
     model, under = request.model, structure.inputs.under
-    if under is None or not (columns := can_widen(model.schema)):
-        return under is not None
-    table = widened_rows(model.schema, probing.mixtures(model.data), columns)
-    fresh = replace(model, schema=table.schema, cache={}, notes=Notes(), given=[])
-    found: list[Floats] = []
-    try:
-        theirs = routes.exact_structure(replace(request, model=fresh), method, every_label).inputs
-    except Unreadable:
-        return False
-    for inputs in (under(table.schema), theirs):
-        complaints(lambda inputs=inputs: found.append(inputs.of(table.values)))  # type: ignore[misc]
-    # Steps that refuse a made-up level do so either way.
-    return not found or (len(found) == 2 and np.array_equal(found[0], found[1], equal_nan=True))
+    if under is None:
+        return []
+    rows = sample_rows(model.data, _FEWEST_ROWS, 0)
+
+    def holds(columns: list[int]) -> bool:
+        table = widened_rows(model.schema, probing.mixtures(model.data), columns)
+        fresh = replace(model, schema=table.schema, cache={}, notes=Notes(), given=[])
+        try:
+            theirs = routes.exact_structure(replace(request, model=fresh), method, every_label)
+        except Unreadable:
+            return False
+        ours = under(table.schema)
+        pairs = (structure.inputs, rows), (theirs.inputs, table.values)
+        return all(_digest(ours, cells) == _digest(other, cells) for other, cells in pairs)
+
+    columns = can_widen(model.schema)
+    levels = [at for at in columns if model.schema.columns[at].is_categorical]
+    kinds = levels, [at for at in columns if at not in levels]
+    return [at for kind in kinds if kind and holds(kind) for at in kind]
+
+
+def _digest(inputs: Inputs, rows: Floats) -> list[int]:
+    """Empty where the steps refuse the rows, as they may a made-up level."""
+    found: list[int] = []
+    batches = inputs.batches(len(rows))
+    complaints(lambda: found.extend(hash(inputs.of(rows[batch]).tobytes()) for batch in batches))
+    return found
 
 
 def _with_edges(mixed: Floats, edges: dict[int, Floats], coverage: Coverage) -> Floats:
@@ -124,8 +146,10 @@ def _verify(model: BoundModel, quick: Structure, rows: Floats, coverage: Coverag
 
 
 def _looked_up(tables: InputTables, inputs: Inputs, values: Floats) -> Floats:
-    found = tables.inputs(values)
-    return _finite(inputs, values) if found is None else found
+    found, unknown = tables.inputs(values)
+    if np.count_nonzero(unknown):
+        found[unknown] = _finite(inputs, values[unknown])
+    return found
 
 
 def _finite(inputs: Inputs, values: Floats) -> Floats:

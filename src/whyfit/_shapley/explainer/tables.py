@@ -30,10 +30,11 @@ class InputTables(NamedTuple):
     members: Ints  # [inputs]
     slopes: Floats  # [inputs], in the order of `members`
 
-    def inputs(self, values: Floats) -> Floats | None:
-        """``[n, inputs]`` for the table's matrix; None if some cell is in no known piece."""
-        inputs = np.empty((len(values), len(self.members)))
-        return inputs if _look_up(*self, np.require(values, np.float64, "CW"), inputs) else None
+    def inputs(self, values: Floats) -> tuple[Floats, Bools]:
+        """``[n, inputs]`` for the table's matrix, and the rows with a cell in no known piece."""
+        inputs, unknown = np.empty((len(values), len(self.members))), np.zeros(len(values), bool)
+        _look_up(*self, np.array(values, np.float64, order="C"), inputs, unknown)
+        return inputs, unknown
 
 
 @kernel
@@ -51,11 +52,13 @@ def _look_up(
     slopes: Floats,
     values: Floats,
     inputs: Floats,
-) -> bool:
+    unknown: Bools,
+) -> None:
     """Bisect for each cell's piece, and copy that piece's inputs, moved along the column's line.
 
     The piece sought is always within ``low..high``. `values` is ``[n, columns]``, and `inputs`
-    ``[n, inputs]`` is filled in. The first arguments are the fields of `InputTables`.
+    ``[n, inputs]`` is filled in, but for the rows that are marked in `unknown` ``[n]``. The first
+    arguments are the fields of `InputTables`.
     """
     for row in range(len(values)):
         for column in range(values.shape[1]):
@@ -66,16 +69,15 @@ def _look_up(
             low, high = starts[column], starts[column + 1] - 2
             if x != x:
                 low = high + 1
-            elif steps[column] > 0 and x % steps[column] != 0:
-                return False
             while low < high:
                 middle = (low + high) // 2
                 if x <= ends[middle]:
                     high = middle
                 else:
                     low = middle + 1
-            if rows[low] == UNKNOWN:
-                return False
+            if rows[low] == UNKNOWN or (steps[column] > 0 and x % steps[column] > 0):
+                unknown[row] = True
+                break
             move = 0.0
             if sloped[low]:
                 if curves[column] != PLAIN:
@@ -83,4 +85,3 @@ def _look_up(
                 move = x - origins[column]
             for at in range(first, last):
                 inputs[row, members[at]] = cells[rows[low] + at - first] + slopes[at] * move
-    return True
