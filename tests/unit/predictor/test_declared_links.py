@@ -360,7 +360,7 @@ def test_an_ensemble_that_keeps_no_names_takes_those_of_its_members():
 def test_glum(options, y, link, family):
     model = pytest.importorskip("glum").GeneralizedLinearRegressor(alpha=0.01, **options).fit(X, y)
     assert_regressor(model, model.predict(X), model.linear_predictor(X), link, family)
-    assert not any("black box" in note for note in shapley_notes(model))
+    assert not any("misses" in note for note in shapley_notes(model))
 
 
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
@@ -397,13 +397,12 @@ def test_statsmodels_regressors(sm):
         (sm.formula.poisson("y ~ b * a", X.assign(y=COUNT)).fit(**quiet), "log", "poisson"),
     ]:
         raw = result.predict(X, which="linear") if link else result.predict(X)
-        algorithm = "exact" if hasattr(result.model, "formula") else "linear"
-        assert_regressor(result, result.predict(X), raw, link, family, algorithm)
+        assert_regressor(result, result.predict(X), raw, link, family)
     cox = sm.PHReg(COUNT, X).fit()
     assert_regressor(cox, X @ cox.params, X @ cox.params, None, "cox")
     inflated = sm.ZeroInflatedPoisson(COUNT - 1, X).fit(**quiet)
     assert_regressor(inflated, inflated.predict(X), None)
-    assert not any("black box" in note for note in shapley_notes(inflated))
+    assert "not a tree model, a linear model or a blend" in shapley_notes(inflated)[-1]
 
 
 def shapley_notes(model):

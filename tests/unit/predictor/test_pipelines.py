@@ -282,6 +282,9 @@ MIXERS = {
 def test_a_step_that_mixes_columns_means_the_black_box(name, final, method):
     pipeline = make_pipeline(MIXERS[name], final()).fit(FULL, Y)
     provenance = assert_exact(pipeline, FULL)
+    if (name, method) == ("PolynomialFeatures", "linear"):  # whose products are joint terms
+        assert provenance.algorithm == "linear"
+        return
     assert provenance.algorithm == "exact"
     (note,) = provenance.notes
     assert name in note and "black box" in note and "mixes columns" in note

@@ -151,26 +151,15 @@ def test_a_forest_s_tree_path_baseline_is_the_mean_of_what_it_drew():
     )
 
 
-def combined_counters():
-    *_, frame, y = zoo.tables()
-    y = y + 6 * ((frame["c"].cat.codes + frame["e"].cat.codes) % 2)
-    options = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
-    model = catboost.CatBoostRegressor(
-        200, depth=3, cat_features=["c", "e"], max_ctr_complexity=2, **options
-    )
-    return zoo.Case(model.fit(frame, y), frame, model.predict)
-
-
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
         ("sk-gb-linear-init", "start from a LinearRegression"),
         ("lgb-linear-tree", "leaves hold linear models"),
-        (None, "combinations of columns"),
     ],
 )
 def test_what_is_not_a_sum_of_trees_is_a_black_box_or_refused(name, reason):
-    case = zoo.case(name) if name else combined_counters()
+    case = zoo.case(name)
     (note,) = assert_interventional(case, "exact").provenance.notes
     assert "black box" in note and reason in note
     for demand in ({"method": "tree"}, {"removal": "tree_path"}):

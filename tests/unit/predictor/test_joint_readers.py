@@ -1,0 +1,145 @@
+"""Models with terms of their own: what is read, what is refused, and that no method drops a term."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, QuantileTransformer
+
+import whyfit as wf
+from joint_zoo import case, table
+from oracles import brute_force_shapley
+from whyfit._predictor.predictor import bind
+from whyfit._predictor.routing import choose_route
+from whyfit._predictor.structure import Unreadable
+
+X, Y = table()
+ROWS, BACKGROUND = X[:3], X[3:9]
+MARKUP = np.linspace(0, 1, len(X))
+
+
+def ols(formula, data=X):
+    return pytest.importorskip("statsmodels.formula.api").ols(formula, data.assign(y=Y)).fit()
+
+
+def assert_exact(p, predict, rows=ROWS, background=BACKGROUND):
+    found = wf.shapley(p, rows, background=background)
+    assert found.provenance.algorithm in ("tree", "linear"), found.provenance.notes
+    assert_allclose(found.values, brute_force_shapley(predict, rows, background), atol=1e-10)
+
+
+def test_only_a_method_that_asks_for_joint_terms_gets_them():
+    model = bind(wf.Predictor(ols("y ~ a * plan"), X))
+    route = choose_route(model)
+    assert route.structure is None and "a:plan mixes columns" in str(route.reason)
+    with pytest.raises(Unreadable, match="a:plan"):
+        choose_route(model, joint=True).require().parts()
+
+
+@pytest.mark.parametrize("name", ["cat-combined-2class", "polynomial"])
+def test_other_methods_agree_with_the_same_model_as_a_function(name):
+    model, rows, raw = case(name)
+    rows = rows.dropna()[30:60]
+    p, plain = wf.Predictor(model, rows), wf.Predictor(lambda t: raw(t), rows)
+    for method in (
+        lambda q: wf.partial_dependence(q, "town").values,
+        lambda q: wf.partial_dependence(q, ("a", "job")).values,
+        lambda q: wf.decompose(q, rows[:3]).values,
+    ):
+        assert_allclose(method(p), method(plain), atol=1e-9)
+
+
+def test_training_counts_are_refused_with_the_cure():
+    own = case("cat-combined")
+    with pytest.raises(ValueError, match="max_ctr_complexity=1"):
+        wf.shapley(wf.Predictor(own.model, own.X), own.rows, removal="tree_path")
+
+
+def test_a_difference_of_two_such_models_is_exact():
+    one, other = ols("y ~ a * job + I(a / b)"), case("cat-combined").model
+    p = wf.Predictor(one, X) - wf.Predictor(other, X)
+    assert_exact(p, lambda t: one.predict(t) - other.predict(t))
+
+
+@pytest.mark.parametrize("name", ["cat-combined-3class", "ebm-3class", "cat-combined-2class"])
+def test_an_explainer_gives_every_label_the_values_of_shapley(name):
+    own = case(name)
+    p = wf.Predictor(own.model, own.X[30:90], units="raw")
+    for label, found in wf.Explainer(p).by_label(own.rows).items():
+        assert found.provenance.algorithm == "tree"
+        assert_allclose(
+            found.values, wf.shapley(p.replace(label=label), own.rows).values, atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("name", ["cat-combined", "ebm", "glum-functions"])
+def test_behind_a_pipeline_values_are_in_the_raw_columns(name):
+    def renamed(t):
+        return t.rename(columns=str.lower).drop(columns="unused")
+
+    model, rows, raw = case(name)
+    rows = rows[30:].rename(columns=str.upper).assign(unused=1.5)
+    pipeline = make_pipeline(FunctionTransformer(renamed).fit(rows), model)
+    p = wf.Predictor(pipeline, rows, units="raw")
+    assert_exact(p, lambda t: raw(renamed(t)), rows[:2], rows[2:6])
+
+
+def test_an_exposure_adds_to_a_formula():
+    sm = pytest.importorskip("statsmodels.api")
+    rows = X.assign(years=1 + MARKUP)
+    data, family = rows.assign(y=np.round(np.exp(Y))), sm.families.Poisson()
+    result = sm.formula.glm("y ~ a * plan", data, family=family, exposure=data["years"]).fit()
+    p = wf.Predictor(result, rows, exposure="years", units="raw")
+    assert_exact(p, lambda t: np.log(result.predict(t, exposure=t["years"])), rows[:2], rows[2:6])
+
+
+def test_odd_names_and_the_users_own_functions_are_read():
+    def ratio(top, bottom):
+        return top / bottom
+
+    rows = X.rename(columns={"a": "net income", "b": "df"})
+    formula = "y ~ bs(Q('net income'), df=4) + ratio(Q('net income'), df) + C(job, Treatment('w'))"
+    smf = pytest.importorskip("statsmodels.formula.api")
+    result = smf.ols(formula, rows.assign(y=Y)).fit()
+    p = wf.Predictor(result, rows)
+    assert_exact(p, result.predict, rows[:3], rows[3:9])
+    assert len(choose_route(bind(p), joint=True).require().joint) == 1
+
+
+def test_a_formula_takes_polars_frames():
+    polars = pytest.importorskip("polars")
+    if not hasattr(pytest.importorskip("statsmodels.formula"), "options"):
+        pytest.skip("this statsmodels takes only pandas")
+    model, rows = ols("y ~ I(a / b):plan + a * job"), X[:9]
+    given = polars.from_pandas(rows)
+    found = wf.shapley(wf.Predictor(model, given), given[:3])
+    assert found.provenance.algorithm == "linear"
+    expected = brute_force_shapley(model.predict, rows[:3], rows)
+    assert_allclose(found.values, expected, atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_term_that_has_no_value_on_mixed_rows_is_an_error():
+    rows = X.assign(b=X["a"] - 0.01 - MARKUP / 10)
+    with pytest.raises(ValueError, match="finite number"):
+        wf.shapley(wf.Predictor(ols("y ~ np.log(a - b)", rows), rows), rows[:2])
+
+
+def test_an_ebm_fitted_on_an_array_is_read():
+    glassbox = pytest.importorskip("interpret.glassbox")
+    rows = np.column_stack([X["a"], X["code"], X["plan"] == "full"])
+    options = {"outer_bags": 1, "max_rounds": 5, "smoothing_rounds": 0, "n_jobs": 1}
+    types = ["continuous", "nominal", "nominal"]
+    model = glassbox.ExplainableBoostingRegressor(None, types, 16, interactions=0, **options)
+    model.fit(rows, Y)
+    rows[0], rows[4] = (np.inf, 15, np.nan), (-np.inf, np.nan, 0)
+    assert_exact(wf.Predictor(model, rows), model.predict, rows[:3], rows[3:9])
+
+
+def test_products_that_are_bent_afterwards_stay_a_black_box():
+    steps = PolynomialFeatures(2), QuantileTransformer(n_quantiles=5), Ridge()
+    rows = pd.DataFrame(X[["a", "b"]])
+    found = wf.shapley(wf.Predictor(make_pipeline(*steps).fit(rows, Y), rows[:9]), rows[:2])
+    assert found.provenance.algorithm == "exact" and "mixes columns" in found.provenance.notes[0]
