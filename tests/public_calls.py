@@ -161,6 +161,13 @@ def loco(g):
 
 
 @call
+def drift(g):
+    found = shown(wf.drift(g.p, g.X, g.rows))
+    close(found.values, g.shares[:3].mean(axis=0))
+    return np.r_[found.values, found.details["psi"]]
+
+
+@call
 def sobol(g):
     found, variances = shown(wf.sobol(g.p, n_samples=256)), g.terms.var(axis=0)
     expected = variances / (variances.sum() or 1)

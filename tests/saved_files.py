@@ -128,6 +128,7 @@ def _makers():
         ),
         "Examples-similar": lambda: wf.similar(p, row, n=3, y=y),
         "Importance": lambda: wf.permutation_importance(p, X.iloc[:20], y.iloc[:20]),
+        "Importance-drift": lambda: wf.drift(p, X.iloc[:20], X.iloc[20:], budget=2_000),
         "Interactions": lambda: wf.interactions(p, rows.iloc[:2]),
         "LocalFit": lambda: wf.lime(p, rows, n_samples=500),
         "Performance": lambda: wf.performance(

@@ -57,6 +57,15 @@ def test_values_and_errors_scale_with_the_model(model, explain, options):
             assert scaled.fidelity == pytest.approx(plain.fidelity)
 
 
+@pytest.mark.parametrize("model", [box, linear, tree])
+def test_drift_scales_with_the_model(model):
+    plain, *others = (wf.drift(model(s), X[:30], X[30:] + 1, budget=2000) for s in (1.0, *SCALES))
+    for scale, scaled in zip(SCALES, others, strict=True):
+        assert scaled.values / scale == pytest.approx(plain.values)
+        assert scaled.std_error / scale == pytest.approx(plain.std_error)
+        assert scaled.details["finding"].tolist() == plain.details["finding"].tolist()
+
+
 def test_tol_scales_with_the_model():
     def spent(scale):
         options = {"method": "permutation", "background": X[:2], "tol": 0.03 * scale}

@@ -104,6 +104,7 @@ USES = {
     "permutation_importance": lambda g: wf.permutation_importance(g.p, g.later, g.y, n_repeats=2),
     "pimp": lambda g: wf.pimp(g.fitted(Ridge()), g.X, g.y, n_refits=2),
     "loco": lambda g: wf.loco(g.fitted(Ridge()), g.X, g.y, cv=2),
+    "drift": lambda g: wf.drift(g.p, g.X, g.later, budget=2_000),
     "sobol": lambda g: wf.sobol(g.p, n_samples=64),
     "model_importance": lambda g: wf.model_importance(g.linear),
     "h_statistic": lambda g: wf.h_statistic(g.p, background=10),

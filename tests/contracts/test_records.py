@@ -38,7 +38,10 @@ KEYS = {
         "_table prediction scores optimal provenance measure changes details _title _score_name "
         "_shown reason"
     ),
-    "Importance": ("features values std_error provenance measure details _neutral _printed"),
+    "Importance": (
+        "features values std_error provenance measure details _neutral _printed figures summary "
+        "_title _signed"
+    ),
     "Interactions": ("features values std_error baseline prediction provenance _rows"),
     "LinearEncoding": (
         "numbers means spreads present gaps gap_shares gap_counts factors gap_codes special"

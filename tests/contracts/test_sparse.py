@@ -284,7 +284,7 @@ CALLS = {
     **{name: lambda f, p, X, y: f(p, X[0]) for name in ["anchor", "counterfactuals", "similar"]},
     **{name: lambda f, p, X, y: f(p, 3) for name in ["partial_dependence", "ale"]},
     **{name: lambda f, p, X, y: f(p) for name in ["sobol", "h_statistic", "model_importance"]},
-    **{name: lambda f, p, X, y: f(p) for name in ["surrogate", "Explainer"]},
+    **{name: lambda f, p, X, y: f(p) for name in ["surrogate"]},
     "drift": lambda f, p, X, y: f(p, X[:100], X[100:]),
     "prototypes": lambda f, p, X, y: f(X),
 }

@@ -163,6 +163,14 @@ def influence(g, **options):
     return costs(wf.influence(*g.trained, positions=first, **g.rows, **options))
 
 
+def drift(g):
+    """The population against its unweighted rows. PSI is exact on every route."""
+    options = {"sample_weight": (g.weights, None), "cv_groups": (g.groups, None)}
+    found = wf.drift(g.p, g.X, X[~_void], budget=20_000, **options)
+    values = np.r_[found.values, found.details["psi"]]
+    return of(found, values, np.pad(found.std_error, (0, len(found))))
+
+
 def mean_size(g):
     return of(wf.shapley(g.p, g.X).importance(sample_weight=g.weights))
 
@@ -220,6 +228,7 @@ METHODS = {
     "loco": lambda g: of(wf.loco(*g.trained, cv=g.folds, **g.rows), errors=0.0),  # the same folds
     "influence": influence,
     "influence, on rows": lambda g: influence(g, on=ROWS),
+    "drift": drift,
     "sobol": lambda g: of(wf.sobol(g.p, n_samples=2048)),
     "model_importance": lambda g: of(wf.model_importance(g.trained[0])),
     "h_statistic": lambda g: of(wf.h_statistic(g.p)),
@@ -332,6 +341,9 @@ def rates():
 def call(name, table=BOOK, **options):
     """Fill in whatever the signature needs, so that a new function is tried too."""
     known = {"p": rates(), "model": rates().model, "X": table, "data": table, "row": table[:1]}
+    known |= {"before": table, "after": table}
+    if name == "drift":  # which takes weights and groups for each of its tables
+        options = {key: (value, value) for key, value in options.items()}
     known |= {"y": CLAIMS, "feature": "a", "good": 0}
     needed = {
         key: known[key]
