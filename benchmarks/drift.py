@@ -1,7 +1,7 @@
 """`drift`: its time on large tables, and how often its intervals hold the truth.
 
-Run it as ``python benchmarks/drift.py [rows] [simulations]``. The truth in a simulation is the
-result on 100,000 rows of each population, whose own error is under a tenth of the intervals'.
+Run it as ``python benchmarks/drift.py [rows of each table] [simulations]``. The truth in a
+simulation is the result on 100,000 rows of each population, whose own error is far smaller.
 """
 
 import sys
@@ -116,7 +116,7 @@ def check_coverage(simulations):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     given = [int(number) for number in sys.argv[1:]]
-    rows, simulations = given + [1_000_000, 100][len(given) :]
+    rows, simulations = given + [500_000, 100][len(given) :]
     describe_machine("lightgbm", "xgboost", "dask")
     if rows:
         time_large_tables(rows)

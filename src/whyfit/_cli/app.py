@@ -56,6 +56,8 @@ def _command(names: str, output: str, default: Path | None) -> Callable[[Any], N
     every = dict(inspect.signature(Flags).parameters)
     kind = Annotated[Path | None, option(output, "FILE", "--output", "-o")]
     every["output"] = every["model"].replace(name="output", annotation=kind, default=default)
+    for name in ("before", "after"):  # their defaults are for the commands that do not take them
+        every[name] = every[name].replace(default=inspect.Parameter.empty)
 
     def register(run: Any) -> None:
         def command(output: Path | None, **given: Any) -> None:

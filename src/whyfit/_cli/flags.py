@@ -95,7 +95,9 @@ class Flags:
         File,
         option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
     ] = None
-    label: Annotated[Text, option("The class that the numbers are about.", "CLASS")] = None
+    label: Annotated[
+        Text, option("The class that the numbers are about; with explain, also 'all'.", "CLASS")
+    ] = None
     units: Annotated[
         Text, option("prediction, probability, log_odds or raw.", "UNITS", "--units")
     ] = None

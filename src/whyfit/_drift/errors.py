@@ -36,14 +36,25 @@ def contributions(rows: Sample, terms: Floats) -> Floats:
     return np.asarray(rows.shares[:, None] * (moves - rows.shares @ moves))
 
 
+def for_own_mean(shares: Floats) -> Floats:
+    """A group draws the mean towards itself, the more so if it is heavy. This factor undoes that.
+
+    For n equal shares it is the usual ``sqrt(n / (n - 1))``.
+    """
+    if len(shares) == 1:
+        return np.full(1, np.nan)
+    left = (1 - shares) ** 2 + (shares @ shares - shares**2)
+    return np.asarray(1 / np.sqrt(np.maximum(left, 1e-12)))
+
+
 def draws(samples: Sequence[Sample], contributed: Sequence[Floats]) -> Floats:
     """``[groups, k]``: the independent sums of both tables' contributions."""
     labels, terms = [], []
     for at, (rows, own) in enumerate(zip(samples, contributed, strict=True)):
         # Rows without groups have nothing to do with the other table's at the same position.
         labels.append(rows.labels + np.uint64(at * (rows.groups is None)))
-        count = len(np.unique(rows.labels))
-        terms.append(own * (np.sqrt(count / (count - 1)) if count > 1 else np.nan))
+        numbers = np.unique(rows.labels, return_inverse=True)[1]
+        terms.append(own * for_own_mean(np.bincount(numbers, rows.shares))[numbers, None])
     return totals_by(np.concatenate(labels), np.vstack(terms))
 
 

@@ -31,6 +31,7 @@ SUBTLE = "moved little, but matters"
 _NOTABLE_PSI = 0.1  # the usual line between a stable column and one to look at
 _NOTABLE_SHARE = 0.01  # of rows that turn to gaps or new levels
 _LEVEL = 0.05  # the chance of a false finding, among all the columns
+_LEVEL_ALONE = 0.01  # for a part that no shift of its column bears out
 _SLIGHT, _SIZEABLE = 0.02, 0.1  # parts, in standard deviations of the prediction
 _BESIDE_LARGEST = 0.1
 _NAMED, _LEVELS_SHOWN = 3, 12
@@ -124,10 +125,13 @@ def _details(job: Job, shifts: Shifts) -> tuple[dict[str, Array], Bools]:
 
 def _findings(parts: Floats, error: Floats, moved: Bools, spread: float) -> Array:
     sizes = np.abs(parts)
-    sure = sizes > special.ndtri(1 - _LEVEL / 2 / len(parts)) * error
-    matters = sure & (sizes >= _SLIGHT * spread)
+
+    def beyond_chance(level: float) -> Bools:
+        return np.asarray(sizes > special.ndtri(1 - level / 2 / len(parts)) * error)
+
+    matters = beyond_chance(_LEVEL) & (sizes >= _SLIGHT * spread)
     # A column that moves a lot also changes a little what others do together with it.
-    subtle = matters & (sizes >= _BESIDE_LARGEST * sizes.max())
+    subtle = matters & (sizes >= _BESIDE_LARGEST * sizes.max()) & beyond_chance(_LEVEL_ALONE)
     idle = sizes + Z_95 * error <= _SIZEABLE * spread
     cases = [moved & matters, moved & idle, moved, subtle]
     return np.select(cases, [MATTERS, IDLE, UNCLEAR, SUBTLE], "")

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._drift.errors import Side
+from whyfit._drift.errors import Side, for_own_mean
 from whyfit._estimates import effective_size, quantiles
 from whyfit._table import Column
 from whyfit._table.partitions import label_hashes
@@ -135,37 +135,49 @@ class Shift(NamedTuple):
     def p_value(self, column: Column, at: int, sides: Sequence[Side]) -> float:
         """The chance of so large a shift between two samples of one population.
 
-        It is the G-test, with Williams' correction for small counts, and with each table counted
-        as so many independent rows as would give its shares as surely (Rao and Scott, 1981).
+        It is the G-test, with Williams' correction for small counts. Weights and groups cost rows,
+        and groups also degrees of freedom, since their bins move together (Rao and Scott, 1984).
         """
-        shares = self.shares[:, self.shares.any(axis=0)]
+        used = self.shares.any(axis=0)
+        shares = self.shares[:, used]
         if (freedom := shares.shape[1] - 1) == 0:
             return 1.0
-        sizes = np.array([self._worth(column, at, side) for side in sides])
+        found = [self._worth(column, at, side) for side in sides]
+        sizes = np.array([size for size, _ in found])
         pooled = sizes @ shares / sizes.sum()
         statistic = 2 * sizes @ special.xlogy(shares, shares / pooled).sum(axis=1)
         uneven = (sizes.sum() * (1 / sizes).sum() - 1) * ((1 / pooled).sum() - 1)
         # The correction is meant for bins that expect a row or so. One very rare bin must not let
         # it hide a shift in the others.
-        correction = 1 + min(uneven / (6 * sizes.sum() * freedom), 0.25)
-        return float(special.chdtrc(freedom, max(statistic, 0) / correction))
+        statistic /= 1 + min(uneven / (6 * sizes.sum() * freedom), 0.25)
+        of_one_row = np.diag(pooled) - np.outer(pooled, pooled)
+        effects = sum(
+            of_one_row / size if covariance is None else covariance[np.ix_(used, used)]
+            for size, covariance in found
+        ) / np.sqrt(np.outer(pooled, pooled))
+        left = np.trace(effects) ** 2 / np.square(effects).sum()
+        return float(special.chdtrc(left, max(statistic, 0) * left / freedom))
 
-    def _worth(self, column: Column, at: int, side: Side) -> float:
-        rows = side.rows
+    def _worth(self, column: Column, at: int, side: Side) -> tuple[float, Floats | None]:
+        """How many independent rows would give as sure shares; with groups, their covariance."""
+        rows, covariance = side.rows, None
         size = effective_size(rows.shares)
-        if rows.groups is not None:
-            cells = rows.table.values[:, at]
-            bins, known = np.full(len(cells), self.shares.shape[1] - 1), ~np.isnan(cells)
+        if rows.groups is not None and rows.numbers.max() + 1 < len(rows):
+            cells, width = rows.table.values[:, at], self.shares.shape[1]
+            bins, known = np.full(len(cells), width - 1), ~np.isnan(cells)
             keys = _keys_of(column, cells[known]) >> np.uint64(self.lost or 0)
             bins[known] = self.bins[np.searchsorted(self.keys, keys)]
-            sums = sparse.coo_array((rows.shares, (rows.numbers, bins))).toarray()
+            count = rows.numbers.max() + 1
+            sums = np.bincount(rows.numbers * width + bins, rows.shares, count * width)
+            sums = sums.reshape(count, width)
             shares, totals = sums.sum(axis=0), sums.sum(axis=1)
-            variance = np.square(sums - np.outer(totals, shares)).sum()
+            moves = (sums - np.outer(totals, shares)) * for_own_mean(totals)[:, None]
+            variance, of_one_row = np.square(moves).sum(), 1 - shares @ shares
             if np.count_nonzero(shares) == 1:  # nothing shows that a group's rows differ
                 size = effective_size(totals)
-            elif variance > 0:
-                size = min(size, (1 - shares @ shares) * (1 - 1 / len(totals)) / variance)
-        return max(1.0, min(size / side.scale**2, rows.seen))
+            elif variance * size > of_one_row:
+                size, covariance = of_one_row / variance, side.scale**2 * (moves.T @ moves)
+        return max(1.0, min(size / side.scale**2, rows.seen)), covariance
 
 
 def _decile_bins(before: Floats) -> Ints:

@@ -18,6 +18,7 @@ from whyfit._table import show_number
 from whyfit._version import __version__
 
 _BARS_SHOWN, _COLUMNS_DRAWN = 20, 8
+_MOST_DECIMALS = 8
 
 
 def build(compared: Comparison, found: Importance, introduction: str, notes: Sequence[str]) -> str:
@@ -36,26 +37,37 @@ def build(compared: Comparison, found: Importance, introduction: str, notes: Seq
 
 def _parts(found: Importance) -> list[Figure]:
     shown = found._ranking()[:_BARS_SHOWN]
-    plot = partial(
+    names = [found.features[at] for at in shown]
+    parts = partial(
         bars,
-        [found.features[at] for at in shown],
+        names,
         found.values[shown],
         std_error=found.std_error[shown],
         axis=f"part of the change in the mean {found.provenance.quantity}",
         signed=True,
     )
     cut = f", for {len(shown)} of {len(found):,} columns" * (len(shown) < len(found))
-    return svg.figures([f"The parts of the change{cut}"], [plot])
+    psi = partial(bars, names, found.details["psi"][shown], axis="population stability index (PSI)")
+    return svg.figures([f"The parts of the change{cut}", "How far each moved"], [parts, psi])
 
 
 def _table(found: Importance) -> Grid:
     details, reach = found.details, Z_95 * found.std_error
+    largest = np.nanmax(np.abs([found.values, reach])) or 1.0
+    places = 2 - int(np.floor(np.log10(largest)))
+
+    def shown(number: float) -> str:
+        """With the same decimals throughout, so that sizes can be compared by eye."""
+        if abs(places) > _MOST_DECIMALS:
+            return show_number(number, 3)
+        return f"{round(number, max(places, 0)) + 0.0:,.{max(places, 0)}f}"
+
     columns = {
         "Column": list(found.features),
         "Finding": details["finding"].tolist(),
-        "Part": [show_number(part, 3) for part in found.values],
+        "Part": [shown(part) for part in found.values],
         "95% interval": [
-            f"{show_number(low, 2)} to {show_number(high, 2)}" if high > low else ""
+            f"{shown(low)} to {shown(high)}" if high > low else ""
             for low, high in zip(found.values - reach, found.values + reach, strict=True)
         ],
         "PSI": [f"{psi:.2f}" for psi in details["psi"]],
