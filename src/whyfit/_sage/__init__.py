@@ -8,9 +8,9 @@ additive importance measures", NeurIPS.
 Three things make the estimate cheap. Every row is played equally often, so their differences add no
 noise. Each order of the columns is also played backwards, which is exact for a model without
 interactions under squared loss. And each row takes only a few background rows, spread evenly over
-the predictions. A mean of few rows is noisy, which a convex loss turns into bias, of the order of
-one over their number. Twice the loss of the mean less that of its halves has none of that order
-(Richardson's extrapolation), and for squared loss none at all.
+the predictions, while similar rows take different ones. A mean of few rows is noisy, which a convex
+loss turns into bias, of the order of one over their number. Twice the loss of the mean less that of
+its halves has none of that order (Richardson's extrapolation), and for squared loss none at all.
 
 In reading order:
 

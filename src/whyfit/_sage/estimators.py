@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import among, deal, standard_error, unit_of
+from whyfit._estimates import among, deal, numbered, standard_error, unit_of
 from whyfit._losses.losses import Loss
 from whyfit._losses.per_row import per_row
 from whyfit._parallel import spans, track
@@ -35,9 +35,12 @@ def by_rows(removal: Removal, loss: Loss, plan: Plan, clusters: Ints | None, see
     every = None if plan.orders else AllCoalitions(players)
     coalitions = 2 * players - 1 if every is None else every.present.shape[1]
     credit, bias = np.zeros((2, len(plan.rows), players))
-    blocks = []
+    # Rows with like targets and losses feel a draw alike, so they are made neighbours.
+    target = loss.target[plan.rows]
+    kinds = target.argmax(axis=1) if target.ndim == 2 else numbered(target, len(target), "y")
+    order, blocks = np.lexsort((full, kinds)), []
     for draws in np.unique(plan.draws).tolist():
-        units = np.repeat(np.flatnonzero(plan.draws == draws), max(plan.orders, 1))
+        units = np.repeat(order[plan.draws[order] == draws], max(plan.orders, 1))
         numbers = (
             coalitions * min(plan.pieces * draws, len(removal.background)) * len(removal.empty)
         )
@@ -51,7 +54,7 @@ def by_rows(removal: Removal, loss: Loss, plan: Plan, clusters: Ints | None, see
             means = (removal.shares @ mixed)[:, :, None]
             best = worse = _mean_losses(removal, loss, rows, means, np.inf)
         else:
-            others = removal.drawn(random, len(rows), plan.pieces, draws).reshape(len(rows), -1)
+            others = removal.drawn(random, len(rows), plan.pieces, draws)
             mixed = removal.mixed(rows, others, played.present)
             means = mixed.reshape(len(rows), coalitions, plan.pieces, draws, -1).mean(axis=3)
             best, worse = _extrapolated(removal, loss, rows, means, draws)
@@ -107,7 +110,7 @@ def by_table(
         played = Orders.drawn(random, 1, players) if plan.orders else AllCoalitions(players)
         others, shares = everyone[None], removal.shares[None]
         if 2 * (draws := int(plan.draws[0])) < len(everyone) and plan.orders:
-            others = removal.drawn(random, 2, draws).reshape(1, -1)
+            others = removal.drawn(random, 1, 2, draws)
             shares = np.repeat([[0.5, 0.5], [1, 0], [0, 1]], draws, axis=1) / draws
         numbers = played.present.shape[1] * others.size * len(removal.empty)
         blocks = spans(len(rows), max(1, _NUMBERS_PER_BLOCK // numbers))

@@ -21,6 +21,7 @@ from whyfit._trees.mixed import mixed_scores
 
 _ROWS_CHECKED = 1000
 _ROWS_PER_TASK = 16
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Scale(NamedTuple):
@@ -126,9 +127,14 @@ class Removal:
         own = self.own[rows]
         return np.asarray(special.expit(own)) if self.scale.judged is _log_odds else own
 
-    def drawn(self, random: np.random.Generator, *shape: int) -> Ints:
-        """Background rows by weight, with one from each equal stratum along the last axis."""
-        steps = (np.arange(shape[-1]) + random.random(shape)) / shape[-1]
+    def drawn(self, random: np.random.Generator, rows: int, pieces: int, draws: int) -> Ints:
+        """``[rows, pieces * draws]``: each piece has a background row from each equal stratum.
+
+        A row's pieces are independent. From one row to the next, the place within a stratum moves
+        by the golden ratio, so that neighbouring rows cover it evenly and their luck cancels.
+        """
+        within = (random.random((pieces, draws)) + _GOLDEN * np.arange(rows)[:, None, None]) % 1
+        steps = ((np.arange(draws) + within) / draws).reshape(rows, -1)
         return np.asarray(self._order[np.searchsorted(self._below[:-1], steps * self._below[-1])])
 
     def mixed(self, rows: Ints, others: Ints, present: Bools) -> Floats:

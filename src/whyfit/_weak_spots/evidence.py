@@ -21,6 +21,7 @@ _FEWEST_DRAWS = 8
 _MARGIN = 1.2  # a spot's gap must be this many times the trend's, which is only approximate
 _CLEAR_TREND = 1e-3  # the p-value below which a trend gets more terms than its level
 _TREND_ROWS = 2**16
+_BACKGROUND_SHARE = 0.6
 _LIKELY, _CLEARLY = 1.645, 3.0  # standard errors
 
 
@@ -124,7 +125,7 @@ class Judge:
     def excess(self, inside: Bools, outside: Bools, full: bool) -> float:
         """By how many standard errors the gap `inside` exceeds the trend of the rows `outside`."""
         own, rows = self.test(inside), np.flatnonzero(_thinned(inside))
-        if outside.sum() < _FEWEST_DRAWS or own.gap <= 0:
+        if own.gap <= 0:
             return 0.0
         coefficients, parts, fitted = self._fit(outside, full)
         middle = _MARGIN * np.average(self._basis(rows, full), axis=0, weights=self.weights[rows])
@@ -140,13 +141,16 @@ class Judge:
 
 
 def stands_out(
-    judges: list[Judge], fault: int, inside: Bools, outside: Bools, clearly: bool = False
+    judges: list[Judge], fault: int, inside: Bools, outside: Bools, share: float, clearly: bool
 ) -> bool:
     """Whether the gap `inside` is more than the rows `outside` would lead one to expect.
 
     Where those have a trend, in this class or in another, nearly any rule has a real gap. It must
-    then stand out `clearly`, from the full trend and not only from its level.
+    then stand out `clearly`, from the full trend and not only from its level. If other rules leave
+    no rows outside, it stands out unless its `share` of the table makes it the background to them.
     """
+    if outside.sum() < max(_FEWEST_DRAWS, inside.sum() / 20):
+        return share < _BACKGROUND_SHARE
     full = any(judge.has_trend(outside) for judge in judges)
     return judges[fault].excess(inside, outside, full) > (_CLEARLY if full or clearly else _LIKELY)
 

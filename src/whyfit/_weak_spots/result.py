@@ -21,7 +21,10 @@ _FIGURES = ("share", "actual", "expected", "gap", "low", "high", "p_adjusted")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WeakSpots(Result):
-    """The ``k`` confirmed weak spots, which may be none. The worst has the largest share × gap.
+    """The ``k`` confirmed weak spots, which may be none.
+
+    The worst comes first: the one with the largest share times gap squared, or times the gap if
+    that is one of loss. This is the loss that a repair would save.
 
     Attributes
     ----------

@@ -2,7 +2,8 @@
 
 A row has four terms, and a bin or a segment has their sums: the weighted gap, its square, its
 variance under a true model, and 1. A segment's merit is the squared z-score of its gap, less a cost
-for each choice that was made in stating it.
+for each choice that was made in stating it. Large squares count by their logarithm, so that even in
+a huge table a further condition or digit must add a fair share of what the rule shows.
 """
 
 import math
@@ -17,6 +18,7 @@ BINS, COARSE_BINS = 256, 32
 _MOST_LEVELS = 12  # that one condition lists
 _SET_COST, _LEVEL_COST = 3.5, 1.5  # the second, times the log of the number of such lists
 _GAP_COST = 2.0
+_AMPLE = 150.0  # the squared z-score beyond which only its logarithm grows
 _FLOOR = 0.02  # of the usual variance, so that a segment with no noise has a finite merit
 
 
@@ -35,14 +37,15 @@ class Limits(NamedTuple):
 
 
 @kernel
-def squared_z(gap: float, squares: float, usual: float, rows: float, limits: Limits) -> float:
-    """Of a segment with these sums; minus infinity if it is out of bounds or has no gap."""
+def strength(gap: float, squares: float, usual: float, rows: float, limits: Limits) -> float:
+    """The merit of these sums before costs; minus infinity if out of bounds or with no gap."""
     if gap <= 0 or rows < limits.fewest or rows > limits.most:
         return -np.inf
     seen = max(squares - gap * gap / rows, 0.0)
     hidden = min(max(usual - seen, 0.0), limits.skew * gap)
     seen -= limits.trust * max(seen - usual, 0.0)
-    return gap * gap / (seen + hidden + _FLOOR * usual + limits.prior)
+    squared_z = gap * gap / (seen + hidden + _FLOOR * usual + limits.prior)
+    return _AMPLE * math.log(1 + squared_z / _AMPLE)
 
 
 @kernel
@@ -53,7 +56,7 @@ def _best_interval(
 
     `sums` is ``[codes, 4]``. Every run is tried, by extending each start one step at a time.
     """
-    merit = squared_z(sums[0, 0], sums[0, 1], sums[0, 2], sums[0, 3], limits) - _GAP_COST
+    merit = strength(sums[0, 0], sums[0, 1], sums[0, 2], sums[0, 3], limits) - _GAP_COST
     cost, first, last, with_gaps = _GAP_COST, 1, 0, 1
     for gaps in range(2 if sums[0, 3] > 0 else 1):
         for low in range(1, size):
@@ -64,7 +67,7 @@ def _best_interval(
                 gap, squares = gap + sums[high, 0], squares + sums[high, 1]
                 usual, rows = usual + sums[high, 2], rows + sums[high, 3]
                 price = opening + (costs[high + 1] if high + 1 < size else 0.0)
-                own = squared_z(gap, squares, usual, rows, limits) - price
+                own = strength(gap, squares, usual, rows, limits) - price
                 if own > merit:
                     merit, cost, first, last, with_gaps = own, price, low, high, gaps
     for code in range(size):
@@ -101,11 +104,12 @@ def _best_levels(sums: Floats, size: int, limits: Limits, chosen: Bools) -> tupl
             # The log of a binomial coefficient, up to its peak.
             lists += max(math.log(max(size - 2 - count, 1) / (count + 1)), 0.2)
             price = _SET_COST + negated + _LEVEL_COST * lists
-            own = squared_z(held[0], held[1], held[2], held[3], limits) - price
+            own = strength(held[0], held[1], held[2], held[3], limits) - price
             if own > merit:
                 merit, cost = own, price
                 for code in range(size):
                     chosen[code] = listed[code] != (negated == 1)
+                chosen[0] &= sums[0, 3] > 0
     return merit, cost
 
 

@@ -172,7 +172,7 @@ class Search:
         best = Found(-np.inf, fault, rule)
         if rule:
             gap, squares, usual, count = np.einsum("rt->t", self.terms[fault].take(rows, axis=0))
-            merit = scan.squared_z(gap, squares, usual, count, self.limits[fault])
+            merit = scan.strength(gap, squares, usual, count, self.limits[fault])
             best = Found(merit - cost, fault, rule)
         for at in columns:
             merit, clause = self._clause(fault, at, rows)
@@ -224,11 +224,11 @@ class Search:
     def _detrend(self, found: Found) -> bool:
         """If the best rule only shows a trend that other rows share, search what that leaves."""
         fault, inside = found.fault, self._inside(found.rule)
-        judge, rest = self.judges[fault], ~self.covered[fault]
+        judge, rest = self.judges[fault], ~self.covered.any(axis=0)
         if self.detrended[fault] or not judge.has_trend(self._among(rest)):
             return False
-        sides = self._among(rest & inside), self._among(rest & ~inside)
-        if stands_out(self.judges, fault, *sides, clearly=True):
+        sides = self._among(inside & ~self.covered[fault]), self._among(rest & ~inside)
+        if stands_out(self.judges, fault, *sides, inside.mean(), clearly=True):
             return False
         shared = judge.trend(self._among(rest), self.rows).clip(0)
         self._set_gaps(fault, _decorrelated(judge, self.rows, shared))
@@ -252,7 +252,7 @@ class Search:
         """Whether one rule can stand for this and an earlier one, which it then replaces.
 
         That is the smallest rule that holds both. It is not worth widening a rule for a thin
-        margin, or for a much weaker gap, which would hide the strong one.
+        margin with a much weaker gap, and a weak rule on other columns would hide the strong one.
         """
         fault = later.found.fault
         for at, earlier in enumerate(self.taken):
@@ -263,8 +263,9 @@ class Search:
             if not hull or (earlier.inside | later.inside).sum() < _LARGEST_SHARE * inside.sum():
                 continue
             is_thin = 2 * new.sum() < earlier.inside.sum()
-            strength = self.gaps[fault, new].mean() / self.gaps[fault, earlier.inside].mean()
-            if strength > (1 / 2 if is_thin else 1 / 3) and inside.sum() <= self.limits[fault].most:
+            ratio = self.gaps[fault, new].mean() / self.gaps[fault, earlier.inside].mean()
+            is_alike = not is_thin and later.found.rule.keys() == earlier.found.rule.keys()
+            if (is_alike or ratio > 1 / 2) and inside.sum() <= self.limits[fault].most:
                 self.taken[at] = _Taken(earlier.found._replace(rule=hull), inside, earlier.explains)
                 return True
             if is_thin:

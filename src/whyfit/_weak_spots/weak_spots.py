@@ -197,9 +197,10 @@ def _confirmed(
             continue
         judge, rest = judges[candidate.fault], ~covered[candidate.fault]
         finding = sentences.finding(judge, inside & held_out)
-        if finding.low * finding.high <= 0:
+        if finding.low <= 0 <= finding.high:
             continue
-        if stands_out(judges, candidate.fault, inside & held_out & rest, ~inside & rest):
+        sides = inside & held_out & rest, ~inside & ~covered.any(axis=0)
+        if stands_out(judges, candidate.fault, *sides, inside.mean(), clearly=False):
             spots.append(_Spot(candidate, inside, finding, 2 * p_value))
             covered[candidate.explains] |= inside
     return spots
@@ -246,7 +247,9 @@ def _result(
     data: Observed, table: Table, judges: list[Judge], spots: list[_Spot], is_paired: bool
 ) -> WeakSpots:
     weights, everyone = judges[0].weights, np.ones(len(table), bool)
-    spots = sorted(spots, key=lambda spot: -abs(spot.finding.gap) * weights[spot.inside].sum())
+    # By the loss that a repair would save, which goes with the square of a bias.
+    power = 1 if judges[0].fault.kind == "loss" else 1 / 2
+    spots = sorted(spots, key=lambda s: -abs(s.finding.gap) * weights[s.inside].sum() ** power)
     outside = ~np.any([~everyone, *(spot.inside for spot in spots)], axis=0)
     shared = _shared_fault(judges, outside)
     largest = max(judges, key=lambda judge: judge.unit * (judge.weights @ judge.gaps))
