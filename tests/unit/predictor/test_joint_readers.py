@@ -1,4 +1,4 @@
-"""Models with terms of their own: what is read, what is refused, and that no method drops a term."""
+"""Models with terms of their own: what is read or refused, and that no method drops a term."""
 
 import numpy as np
 import pandas as pd
@@ -125,6 +125,12 @@ def test_a_term_that_has_no_value_on_mixed_rows_is_an_error():
     rows = X.assign(b=X["a"] - 0.01 - MARKUP / 10)
     with pytest.raises(ValueError, match="finite number"):
         wf.shapley(wf.Predictor(ols("y ~ np.log(a - b)", rows), rows), rows[:2])
+
+
+def test_gaps_in_the_data_do_not_stop_a_formula_that_is_given_a_whole_background():
+    result, rows = ols("y ~ a * b"), X.assign(a=X["a"].mask(X.index > 300))
+    found = wf.shapley(wf.Predictor(result, rows), ROWS, background=BACKGROUND)
+    assert_allclose(found.values, brute_force_shapley(result.predict, ROWS, BACKGROUND), atol=1e-10)
 
 
 def test_an_ebm_fitted_on_an_array_is_read():

@@ -92,9 +92,19 @@ def read(model: Any, received: EstimatorInputs) -> tuple[Terms, Inputs]:
         raise Unreadable("its formula reads no column")
     encode = partial(_encode, evaluate, alone, multiplied, seen.select(raw))
     inputs = received.encoded(encode, [seen.names[at] for at in owners])
+    _require_values(inputs, len(weights), joint, received.varied())
     weights = np.vstack([weights, np.zeros((len(owners) - len(weights), scores))])
     found = Terms(weights, intercept, precision=max(stored.precision, 1e-11), joint=tuple(joint))
     return found, replace(inputs, under=None) if raw else inputs
+
+
+def _require_values(inputs: Inputs, alone: int, joint: list[Joint], rows: Floats) -> None:
+    """The check against the model takes such rows. The first `alone` inputs are whole terms."""
+    for batch in inputs.batches(len(rows)):
+        own = inputs.of(rows[batch])
+        sums = [own[:, :alone], *(part.scores(own) for part in joint)]
+        if not np.isfinite(np.hstack(sums)).all():
+            raise Unreadable("its formula has no value for some mixtures of the data's rows")
 
 
 def _evaluated(

@@ -64,6 +64,10 @@ class EstimatorInputs:
 
         return self._settled(Inputs(make(self), owner, self._tested, under))
 
+    def varied(self) -> Floats:
+        """Rows of the raw table whose cells are mixed, and often rare."""
+        return probing.varied(self._data, seed=0)
+
     def sample(self) -> Table:
         """A few of the rows that the final estimator receives."""
         rows = self._data[:ROWS_TRIED]
