@@ -10,7 +10,7 @@ from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import counted, listing, one_of, suggestion
-from whyfit._table import Column, Schema
+from whyfit._table import Column, ColumnError, Schema
 
 Units = Literal["prediction", "probability", "log_odds", "raw"]
 UNITS: tuple[Units, ...] = ("prediction", "probability", "log_odds", "raw")
@@ -67,10 +67,11 @@ class Offsets(NamedTuple):
             at = self.columns[which]
             role, must = ("exposure", "above 0") if at == self.exposure else ("offset", "finite")
             column = schema.columns[at]
-            raise ValueError(
+            raise ColumnError(
                 f"The {role} {column.name!r} must be {must}, but is not in "
                 f"{counted(int(bad[:, which].sum()), 'row')} of {what}: at position {row} it is "
-                f"{column.show(values[row, at])}. Correct those rows, or leave them out."
+                f"{column.show(values[row, at])}. Correct those rows, or leave them out.",
+                column.name,
             )
         return terms
 

@@ -79,7 +79,7 @@ def verify_on_mixtures(model: "BoundModel", structure: Structure) -> None:
         # `check` lets rounding move a row up a steep step. That must be too rare to show in a mean.
         if (theirs := _try(model, structure, rows)) is not None:
             miss = np.abs(structure.predict(rows) - theirs).mean()
-            if miss > _MEAN_MISS * max(1.0, np.ptp(theirs)):
+            if miss > _MEAN_MISS * max(1.0, float(np.ptp(theirs))):
                 raise Unreadable("its calibration has steps that are finer than its own rounding")
 
 

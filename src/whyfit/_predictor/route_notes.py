@@ -6,7 +6,7 @@ from whyfit._checks import Notes
 
 _BLACK_BOX = "The model was treated as a black box, because "
 _NO_SUM = "its parts do not add up in "
-_CURVED = "The model's parts do not add up in "
+_CURVED = "The result is an estimate, because the model's parts do not add up in "
 
 
 def no_sum(units: str) -> str:

@@ -1,13 +1,14 @@
 """The estimator inside Pipelines and other wrappers, and the steps before it."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._predictor.adapter import Output
 
+_NONE: frozenset[str] = frozenset()
 _BOOSTER_LIBRARIES = ("xgboost", "lightgbm", "catboost")
 _KNOWN_CODE = ("sklearn", "whyfit", "glum", "statsmodels", "interpret", *_BOOSTER_LIBRARIES)
 _ANSWERING = {"predict", "predict_proba", "decision_function", "_decision_function"}
@@ -47,7 +48,21 @@ def _package(kind: type) -> str:
 
 def is_a(model: Any, *names: str, library: str = "sklearn") -> bool:
     """``isinstance`` by class name, so that no module is imported for the sake of asking."""
-    return any(kind.__name__ in names and _package(kind) == library for kind in type(model).__mro__)
+    return not _ancestry(model).get(library, _NONE).isdisjoint(names)
+
+
+def _ancestry(model: Any) -> dict[str, set[str]]:
+    own: Any = type(model)
+    return _ancestors(own)
+
+
+@lru_cache(maxsize=512)  # every request to an explainer asks this dozens of times
+def _ancestors(own: type) -> dict[str, set[str]]:
+    """The names of a class and its bases, by package, the nearest package first."""
+    names: dict[str, set[str]] = {}
+    for kind in own.__mro__:
+        names.setdefault(_package(kind), set()).add(kind.__name__)
+    return names
 
 
 def is_stock(model: Any) -> bool:
@@ -102,8 +117,7 @@ def leaves_input_alone(part: Any) -> bool:
 
 
 def booster_library(model: Any) -> str | None:
-    packages = map(_package, type(model).__mro__)
-    return next((name for name in packages if name in _BOOSTER_LIBRARIES), None)
+    return next((name for name in _ancestry(model) if name in _BOOSTER_LIBRARIES), None)
 
 
 def unwrap(model: Any) -> Chain:
@@ -127,8 +141,11 @@ def inner_of(model: Any) -> Any:
     if is_a(model, "Pipeline") and model.steps:
         last = model.steps[-1][1]
         return "passthrough" if last is None else last
-    held = (name for kind, name in _INNER if is_a(model, kind) and hasattr(model, name))
-    return next((getattr(model, name) for name in held), None)
+    kinds = _ancestry(model).get("sklearn", _NONE)
+    for kind, name in _INNER:
+        if kind in kinds and hasattr(model, name):
+            return getattr(model, name)
+    return None
 
 
 def _layers(model: Any) -> Iterator[Any]:

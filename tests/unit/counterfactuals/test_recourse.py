@@ -87,9 +87,10 @@ def test_a_row_with_no_answer_does_not_stop_the_rest(tmp_path):
     limits = wf.Constraints(fixed=["debt"], bounds={"debt": (0, 30)}, steps={"income": 0.001})
     results = wf.recourse(p, rows, goal=(0, None), constraints=limits, budget=1000)
     assert [found.reason for found in results] == ["out_of_bounds", None, "not_found"]
-    assert "'debt' is 39, outside its bounds" in results[0].provenance.notes[-1]
-    assert "budget of 1,000" in results[2].provenance.notes[-1]
-    assert not results[1].provenance.notes[1:] and "may exist" in repr(results[2])
+    assert "'debt' is 39, outside its bounds" in results[0].provenance.notes[-2]
+    assert "budget of 1,000" in results[2].provenance.notes[-2]
+    assert all("black box" in found.provenance.notes[-1] for found in results)
+    assert not results[1].provenance.notes[2:] and "may exist" in repr(results[2])
     results[0].save(tmp_path / "none.json")
     assert wf.load(tmp_path / "none.json").reason == "out_of_bounds"
 
@@ -106,7 +107,8 @@ def test_reasons_say_which_row_has_no_next_step_and_whose_each_note_is(tmp_path)
     )
     assert re.search("1000 +next step +No change is needed", repr(told))
     assert re.search("1003 +next step +No allowed change", repr(told))
-    (note,) = told.provenance.notes
+    route, note = told.provenance.notes
+    assert route.startswith("The model was treated as a black box")
     assert note.startswith("Next step for row 1002: Option 1 lies far from the data")
     frame = told.to_frame()
     assert frame["next_step"].tolist() == ["".join(steps) for steps in told.next_steps]

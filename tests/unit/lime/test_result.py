@@ -115,7 +115,8 @@ def test_degenerate_tables_and_models(discretize):
     assert one_row.values[:, 0] == pytest.approx([0, 3])
     flat = wf.Predictor(lambda x: np.full(len(x), 0.1), NUMBERS)
     fit = wf.lime(flat, NUMBERS[0], discretize=discretize, max_features=2)
-    assert not fit.values.any() and fit.fidelity == 1 and len(fit.provenance.notes) == 1
+    assert not fit.values.any() and fit.fidelity == 1
+    assert len(fit.provenance.notes) == 1 + discretize  # only quartiles could have been exact
     for width in (1e-200, 1e200):
         fit = wf.lime(forest(), NUMBERS[0], discretize=discretize, kernel_width=width)
         assert np.isfinite(fit.values).all()
@@ -140,7 +141,8 @@ def test_each_doubt_is_raised_when_it_is_due(model, options, doubt):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = wf.lime(wf.Predictor(model, symmetric), np.ones(4), **options)
-    assert [str(warning.message) for warning in caught] == list(fit.provenance.notes)
+    doubts = [note for note in fit.provenance.notes if "black box" not in note]
+    assert [str(warning.message) for warning in caught] == doubts
     assert any(doubt in note for note in fit.provenance.notes) if doubt else not caught
 
 
@@ -152,7 +154,7 @@ def test_each_doubt_is_raised_when_it_is_due(model, options, doubt):
         ({"kernel_width": 0}, "above 0"),
         ({"max_features": 0}, "at least 1"),
         ({"discretize": "quartile"}, "one of True, False"),
-        ({"method": "exact"}, "not a tree model and it is not a linear model"),
+        ({"method": "exact"}, "because it is a function"),
         ({"method": "exact", "discretize": False}, "is for discretize=True"),
     ],
 )

@@ -122,7 +122,7 @@ def test_the_budget_caps_the_predictions(options):
 def test_a_table_is_used_whole_and_only_the_default_is_thinned():
     whole = wf.shapley(black_box(), DATA[:1], background=DATA, budget=1024, method="permutation")
     assert whole.baseline[0] == pytest.approx(curved(DATA).mean(), abs=1e-12)
-    assert (whole.provenance.background_size, whole.provenance.notes) == (600, ())
+    assert whole.provenance.background_size == 600 and not noted(whole, "sample of")
     thinned = wf.shapley(black_box(), DATA[:1], budget=1024)
     assert thinned.provenance.background_size == 128
     assert noted(thinned, "sample of 128 of the 600")

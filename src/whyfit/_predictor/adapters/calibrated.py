@@ -35,6 +35,12 @@ class Calibration(NamedTuple):
     def limit(self) -> float:
         return float(-special.logit(self.floor))
 
+    @property
+    def table(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        """The knots and heights that keep a probability off 0 and 1: a clip, or a shrinking."""
+        ends = self.floor, 1 - self.floor
+        return (0.0, 1.0) if self.floor == _OLD_FLOOR else ends, ends
+
 
 def calibration_of(fold: Any, rows: Any) -> Calibration | None:
     """For one of ``calibrated_classifiers_``. None if no known way gives its answers."""
@@ -48,8 +54,8 @@ def calibration_of(fold: Any, rows: Any) -> Calibration | None:
         own = slice(int(shares.shape[1] == 2), None)
         if fold.method == "temperature":
             for least in (floor, _OLD_FLOOR):
-                logs = np.log(np.clip(as_numbers(shares), least, 1 - least))
-                tried.append((Calibration("log", least, reach), logs))
+                way = Calibration("log", least, reach)
+                tried.append((way, np.log(np.interp(shares, *way.table))))
         else:
             tried.append((Calibration("probability"), shares[:, own]))
         if fold.method == "sigmoid":
@@ -101,7 +107,7 @@ def linked(
         if top.link == "sigmoid":
             own = replace(adapter, link="sigmoid", scale=top.scale)
             return links.confirmed(own, sample, probe) or adapter
-    folds = getattr(chain.final, "calibrated_classifiers_", ())
+    folds: list[Any] = getattr(chain.final, "calibrated_classifiers_", [])
     if len(folds) != 1 or not is_a(chain.final, "CalibratedClassifierCV"):
         return adapter
     try:
@@ -123,6 +129,5 @@ def _log_odds(inner: Adapter, given: Calibration, slope: float, shift: float, ro
     elif inner.link == "sigmoid":  # from its raw score: a probability near 1 has lost its digits
         scores = np.clip(evaluate(inner, "log_odds", 1, rows), -given.limit, given.limit)
     else:
-        shares = evaluate(inner, "probability", 1, rows)
-        scores = special.logit(np.clip(shares, given.floor, 1 - given.floor))
+        scores = special.logit(np.interp(evaluate(inner, "probability", 1, rows), *given.table))
     return np.asarray(slope * scores + shift)

@@ -62,8 +62,8 @@ def joined(scores: Sequence[Score], link: Link) -> Structure:
     """One structure with these scores."""
     k, mixes = len(scores), dict[Part, Floats]()  # each from a part's scores to ours
     for at, score in enumerate(scores):
-        for (part, own), weight in score.weights:
-            mixes.setdefault(part, np.zeros((part.structure.n_scores, k)))[own, at] += weight
+        for (part, which), weight in score.weights:
+            mixes.setdefault(part, np.zeros((part.structure.n_scores, k)))[which, at] += weight
     inputs, places = _side_by_side(list(mixes))
     has_terms = any(len(part.structure.weights) for part in mixes)
     weights = np.zeros((len(inputs.owner) * has_terms, k))
@@ -74,7 +74,7 @@ def joined(scores: Sequence[Score], link: Link) -> Structure:
         if len(own.weights):
             np.add.at(weights, place, own.weights @ mix)
         forests += [
-            _weighted(own.trees, mix[:, at], at, place) for at in np.flatnonzero(mix.any(0))
+            _weighted(own.trees, mix[:, at], int(at), place) for at in np.flatnonzero(mix.any(0))
         ]
         joint += [terms.times(mix).moved(place) for terms in own.joint]
     whole = Structure.of_terms(weights, intercept, inputs, link)
@@ -124,7 +124,9 @@ def _side_by_side(parts: list[Part]) -> tuple[Inputs, list[Ints]]:
     sharing = Counter(part.view for part in parts if part.is_direct)
     probes = {view: _probe(view) for view, count in sharing.items() if count > 1}
     found: dict[Hashable, int] = {}
-    places, sources, owners = [], [], []
+    places: list[Ints] = []
+    sources: list[tuple[Inputs, View, Ints]] = []
+    owners = []
     for part in parts:
         count, keys = len(found), _keys(part, probes.get(part.view))
         place = np.array([found.setdefault(key, len(found)) for key in keys], np.int64)

@@ -246,8 +246,8 @@ def _given(member: Member, calibration: calibrated.Calibration, from_raw: bool) 
         noise = 0.0 if from_raw else floor * np.exp(reach) / 4
         each = member.every("raw" if operation == "log" else "log_odds")
         return [replace(own, noise=own.noise + noise) for own in each]
-    ends = [floor, 1 - floor]
-    return [curve(operation, _table(own, ends, ends)) for own in member.every("probability")]
+    each = member.every("probability")
+    return [curve(operation, _table(own, *calibration.table)) for own in each]
 
 
 def _table(argument: Sum, knots: Any, heights: Any) -> Sum:
