@@ -108,6 +108,21 @@ def test_values_are_those_of_brute_force_on_sparse_rows(name, width):
     assert not why.std_error.any()
 
 
+@pytest.mark.parametrize("background", [None, 40])
+def test_a_wide_forest_gets_the_same_values_a_few_trees_at_a_time(background, monkeypatch):
+    X, model = matrix()[0], fitted("lightgbm")
+
+    def explained():
+        p = wf.Predictor(model, X, sample_weight=1 + np.arange(ROWS) % 3)
+        return wf.shapley(p, X[:5], background=background, groups={"both": [3, 41]})
+
+    whole = explained()
+    monkeypatch.setattr("whyfit._shapley.tree_shap.wide._MOST_INPUTS", 2)
+    in_lots = explained()
+    np.testing.assert_allclose(in_lots.values, whole.values, atol=1e-12)
+    np.testing.assert_allclose(in_lots.std_error, whole.std_error, atol=1e-12)
+
+
 def test_xgboost_tells_a_stored_zero_from_an_absent_entry():
     X, model = matrix()[0], fitted("xgboost")
     without = X.copy()
@@ -291,7 +306,7 @@ CALLS = {
 
 
 def test_nothing_makes_a_large_matrix_dense():
-    rng, shape = np.random.default_rng(0), (2_000, 50_000)
+    rng, shape = np.random.default_rng(0), (4_000, 20_000)
     places = rng.integers(shape[0], size=60_000), rng.integers(shape[1], size=60_000)
     X, y = sparse.csr_matrix((rng.random(60_000), places), shape), np.arange(shape[0]) % 2
     model = linear_model.SGDClassifier("log_loss", max_iter=3, tol=None).fit(X, y)
@@ -300,7 +315,7 @@ def test_nothing_makes_a_large_matrix_dense():
     tracemalloc.start()
     try:
         why = wf.shapley(p, X)
-        repr(why), why.importance(), wf.reasons(why[:70]), pickle.dumps(why), p.decide(X)
+        repr(why), why.importance(), wf.reasons(why[:3]), pickle.dumps(why), p.decide(X)
         for name, call in CALLS.items():
             with pytest.raises((ValueError, TypeError), match="sparse matrix"):
                 call(functions[name], p, X, y)

@@ -39,7 +39,7 @@ class SparseData:
     def refusal(self, cause: str = "This method works on a dense table") -> ValueError:
         rows, columns = self.matrix.shape
         return ValueError(
-            f"{cause}, and the predictor's data is a sparse matrix of {counted(rows, 'row')} x "
+            f"{cause}. The predictor's data is a sparse matrix of {counted(rows, 'row')} x "
             f"{counted(columns, 'column')}, or {rows * columns / 2**27:,.2f} GB if dense. Use "
             "shapley, which takes it as it is for linear and tree models. Every method takes a "
             f"sparse matrix of up to {_SMALL_COLUMNS:,} columns and {_SMALL_CELLS:,} cells."

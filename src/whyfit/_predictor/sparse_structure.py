@@ -27,7 +27,7 @@ from whyfit._predictor.structure import Inputs, Structure, Unreadable, require_a
 from whyfit._table.sparse import SparseRows, SparseSchema
 from whyfit._trees.ensemble import LEAF
 
-MOST_CELLS = 2**24  # of the reference rows that are made dense: 128 MB
+MOST_CELLS = 3 * 2**22  # of the reference rows that are made dense: 100 MB, and a few copies
 _PROBED = (1.0, 2.0, 0.1, 1 / 3, 1e3 / 7)
 _WIDE_CELLS = 2**21  # of one batch of rows at full width
 _STRAIGHT = 1e-6  # a step may scale in single precision
@@ -260,15 +260,12 @@ def on_used_columns(p: Predictor, also: Any = None) -> Predictor:
         used = [read_sparse_structure(view, data).wide.columns_used() for view in views]
     except Unreadable as reason:
         raise data.refusal(f"The model's columns are not known, because {reason}") from None
-    named: list[int] = []
-    if also is not None and not (isinstance(also, str) and also == "auto"):
-        every = data.schema(range(data.layout.width))
-        for some in also.values() if isinstance(also, Mapping) else [also]:
-            named += every.positions(some)
-    columns = np.unique(np.concatenate([*used, named or [used[0].min(initial=0)]])).astype(np.int64)
-    if len(columns) * (rows := data.matrix.shape[0]) > MOST_CELLS:
+    columns, rows = np.unique(np.concatenate(used)), data.matrix.shape[0]
+    if len(columns) * rows <= MOST_CELLS:
+        columns = np.union1d(columns, _named(data, also) or columns[:1].tolist() or [0])
+    if len(columns) * rows > MOST_CELLS:
         raise data.refusal(
-            f"This method makes the {counted(len(columns), 'column')} that the model uses dense, "
+            f"This method makes the {counted(len(columns), 'column')} that it needs dense, "
             f"which it does for at most {counted(MOST_CELLS // len(columns), 'reference row')}"
         )
     schema, notes = data.schema(columns), Notes(corner.notes)
@@ -287,3 +284,11 @@ def on_used_columns(p: Predictor, also: Any = None) -> Predictor:
     if not np.allclose(ours, theirs, rtol=1e-5, atol=1e-6 * np.abs(theirs).max()):
         raise data.refusal("The model reads more columns than its trees and terms show")
     return narrow
+
+
+def _named(data: SparseData, also: Any) -> list[int]:
+    if also is None or (isinstance(also, str) and also == "auto"):
+        return []
+    every = data.schema(range(data.layout.width))
+    each = also.values() if isinstance(also, Mapping) else [also]
+    return [at for some in each for at in every.positions(some)]

@@ -61,7 +61,10 @@ class Shifted:
         if not len(self.cells):
             return np.broadcast_to(shift, (len(self), len(shift)))
         values: Floats = (self.matrix if columns is None else self.matrix[:, columns]).toarray()
-        values += shift
+        if 2 * len(shifted := np.flatnonzero(shift)) > len(shift):
+            values += shift
+        else:  # pages of zeros that are never written take no memory
+            values[:, shifted] += shift[shifted]
         values.flags.writeable = False
         return values
 

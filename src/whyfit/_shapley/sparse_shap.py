@@ -13,6 +13,7 @@ from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes, counted, refuse_options, seed
+from whyfit._estimates import deal
 from whyfit._masking.background import Background, read_background
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import spans, track
@@ -27,10 +28,12 @@ from whyfit._shapley.joint_shap.parts import Growth
 from whyfit._shapley.routes import Options
 from whyfit._shapley.tree_shap import path_dependent, prepared
 from whyfit._shapley.tree_shap.plan import plans_by_score
+from whyfit._shapley.tree_shap.wide import game_of
 from whyfit._table.sparse import SparseRows
 from whyfit._trees.ensemble import LEAF, Trees
 
-_LARGEST_SAMPLE = 2_000
+_SAMPLE_CELLS, _SAMPLE_SIZES = 2**22, (100, 2_000)
+_FOLDS = 8
 _ROWS_CHECKED = 128
 _FEW_STORED = 10  # entries of a column in a sample: too few for their spread to show its error
 
@@ -61,8 +64,9 @@ def sparse_values(p: Predictor, X: Any, options: Options) -> SparseAttribution:
     try:
         structure = _checked_structure(corner, model, data, "tree" if by_covers else options.method)
         prediction = structure.check(model, rows)
-        structure.check(model, reference.sample(_ROWS_CHECKED, 0).rows)
-        parts = [_of_terms(structure, rows, reference, players)]
+        if reference.whole.rows is not model.data:
+            structure.check(model, reference.sample(_ROWS_CHECKED, 0).rows)
+        parts = [_of_terms(model, structure, rows, reference, players)]
         if len(structure.tested):
             own = None if by_covers else reference
             parts.append(_of_trees(model, structure, rows, own, players, chosen_seed))
@@ -126,7 +130,13 @@ def _checked_structure(
         raise Unreadable(f"they do not add up in {model.units} units")
     if kind not in ("auto", structure.wide.kind):
         raise Unreadable(f"it is not a {kind} model")
-    # A model may overrule its parts on rows that only mixing makes.
+    _check_on_mixtures(model, data, structure)
+    return structure
+
+
+@per_output
+def _check_on_mixtures(model: BoundModel, data: SparseData, structure: SparseStructure) -> None:
+    """A model may overrule its parts on rows that only mixing makes."""
     random = np.random.default_rng(0)
     first, second = (
         data.matrix[random.integers(data.matrix.shape[0], size=_ROWS_CHECKED)] for _ in range(2)
@@ -134,8 +144,8 @@ def _checked_structure(
     taken = random.random(len(data.names)) < 0.5
     mixed = sparse.hstack([first[:, taken], second[:, ~taken]], format="csr")
     mixed = mixed[:, np.argsort(np.argsort(~taken, kind="stable"))]
-    structure.check(model, SparseRows(data.layout.compressed(mixed, "data")))
-    return structure
+    both = sparse.vstack([first, mixed], format="csr")
+    structure.check(model, SparseRows(data.layout.compressed(both, "data")))
 
 
 def _by_player(players: Ints, count: int) -> Any:
@@ -146,14 +156,20 @@ def _by_player(players: Ints, count: int) -> Any:
 
 
 def _of_terms(
+    model: BoundModel,
     structure: SparseStructure,
     rows: SparseRows,
     background: Background,
     players: Players,
 ) -> _Part:
-    joined, none = _by_player(players.of_column, len(players)), np.zeros(len(players))
+    joined, error = _by_player(players.of_column, len(players)), np.zeros(len(players))
     own, absent = structure.terms(rows.matrix)
-    mean, error = _term_moments(structure, background, joined)[0], none
+    is_usual = background.rows is model.data and len(players) == len(players.of_column)
+    mean = (
+        _data_means(model, structure)
+        if is_usual
+        else _term_moments(structure, background, joined)[0]
+    )
     if background.is_sampled:
         # All the rows are at hand, so the error is known even where the sample has no entry.
         first, second = _term_moments(structure, background.whole, joined)
@@ -162,6 +178,15 @@ def _of_terms(
     values = Shifted.of(own @ joined, 0.0 - mean)
     errors = Shifted.of(sparse.csr_array((len(rows), len(players))), error)
     return _Part(values, errors, float(absent.sum() + mean.sum()), background)
+
+
+@per_output
+def _data_means(model: BoundModel, structure: SparseStructure) -> Floats:
+    width = structure.layout.width
+    means: Floats = _term_moments(
+        structure, Background.of(model), _by_player(np.arange(width), width)
+    )[0]
+    return means
 
 
 def _term_moments(structure: SparseStructure, background: Any, joined: Any) -> Floats:
@@ -230,18 +255,20 @@ def _prepared(
         return found  # type: ignore[no-any-return]
     plans, most = plans_by_score(trees.trees, player), MOST_CELLS // len(kept)
     size = prepared.affordable_size(plans[0], len(background), Growth())
-    used: Any = background.affordable(
-        size if size <= most else min(most, _LARGEST_SAMPLE), seed, Notes()
-    )
+    if size < len(background) or size > most:
+        size = min(size, most, int(np.clip(_SAMPLE_CELLS // len(kept), *_SAMPLE_SIZES)))
+    used: Any = background.affordable(size, seed, Notes())
     if len(used) > most:
         raise ValueError(
             f"The trees test {counted(len(kept), 'column')}, which are made dense in each "
             f"background row. Pass a background of at most {counted(most, 'row')}."
         )
-    dense = replace(used, rows=structure.tree_inputs(used.rows.matrix))
-    ready = prepared.by_backgrounds(trees, plans, player, count, [dense], seed)[0]
-    # Only its size is needed from here on.
-    ready = replace(ready, scores=(ready.scores[0]._replace(background=used),))
+    inputs = structure.tree_inputs(used.rows.matrix)
+    # Each fold keeps sums for every player, and a forest has tens of thousands.
+    fold = deal(len(used), _FOLDS, seed) if used.is_sampled else None
+    game: Any = game_of(trees.trees, plans[0], player, inputs, used.weights, fold)
+    baseline = float(used.mean(trees.scores(inputs)[:, 0]))
+    ready = prepared.TreeShap((prepared.Score(game, baseline, used, trees.size),))
     if background.is_default:
         last.clear()
         last[key] = ready, used
