@@ -3,7 +3,7 @@
 Each scenario draws many tables from one population, and scores a model and a challenger on each.
 The truth is scikit-learn's and SciPy's figure on a very large table of the same population.
 
-    python benchmarks/performance_coverage.py [--tables 600] [scenario ...]
+    python benchmarks/performance_coverage.py [--tables 500] [scenario ...]
 """
 
 import argparse
@@ -192,7 +192,7 @@ def a_million_rows():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=600)
+    parser.add_argument("--tables", type=int, default=500)
     parser.add_argument("scenarios", nargs="*", help="words of their names, or 'million'")
     given = parser.parse_args()
     warnings.simplefilter("ignore", wf.ReliabilityWarning)

@@ -4,7 +4,7 @@ A figure that rests on a few events, or on a few large misses, shows too little 
 it comes out low. So, as in Wilson's interval, each end uses the variance that would hold there.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,9 @@ from whyfit._confidence import Z_95
 from whyfit._estimates import effective_size, share_of, standard_error, unit_of, wilson_interval
 from whyfit._losses.formulas import Score, mean_of
 
-_MANY, _SURER = 10, 1.1
+_PRIOR_ROWS = 3
+_MANY = 10  # hits, and misses, that show their own weights to be no accident
+_SURER = 1.1  # a smaller gain than this is the luck of the estimate
 
 
 class Part(NamedTuple):
@@ -84,11 +86,17 @@ def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -
 
 
 def bounded(score: Score, part: Part, size: float) -> Estimate:
-    """For a share of pairs, such as the AUC. At 0 or 1 it shows no error, and has `size` draws."""
+    """For a share of pairs, such as the AUC, on the scale of its log-odds.
+
+    The rarer side of the pairs has `size` independent rows. A few of them may look alike by luck,
+    so their variance is raised towards Hanley and McNeil's (1982). At 0 or 1 it is all that counts.
+    """
     assert score.influence is not None
     value, error = score.value, error_of(score.influence, part)
     if 1e-12 < value < 1 - 1e-12:
-        reach = Z_95 * error / (value * (1 - value))
+        usual = value * (1 - value) * ((1 - value) / (2 - value) + value / (1 + value)) / (2 * size)
+        variance = error**2 + max(usual - error**2, 0.0) * _PRIOR_ROWS / (size + _PRIOR_ROWS)
+        reach = Z_95 * np.sqrt(variance) / (value * (1 - value))
         low, high = special.expit(special.logit(value) + np.array([-reach, reach]))
     else:
         low, high = np.clip(wilson_interval(np.array(round(value) * size), np.array(size)), 0, 1)
@@ -96,8 +104,8 @@ def bounded(score: Score, part: Part, size: float) -> Estimate:
     return Estimate(value, *ends, score.influence)
 
 
-def error_of(influence: Floats, part: Part) -> float:
-    return float(standard_error(_draws(influence, part), widen="tails"))
+def error_of(influence: Floats, part: Part, widen: Literal["tails", "skew"] = "tails") -> float:
+    return float(standard_error(_draws(influence, part), widen=widen))
 
 
 def share(hits: Bools, part: Part, among: Bools | None = None, joins: bool = False) -> Estimate:

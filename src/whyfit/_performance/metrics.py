@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
+from whyfit._confidence import Z_95
 from whyfit._estimates import unit_of
 from whyfit._losses import formulas
 from whyfit._losses.formulas import Score
-from whyfit._performance.intervals import Estimate, Part, bounded, share, skewed
+from whyfit._performance.intervals import Estimate, Part, bounded, error_of, share, skewed
 from whyfit._performance.ks import ks_distance
 from whyfit._performance.outcomes import predicts_y
 from whyfit._performance.predictions import Judged, Predictions
@@ -90,8 +91,8 @@ def _squares(name: str, judged: Judged, part: Part) -> dict[str, Estimate]:
         return {name: rmse, "r2": Estimate()}
     left = misses.value / spread.value
     influence = (misses.influence - left * spread.influence) / spread.value
-    ends = skewed(Score(0.0, influence / (left or 1.0)), part, least=-np.inf)[1:3]  # of its log
-    low, high = map(float, left * np.exp(np.minimum(ends, 700)))
+    reach = np.minimum(Z_95 * error_of(influence, part, "skew") / (left or 1.0), 700)  # of its log
+    low, high = left * float(np.exp(-reach)), left * float(np.exp(reach))
     return {name: rmse, "r2": Estimate(left, low, high, influence).scaled(-1, 1)}
 
 
@@ -106,8 +107,9 @@ def _pairs(name: str, judged: Judged, part: Part) -> dict[str, Estimate]:
         right = Estimate()
     else:
         events = target > 0 if target.ndim == 1 else target[:, target.sum(axis=0).argmax()]
-        sides = (part.take(np.flatnonzero(side)) for side in (events, ~events) if side.any())
-        right = bounded(wrong, part, min(side.size for side in sides)).scaled(-1, 1)
+        sides = (events,) if name == "concordance" else (events, ~events)
+        size = min(part.take(np.flatnonzero(side)).size for side in sides)
+        right = bounded(wrong, part, size).scaled(-1, 1)
     if name == "concordance" or target.ndim == 2:
         return {name: right}
     ks = ks_distance(target, outputs[:, 0], part)

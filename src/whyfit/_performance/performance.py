@@ -192,16 +192,17 @@ def _tables(
 ) -> dict[str, dict[str, Array]]:
     models = {"model": said} if other is None else {"model": said, "against": other}
     lines: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+    total = float(parts[ALL].weights.sum())
     for segment, part in parts.items():
         for name, one in models.items():
             made = {
-                "sizes": tables.sizes(one, part, parts[ALL].weights.sum()),
                 "calibration": tables.calibration(one, part),
                 "curve": tables.curve(one, part),
                 "confusion": tables.confusion(one, part, unit),
             }
-            if cells is not None and name == "model":
-                made["swaps"] = tables.swaps(said, cells, part)
+            if name == "model":
+                made["sizes"] = tables.sizes(said, part, total)
+                made["swaps"] = iter(()) if cells is None else tables.swaps(said, cells, part)
             for kind, own in made.items():
                 lines[kind] += [(segment, name, *line) for line in own]
     found = {}
@@ -209,7 +210,7 @@ def _tables(
         if own:
             header = ("segment", "model", *tables.COLUMNS[kind])
             found[kind] = dict(zip(header, map(np.array, zip(*own, strict=True)), strict=True))
-            if other is None or kind == "swaps":
+            if other is None or kind in ("sizes", "swaps"):
                 del found[kind]["model"]
     return found
 

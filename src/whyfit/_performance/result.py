@@ -48,7 +48,8 @@ class Performance(Result):
     """A model's metrics with 95% intervals, on all rows and in each segment.
 
     A figure that the rows cannot give, such as the AUC of one class, is NaN. Each table has a
-    column ``segment``, and with ``against`` a column ``model``. One that does not apply is None.
+    column ``segment``. With ``against``, the calibration, curve and confusion also have ``model``.
+    A table that does not apply is None.
 
     Attributes
     ----------
