@@ -40,7 +40,7 @@ _PILOTS = 128  # mixtures on which a row's slopes are measured
 _REACH = 0.6  # of a difference either way, in mean deviations of those from their line
 
 # The pool is as much of the background as takes about a second to count, and fits the memory.
-_POOL_SPLITS, _POOL_CELLS, _SMALLEST_POOL = 2**29, 2**24, 4096
+_POOL_SPLITS, _POOL_CELLS, _SMALLEST_POOL = 2**29, 2**22, 4096
 _CYCLES_PER_TREE = 1e5  # for a row. Beyond that, more draws would serve better.
 
 
@@ -87,7 +87,7 @@ def _stratify(request: Request, structure: Structure) -> _Strata | None:
     """None if TreeSHAP on enough of the background would cost too much."""
     whole, trees, owner = request.background, structure.trees, structure.inputs.owner
     players, count = request.players.of_column[owner], len(request.players)
-    size = min(_POOL_SPLITS // max(1, len(trees.feature) // 2), _POOL_CELLS // len(owner))
+    size = min(_POOL_SPLITS // max(1, len(trees.feature) // 2), _POOL_CELLS // max(1, len(owner)))
     if size < min(len(whole), _SMALLEST_POOL):
         return None
     random = np.random.default_rng([request.seed, 11])

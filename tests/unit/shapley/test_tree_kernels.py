@@ -17,11 +17,12 @@ from random_trees import (
 import whyfit as wf
 from whyfit._shapley.tree_shap import (
     interventional_masks,
+    interventional_tables,
     interventional_walk,
     path_dependent,
 )
 from whyfit._shapley.tree_shap.game import interventional_game, path_dependent_game
-from whyfit._shapley.tree_shap.plan import make_plan
+from whyfit._shapley.tree_shap.plan import make_plan, plans_by_score
 from whyfit._trees import walk
 from whyfit._trees.mixed import mixed_scores
 
@@ -105,6 +106,54 @@ def test_a_row_gets_the_same_bits_in_any_batch_and_on_any_threads(route, paired,
         assert_array_equal(game.sums(rows[[row]], paired), whole[:, :, [row]])
 
 
+@given(seed=seeds, folded=st.booleans())
+def test_tables_solve_the_game_with_the_bits_of_a_batch(seed, folded):
+    trees, rows, background, players = draw(seed)
+    groups = [np.flatnonzero(players == player) for player in range(players.max() + 1)]
+    values = coalition_values(lambda x: expected_scores(trees, x), rows[:4], background, groups)
+    weights = None if folded else np.full(len(background), 0.3)
+    plan, dealer = make_plan(trees, players), seed if folded else None
+    with pytest.MonkeyPatch.context() as patch:
+        force(patch, interventional_masks)
+        game = interventional_game(plan, len(groups), background, dealer, weights)
+    quick = game.tabulated(2**16)
+    assert (quick.with_tables is not None) == plan.heights.any()
+    assert_solves(quick, rows[:4], values)
+    assert_array_equal(quick.sums(rows[:4], False), game.sums(rows, False)[:, :, :4])
+
+
+@pytest.mark.parametrize(("seed", "weighted"), [(None, False), (None, True), (0, False)])
+@pytest.mark.parametrize("room", [0, 40, 3000, 2**20])
+def test_tables_of_any_size_give_the_same_bits(room, seed, weighted, monkeypatch):
+    """Paths of up to eleven players, so that keys fill several words and many are absent."""
+    rng = np.random.default_rng(2)
+    plan, rows = make_plan(random_trees(rng, 30, 3, 11), np.arange(30)), random_rows(rng, 90, 30)
+    force(monkeypatch, interventional_masks)
+    game = interventional_game(plan, 30, rows[:60], seed, rng.random(60) if weighted else None)
+    _, groups, histograms, rounder = game.counted
+    tables = interventional_tables.tabulate(plan, np.concatenate(groups), histograms, rounder, room)
+    assert tables.values.size <= room + 12 * plan.longest.max()
+    totals = np.zeros((30, len(game.fold_sizes), len(rows)))
+    interventional_tables.add(tables, rows.T, False, totals)
+    assert_array_equal(totals.swapaxes(0, 1), game.sums(rows, False))
+
+
+@given(seed=seeds)
+def test_each_scores_plan_solves_its_game_without_the_splits_that_do_nothing(seed):
+    rng = np.random.default_rng(seed)
+    trees = random_trees(rng, 4, 5, rng.integers(0, 6), scores=3)
+    trees = trees._replace(value=1.0 * (trees.value > 0.5))
+    rows, background = np.split(random_rows(rng, 9, 4), [3])
+    for score, plan in enumerate(plans_by_score(trees, np.arange(4))):
+        twigs = plan.splits[(plan.splits["left"] < 0) & (plan.splits["right"] < 0)]
+        assert (twigs["left_value"] != twigs["right_value"]).all()
+        own = coalition_values(
+            lambda x, at=score: expected_scores(trees, x)[:, at], rows, background
+        )
+        assert_solves(interventional_game(plan, 4, background), rows, own)
+        assert plan.mean == pytest.approx(expected_scores(trees, rows, [False] * 4)[0, score])
+
+
 @given(seed=seeds)
 def test_the_walker_adds_up_the_leaves_that_rows_reach(seed):
     rng = np.random.default_rng(seed)
@@ -131,5 +180,6 @@ def check_every_kernel():
         test_quadrature_solves_the_tree_path_game.hypothesis.inner_test(0.2, seed)
         test_the_walker_adds_up_the_leaves_that_rows_reach.hypothesis.inner_test(seed)
         test_mixed_scores_are_those_of_the_mixed_rows.hypothesis.inner_test(seed)
+        test_tables_solve_the_game_with_the_bits_of_a_batch.hypothesis.inner_test(seed, seed > 2)
         for route in (interventional_masks, interventional_walk):
             test_both_kernels_solve_the_interventional_game.hypothesis.inner_test(route, seed, True)

@@ -20,5 +20,6 @@ In reading order:
 - ``interventional_masks``: the kernel for short paths, linear in rows plus background rows.
 - ``interventional_tables``: the same values for a lone row, looked up.
 - ``interventional_walk``: the kernel for deep trees, linear in rows times background rows.
+- ``wide``: forests that test very many inputs, a few trees at a time.
 - ``training_counts``: the command's use of path-dependent values, when it has no reference rows.
 """

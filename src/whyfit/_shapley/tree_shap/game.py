@@ -124,7 +124,7 @@ class TreeGame:
         if max(rows, _FEW_ROWS) * sum(self._costs(paired)) < _CYCLES_WORTH_THREADS:
             threads = 1
         if threads == 1 and (rows == 1 or rows <= min(ROWS_BY_TABLES, self._rows_per_task(paired))):
-            # For so few, sharing out the work would be most of it
+            # For so few, sharing out the work would be most of it.
             whole = np.array(inputs.T, np.float64, order="C")
             for part in self.parts:
                 totals += _sums_of(part, whole, paired, totals.shape)

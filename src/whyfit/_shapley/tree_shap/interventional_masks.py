@@ -323,17 +323,13 @@ def _masks_per_leaf(background: int) -> Floats:
 def cost(plan: Plan, background: int, folds: int) -> Floats:
     """Roughly the CPU cycles that each tree takes for one row among many."""
     new_masks = _masks_per_leaf(_TYPICAL_ROWS) / _TYPICAL_ROWS
-    cycles = (
-        (plan.leaves * (6 + new_masks * _masks_per_leaf(background))).sum(axis=1) * (1 + folds) / 2
-    )
-    return np.where(plan.longest <= LONGEST, cycles, np.inf)
+    cycles = (plan.leaves * (6 + new_masks * _masks_per_leaf(background))).sum(axis=1)
+    return np.where(plan.longest <= LONGEST, cycles * (1 + folds) / 2, np.inf)
 
 
 def histogram_size(plan: Plan, background: int) -> Floats:
     """The most keys that each tree's histogram can have."""
-    return np.asarray(
-        (plan.leaves * np.minimum(background, 2 * _masks_per_leaf(background))).sum(1)
-    )
+    return np.asarray(plan.leaves @ np.minimum(background, 2 * _masks_per_leaf(background)))
 
 
 def _scratch(plan: Plan, trees: Ints, rows: int) -> tuple[Patterns, _Keys]:
