@@ -10,5 +10,6 @@ In reading order:
 - reasons.py: the public function, and the ranking, which leaves out sampling noise.
 - codes.py: features that share a code, pooled into one factor.
 - sentences.py: the sentence and code for each factor, and for each counterfactual.
+- sparse_reasons.py: the same for a large sparse matrix, a few rows at a time.
 - result.py: the `Reasons`.
 """

@@ -12,14 +12,17 @@ request holds the model (from `_predictor`), and the players and background (fro
 Two routes work on the `Structure` that `_predictor.routing` reads from the model:
 
 - ``linear_shap``: LinearSHAP, a closed form.
-- ``tree_shap/``: TreeSHAP, path-dependent and interventional.
+- ``tree_shap/``: TreeSHAP, path-dependent and interventional. ``joint_shap/`` adds the terms that
+  take several columns at once, and ``sparse_shap`` runs both routes on a large sparse matrix.
 
 The others ask any model for the worth of coalitions, through ``games``:
 
 - ``exact``: all coalitions.
 - ``sampled``: some of them, with standard errors. Its estimators are ``kernel_shap`` (KernelSHAP,
   which ``gaussian_process`` refines) and ``permutation`` (PermutationSHAP).
+- ``control``: for a curve over sums, their exact values as a control variate.
 
+``kept`` holds work on a background between calls.
 ``explainer/`` serves single rows by the same routes, and spares them the call of the model.
 ``partitioned`` maps all this over a Dask DataFrame. ``result`` and ``plot`` show interactions.
 """

@@ -10,7 +10,7 @@ In reading order:
 - `reading`, `encoding` and `amounts`: a container to a table. `records` reads a few rows cell by
   cell, `errors` names a column at fault, and `vectors` reads targets and weights.
 - `frames` and `columnar`: a table to a container. `partitions` is for Dask collections, and
-  `specimens` for the types of their columns.
+  `specimens` for the types of their columns. `sparse` is for SciPy's matrices.
 - `dummies`, `repeats` and `privacy`: which columns are one-hot sets, which rows belong together,
   and which levels are too rare to name.
 - `storing`: tables as JSON. `files`: CSV and other files of the command.

@@ -61,7 +61,12 @@ class Repeats(NamedTuple):
 
 def is_identifier_name(name: str) -> bool:
     """Whether a column is named like a label of rows or things, such as ``order_id``."""
-    return bool(_IDENTIFIER.fullmatch(name) or _NAMES_CUSTOMER.fullmatch(_words(name)))
+    return bool(_IDENTIFIER.fullmatch(name) or names_customer(name))
+
+
+def names_customer(name: str) -> bool:
+    """Whether a column is plainly named as a customer's identifier, such as ``policy_no``."""
+    return bool(_NAMES_CUSTOMER.fullmatch(_words(name)))
 
 
 def names_thing(name: str) -> bool:
