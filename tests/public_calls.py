@@ -149,6 +149,21 @@ def permutation_importance(g):
 
 
 @call
+def sage(g):
+    values = shown(wf.sage(g.p, g.X, g.y)).values
+    close(values, g.shares.T @ g.shares.sum(axis=1) / len(g.truth))
+    return values
+
+
+@call
+def weak_spots(g):
+    spots = shown(wf.weak_spots(g.p, g.X, g.y + 2))
+    assert spots.off_everywhere and spots.applies(g.X).shape == (len(g.truth), 0)
+    close(spots.overall[0], 2)
+    return spots.overall
+
+
+@call
 def pimp(g):
     return shown(wf.pimp(g.pipeline, g.X, g.y, n_refits=2)).values
 

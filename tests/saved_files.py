@@ -143,6 +143,12 @@ def _makers():
         "Surrogate": lambda: wf.surrogate(p, max_terms=4),
         "Surrogate-linear": lambda: wf.surrogate(p, kind="linear", max_terms=4),
         "Surrogate-rules": lambda: wf.surrogate(p, kind="rules", max_terms=4),
+        "WeakSpots": lambda: wf.weak_spots(
+            p,
+            many := parcels(400),
+            price(many) + 2 * (many["express"] & (many["città"] == "東京")),
+            cv_groups=np.arange(400),
+        ),
         "TableClassifier": lambda: wf.fit_linear(X, band, cv=2),
         "TableClassifier-binary": lambda: wf.fit_linear(X, y > 6, cv=2),
         "TableRegressor-dummies": lambda: wf.fit_linear(wide.drop(columns="trips"), y, cv=2),

@@ -23,6 +23,8 @@ REFUSALS = {
     **{(name, "missing column"): "NaN|missing" for name in ON_NUMBERS},
     **{(name, "mixed dtypes"): "use fit_linear" for name in ON_NUMBERS},
     ("permutation_importance", "one row"): "at least 2 rows",
+    ("sage", "one row"): "at least 2 rows",
+    ("weak_spots", "one row"): "at least 40 rows",
     ("pimp", "one row"): "at least 6 rows",
     ("loco", "one row"): "at least 4 rows",
     ("surrogate", "one row"): "at least 12 rows",

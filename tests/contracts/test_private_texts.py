@@ -102,6 +102,8 @@ USES = {
     ),
     "lime": lambda g: wf.lime(g.p, g.row, n_samples=200),
     "permutation_importance": lambda g: wf.permutation_importance(g.p, g.later, g.y, n_repeats=2),
+    "sage": lambda g: wf.sage(g.p, g.later, g.y, budget=100),
+    "weak_spots": lambda g: wf.weak_spots(g.p, g.X, g.frame["amount"], cv_groups=np.arange(COUNT)),
     "pimp": lambda g: wf.pimp(g.fitted(Ridge()), g.X, g.y, n_refits=2),
     "loco": lambda g: wf.loco(g.fitted(Ridge()), g.X, g.y, cv=2),
     "drift": lambda g: wf.drift(g.p, g.X, g.later, budget=2_000),

@@ -78,6 +78,10 @@ KEYS = {
         "kind weights coverage intercept fidelity std_error provenance _terms _spreads _nodes "
         "_link _of_target _held_out _schema _gaps _exposure"
     ),
+    "WeakSpots": (
+        "verdict off_everywhere overall rules sentences measures rows share actual expected gap "
+        "low high p_adjusted provenance kind overall_measure conditions schema"
+    ),
 }
 
 

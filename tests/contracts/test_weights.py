@@ -171,6 +171,12 @@ def drift(g):
     return of(found, values, np.pad(found.std_error, (0, len(found))))
 
 
+def weak_spots(g):
+    """The halves differ with the rows, and the gap on all of them does not."""
+    found = wf.weak_spots(g.p, g.X, g.y + 1, **g.rows)
+    return of(found, found.overall[0], 0.0)
+
+
 def mean_size(g):
     return of(wf.shapley(g.p, g.X).importance(sample_weight=g.weights))
 
@@ -223,6 +229,8 @@ METHODS = {
     "interactions": lambda g: of(wf.interactions(g.p, ROWS)),
     "lime": lambda g: of(wf.lime(g.p, ROWS[:1], n_samples=2000)),
     "permutation_importance": lambda g: of(wf.permutation_importance(g.p, g.X, g.y, **g.rows)),
+    "sage": lambda g: of(wf.sage(g.p, g.X, g.y, budget=100, **g.rows)),
+    "weak_spots": weak_spots,
     "pimp": lambda g: of(wf.pimp(*g.trained, n_refits=1, **g.rows)),
     "pimp, by gain": lambda g: of(wf.pimp(*g.trained, statistic="model", n_refits=1, **g.rows)),
     "loco": lambda g: of(wf.loco(*g.trained, cv=g.folds, **g.rows), errors=0.0),  # the same folds
