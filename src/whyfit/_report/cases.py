@@ -19,6 +19,7 @@ from whyfit._estimates import median, std_of
 from whyfit._parallel import track
 from whyfit._performance.outcomes import exposure_of
 from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._predictor.route_notes import is_on_route
 from whyfit._predictor.thresholds import Threshold
 from whyfit._reasons.reasons import reasons
 from whyfit._report.blocks import Grid
@@ -70,7 +71,8 @@ class RecourseFinder:
         )
         brief.made(CHANGES, lead, found)
         made = found.provenance
-        notes = [note.replace("Option 1", "The changed row") for note in made.notes]
+        notes = [note for note in made.notes if not is_on_route(note)]  # that is under Methods
+        notes = [note.replace("Option 1", "The changed row") for note in notes]
         notes = [note.replace(made.quantity, brief.plain(made).quantity) for note in notes]
         if brief.made_up:
             notes = [note.replace("real row", "made-up reference row") for note in notes]
