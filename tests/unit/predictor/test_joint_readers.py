@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from joint_zoo import case, table
 from numpy.testing import assert_allclose
+from oracles import brute_force_shapley
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, QuantileTransformer
 
 import whyfit as wf
-from joint_zoo import case, table
-from oracles import brute_force_shapley
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Unreadable

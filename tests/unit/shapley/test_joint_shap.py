@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import brute_force_shapley, coalition_values, shapley_of_game
 
 import whyfit as wf
-from whyfit._predictor.joint import CountingTrees, FunctionTerm, Products
+from whyfit._predictor.joint import FunctionTerm, Products
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
 from whyfit._shapley.joint_shap import counter_trees
@@ -94,11 +94,11 @@ def test_groups_are_players_and_weights_are_copies(name):
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_a_rows_values_do_not_depend_on_the_batch(name, monkeypatch):
-    X = case(name).X
-    whole = wf.shapley(predictor(name)[0], X[:60]).values
+    X = case(name).X[:60]
+    whole = wf.shapley(predictor(name, X)[0], X).values
     monkeypatch.setattr(counter_trees, "_ROWS_AT_ONCE", 7)
     monkeypatch.setattr(counter_trees, "_KEPT_BYTES", 0)
-    p = predictor(name)[0]
+    p = predictor(name, X)[0]
     assert_array_equal(wf.shapley(p, X[20:40]).values, whole[20:40])
     assert_array_equal(wf.shapley(p, X[5:6]).values, whole[5:6])
 
@@ -171,14 +171,24 @@ def test_random_products_agree_with_enumeration_and_with_the_definition(seed):
         assert_allclose(terms.mixed_scores(rows[0], background, taken).ravel(), polynomial(mixed))
 
 
-def test_the_parts_of_counting_trees_pickle():
-    model = bind(predictor("cat-combined")[0])
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_each_fold_gets_the_values_of_its_own_rows(name):
+    model = bind(predictor(name)[0])
     structure = choose_route(model, joint=True).require()
-    assert isinstance(structure.joint[0], CountingTrees)
-    inputs, totals = structure.inputs.of(model.data[:20]), np.zeros((6, 1, 20))
-    reference = inputs, np.zeros(20, int), np.full(20, 1 / 20)
-    parts = parts_of(structure.joint, 0, structure.inputs.owner, 6, *reference)
-    for add, _ in pickle.loads(pickle.dumps(parts)):
-        add(inputs.T, False, totals)
-    theirs = model.predict(model.data[:20])
-    assert_allclose(totals.sum(axis=(0, 1)), theirs - theirs.mean(), atol=1e-12)
+    inputs, owner, fold = (
+        structure.inputs.of(model.data[:14]),
+        structure.inputs.owner,
+        np.arange(12) % 3,
+    )
+    rows, others, totals = inputs[:2], inputs[2:], np.zeros((6, 3, 2))
+    parts = parts_of(structure.joint, 0, owner, 6, others, fold, np.full(12, 1 / 4))
+    for add, _ in pickle.loads(pickle.dumps(parts)) if name == "cat-combined" else parts:
+        add(rows.T, False, totals)
+
+    def joint(mixed):
+        return sum(terms.scores(mixed) for terms in structure.joint)
+
+    groups = [np.flatnonzero(owner == at).tolist() for at in range(6)]
+    for at in range(3):
+        expected = brute_force_shapley(joint, rows, others[fold == at], groups)
+        assert_allclose(totals[:, at].T, expected, atol=1e-11)

@@ -10,7 +10,8 @@ Fix which linked players are known. A test is then on the row's side, on the bac
 3. Each coalition of the free players hides some bits of that histogram, and its worth is the mean
    leaf. It is found once for all rows that agree on the hidden bits.
 
-Rows are told apart by 64-bit digests, as CatBoost tells combinations apart.
+The fold of a background row rides along in the bits above the leaf's, so that all folds share the
+work. Rows are told apart by 64-bit digests, as CatBoost tells combinations apart.
 """
 
 from typing import NamedTuple
@@ -60,34 +61,40 @@ class Room(NamedTuple):
     order: Ints  # the patterns, group by group
     ends: Ints  # [groups + 1], into `order`
     known: Bools  # [players]
-    split: Ints  # the split tests' bits
-    # A histogram for each count of known free players: ``[players + 1, leaves]``, and the sizes.
+    split: Ints  # [depth]: the split tests' bits
+    # A histogram for each count of known free players: ``[players + 1, entries]``, and the sizes.
     bits: Ints
     mass: Floats
     sizes: Ints
-    place: Ints  # [leaves]: where those bits are in the histogram being made; -1 between uses
-    worth: Floats  # [leaves]: by the row's known bits; NaN between uses
+    place: Ints  # [entries]: where those bits are in the histogram being made; -1 between uses
+    worth: Floats  # [folds]
+    gains: Floats  # [leaves, folds * own cells]: what a coalition adds, by the row's known bits
+    is_found: Bools  # [leaves]: whether those gains have been; false between uses
 
 
-def room_for(rows: int, depth: int, team: int, players: int) -> Room:
+def room_for(rows: int, depth: int, team: int, players: int, folds: int, cells: int) -> Room:
     def whole(*shape: int) -> Ints:
         return np.empty(shape, np.int64)
 
-    leaves = 1 << depth
+    leaves, entries = 1 << depth, folds << depth
     return Room(
         *(whole(rows), np.empty((depth, rows), np.uint64)),
         *(Distinct.room(rows), Distinct.room(rows), whole(rows), whole(rows + 1)),
         *(np.zeros(players, bool), whole(depth)),
-        *(whole(team + 1, leaves), np.empty((team + 1, leaves)), whole(team + 1)),
-        *(np.full(leaves, -1, np.int64), np.full(leaves, np.nan)),
+        *(whole(team + 1, entries), np.empty((team + 1, entries)), whole(team + 1)),
+        *(np.full(entries, -1, np.int64), np.empty(folds)),
+        *(np.empty((leaves, cells * folds)), np.zeros(leaves, bool)),
     )
 
 
 @inner
 def _find_patterns(
-    trees: CounterTrees, teams: Teams, tree: int, columns: Floats, room: Room
+    trees: CounterTrees, teams: Teams, tree: int, columns: Floats, fold: Ints, room: Room
 ) -> int:
+    """`fold` is empty for the rows to explain."""
     find_leaves(trees, tree, columns, room.keys, room.leaf)
+    for row in range(len(fold)):
+        room.leaf[row] |= fold[row] << len(room.split)
     rows, digest, first = columns.shape[1], room.patterns.digest, trees.starts[tree]
     for row in range(rows):
         digest[row] = room.leaf[row]
@@ -173,6 +180,7 @@ def summarise(
     teams: Teams,
     chosen: Ints,
     columns: Floats,
+    fold: Ints,
     mass: Floats,
     room: Room,
     held: Floats,
@@ -185,17 +193,15 @@ def summarise(
     coalitions = groups = entries = keys = 0
     out.first_group[0] = out.first_entry[0] = 0
     for tree in chosen:
-        count, all_linked = (
-            _find_patterns(trees, teams, tree, columns, room),
-            1 << teams.linked[tree],
-        )
+        count = _find_patterns(trees, teams, tree, columns, fold, room)
+        all_linked = 1 << teams.linked[tree]
         for pattern in range(count):
             held[pattern] = 0.0
         for row in range(len(mass)):
             held[room.patterns.number[row]] += mass[row]
         for known in range(all_linked):
             found, splits = _group(trees, teams, tree, all_linked - 1 - known, columns, count, room)
-            own = _tests_within(trees, teams, tree, ~known)
+            own = _tests_within(trees, teams, tree, ~known) | -1 << len(room.split)
             for group in range(found):
                 for at in range(splits):
                     out.keys[keys + at] = room.keys[at, room.groups.first[group]]
@@ -212,6 +218,22 @@ def summarise(
             coalitions += 1
             out.first_group[coalitions] = groups
     return keys
+
+
+@step
+def _find_gains(room: Room, level: int, own: int, leaves: Floats, weights: Floats) -> None:
+    """The mean leaf of a row with the bits `own`, times the coalition's `weights`."""
+    depth, folds = len(room.split), len(room.worth)
+    for fold in range(folds):
+        room.worth[fold] = 0.0
+    for at in range(room.sizes[level]):
+        bits = room.bits[level, at]
+        leaf = np.uint64(own | bits & ((1 << depth) - 1))
+        room.worth[np.uint64(bits >> depth)] += room.mass[level, at] * leaves[leaf]
+    for fold in range(folds):
+        for cell in range(len(weights)):
+            room.gains[own, fold * len(weights) + cell] = weights[cell] * room.worth[fold]
+    room.is_found[own] = True
 
 
 @inner
@@ -245,16 +267,12 @@ def _play_free(
             _close(room, level, size)
         for pattern in patterns:
             own = room.leaf[room.patterns.first[pattern]] & hidden
-            worth = room.worth[own]
-            if np.isnan(worth):
-                worth = 0.0
-                for at in range(room.sizes[level]):
-                    worth += room.mass[level, at] * leaves[own | room.bits[level, at]]
-                room.worth[own] = worth
-            for cell in range(weights.shape[1]):
-                shares[pattern, cell] += weights[coalition, cell] * worth
+            if not room.is_found[own]:
+                _find_gains(room, level, own, leaves, weights[coalition])
+            for cell in range(shares.shape[1]):
+                shares[pattern, cell] += room.gains[own, cell]
         for pattern in patterns:
-            room.worth[room.leaf[room.patterns.first[pattern]] & hidden] = np.nan
+            room.is_found[room.leaf[room.patterns.first[pattern]] & hidden] = False
 
 
 @entry
@@ -270,15 +288,15 @@ def add_values(
     shares: Floats,
     totals: Floats,
 ) -> None:
-    """Add the `chosen` trees' values to `totals` ``[all cells, rows]``, for their one score.
+    """Add the `chosen` trees' values to `totals` ``[all cells, folds, rows]``, for their one score.
 
     The trees have equally many players. `weights` ``[coalitions, own cells]`` turns worths into
-    values, and `cells` ``[chosen, own cells]`` says where those go. `shares` ``[rows, own
-    cells]`` is room for the patterns' values, and is all zero before and after.
+    values, and `cells` ``[chosen, own cells]`` says where those go. `shares` ``[rows, folds
+    * own cells]`` is room for the patterns' values, and is all zero before and after.
     """
-    turn = first_key = 0
+    turn, first_key, ends = 0, 0, background.first_entry
     for number, tree in enumerate(chosen):
-        count = _find_patterns(trees, teams, tree, columns, room)
+        count = _find_patterns(trees, teams, tree, columns, chosen[:0], room)
         tests = trees.tests[trees.starts[tree] :]
         for known in range(1 << teams.linked[tree]):
             found, splits = _group(trees, teams, tree, variable(known), columns, count, room)
@@ -290,17 +308,15 @@ def add_values(
                     for at in range(splits):
                         key = room.keys[at, pattern] + background.keys[theirs + at]
                         settled |= outcome(trees, tests[room.split[at]], key) << room.split[at]
-                    for at in range(
-                        background.first_entry[other], background.first_entry[other + 1]
-                    ):
+                    for at in range(ends[other], ends[other + 1]):
                         bits = background.bits[at] | settled
                         size = _count(room, 0, size, bits, background.mass[at])
                 _close(room, 0, size)
                 patterns = room.order[room.ends[group] : room.ends[group + 1]]
                 _play_free(trees, teams, tree, variable(known), patterns, weights, room, shares)
             turn, first_key = turn + 1, first_key + (last - first) * splits
-        for cell in range(weights.shape[1]):
-            sums = totals[cells[number, cell]]
+        for cell in range(shares.shape[1]):
+            sums = totals[cells[number, cell % weights.shape[1]], cell // weights.shape[1]]
             for row in range(len(sums)):
                 sums[row] += shares[room.patterns.number[row], cell]
             for pattern in range(count):

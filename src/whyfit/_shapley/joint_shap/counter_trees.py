@@ -53,7 +53,7 @@ class Allowance:
 
 
 class TreeRun:
-    """The `chosen` trees, for one score. Each fold of the background is played on its own."""
+    """The `chosen` trees, for one score."""
 
     def __init__(
         self,
@@ -61,54 +61,54 @@ class TreeRun:
         teams: Teams,
         chosen: Ints,
         count: int,
-        folds: list[Reference],
+        background: Reference,
         allowance: Allowance,
     ) -> None:
-        self._job, self._count, self._folds = (trees, teams, chosen), count, folds
+        self._job, self._count = (trees, teams, chosen), count
+        self._background, self._folds = background, int(background.fold.max()) + 1
         self._depth, self._size = depth_of(trees), int(np.diff(teams.starts)[chosen[0]])
         members = teams.members[teams.starts[chosen, None] + np.arange(self._size)]
         self._cells = [np.ascontiguousarray(cells_of(members, count, own)) for own in (False, True)]
-        self._allowance, self._kept = allowance, dict[int, Summary]()
+        self._allowance = allowance
+        self._kept: Summary | None = None
 
     @property
     def cost(self) -> float:
         """CPU cycles for one row among many, which share histograms but may share no look-up."""
-        fixed = len(self._job[2]) * self._size * 2**self._size
-        summaries = map(self._summary, range(len(self._folds)))
-        return float(sum(fixed + 12 * len(own.keys) + 4 * len(own.bits) for own in summaries))
+        fixed, summary = len(self._job[2]) * self._size * 2**self._size, self._summary()
+        return float(fixed * (1 + self._folds / 4) + 12 * len(summary.keys) + 4 * len(summary.bits))
 
-    def _summary(self, fold: int) -> Summary:
-        if fold in self._kept:
-            return self._kept[fold]
-        (_, teams, chosen), (columns, mass) = self._job, self._folds[fold]
+    def _summary(self) -> Summary:
+        if self._kept is not None:
+            return self._kept
+        (_, teams, chosen), rows = self._job, len(self._background.mass)
         turns = int((1 << teams.linked[chosen]).sum())
-        most = turns * len(mass)  # of which only the pages that are written take any memory
+        most = turns * rows  # of which only the pages that are written take any memory
         out = Summary(
             *(np.empty(turns + 1, np.int64), np.empty(most + 1, np.int64)),
             *(np.empty(most * self._depth, np.uint64), np.empty(most, np.int32), np.empty(most)),
         )
-        room, held = room_for(len(mass), self._depth, 0, self._count), np.empty(len(mass))
-        keys = counter_kernel.summarise(*self._job, columns, mass, room, held, out)
+        room = room_for(rows, self._depth, 0, self._count, self._folds, 0)
+        keys = counter_kernel.summarise(*self._job, *self._background, room, np.empty(rows), out)
         groups = out.first_group[-1]
         lengths = (turns + 1, groups + 1, keys, out.first_entry[groups], out.first_entry[groups])
         summary = Summary(*(part[:size].copy() for part, size in zip(out, lengths, strict=True)))
         if (size := sum(part.nbytes for part in summary)) <= self._allowance.left:
             self._allowance.left -= size
-            self._kept[fold] = summary
+            self._kept = summary
         return summary
 
     def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
         weights, rows = worth_weights(self._size, paired), columns.shape[1]
-        at_once = max(1, min(rows, _ROWS_AT_ONCE, _SHARES_AT_ONCE // weights.shape[1]))
-        room = room_for(at_once, self._depth, self._size, self._count)
-        shares = np.zeros((at_once, weights.shape[1]))
-        for fold in range(len(self._folds)):
-            job = *self._job, self._summary(fold), weights, self._cells[paired]
-            for block in spans(rows, at_once):
-                own = np.ascontiguousarray(totals[:, fold, block])
-                some = np.ascontiguousarray(columns[:, block])
-                counter_kernel.add_values(*job, some, room, shares, own)
-                totals[:, fold, block] = own
+        cells, job = weights.shape[1], (*self._job, self._summary(), weights, self._cells[paired])
+        at_once = max(1, min(rows, _ROWS_AT_ONCE, _SHARES_AT_ONCE // (cells * self._folds)))
+        room = room_for(at_once, self._depth, self._size, self._count, self._folds, cells)
+        shares = np.zeros((at_once, cells * self._folds))
+        for block in spans(rows, at_once):
+            some, own = (np.ascontiguousarray(whole[..., block]) for whole in (columns, totals))
+            counter_kernel.add_values(*job, some, room, shares, own)
+            if not np.may_share_memory(own, totals):
+                totals[..., block] = own
 
 
 def every_nth(trees: CounterTrees, step: int) -> CounterTrees:

@@ -1,6 +1,7 @@
 """A term's values from the worth of all of its own coalitions."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,11 +13,22 @@ from whyfit._predictor.structure import Unreadable
 from whyfit._settings import rows_per_batch
 from whyfit._trees.counters import offsets
 
-Reference = tuple[Floats, Floats]  # a background's inputs [reads, rows], and each row's mass
-
 _MOST_PLAYERS = 12  # of one term; with more, sampling the whole model is quicker
 _CYCLES_PER_CELL = 30
 _MIXED_AT_ONCE = 2**17
+
+
+class Reference(NamedTuple):
+    """The background. A term's values are summed over each fold, with each row's mass."""
+
+    columns: Floats  # [reads, rows]
+    fold: Ints
+    mass: Floats
+
+    def folds(self) -> list[tuple[Floats, Floats]]:
+        """Each one's columns and masses."""
+        members = self.fold == np.arange(self.fold.max() + 1)[:, None]
+        return [(self.columns[:, own], self.mass[own]) for own in members]
 
 
 def require_few(players: int) -> None:
@@ -58,14 +70,15 @@ def cells_of(teams: Ints, count: int, paired: bool) -> Ints:
 
 
 class CalledTerm:
-    """Any term with one score. Each call of it serves all of the background's `folds`."""
+    """Any term with one score. Each call of it serves all of the background's folds."""
 
-    def __init__(self, term: Joint, players: Ints, count: int, folds: list[Reference]) -> None:
+    def __init__(self, term: Joint, players: Ints, count: int, background: Reference) -> None:
         self._term, self._count = term, count
         self._team, place = np.unique(players, return_inverse=True)
         require_few(len(self._team))
         self._known = coalitions(len(self._team))[:, place]
         self._others = []  # for each coalition: distinct cells, their mass, where each fold starts
+        folds = background.folds()
         for known in self._known:
             cells, masses = [], []
             for columns, mass in folds:

@@ -47,15 +47,16 @@ def parts_of(
     """
     parts, allowance = [], Allowance()
     for terms in _of_score(joint, score):
-        columns = background[:, terms.reads].T
-        folds = [
-            (np.ascontiguousarray(columns[:, fold == at]), mass[fold == at])
-            for at in range(fold.max() + 1)
-        ]
-        parts += [(terms.reads, own) for own in _games(terms, players, count, folds, allowance)]
+        games = _games(terms, players, count, _reference(terms, background, fold, mass), allowance)
+        parts += [(terms.reads, game) for game in games]
     # Asking for the cost has a run of trees summarise its background.
     costs = on_threads(lambda part: part[1].cost, parts)
     return [(partial(_add, *part), cost) for part, cost in zip(parts, costs, strict=True)]
+
+
+def _reference(terms: Joint, inputs: Floats, fold: Ints, mass: Floats) -> Reference:
+    columns = np.ascontiguousarray(inputs[:, terms.reads].T)
+    return Reference(columns, np.array(fold, np.int64), np.array(mass, np.float64))
 
 
 def _of_score(joint: Sequence[Joint], score: int) -> list[Joint]:
@@ -64,16 +65,16 @@ def _of_score(joint: Sequence[Joint], score: int) -> list[Joint]:
 
 
 def _games(
-    terms: Joint, players: Ints, count: int, folds: list[Reference], allowance: Allowance
+    terms: Joint, players: Ints, count: int, background: Reference, allowance: Allowance
 ) -> list[_Game]:
     own = players[terms.reads]
     if isinstance(terms, Products):
-        return [ProductTerms(terms, own, count, folds)]
+        return [ProductTerms(terms, own, count, background)]
     if not isinstance(terms, CountingTrees):
-        return [CalledTerm(terms, own, count, folds)]
+        return [CalledTerm(terms, own, count, background)]
     teams = teams_of(terms.mixed, own)
-    runs = runs_of(teams, sum(len(mass) for _, mass in folds))
-    return [TreeRun(terms.mixed, teams, run, count, folds, allowance) for run in runs]
+    runs = runs_of(teams, len(background.mass))
+    return [TreeRun(terms.mixed, teams, run, count, background, allowance) for run in runs]
 
 
 def _add(reads: Ints, game: _Game, columns: Floats, paired: bool, totals: Floats) -> None:
@@ -116,8 +117,8 @@ def _measured(joint: Sequence[Joint], players: Ints, count: int, sample: Floats)
             every = -(-(len(terms.trees.starts) - 1) // _TREES_TRIED)
             terms, each = replace(terms, trees=every_nth(terms.trees, every)), every
         for at, rows in enumerate((sample, sample[::2])):
-            whole = np.ascontiguousarray(rows[:, terms.reads].T), np.ones(len(rows))
-            games = _games(terms, players, count, [whole], Allowance())
+            whole = _reference(terms, rows, np.zeros(len(rows), int), np.ones(len(rows)))
+            games = _games(terms, players, count, whole, Allowance())
             costs[at] += each * sum(game.cost for game in games)
     if sizes[0] == sizes[1] or not costs.all():
         return Growth(costs[0])

@@ -25,7 +25,8 @@ _BACKGROUND_ROWS = 256  # at a time. It is fixed, since it decides the order of 
 class ProductTerms:
     """The products, for one score. A matrix has a row for each cell and fold of the background."""
 
-    def __init__(self, terms: Products, players: Ints, count: int, folds: list[Reference]) -> None:
+    def __init__(self, terms: Products, players: Ints, count: int, background: Reference) -> None:
+        folds = background.folds()
         one, weights = len(players), terms.weights @ terms.mix[:, 0]
         owners = np.append(players, count)[terms.factors]  # the factor 1 sorts last
         teams = np.sort(owners, axis=1)
