@@ -13,9 +13,9 @@ from scipy import special
 
 from whyfit._additive.cells import AdditiveAxis
 from whyfit._additive.evidence import Fit
-from whyfit._additive.round_cuts import extra_digits
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._linear.table.encoding import LinearEncoding
+from whyfit._results.cuts import extra_digits
 from whyfit._table import Schema
 from whyfit._table.privacy import FEWEST_ROWS
 

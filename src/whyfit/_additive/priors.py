@@ -18,7 +18,7 @@ from scipy import linalg
 from whyfit._additive.cells import AdditiveAxis
 from whyfit._arrays import Array, Floats
 
-CURVE_DIRECTIONS, PAIR_DIRECTIONS = 64, 100
+CURVE_DIRECTIONS, PAIR_DIRECTIONS = 128, 100
 # The Matern smoothness plus a half, and the frequency at which the variance starts to fall.
 _CURVES = {"smooth": (2.0, 3.0), "rough": (1.0, 3.0), "fine": (1.0, 50.0)}
 _SURFACES = {"smooth pair": (2.0, 4.0), "rough pair": (1.0, 4.0), "fine pair": (1.0, 30.0)}

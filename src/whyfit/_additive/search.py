@@ -1,6 +1,5 @@
 """The course of a fit: curves, then rounds of pairs, then the drop of what is noise."""
 
-import math
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
@@ -11,13 +10,19 @@ from whyfit._additive.evidence import Fit, Term, intercept
 from whyfit._additive.monotone import keep_directions
 from whyfit._additive.priors import curve_prior
 from whyfit._additive.rows import Rows
-from whyfit._additive.selection import DIGITS, PairSearch, most_promising, without_noise
+from whyfit._additive.selection import (
+    DIGITS,
+    PairSearch,
+    left_by,
+    most_promising,
+    without_idle_pairs,
+    without_noise,
+)
 
 MOST_PAIRS, MOST_CURVES, MOST_PAIRED = 24, 150, 80
 _PAIRS_A_ROUND = 8
 _FIRST_VARIANCE = 0.02
-# Multiples of the log odds against a pair. Its Bayes factor flatters it, as its variance is fitted.
-_TO_ENTER, _TO_STAY = 0.7, 1.5
+_SCREEN_IS_SURE = 0.98
 
 
 class TermRules(NamedTuple):
@@ -37,20 +42,25 @@ def fit_terms(rows: Rows, plan: TermRules) -> Fit:
     candidates = list(combinations(sorted(free[:MOST_PAIRED]), 2)) if plan.most_pairs else []
     stated = [pair for pair in plan.pairs if set(pair) <= curves.keys()]
 
-    def odds() -> float:
-        """The log odds against a pair, going by how many of the candidates have earned a place."""
-        found = sum(len(axes) == 2 for axes in fit.layout)
-        return -math.inf if stated else math.log((len(candidates) - found + 1) / (found + 1))
-
     likeness = {at: float(fit.likeness[term]) for at, term in curves.items()}
-    search, room = PairSearch(fit, candidates + stated, likeness), plan.most_pairs + len(stated)
-    while found := search.best(fit, min(_PAIRS_A_ROUND, room), _TO_ENTER * odds()):
-        fit, room = fit.with_terms(fit.terms() + found), room - len(found)
+    search, entered = PairSearch(fit, candidates + stated, likeness), 0
+    room = plan.most_pairs + len(stated)
+    while found := search.best(
+        fit, min(_PAIRS_A_ROUND, room - entered), None if stated else entered
+    ):
+        fit, entered = fit.with_terms(fit.terms() + found), entered + len(found)
         fit.learn(4)
+    if entered >= 2 and not stated and left_by(fit) < _SCREEN_IS_SURE:
+        # Supple curves take up part of a pair, which hides it from the screen but not from a fit.
+        fit = fit.with_terms(fit.terms() + search.best(fit, room - entered, None))
+        fit.learn(4)
+        fit.settle()
+        fit = without_idle_pairs(fit)
+        fit.learn(3)
     fit.settle()
     keep_directions(fit, plan.signs)
-    bars = [_TO_STAY * odds() if len(axes) == 2 else 0.0 for axes in fit.layout]
-    fit = without_noise(fit, np.array(bars))
+    kept = np.array([-np.inf if len(axes) == 2 else 0.0 for axes in fit.layout])
+    fit = without_noise(fit, kept if stated else search.bars(fit))
     fit.learn(2)
     fit.settle()
     keep_directions(fit, plan.signs)

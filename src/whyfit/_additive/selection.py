@@ -1,5 +1,6 @@
 """Which terms earn their place: pairs enter, and noise leaves, by the evidence that they add."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,9 @@ _PAIRS_AT_ONCE = 512
 # Log Bayes factors.
 _CLEAR, _BY_CHANCE, _AGAINST = 2.0, 3.0, -1.0
 _SEVERAL = 3
+# Multiples of the log odds against a pair. Its Bayes factor flatters it, as its variance is fitted.
+_TO_ENTER, _TO_STAY, _AMONG_MANY = 0.7, 1.25, 0.25
+_MANY = 0.1  # of the candidates
 DIGITS = 6  # that rank terms, so that of twin columns the first wins, whatever the order of adding
 _NEXT_TO_NOTHING = 0.25  # degrees of freedom
 _VARIANCES_TRIED = np.logspace(0.5, 4.5, 9)  # times that of an estimate from all the rows
@@ -30,13 +34,17 @@ def _leading(axis: AdditiveAxis, basis: Floats, spectra: Floats) -> Floats:
     return few
 
 
+def left_by(fit: Fit) -> float:
+    """How much of a new direction the fit leaves: least where few rows carry the curvature."""
+    return float(1 / (1 + fit.freedom * fit.sums.concentration / fit.sums.noise[0] ** 2))
+
+
 def _best_gains(fit: Fit, slopes: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
     """Each candidate's log Bayes factor at the variance that suits it best, and that variance.
 
     The sums are ``[scores, candidates, directions]``, and the directions are taken as unrelated.
     """
-    # The fit has taken up some of any new direction, and most where a few rows carry the curvature.
-    left = 1 / (1 + fit.freedom * fit.sums.concentration / fit.sums.noise[0] ** 2)
+    left = left_by(fit)
     pull, information = (fit.scale * slopes) ** 2, left * fit.scale * fit.stiffness * curvatures
     tried = _VARIANCES_TRIED / (left * fit.scale * fit.sums.noise[0] / len(slopes))
     gains = np.array(
@@ -67,7 +75,11 @@ def most_promising(fit: Fit, waiting: list[int], most: int) -> list[int]:
 
 
 class PairSearch:
-    """Scores pairs of axes on a fit's residuals."""
+    """Scores pairs of axes on a fit's residuals.
+
+    Columns that matter on their own interact more often (heredity: Chipman, 1996). So half of the
+    prior probability is spread evenly over the candidates, and half by the sizes of their curves.
+    """
 
     def __init__(self, fit: Fit, pairs: list[tuple[int, int]], likeness: dict[int, float]) -> None:
         shapes = {at: coarse_shapes(fit.rows.axes[at]) for at in np.unique(pairs).tolist()}
@@ -78,6 +90,19 @@ class PairSearch:
         self._few = np.zeros((len(fit.rows.axes), size, _DIRECTIONS_SCREENED))
         for at, own in self.sides.items():
             self._few[at, : len(own[0])] = _leading(fit.rows.axes[at], *own)
+        self._candidates, self._sizes = len(pairs), np.zeros(len(fit.rows.axes))
+        for axes, cells in zip(fit.layout[1:], fit.cells[1:], strict=True):
+            squares = fit.sums.cells[:, cells, 1] * fit.tables[:, cells] ** 2
+            self._sizes[axes[0]] = math.sqrt(squares.sum())
+        self._usual = self._sizes[self.pairs].prod(axis=1).sum() / max(len(usable), 1) or 1.0
+
+    def _odds(self, found: int) -> float:
+        """The log odds against an average pair, if that many of the candidates are real."""
+        return math.log((self._candidates - found + 1) / (found + 1))
+
+    def _heredity(self, pairs: Ints) -> Floats:
+        """The log of each pair's prior probability over the average one."""
+        return np.asarray(np.log((1 + self._sizes[pairs].prod(axis=-1) / self._usual) / 2))
 
     def gains(self, fit: Fit, pairs: Ints) -> tuple[Floats, Floats]:
         """As `_best_gains`."""
@@ -91,13 +116,15 @@ class PairSearch:
     def _alike(self, pairs: Ints) -> Floats:
         return np.array([self.likeness[a] * self.likeness[b] for a, b in pairs.tolist()])
 
-    def best(self, fit: Fit, most: int, needed: float) -> list[Term]:
-        """The best of those that have not been offered yet."""
+    def best(self, fit: Fit, most: int, found: int | None) -> list[Term]:
+        """The best of those not yet offered. With the number `found`, they must beat the odds."""
         if not (len(pairs := self.pairs) and most):
             return []
         size = max(1, _PAIRS_AT_ONCE // len(fit.coefs))
         parts = [self.gains(fit, pairs[span]) for span in spans(len(pairs), size)]
         gains, thetas = map(np.concatenate, zip(*parts, strict=True))
+        gains += _TO_ENTER * self._heredity(pairs)
+        needed = -np.inf if found is None else _TO_ENTER * self._odds(found)
         best = _best_first(gains)[: min(most, (gains > needed).sum())]
         self.pairs = np.delete(pairs, best, axis=0)
         return self.terms(fit, pairs[best], thetas[best])
@@ -112,6 +139,33 @@ class PairSearch:
                 terms.append(Term(prior, theta * np.array([0.5, 0.5, 0.1]), coefs, alike))
         return terms
 
+    def bars(self, fit: Fit) -> Floats:
+        """The log Bayes factor that each pair needs to stay, and 0 for each other term.
+
+        Where many candidates are clear, and the doubtful ones together show more than noise does
+        (about 0.05 for each candidate), most of those are real too.
+        """
+        bars = np.zeros(len(fit.layout))
+        if not (terms := [at for at, axes in enumerate(fit.layout) if len(axes) == 2]):
+            return bars
+        heredity = self._heredity(np.array([fit.layout[at] for at in terms]))
+        factors = np.array([*map(_Posterior(fit).log_bayes_factor, terms)])
+        odds = self._odds(int((factors > _CLEAR).sum()))
+        needed = np.maximum(_TO_STAY * (odds - heredity), _CLEAR)
+        clear, count = factors > needed, self._candidates
+        beyond_chance = factors[~clear].clip(0).sum() > 0.05 * count + 0.5 * math.sqrt(count)
+        is_rich = beyond_chance and clear.sum() >= max(_SEVERAL, _MANY * count)
+        bars[terms] = needed * (_AMONG_MANY if is_rich else 1.0)
+        return bars
+
+
+def without_idle_pairs(fit: Fit) -> Fit:
+    """Drop the pairs with evidence against them, so that the rest can take up what they held."""
+    posterior = _Posterior(fit)
+    pairs = [term for term, axes in enumerate(fit.layout) if len(axes) == 2]
+    factors = {term: posterior.log_bayes_factor(term) for term in pairs}
+    return posterior.without(factors, dict.fromkeys(pairs, 0.0))
+
 
 def without_noise(fit: Fit, bars: Floats) -> Fit:
     """Drop the terms that lack evidence, weakest first. `bars` are the log odds against each.
@@ -124,19 +178,11 @@ def without_noise(fit: Fit, bars: Floats) -> Fit:
     margins = {term: posterior.log_bayes_factor(term) - bars[term] for term in range(1, len(bars))}
     doubtful = sum(margin for margin in margins.values() if 0 < margin < _CLEAR)
     is_rich = doubtful > _BY_CHANCE and sum(m >= _CLEAR for m in margins.values()) >= _SEVERAL
-    freedoms, dropped = np.bincount(fit.owner, fit.freedoms()), set()
-    for term in sorted(margins, key=lambda term: (round(margins[term], DIGITS), -term)):
+    freedoms, needed = np.bincount(fit.owner, fit.freedoms()), {}
+    for term in margins:
         is_weak = is_rich and freedoms[term] > _NEXT_TO_NOTHING
-        needed = 0.0 if len(fit.layout[term]) == 2 else _AGAINST if is_weak else _CLEAR
-        # It is asked again, since its twin may have gone.
-        if margins[term] < needed and posterior.log_bayes_factor(term) - bars[term] < needed:
-            posterior.drop(term)
-            dropped.add(term)
-    coefs = fit.coefs.copy()
-    coefs[:, fit.dense] = posterior.coefs
-    terms = zip(fit.terms(), fit.directions, strict=True)
-    moved = [term._replace(coefs=coefs[:, own]) for term, own in terms]
-    return fit.with_terms([term for at, term in enumerate(moved) if at not in dropped])
+        needed[term] = bars[term] if len(fit.layout[term]) == 2 else _AGAINST if is_weak else _CLEAR
+    return posterior.without(margins, needed)
 
 
 class _Posterior:
@@ -172,7 +218,21 @@ class _Posterior:
             return 1.0
         return max(1.0, float((curvatures * (np.expm1(sizes) - sizes)).sum() / parabola))
 
-    def drop(self, term: int) -> None:
+    def without(self, ranks: dict[int, float], needed: dict[int, float]) -> Fit:
+        """The fit less each term whose log Bayes factor is short, lowest `ranks` first."""
+        fit, dropped = self.fit, set()
+        short = [term for term, least in needed.items() if self.log_bayes_factor(term) < least]
+        for term in sorted(short, key=lambda term: (round(ranks[term], DIGITS), -term)):
+            if self.log_bayes_factor(term) < needed[term]:  # again, since its twin may have gone
+                self._drop(term)
+                dropped.add(term)
+        coefs = fit.coefs.copy()
+        coefs[:, fit.dense] = self.coefs
+        terms = zip(fit.terms(), fit.directions, strict=True)
+        moved = [term._replace(coefs=coefs[:, own]) for term, own in terms]
+        return fit.with_terms([term for at, term in enumerate(moved) if at not in dropped])
+
+    def _drop(self, term: int) -> None:
         own = self.blocks[term]
         gain = np.linalg.solve(self.covariance[:, own, own], self.covariance[:, own])
         self.coefs -= (self.coefs[:, None, own] @ gain)[:, 0]

@@ -342,3 +342,18 @@ def test_every_sum_over_rows_is_that_of_the_rows_one_by_one(monkeypatch):
     Z, owner = np.hstack(list(map(np.matmul, marks, bases))), np.arange(10) // 2
     expected = np.einsum("ni,nk,nj->kij", Z, both[..., 1], Z) * (owner[:, None] > owner)
     np.testing.assert_allclose(rows.gram(layout, tables, bases), expected, atol=1e-12)
+
+
+def test_among_many_clear_pairs_the_weak_ones_stay_too():
+    """Each weak pair has about 2.4 standard errors to show, which alone is seldom enough."""
+    strong, weak = [(0, 1), (2, 3), (4, 5)], [(0, 2), (0, 4), (1, 3), (1, 5), (2, 4), (3, 5)]
+    kept = {True: 0, False: 0}
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, noise = rng.uniform(-1, 1, (1000, 7)), rng.normal(size=1000)
+        y = X.sum(axis=1) + noise + 0.23 * sum(X[:, a] * X[:, b] for a, b in weak)
+        for is_rich in kept:
+            more = is_rich * sum(X[:, a] * X[:, b] for a, b in strong)
+            found = {tuple(sorted(pair)) for pair in wf.fit_additive(X, y + more).pairs_}
+            kept[is_rich] += sum((f"x{a}", f"x{b}") in found for a, b in weak)
+    assert kept[True] >= kept[False] + 4, kept
