@@ -34,13 +34,13 @@ class Part(NamedTuple):
     @property
     def size(self) -> float:
         """How many independent rows it is worth, if a cluster's rows are all alike."""
-        alone = self.clusters is None
-        return effective_size(self.weights if alone else np.bincount(self.clusters, self.weights))
+        own = self.clusters
+        return effective_size(self.weights if own is None else np.bincount(own, self.weights))
 
     @property
     def people(self) -> int:
-        alone = self.clusters is None
-        return len(self.weights) if alone else int(np.count_nonzero(np.bincount(self.clusters)))
+        own = self.clusters
+        return len(self.weights) if own is None else int(np.count_nonzero(np.bincount(own)))
 
 
 class Estimate(NamedTuple):

@@ -38,12 +38,14 @@ def ks_distance(truth: Bools, scores: Floats, part: Part) -> Estimate:
 
     # Levels are placed by the mean of the two distributions. There the gap's noise grows evenly.
     steps, noise = np.bincount(level, shares) / 2, _noise(signed, level, part.clusters)
-    places, lacking = steps.cumsum(), _OVERSHOOT * noise * np.sqrt(steps @ steps)
+    places, lacking = steps.cumsum(), _OVERSHOOT * noise * float(np.sqrt(steps @ steps))
     bias, blur = _bias(value, noise, lacking)
     below = 1.0 * (level <= peak)
     down, up = _newcombe(sides @ below, sides, error_of(influence(below), part))
     low = 0.0 if value < _FLAT_95 * noise - lacking else value - bias - down
-    ends = np.clip([low, value - bias + up], [0, value], [value, 1]) + 0 * up
+    ends = np.clip([low, value - bias + up], [0, value], [value, 1])
+    if np.isnan(up):  # one cluster shows no error
+        ends[:] = np.nan
     # Two models peak apart by luck, so in a pair a row near the peak counts in part.
     blurred = special.ndtr((places[peak] - (places - steps / 2)) / blur)[level]
     return Estimate(value, float(ends[0]), float(ends[1]), influence(blurred), noise**2 / 2)

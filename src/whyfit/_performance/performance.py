@@ -203,8 +203,8 @@ def _tables(
             if name == "model":
                 made["sizes"] = tables.sizes(said, part, total)
                 made["swaps"] = iter(()) if cells is None else tables.swaps(said, cells, part)
-            for kind, own in made.items():
-                lines[kind] += [(segment, name, *line) for line in own]
+            for kind, more in made.items():
+                lines[kind] += [(segment, name, *line) for line in more]
     found = {}
     for kind, own in lines.items():
         if own:

@@ -19,7 +19,7 @@ _FLAGGED_BY = ("both", "the model only", "the challenger only", "neither")
 
 
 def draw(found: Performance, kind: str | None, metric: str | None, ax: Any) -> Any:
-    tables = found._tables
+    tables = [name for name in found._tables if len(found._lines(name)["segment"])]  # the model's
     applies = {
         "calibration": "calibration" in tables,
         "roc": "curve" in tables and "ks" in found.metrics,
@@ -117,7 +117,7 @@ def calibration(
     elif "concordance" in found.metrics:
         names = "predicted hazard ratio", "hazard ratio of the actual events"
     ends = np.concatenate(
-        [own[n] for *_, own in each for n in ("expected", "low", "high")] or [[0]]
+        [own[n] for *_, own in each for n in ("expected", "low", "high")] or [np.zeros(1)]
     )
     low, high = np.nanmin(ends), np.nanmax(ends)
     low = 0 if 0 < low < high / 2 else low
