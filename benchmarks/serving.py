@@ -26,7 +26,7 @@ import whyfit as wf
 
 TREES = 300
 TEXTS = ["Home", "Marital", "Records", "Job"]
-SLOW_REQUESTS = 200  # for the peers and plain shapley
+SLOW_REQUESTS = 100  # for the peers and plain shapley
 
 
 def tables():

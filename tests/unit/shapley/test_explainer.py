@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zoo
+from awkward_tables import FRAMES, Additive, in_container
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import brute_force_shapley
 from scipy import sparse
@@ -23,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
-from whyfit._shapley.explainer import tables
+from whyfit._shapley.explainer import explainer, tables
 
 rng = np.random.default_rng(0)
 N = 300
@@ -196,6 +197,23 @@ def test_no_step_is_taken_for_smoother_than_it_is(step, last):
     assert_true_to_the_model(explain, model.predict, rows, frame[20:60])
 
 
+@pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
+@pytest.mark.parametrize(
+    ("case", "container"),
+    [
+        *((case, "pandas") for case in FRAMES if case not in ("plain", "one row")),
+        *(("mixed dtypes", "polars"), ("mixed dtypes", "numpy"), ("narrow numbers", "polars")),
+    ],
+)
+def test_awkward_tables_need_no_call_of_the_model(case, container):
+    data = in_container(FRAMES[case], container)
+    target = Additive.of(FRAMES[case]).terms(FRAMES[case]).sum(axis=1)
+    p = wf.Predictor(wf.fit_linear(data, target, task="regression", cv=2), data)
+    why = wf.Explainer(p)(data[:5])
+    assert_same(why, wf.shapley(p, data[:5]))
+    assert why.provenance.evaluations == 0
+
+
 def test_a_special_code_that_the_reference_rows_lack_is_still_a_code():
     coded = NUMBERS.assign(age=np.where(np.arange(N) % 5 == 0, 99, X["age"]))
     model = wf.fit_linear(coded, y + 5 * (coded["age"] == 99), special={"age": [99]}, cv=2)
@@ -332,18 +350,20 @@ def test_it_follows_a_model_that_is_fitted_again():
     assert_allclose(explain(ROW).values, -2 * before.values)
 
 
-def test_unseen_levels_leave_nothing_behind():
+def test_unseen_levels_leave_nothing_behind(monkeypatch):
+    monkeypatch.setattr(explainer, "_MOST_WARNINGS", 2)
     explain, sizes = served("booster")[1], []
     tracemalloc.start()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for start in (0, 40):
-            for at in range(start, start + 40):
-                explain(ROW | {"job": f"{at}" + "x" * 2_000})
+        warnings.simplefilter("default")
+        warnings.showwarning = lambda *_: None
+        for start in (0, 20):
+            for at in range(start, start + 20):
+                explain(ROW | {"job": f"{at}" + "x" * 8_000})
             gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 20_000
+    assert sizes[1] - sizes[0] < 60_000  # the levels alone are 160,000
 
 
 def test_a_large_sparse_matrix_is_handed_to_shapley():

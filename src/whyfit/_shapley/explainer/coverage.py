@@ -19,7 +19,7 @@ from whyfit._predictor.structure import Structure
 from whyfit._shapley.explainer.trials import complaints, passing
 from whyfit._table import Column, Schema, Table, amounts
 
-_ROWS = 256
+_ROWS = 128
 _REACH = 10  # how far beyond a column's ends it is tried, in widths of the column
 _UNSEEN = "an unseen level"
 

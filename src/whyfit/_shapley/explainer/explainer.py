@@ -2,13 +2,14 @@
 
 import copy
 import importlib
+import sys
 import threading
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._checks import Notes
+from whyfit._checks import Notes, ReliabilityWarning
 from whyfit._predictor.bound import BoundModel, Tally
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.attribution import Attribution
@@ -17,6 +18,8 @@ from whyfit._shapley.explainer.trials import passing
 from whyfit._shapley.routes import NO_LABELS, Options
 from whyfit._shapley.shapley import shapley
 from whyfit._table import ColumnError
+
+_MOST_WARNINGS = 64
 
 
 class _Built(NamedTuple):
@@ -82,6 +85,7 @@ class Explainer:
         Raises `ColumnError`, whose ``column`` is the name, if a column is absent, or has a cell
         that cannot be read or that the model refuses.
         """
+        _forget_old_warnings()
         bound, routes = self._current()
         try:
             return routes.explain(X)
@@ -92,8 +96,9 @@ class Explainer:
     def by_label(self, X: Any) -> dict[Any, Attribution]:
         """What each of the predictor's `labels` would get, in one pass where the units add up.
 
-        If the predictor has a label of its own, the first call prepares the others.
+        If the predictor has a label of its own, the first short call prepares the others.
         """
+        _forget_old_warnings()
         bound, routes = self._current()
         try:
             return routes.by_label(X)
@@ -154,6 +159,16 @@ class _SparseRoutes(NamedTuple):
 class _Unheard(Notes):
     def warn(self, text: str) -> None:
         pass
+
+
+def _forget_old_warnings() -> None:
+    """Python keeps each text that it has shown in the caller's module: one for every new level."""
+    caller = sys._getframe(1).f_back  # none if a thread starts with the explainer itself
+    shown = caller.f_globals.get("__warningregistry__", {}) if caller else {}
+    if len(shown) > _MOST_WARNINGS:
+        for key in list(shown):
+            if isinstance(key, tuple) and key[1] is ReliabilityWarning:
+                shown.pop(key, None)
 
 
 def _refused_column(bound: BoundModel, X: Any) -> str | None:

@@ -86,6 +86,8 @@ class ReadyRoutes(Routes):
     def shortcut(self, request: Request, every_label: bool) -> list[Attribution] | None:
         key = None if every_label else request.model.position, every_label
         if key not in self._ready:
+            if len(request.table) > _WARMING_ROWS:  # a batch, which would not repay the check
+                return None
             with self._preparing:
                 if key not in self._ready:
                     self._ready[key] = self._prepared(request.model.label, every_label)

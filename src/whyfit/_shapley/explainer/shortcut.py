@@ -19,9 +19,10 @@ from whyfit._shapley.explainer.tables import InputTables
 from whyfit._shapley.explainer.tabulating import Tabulator
 from whyfit._shapley.explainer.trials import complaints
 from whyfit._shapley.request import Request, ShapleyValues
+from whyfit._table import Table
 
 _MOST_REFERENCE_ROWS = 10_000
-_FEWEST_ROWS = 2048
+_FEWEST_ROWS, _MIXED_ROWS = 1024, 512
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,22 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
     tabulator = Tabulator(structure, model.schema, model.data, coverage, markers, is_stock)
     of = partial(_looked_up, tabulator.tables(), structure.inputs)
     quick = replace(structure, inputs=replace(structure.inputs, of=of))
-    mixed = _with_edges(probing.varied(model.data, seed=4), tabulator.edges(), coverage)
-    reference = sample_rows(model.data, _MOST_REFERENCE_ROWS, 0)
-    for rows, what in ((reference, "its reference rows"), (mixed, "rows beside its cuts")):
+    mixed = probing.varied(model.data, seed=4)[:_MIXED_ROWS]
+    tried = {"rows beside its cuts": _with_edges(mixed, tabulator.edges(), coverage)}
+    if not _has_checked_data(request, structure, ready):
+        tried["its reference rows"] = sample_rows(model.data, _MOST_REFERENCE_ROWS, 0)
+    for what, rows in tried.items():
         if complaints(partial(_verify, model, quick, rows, coverage)) is None:
             raise Unreadable(f"it does not follow its structure on {what}")
     return Shortcut(structure, quick, ready, coverage, frozenset(widening))
+
+
+def _has_checked_data(request: Request, structure: Structure, ready: Any) -> bool:
+    """Whether the reference rows are the background, which the route has checked already."""
+    data = request.model.data
+    first = request.about(Table(data[:1], request.model.schema))
+    found = routes.route_of(structure).unchecked(first, structure, ready)
+    return request.background.rows is data and found[0].background_size == len(data)
 
 
 def _widening(request: Request, structure: Structure, method: str, every_label: bool) -> list[int]:
@@ -101,7 +112,7 @@ def _widening(request: Request, structure: Structure, method: str, every_label: 
     model, under = request.model, structure.inputs.under
     if under is None:
         return []
-    rows = sample_rows(model.data, _FEWEST_ROWS, 0)
+    rows = sample_rows(model.data, _MOST_REFERENCE_ROWS, 0)
 
     def holds(columns: list[int]) -> bool:
         table = widened_rows(model.schema, probing.mixtures(model.data), columns)
