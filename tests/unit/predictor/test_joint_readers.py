@@ -64,6 +64,7 @@ def test_a_difference_of_two_such_models_is_exact():
 
 
 @pytest.mark.parametrize("name", ["cat-combined-3class", "ebm-3class", "cat-combined-2class"])
+@pytest.mark.filterwarnings("ignore:Column .* that the reference data lack")
 def test_an_explainer_gives_every_label_the_values_of_shapley(name):
     own = case(name)
     p = wf.Predictor(own.model, own.X[30:90], units="raw")

@@ -81,6 +81,7 @@ def test_the_zoo_has_every_kind_of_combination():
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
+@pytest.mark.filterwarnings("ignore:Column .* that the reference data lack")
 def test_groups_are_players_and_weights_are_copies(name):
     own, copies = case(name), np.arange(10) % 3 + 1
     p, raw = predictor(name, own.background, sample_weight=copies)

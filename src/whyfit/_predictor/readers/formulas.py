@@ -186,7 +186,7 @@ def _call(
     coded = {}
     with np.errstate(all="ignore"):  # whoever mixed the rows reports a value that is not finite
         for factor, own in zip(term.factors, places, strict=True):
-            rows, which = cells[:, own], np.s_[:]
+            rows, which = cells[:, own], np.arange(len(cells))
             if len(own) == 1:  # mixed rows repeat a column's cells, and categories are slow to code
                 distinct, which = np.unique(rows[:, 0], return_inverse=True)
                 rows = distinct[:, None]

@@ -78,12 +78,21 @@ def room_for(rows: int, depth: int, team: int, players: int, folds: int, cells: 
 
     leaves, entries = 1 << depth, folds << depth
     return Room(
-        *(whole(rows), np.empty((depth, rows), np.uint64)),
-        *(Distinct.room(rows), Distinct.room(rows), whole(rows), whole(rows + 1)),
-        *(np.zeros(players, bool), whole(depth)),
-        *(whole(team + 1, entries), np.empty((team + 1, entries)), whole(team + 1)),
-        *(np.full(entries, -1, np.int64), np.empty(folds)),
-        *(np.empty((leaves, cells * folds)), np.zeros(leaves, bool)),
+        leaf=whole(rows),
+        keys=np.empty((depth, rows), np.uint64),
+        patterns=Distinct.room(rows),
+        groups=Distinct.room(rows),
+        order=whole(rows),
+        ends=whole(rows + 1),
+        known=np.zeros(players, bool),
+        split=whole(depth),
+        bits=whole(team + 1, entries),
+        mass=np.empty((team + 1, entries)),
+        sizes=whole(team + 1),
+        place=np.full(entries, -1, np.int64),
+        worth=np.empty(folds),
+        gains=np.empty((leaves, cells * folds)),
+        is_found=np.zeros(leaves, bool),
     )
 
 

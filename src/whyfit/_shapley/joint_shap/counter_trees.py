@@ -85,8 +85,11 @@ class TreeRun:
         turns = int((1 << teams.linked[chosen]).sum())
         most = turns * rows  # of which only the pages that are written take any memory
         out = Summary(
-            *(np.empty(turns + 1, np.int64), np.empty(most + 1, np.int64)),
-            *(np.empty(most * self._depth, np.uint64), np.empty(most, np.int32), np.empty(most)),
+            first_group=np.empty(turns + 1, np.int64),
+            first_entry=np.empty(most + 1, np.int64),
+            keys=np.empty(most * self._depth, np.uint64),
+            bits=np.empty(most, np.int32),
+            mass=np.empty(most),
         )
         room = room_for(rows, self._depth, 0, self._count, self._folds, 0)
         keys = counter_kernel.summarise(*self._job, *self._background, room, np.empty(rows), out)

@@ -33,7 +33,7 @@ class ProductTerms:
         teams[:, 1:][teams[:, 1:] == teams[:, :-1]] = count
         teams.sort(axis=1)
         sizes = (teams < count).sum(axis=1)
-        require_few(sizes.max())
+        require_few(int(sizes.max()))
         chosen = {size: np.flatnonzero(sizes == size) for size in np.unique(sizes).tolist()}
         parts = []
         for size, own in chosen.items():
@@ -47,9 +47,9 @@ class ProductTerms:
                 own_sums += (multiplied(columns[:, block], self._partial) * mass[block]).sum(axis=1)
         by_size = np.split(which.ravel(), np.cumsum([len(part) for part in parts])[:-1])
         self._blocks = []
-        for (size, own), numbers in zip(chosen.items(), by_size, strict=True):
+        for (size, own), flat in zip(chosen.items(), by_size, strict=True):
             # The coalitions in reverse are their complements.
-            numbers = numbers.reshape(-1, len(own))
+            numbers = flat.reshape(-1, len(own))
             worth = sums[numbers[::-1]] * weights[own, None]
             self._blocks.append((teams[own, :size], numbers, worth))
         self._count, self._matrices = count, dict[bool, sparse.csr_array]()
@@ -64,8 +64,8 @@ class ProductTerms:
             lines = cells_of(teams, self._count, paired)[:, :, None] * folds + np.arange(folds)
             where = lines, numbers[:, :, None, None]
             entries.append([part.ravel() for part in np.broadcast_arrays(weights, *where)])
-        weights, *where = map(np.concatenate, zip(*entries, strict=True))
-        return sparse.csr_array((weights, tuple(where)), (cells * folds, len(self._partial)))
+        weights, lines, numbers = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((weights, (lines, numbers)), (cells * folds, len(self._partial)))
 
     def add(self, columns: Floats, paired: bool, totals: Floats) -> None:
         cells, folds, rows = totals.shape
