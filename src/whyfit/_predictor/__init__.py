@@ -7,13 +7,15 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``predictor``: the public `Predictor`.
 - ``bound``: the model as a method sees it, and the cache that calls share.
 - ``adapter``: a model's outputs, and one number per row in given units.
-- ``structure``: a model as a sum of parts with a link.
+- ``structure``: a model as a sum of parts with a link. ``joint`` has terms of several columns.
 - ``routing``: the choice between that structure and calls of the model.
 - ``reading`` and ``route_notes``: the check of what was read, and what a result says of its route.
 - ``difference``: the predictor ``p - q``.
 - ``thresholds`` and ``decisions``: the rule that makes a score a decision, and what it decides.
 - ``goals``: the outcome that an anchor keeps, or a counterfactual reaches.
 - ``offsets``: columns that add to the raw score.
+- ``sparse_data`` and ``sparse_structure``: a sparse matrix as the data, never made dense.
+- ``parts``: what a model is made of, and so how far a trial of it can be trusted.
 - ``wrappers`` and ``columns``: the estimator inside a Pipeline or search, and its column names.
 
 The subpackages hold what is known of each library:
