@@ -108,9 +108,9 @@ def run_checks(
     if reference.are_reference_rows(model, values):
         shifted = reference.same_rows()
     else:
-        shifted = reference.drift_check(
-            p, model, (sources[1:] or [model.data])[0], sources[0], seed
-        )
+        usual = model.data if made_up else sources[1]
+        shifted = reference.drift_check(p, model, usual, sources[0], seed)
+        shifted = reference.only_gross(shifted) if made_up else shifted
     offsets = plain_offsets(model)
     for own in sources:  # an offset's weight is fixed, so it shares no credit and hides no rule
         own[:, offsets] = model.data[0, offsets]

@@ -50,6 +50,17 @@ def same_rows() -> Check:
     return Check("pass", text, {"moved": ()})
 
 
+def only_gross(check: Check) -> Check:
+    """Rows that were made up from summaries have the real ones' range, but not their detail."""
+    if check.status in ("fail", "skip"):
+        return check
+    text = (
+        "No column that matters lies mostly outside what the model was fitted on. Smaller shifts "
+        "were not looked for, since the reference rows are made up from the model's summaries."
+    )
+    return Check("pass", text, {"moved": ()})
+
+
 def drift_check(
     p: Predictor, model: BoundModel, reference: Floats, own: Floats, seed: int
 ) -> Check:
@@ -59,7 +70,7 @@ def drift_check(
     reference, own = (sample_rows(rows, _MOST_ROWS, seed) for rows in (reference, own))
     compared, names = _compare(p, model, reference, own, seed), model.schema.names
     moved, psi = compared.shifts.moved(_LEVEL), compared.shifts.psi
-    figures = {"psi": dict(zip(names, psi.tolist(), strict=True)), "moved": ()}
+    figures: dict[str, object] = {"psi": dict(zip(names, psi.tolist(), strict=True)), "moved": ()}
     if not moved.any():
         text = "No column differs from the reference rows by more than a little or by chance."
         return Check("pass", f"{text} Nothing to do.", figures)
@@ -144,7 +155,8 @@ def _described(column: Column, reference: Floats, own: Floats) -> _Moved:
     if column.is_categorical:
         counts = np.bincount(column.codes(known), minlength=len(column.levels) + 1)
         # Among many rare levels, such as postcodes, an unseen one is nothing unusual.
-        odd = (counts[column.codes(own)] == 0) & ((counts == 1).sum() < _MOSTLY / 2 * len(known))
+        is_closed = not column.withheld and (counts == 1).sum() < _MOSTLY / 2 * len(known)
+        odd = (counts[column.codes(own)] == 0) & is_closed
         if (share := (odd & ~gaps).mean()) > 2 * _TAIL:
             text = f" ({share:.0%} of the rows have a level that the reference lacks)"
     else:

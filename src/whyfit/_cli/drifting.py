@@ -23,7 +23,16 @@ from whyfit._parallel import track
 from whyfit._predictor.predictor import bind
 from whyfit._results.importance import Importance
 from whyfit._table.files import writer
-from whyfit._table.files.reader import Reading, TableFile, find_column, named_errors, sample_parts
+from whyfit._table.files.reader import (
+    Reading,
+    TableFile,
+    find_column,
+    named_errors,
+    same_column,
+    sample_parts,
+    written,
+)
+from whyfit._table.repeats import is_identifier_name
 
 _REFERENCE_ROWS = 10_000
 
@@ -66,7 +75,7 @@ def _compare(given: models.Given) -> Comparison:
     for reading, (_, lengths) in zip(readings, sampled, strict=True):
         file = reading.file
         parts = zip(track(lengths, f"Reading {file.path.name}"), file.parts(), strict=False)
-        sources = (Source(reading.frame(part), flags.weight, flags.group) for _, part in parts)
+        sources = (Source(_frame(reading, part), flags.weight, flags.group) for _, part in parts)
         with named_errors(file.path):
             tallies.append(tally_parts(job, "the file", sources, sum(lengths)))
         if flags.group and tallies[-1].rows.is_one_group:
@@ -75,6 +84,14 @@ def _compare(given: models.Given) -> Comparison:
                 "it needs two."
             )
     return Comparison.of(model, job, tallies)
+
+
+def _frame(reading: Reading, part: Any) -> Any:
+    """With any identifiers, as they are written, which may show whose rows are whose."""
+    frame, file = reading.frame(part), reading.file
+    taken = [*frame, *file.options.drop]
+    names = [n for n in file.names if is_identifier_name(n) and not same_column(n, taken)]
+    return frame.join(written(part, names)) if names else frame
 
 
 def _roles_in(file: TableFile, flags: Flags) -> list[str]:

@@ -22,6 +22,7 @@ from whyfit._table.repeats import find_repeats
 
 _TABLES = ("before", "after")
 _BUDGET = 2**20
+_FEWEST_CUSTOMERS = 5
 
 
 def drift(
@@ -128,7 +129,7 @@ class Comparison(NamedTuple):
         model, coded = replace(quiet, notes=model.notes), []
         for what, one, values in zip(_TABLES, tallies, matrices, strict=True):
             rows = replace(one.rows, table=Table(values, model.schema))
-            coded.append(replace(one, rows=_grouped(model, what, rows, one.identifiers, job.seed)))
+            coded.append(replace(one, rows=_grouped(model, what, rows, one, job.seed)))
         shifts = Shifts.of(model, job, coded)
         for column, shift in zip(known.columns, shifts.each, strict=True):
             earlier = shift.keys[shift.weights[0] > 0]  # the later table's own count as new levels
@@ -145,17 +146,25 @@ class Comparison(NamedTuple):
         return findings.result(*self, found)
 
 
-def _grouped(
-    model: BoundModel, what: str, rows: Sample, identifiers: Sequence[str], seed: int
-) -> Sample:
+def _grouped(model: BoundModel, what: str, rows: Sample, read: Tally, seed: int) -> Sample:
     """With the groups that the user gave, or else those that the table shows."""
+    if read.customer is not None:
+        if not rows.is_whole and rows.numbers.max() + 1 >= _FEWEST_CUSTOMERS:
+            model.notes.add(
+                f"Rows of {what} with one {read.customer!r} count as one in the errors."
+            )
+            return rows
+        rows = rows.ungrouped()  # a whole table shows more than a name does
     if rows.is_one_group:
         raise ValueError(
             f"cv_groups gives every row the same label in {what}; it needs at least 2 groups."
         )
     if rows.groups is not None:
         return rows
-    columns = (*model.schema.columns, *(Column(name, "integer", key=name) for name in identifiers))
+    columns = (
+        *model.schema.columns,
+        *(Column(name, "integer", key=name) for name in read.identifiers),
+    )
     values = np.hstack([rows.table.values, rows.identifiers])
     repeats = find_repeats(Table(values, replace(model.schema, columns=columns)))
     if repeats is None:

@@ -210,7 +210,7 @@ def named_bins(
     count = shift.shares.shape[1] - 1
     if column.is_categorical:
         named = np.flatnonzero(nameable(column, at, samples))
-        texts = dict(zip(level_keys(column)[named], named, strict=True))
+        texts = dict(zip(level_keys(column)[named], named.tolist(), strict=True))
         alone = np.bincount(shift.bins)[shift.bins] == 1
         own = [place for place in np.flatnonzero(alone) if shift.keys[place] in texts]
         own = sorted(own, key=lambda place: -shift.weights[:, place].sum())[:_LEVELS_SHOWN]

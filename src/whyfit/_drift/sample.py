@@ -8,6 +8,7 @@ from a part would be dropped from the whole, so the sample does not depend on ho
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -115,11 +116,14 @@ class Sample:
         later = conform(other.table, self.table.schema, Unsaid())
         fields = ["weights", "lots", "identifiers", "predictions", "decided"]
         fields += ["groups"] * (self.groups is not None)
-        return replace(
-            self,
-            table=Table(np.vstack([self.table.values, later.values]), later.schema),
-            seen=self.seen + other.seen,
-            **{
-                name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in fields
-            },
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in fields
+        }
+        table = Table(np.vstack([self.table.values, later.values]), later.schema)
+        return replace(self, table=table, seen=self.seen + other.seen, **joined)
+
+    def ungrouped(self) -> "Sample":
+        """The same rows with the same shares, each standing alone."""
+        if self.is_whole:
+            return replace(self, groups=None)
+        return replace(self, groups=None, weights=self.shares, most=len(self) + 1)

@@ -53,7 +53,9 @@ class Counts(NamedTuple):
             return _tidied(level_keys(column)[seen], sums[seen], float(sums[-1]), None)
         cells = np.ascontiguousarray(cells)
         gaps = np.isnan(cells)
-        return _tidied(_keys_of(column, cells[~gaps]), weights[~gaps], weights[gaps].sum(), 0)
+        return _tidied(
+            _keys_of(column, cells[~gaps]), weights[~gaps], float(weights[gaps].sum()), 0
+        )
 
     def without(self, lost: int | None) -> Array:
         """The keys, when so many bits are lost in all."""
@@ -82,7 +84,7 @@ def _tidied(keys: Array, weights: Floats, gaps: float, lost: int | None) -> Coun
         keys, weights = keys[order], weights[order]
     else:
         keys = np.sort(keys)
-    changed = keys[1:] ^ keys[:-1]
+    changed: Array = keys[1:] ^ keys[:-1]
     if lost is not None and np.count_nonzero(changed) >= _MOST_VALUES:
         more = int(np.partition(changed, -_MOST_VALUES)[-_MOST_VALUES]).bit_length()
         keys, changed, lost = keys >> np.uint64(more), changed >> np.uint64(more), lost + more
@@ -130,7 +132,7 @@ class Shift(NamedTuple):
         """The values of some keys, but for the bits that were lost."""
         lost = np.uint64(self.lost or 0)
         bits = self.keys[places] << lost
-        return np.where(bits >= _SIGN, bits ^ _SIGN, ~bits >> lost << lost).view(np.float64)
+        return np.asarray(np.where(bits >= _SIGN, bits ^ _SIGN, ~bits >> lost << lost).view(float))
 
     def p_value(self, column: Column, at: int, sides: Sequence[Side]) -> float:
         """The chance of so large a shift between two samples of one population.
@@ -168,8 +170,8 @@ class Shift(NamedTuple):
             keys = _keys_of(column, cells[known]) >> np.uint64(self.lost or 0)
             bins[known] = self.bins[np.searchsorted(self.keys, keys)]
             count = rows.numbers.max() + 1
-            sums = np.bincount(rows.numbers * width + bins, rows.shares, count * width)
-            sums = sums.reshape(count, width)
+            flat = np.bincount(rows.numbers * width + bins, rows.shares, count * width)
+            sums = flat.reshape(count, width)
             shares, totals = sums.sum(axis=0), sums.sum(axis=1)
             moves = (sums - np.outer(totals, shares)) * for_own_mean(totals)[:, None]
             variance, of_one_row = np.square(moves).sum(), 1 - shares @ shares
@@ -187,9 +189,10 @@ def _decile_bins(before: Floats) -> Ints:
         return np.zeros_like(places)
     tops = quantiles(1.0 * places, _DECILES, before).astype(np.intp)
     heavy = tops[before[tops] > (_DECILES[0] + 1e-9) * before.sum()]
-    return np.unique(np.searchsorted(np.union1d(tops, heavy - 1), places), return_inverse=True)[1]
+    bins = np.searchsorted(np.union1d(tops, heavy - 1), places)
+    return np.asarray(np.unique(bins, return_inverse=True)[1])
 
 
 def _level_bins(weights: Floats) -> Ints:
     own = (weights.mean(axis=0) > _SMALL_LEVEL - 1e-9) | (weights.shape[1] <= _FEW_LEVELS)
-    return np.where(own, own.cumsum() - 1, own.sum())
+    return np.asarray(np.where(own, own.cumsum() - 1, own.sum()))

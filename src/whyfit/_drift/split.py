@@ -19,12 +19,12 @@ from whyfit._masking.background import Background
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure, Unreadable, require_agreement
+from whyfit._shapley.joint_shap.parts import Growth, growth_of
 from whyfit._shapley.shapley import shapley
 from whyfit._shapley.tree_shap.game import kernel_costs
 from whyfit._shapley.tree_shap.plan import Plan
 
 _CYCLES_FOR_PARTS, _CYCLES_FOR_ERRORS = 3e10, 3e9
-_CYCLES_PER_JOINT_PAIR = 2000
 _FEWEST_ROWS = 1024
 _MOST_PLAYERS = 11  # for all coalitions, as in `shapley`
 
@@ -73,21 +73,25 @@ def _from_structure(
 ) -> Split | None:
     """None if it would take too long. Raises `Unreadable`."""
     plan, starts = leaf_layout(structure, job.players)
+    players = job.players.of_column[structure.inputs.owner]
+    joint = growth_of(model, structure, players, len(job.players))
 
     def cycles(size: int) -> float:
         rows, others = (min(size, len(one.rows)) for one in tallies)
-        return _cycles(structure, plan, rows, others) + _cycles(structure, plan, others, rows)
+        return rows * _cycles(plan, joint, others) + others * _cycles(plan, joint, rows)
 
     limit = _CYCLES_FOR_PARTS if starts is None else _CYCLES_FOR_ERRORS
     if all(one.rows.is_whole for one in tallies) and cycles(job.size) <= 2 * limit:
         sides = [one.side(job.size) for one in tallies]
         return Split(*_by_rows(model, job, sides, structure.kind), structure.kind, True)
+    if starts is None:
+        return None
     means = []
     for one in tallies:
         sums = one.for_structure
         if sums is None and one.rows.is_whole:
             sums = structure_sums(structure, job.players, one.rows)
-        if sums is None or starts is None:
+        if sums is None:
             return None
         means.append(np.split(sums / one.weight, [len(job.players)]))
     (old_terms, old), (new_terms, new) = means
@@ -105,10 +109,10 @@ def _from_structure(
     return Split(parts, error, structure.kind, True)
 
 
-def _cycles(structure: Structure, plan: Plan, rows: int, background: int) -> float:
-    """Roughly what the Shapley values of so many rows cost."""
+def _cycles(plan: Plan, joint: Growth, background: int) -> float:
+    """Roughly what one row's Shapley values cost."""
     of_trees = np.minimum(*kernel_costs(plan, background, sampled=False)).sum()
-    return float(rows * (of_trees + bool(structure.joint) * background * _CYCLES_PER_JOINT_PAIR))
+    return float(of_trees + joint.at(background))
 
 
 def _by_rows(

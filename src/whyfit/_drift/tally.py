@@ -24,7 +24,7 @@ from whyfit._predictor.structure import Structure
 from whyfit._settings import current, settings
 from whyfit._shapley.tree_shap.plan import Plan, make_plan
 from whyfit._table import Table, partitions, read_vector, read_weights, warn_if_reordered
-from whyfit._table.repeats import is_identifier_name
+from whyfit._table.repeats import is_identifier_name, names_customer
 
 ROWS_KEPT = 2**15
 _CELLS_KEPT, _FEWEST_KEPT = 2**23, 2048
@@ -60,11 +60,14 @@ class Tally:
     """Sums over all the rows, by weight."""
 
     rows: Sample
-    folds: Floats  # [3, folds]: the weight, predictions and decisions of groups dealt at random
+    # The weight, predictions and decisions of folds, [3, folds]: dealt by group, and row by row.
+    folds: Floats
+    loose_folds: Floats
     columns: list[Counts]
     for_structure: Floats | None  # what `structure_sums` gives, if it was asked and could
     evaluations: int
     identifiers: list[str]  # the names of the sample's
+    customer: str | None  # the column that gave the groups, if only its name spoke for that
 
     @property
     def weight(self) -> float:
@@ -84,15 +87,17 @@ class Tally:
         if rows.is_whole:
             return Side(rows, 1.0)
         ours = totals_by(rows.labels, contributions(rows, rows.predictions[:, None]))
-        folds = _folds(self.rows) if self.rows.is_whole else self.folds  # groups may be found late
+        folds = self.loose_folds if rows.groups is None else self.folds
+        if self.rows.is_whole:  # its groups may have been found since
+            folds = _folds(self.rows, self.rows.labels)
         if not ours.any():
             return Side(rows, float(np.sqrt(len(rows) / rows.seen)))
         whole, unit = (folds[1] - self.mean * folds[0]) / self.weight, unit_of(ours)
         return Side(rows, float(np.linalg.norm(whole / unit) / np.linalg.norm(ours / unit)) or 1.0)
 
 
-def _folds(rows: Sample) -> Floats:
-    fold = (rows.labels % np.uint64(_FOLDS)).astype(np.intp)
+def _folds(rows: Sample, labels: Array) -> Floats:
+    fold = (labels % np.uint64(_FOLDS)).astype(np.intp)
     terms = (1.0, rows.predictions, rows.decided)
     return np.array([np.bincount(fold, rows.weights * own, _FOLDS) for own in terms])
 
@@ -146,7 +151,21 @@ def _identifiers(model: BoundModel, source: Source) -> list[str]:
     """Columns outside the model that may show who is who, unless the user has said that."""
     others = (name for name in _names(source.rows) if name not in model.schema.names)
     found = list(filter(is_identifier_name, others)) if source.cv_groups is None else []
-    return found[:_MOST_IDENTIFIERS]
+    return sorted(found, key=names_customer, reverse=True)[:_MOST_IDENTIFIERS]
+
+
+def _groups(source: Source, given: Any, lots: Array, seed: int) -> tuple[Array | None, str | None]:
+    """Each row's label, and the name of any column that was taken for the customer's.
+
+    That must be chosen now, by its name, since a sample of single rows would take groups apart.
+    """
+    if given is not None:
+        hashes = partitions.label_hashes(read_vector(given, len(lots), "cv_groups"))
+        return scrambled(hashes, seed), None
+    if (name := next(filter(names_customer, _names(source.rows)), None)) is None:
+        return None, None
+    hashes = _hashes(source.rows[name])
+    return np.where(hashes == 0, lots, scrambled(hashes, seed)), name
 
 
 def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tally | None:
@@ -161,18 +180,18 @@ def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tall
     weights = read_weights(given, len(table))
     weights = np.ones(len(table)) if weights is None else weights
     seen: Any = slice(None) if weights.all() else np.flatnonzero(weights)
-    if labels is not None:
-        hashes = partitions.label_hashes(read_vector(labels, len(table), "cv_groups"))
-        labels = scrambled(hashes[seen], job.seed)
+    lots = scrambled(start + np.arange(len(table)), job.seed)
+    groups, customer = _groups(source, labels, lots, job.seed)
     names = _identifiers(model, source)
-    identifiers = np.array([_as_numbers(source.rows[name]) for name in names])
+    hashes = np.array([_hashes(source.rows[name]) for name in names], np.uint64)
+    identifiers = np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
     values = table.values[seen]
     predictions = model.predict(values)
     rows = Sample(
         Table(values, table.schema),
         weights[seen],
-        scrambled(start + np.arange(len(table))[seen], job.seed),
-        labels,
+        lots[seen],
+        None if groups is None else groups[seen],
         identifiers.reshape(len(names), len(table)).T[seen],
         predictions,
         _decided(model, values, predictions),
@@ -186,15 +205,15 @@ def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tall
         lambda at: Counts.of(table.schema.columns[at], values[:, at], rows.weights),
         range(len(table.schema)),
     )
-    return Tally(rows.thinned(job.size), _folds(rows), columns, sums, model.sent.rows, names)
+    folds = _folds(rows, rows.labels), _folds(rows, rows.lots)
+    return Tally(rows.thinned(job.size), *folds, columns, sums, model.sent.rows, names, customer)
 
 
-def _as_numbers(cells: Any) -> Floats:
+def _hashes(cells: Any) -> Array:
     try:
-        hashes: Array = partitions.label_hashes(cells)
+        return partitions.label_hashes(cells)
     except TypeError:  # a column that the model does not take may hold anything, such as lists
-        return np.full(len(cells), np.nan)
-    return np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
+        return np.zeros(len(cells), np.uint64)
 
 
 def _merged(size: int, one: Tally | None, other: Tally | None) -> Tally | None:
@@ -204,10 +223,12 @@ def _merged(size: int, one: Tally | None, other: Tally | None) -> Tally | None:
     return Tally(
         one.rows.followed_by(other.rows).thinned(size),
         one.folds + other.folds,
+        one.loose_folds + other.loose_folds,
         [a.plus(b) for a, b in zip(one.columns, other.columns, strict=True)],
         None if ours is None or theirs is None or len(ours) != len(theirs) else ours + theirs,
         one.evaluations + other.evaluations,
         one.identifiers,
+        one.customer,
     )
 
 

@@ -31,7 +31,7 @@ def statuses(p, X, *y, **options):
 def test_an_honest_model_of_independent_columns_passes_every_check_that_runs():
     X = independent()
     found = statuses(wf.Predictor(lambda t: t[:, 0] * t[:, 1] * t[:, 2] + t[:, 0], X), X)
-    names = "additivity brute_force stability correlation off_manifold manipulation"
+    names = "additivity brute_force stability correlation off_manifold manipulation drift"
     assert found == dict.fromkeys(names.split(), "pass") | {"protected": "skip"}
 
 
@@ -185,7 +185,7 @@ def test_the_result_is_reproducible_and_saves(tmp_path):
     checked.save(tmp_path / "audit.json")
     again = wf.load(tmp_path / "audit.json")
     assert again.checks == checked.checks and repr(again) == repr(checked)
-    assert again.to_frame().shape == (7, 3) and len(again.plot().texts) == 14
+    assert again.to_frame().shape == (8, 3) and len(again.plot().texts) == 16
 
 
 def test_a_protected_column_that_moves_only_other_classes_is_found():

@@ -72,6 +72,14 @@ def test_the_table_is_printed_and_the_page_escapes_names_and_hides_rare_levels(r
     assert not re.search(r"(>|&#39;)0777", page) and "'0777'" not in printed.stdout
 
 
+def test_an_identifier_that_repeats_groups_the_rows(run):
+    for name, rows in (("may.csv", BEFORE), ("june.csv", AFTER)):
+        rows.assign(customer_id=rows["who"]).to_csv(name, index=False)
+    found = run("")
+    assert found.stdout == run("--group who").stdout and "'customer_id'" in found.stderr
+    assert found.stdout != run("--drop customer_id").stdout
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -231,6 +231,29 @@ def test_the_errors_of_a_large_table_are_those_of_all_its_rows(grouped, monkeypa
     assert_allclose(thinned.std_error, whole.std_error, rtol=0.15)
 
 
+def test_a_large_table_is_grouped_by_a_column_named_as_the_customer(monkeypatch):
+    monkeypatch.setattr(tally, "ROWS_KEPT", 1000)
+    p, rows = predictor("linear"), np.arange(800).repeat(5)
+    tables = [table(800, at).loc[rows].assign(policy_no=rows + 800 * at) for at in (1, 2)]
+    close(wf.drift(p, *tables).std_error, wf.drift(p, *tables, cv_groups="policy_no").std_error)
+    # With two values it is no identifier, whatever its name.
+    tables = [table(4000, at).assign(policy_no=rows % 2) for at in (1, 2)]
+    welch = abs(p.model.coef_) * np.sqrt(sum(t.var()[:4] for t in tables) / 4000)
+    assert_allclose(wf.drift(p, *tables).std_error, welch, rtol=0.1)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_difference_of_trees_and_a_line_is_exact(large, request):
+    if large:
+        request.getfixturevalue("few_rows_kept")
+    p, q, before, after = predictor("forest"), predictor("linear"), table(30, 1), table(40, 2, 1)
+    found = wf.drift(p - q, before, after)
+    assert found.provenance.exact
+    close(
+        found.values, brute_force(lambda t: p.model.predict(t) - q.model.predict(t), before, after)
+    )
+
+
 @pytest.mark.parametrize("kind", ["linear", "formula"])
 def test_intervals_cover_the_truth(kind):
     """Shifting a by 1 adds 1 to the formula's mean, and all of it is a's."""
