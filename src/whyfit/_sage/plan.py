@@ -12,7 +12,7 @@ _FEWEST_ROWS = 32
 _FEWEST_ORDERS = 8  # of a loss of the whole table, whose spread gives the error
 _MOST_EXACT_PLAYERS, _MOST_EXACT_DRAWS = 12, 2**24
 # By default each row is played once, within these limits on the mixed rows of them all.
-_LEAST_WORK, _MOST_WORK, _MOST_TABLE_WORK = 2**22, 2**25, 2**23
+_LEAST_WORK, _MOST_WORK, _MOST_TABLE_WORK = 2**22, 2**25, 2**24
 _MOST_ROWS, _MOST_ROUNDS = 2**13, 64
 _MOST_RARITY = 64
 

@@ -107,11 +107,6 @@ def sage(
         std_error[removal.playing] = found.std_error
         algorithm = "paired orders" if plan.orders else algorithm
         _note_sampling(data, plan)
-    summary = (
-        f"The {judged.words.removeprefix('the ')} is {show_number(own)}, and "
-        f"{show_number(baseline)} with no feature known. The values add up to the difference, "
-        f"{show_number(baseline - own)}."
-    )
     made = {"removal": "interventional", "background_size": len(model.data), "seed": chosen_seed}
     return Importance(
         players.names,
@@ -120,7 +115,7 @@ def sage(
         provenance_of(model, f"SAGE, {algorithm}{removal.route}", exact=False, **made),
         f"fall in {judged.words} that is due to each feature".replace("fall in 1 - ", "rise in "),
         figures={"loss": own, "baseline_loss": baseline, "loss_saved": baseline - own},
-        summary=(summary,),
+        summary=(_summary(judged.words, own, baseline),),
         _title="SAGE",
     )
 
@@ -130,6 +125,16 @@ def _adding_up(values: Floats, std_error: Floats, total: float) -> Floats:
     sizes = std_error if np.isfinite(std_error).all() and std_error.any() else np.abs(values)
     variances = np.square(sizes / unit_of(sizes))
     return values + (total - values.sum()) * variances / (variances.sum() or 1.0)
+
+
+def _summary(words: str, own: float, baseline: float) -> str:
+    saved = show_number(baseline - own)
+    if words.startswith("1 - "):
+        words, own, baseline = words.removeprefix("1 - "), 1 - own, 1 - baseline
+    return (
+        f"The {words.removeprefix('the ')} is {show_number(own)}, and {show_number(baseline)} with "
+        f"no feature known. The values add up to the difference, {saved}."
+    )
 
 
 def _note_sampling(data: Observed, plan: Plan) -> None:

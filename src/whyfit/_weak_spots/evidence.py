@@ -17,12 +17,12 @@ from whyfit._estimates.spread import moments_of
 from whyfit._weak_spots.faults import Fault
 
 _ROUNDING = 1e-12
-_FEWEST_DRAWS = 8
+_FEWEST_DRAWS, _FEWEST_DEGREES = 8, 15
 _MARGIN = 1.2  # a spot's gap must be this many times the trend's, which is only approximate
 _CLEAR_TREND = 1e-3  # the p-value below which a trend gets more terms than its level
 _TREND_ROWS = 2**16
 _BACKGROUND_SHARE = 0.6
-_LIKELY, _CLEARLY = 1.645, 3.0  # standard errors
+_STANDS_OUT = (1.645, 2.33, 3.0)  # standard errors: from a level, from a trend, and in the search
 
 
 class Evidence(NamedTuple):
@@ -74,7 +74,9 @@ class Judge:
         usual = float(np.sum(self.usual[rows] * np.square(times)))
         floor = min(usual, seen + self.skew * total) if total > 0 else 0.0
         variance = max(seen + _skew(terms) * max(total, 0.0), floor)
-        freedom = min(float(moments_of(terms / unit_of(terms))[1]), max(draws - 1, 1))
+        # Heavy tails cost degrees of freedom, but huge terms already swell their own variance.
+        freedom = max(float(moments_of(terms / unit_of(terms))[1]), _FEWEST_DEGREES)
+        freedom = min(freedom, max(draws - 1, 1))
         p_value = float(total <= 0)
         if variance > 0:
             p_value = float(special.stdtr(freedom, -total / np.sqrt(variance)))
@@ -141,18 +143,24 @@ class Judge:
 
 
 def stands_out(
-    judges: list[Judge], fault: int, inside: Bools, outside: Bools, share: float, clearly: bool
+    judges: list[Judge], fault: int, inside: Bools, outside: Bools, share: float, searched: bool
 ) -> bool:
     """Whether the gap `inside` is more than the rows `outside` would lead one to expect.
 
     Where those have a trend, in this class or in another, nearly any rule has a real gap. It must
-    then stand out `clearly`, from the full trend and not only from its level. If other rules leave
-    no rows outside, it stands out unless its `share` of the table makes it the background to them.
+    then stand out further, from the full trend and not only from its level; further still on rows
+    that were `searched`. A rule with a large `share` of the table is only the background, if the
+    rest has the same fault or lies in other spots.
     """
     if outside.sum() < max(_FEWEST_DRAWS, inside.sum() / 20):
         return share < _BACKGROUND_SHARE
-    full = any(judge.has_trend(outside) for judge in judges)
-    return judges[fault].excess(inside, outside, full) > (_CLEARLY if full or clearly else _LIKELY)
+    judge = judges[fault]
+    if share >= _BACKGROUND_SHARE:
+        rest = judge.test(outside)
+        if rest.gap > max(rest.reach, judge.test(inside).gap / 5):
+            return False
+    full = any(one.has_trend(outside) for one in judges)
+    return judge.excess(inside, outside, full) > _STANDS_OUT[2 if searched else int(full)]
 
 
 def _skew(terms: Floats) -> float:

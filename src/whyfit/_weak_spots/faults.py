@@ -42,8 +42,10 @@ class Fault:
     shapes: Callable[[Ints], Floats] | None = None  # further terms of the trend, for some rows
 
 
-def faults_of(loss: Loss, values: Floats, rival: tuple[Loss, Floats] | None) -> list[Fault]:
-    """`rival` is the other model's loss, and the matrix of the same rows in its columns."""
+def faults_of(
+    loss: Loss, values: Floats, name: Any, rival: tuple[Loss, Floats] | None
+) -> list[Fault]:
+    """`name` is that of y, if any. `rival` is the other model's loss, and its rows."""
     outputs, model = loss.outputs.of(values), loss.outputs.model
     if loss.name in OF_PAIRS:
         raise ValueError(
@@ -60,15 +62,17 @@ def faults_of(loss: Loss, values: Floats, rival: tuple[Loss, Floats] | None) -> 
             _loses(loss.words, words, own, _per_row(loss, other), outputs - other)
             for words, other in _simple_rivals(loss, outputs)
         ]
+    names = (name if isinstance(name, str) else None, model.label, target_name(model.adapter.model))
+    target = str(next((one for one in names if one is not None), "the target"))
     if loss.name in ("mae", "pinball"):
-        return _of_quantile(loss, outputs[:, 0])
+        return _of_quantile(loss, outputs[:, 0], target)
     if loss.outputs.kind == "probabilities":
         means = [_of_class(loss, outputs, at) for at in range(outputs.shape[1])]
     elif loss.target.dtype == bool:
         label = model.adapter.labels[model.position]
         means = [_of_event(_rate_of(label), loss.target, _means(loss, outputs)[:, 0])]
     else:
-        means = [_of_mean(loss, outputs[:, 0])]
+        means = [_of_mean(loss, outputs[:, 0], target)]
     return [replace(fault, sign=sign) for fault in means for sign in (1.0, -1.0)]
 
 
@@ -80,11 +84,6 @@ def _means(loss: Loss, outputs: Floats) -> Floats:
 
 def _rate_of(label: Any) -> str:
     return f"rate of {label!r}" if isinstance(label, str) else f"rate of label {label}"
-
-
-def _target_words(loss: Loss) -> str:
-    model = loss.outputs.model
-    return str(target_name(model.adapter.model) or "y" if model.label is None else model.label)
 
 
 def _of_event(measure: str, happened: Any, chance: Floats) -> Fault:
@@ -109,8 +108,8 @@ def _softmax_shapes(chances: Floats, at: int, rivals: Ints, rows: Ints) -> Float
     return np.asarray(some[:, [at]] * np.column_stack([some[:, rivals], sharper]))
 
 
-def _of_mean(loss: Loss, mean: Floats) -> Fault:
-    y, measure = loss.target, f"mean of {_target_words(loss)}"
+def _of_mean(loss: Loss, mean: Floats, target: str) -> Fault:
+    y, measure = loss.target, f"mean of {target}"
     if np.isin(y, (0, 1)).all() and ((mean >= 0) & (mean <= 1)).all() and loss.name == "mse":
         return _of_event(measure, y, mean)  # a probability that was not declared as one
     ones = np.ones(len(y))
@@ -132,7 +131,7 @@ def _of_mean(loss: Loss, mean: Floats) -> Fault:
     )
 
 
-def _of_quantile(loss: Loss, predicted: Floats) -> list[Fault]:
+def _of_quantile(loss: Loss, predicted: Floats, target: str) -> list[Fault]:
     """A y that ties with its quantile counts for the model, whichever way it is accused."""
     level, ones = loss.quantile or 0.5, np.ones(len(predicted))
     sides = (
@@ -141,7 +140,7 @@ def _of_quantile(loss: Loss, predicted: Floats) -> list[Fault]:
     )
     faults = []
     for side, beyond, share in sides:
-        measure = f"share of {_target_words(loss)} {side} the prediction"
+        measure = f"share of {target} {side} the prediction"
         fault = _of_event(measure, beyond, share * ones)
         shapes = partial(np.take, predicted[:, None], axis=0)
         faults.append(replace(fault, standard="it should be", score=None, shapes=shapes))
@@ -219,14 +218,15 @@ def _against(loss: Loss, outputs: Floats, rival: Loss, theirs: Floats) -> Fault:
     fault = _loses(loss.words, "the other model's is", *losses, ours - theirs)
     if loss.name not in ("log_loss", "deviance"):
         return fault
-    middle = np.maximum((ours + theirs) / 2, np.finfo(np.float32).tiny)
-    power = variance_power(loss.outputs.model.adapter) or 1.0
-    noise = middle * (1 - middle) + _SURE if loss.name == "log_loss" else middle**power
+    power = 1.0 if loss.name == "log_loss" else variance_power(loss.outputs.model.adapter) or 1.0
+    if loss.name == "log_loss" and ours.shape[1] == 1:
+        ours, theirs = np.hstack([ours, 1 - ours]), np.hstack([theirs, 1 - theirs])
+    ours, theirs = (means.clip(_SURE * ours.mean()) / ours.mean() for means in (ours, theirs))
+    # If the truth lay where both lose alike, the variance would be their Jeffreys divergence.
+    natural = special.boxcox(ours, 1 - power) - special.boxcox(theirs, 1 - power)
     # A score that is shifted everywhere costs each row in proportion to its information.
-    information = noise if loss.name == "log_loss" else middle ** (2 - power)
-    return replace(
-        fault,
-        variance=(np.square(ours - theirs) / noise).sum(axis=1),
-        scale=information.sum(axis=1),
-        is_discrete=power < 2,
-    )
+    scale = ours ** (2 - power)
+    if loss.name == "log_loss":
+        scale *= 1 - ours / ours.sum(axis=1, keepdims=True)
+    variance = ((ours - theirs) * natural).sum(axis=1)
+    return replace(fault, variance=variance, scale=scale.sum(axis=1), is_discrete=power < 2)

@@ -28,7 +28,8 @@ def gaps(spots: WeakSpots, ax: Any) -> Any:
         ax.annotate(text, (1.01, at), fontsize=style.TEXT_SIZE - 1, color=style.MUTED, **place)
     title = "Weak spots" if len(spots) else "No weak spot was confirmed"
     if spots.off_everywhere:
-        title = "Off everywhere" + (", and more in these spots" if len(spots) else "")
+        title = "Worse overall" if spots._kind == "loss" else "Off everywhere"
+        title += ", and more in these spots" if len(spots) else ""
     what = "extra loss" if spots._kind == "loss" else "actual less expected"
     axis = f"{what}{', in points' * (factor > 1)} (lines: 95% intervals)"
     style.name_axes(ax, x=axis, title=title)

@@ -20,7 +20,7 @@ from whyfit._weak_spots.bins import Binned
 from whyfit._weak_spots.evidence import Judge, stands_out
 
 MOST_PAIRED = 64  # columns
-_MOST_RULES, _MOST_ROUNDS = 10, 16
+MOST_RULES, _MOST_ROUNDS = 10, 16
 _SEEDS, _SCANS_AT_ONCE, _SWEEPS = 4, 32, 3
 _FEWEST_ROWS = (10, 30)  # in a small table, and in a large one
 _LARGEST_SHARE = 0.9  # a fault of more rows than this is the whole model's
@@ -110,7 +110,7 @@ class Search:
             found = self._best()
             while found.is_promising and self._detrend(found):
                 found = self._best()
-            if not found.is_promising or len(self.taken) == _MOST_RULES:
+            if not found.is_promising or len(self.taken) == MOST_RULES:
                 break
             self._take(self._tightened(found))
         binnings = self.table.binnings
@@ -228,7 +228,7 @@ class Search:
         if self.detrended[fault] or not judge.has_trend(self._among(rest)):
             return False
         sides = self._among(inside & ~self.covered[fault]), self._among(rest & ~inside)
-        if stands_out(self.judges, fault, *sides, inside.mean(), clearly=True):
+        if stands_out(self.judges, fault, *sides, inside.mean(), searched=True):
             return False
         shared = judge.trend(self._among(rest), self.rows).clip(0)
         self._set_gaps(fault, _decorrelated(judge, self.rows, shared))

@@ -24,7 +24,7 @@ from whyfit._weak_spots.bins import binned
 from whyfit._weak_spots.evidence import Judge, stands_out
 from whyfit._weak_spots.faults import faults_of
 from whyfit._weak_spots.result import WeakSpots
-from whyfit._weak_spots.search import MOST_PAIRED, Candidate, Search
+from whyfit._weak_spots.search import MOST_PAIRED, MOST_RULES, Candidate, Search
 from whyfit._weak_spots.sentences import Finding
 
 _FEWEST_ROWS, _FEWEST_CLUSTERS = 40, 20
@@ -117,7 +117,7 @@ def weak_spots(
         )
         _require_alike(judged, rival[0])
         names += theirs.schema.names if theirs.schema.named and model.schema.named else ()
-    faults = faults_of(judged, data.table.values, rival)
+    faults = faults_of(judged, data.table.values, getattr(y, "name", None), rival)
     table, positions = _searchable(X, every, names if features is None else features)
     judges = [Judge(fault, data.weights, data.clusters) for fault in faults]
     searched = _searched_rows(data, len(faults))
@@ -190,18 +190,21 @@ def _confirmed(
         parts = inside & held_out, inside & held_out & ~covered[fault]
         p_values.append(max(judges[fault].test(part).p_value for part in parts))
         covered[explains] |= inside
-    covered[:], spots = False, []
     corrected = adjusted(np.empty(0), np.array(p_values), "holm")
-    for candidate, inside, p_value in zip(candidates, insides, corrected, strict=True):
-        if p_value > _SPOT_LEVEL:
-            continue
-        judge, rest = judges[candidate.fault], ~covered[candidate.fault]
-        finding = sentences.finding(judge, inside & held_out)
-        if finding.low <= 0 <= finding.high:
-            continue
-        sides = inside & held_out & rest, ~inside & ~covered.any(axis=0)
-        if stands_out(judges, candidate.fault, *sides, inside.mean(), clearly=False):
-            spots.append(_Spot(candidate, inside, finding, 2 * p_value))
+    passed = np.flatnonzero(corrected <= _SPOT_LEVEL)
+    # One real spot must not pass for the trend that another has to stand out from.
+    in_any = np.any([np.zeros(len(values), bool), *(insides[at] for at in passed)], axis=0)
+    covered[:], spots = False, []
+    for at in passed:
+        candidate, inside = candidates[at], insides[at]
+        finding = sentences.finding(judges[candidate.fault], inside & held_out)
+        own, outside = inside & held_out & ~covered[candidate.fault], ~in_any
+        if outside.mean() < _SMALLEST_REST:
+            outside = ~inside & ~covered.any(axis=0)
+        if not finding.low <= 0 <= finding.high and stands_out(
+            judges, candidate.fault, own, outside, inside.mean(), searched=False
+        ):
+            spots.append(_Spot(candidate, inside, finding, 2 * corrected[at]))
             covered[candidate.explains] |= inside
     return spots
 
@@ -230,6 +233,8 @@ def _note_limits(data: Observed, searched: Bools, tested: int, paired: int) -> N
         f"The search of {count:,} rows gave {counted(tested, 'rule')} to test. The other "
         f"{len(searched) - count:,} rows give the tests and the gaps."
     )
+    if tested == MOST_RULES:
+        notes.add(f"The search stops at {MOST_RULES} rules, so there may be more weak spots.")
     if paired > MOST_PAIRED:
         notes.add(
             f"Every pair was tried among only the {MOST_PAIRED} most telling of the {paired:,} "
