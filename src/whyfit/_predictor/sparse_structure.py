@@ -24,6 +24,7 @@ from whyfit._predictor.readers.lineage import Lineage
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.sparse_data import SparseData, chains_in, on_sparse_rows
 from whyfit._predictor.structure import Inputs, Structure, Unreadable, require_agreement
+from whyfit._predictor.wrappers import is_a
 from whyfit._table.sparse import SparseRows, SparseSchema
 from whyfit._trees.ensemble import LEAF
 
@@ -185,6 +186,8 @@ def read_sparse_structure(model: BoundModel, data: SparseData) -> SparseStructur
 def _read(model: BoundModel, data: SparseData) -> SparseStructure | Unreadable:
     layout = data.layout
     for chain in chains_in(model.adapter.model):
+        if is_a(chain.final, "_BaseStacking") and chain.final.passthrough:
+            return Unreadable("its final estimator takes every column too, which is read densely")
         lineage = Lineage()
         if np.min(lineage.through(chain.steps, np.arange(layout.width))) < 0:
             return Unreadable(f"its Pipeline's {lineage.opaque[0]} may mix columns")

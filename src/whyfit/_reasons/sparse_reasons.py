@@ -49,16 +49,16 @@ def _named(why: SparseAttribution, wording: Any, protected: Any) -> Ints:
     words += list(protected) if several else [protected]
     spoken = set(words)
     places = [at for at, name in enumerate(why.features) if name in spoken]
-    places += [why.of_column[at] for at, name in enumerate(why.names or ()) if name in spoken]
+    places += [why._of_column[at] for at, name in enumerate(why._names or ()) if name in spoken]
     places += [
-        why.of_column[at] for at in spoken if isinstance(at, int) and at < len(why.of_column)
+        why._of_column[at] for at in spoken if isinstance(at, int) and at < len(why._of_column)
     ]
     return np.unique(np.array(places, np.int64))
 
 
 def _extremes(why: SparseAttribution, top: int, named: Ints) -> Ints:
     """Beside those named: the features with one of any row's `top` highest or lowest values."""
-    effects = why.effects
+    effects = why._effects
     # A row's cells that are not stored hold the shift, so only its two ends can be among them.
     reach, order = top + len(named) + np.diff(effects.starts).max(), np.argsort(effects.shift)
     pool = np.concatenate([order[:reach], order[-reach:], effects.columns])

@@ -4,17 +4,15 @@ Whatever shows it picks the few features that matter, and hands them to an ordin
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import counted, suggestion, whole_number
-from whyfit._files import PathLike
-from whyfit._records import saving
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import Key, Texts, record, require, require_shape
 from whyfit._records.result import row_positions
@@ -85,6 +83,7 @@ class Shifted:
         return np.abs(self.shift) + np.bincount(self.columns, more, len(self.shift))
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SparseAttribution(Attribution):
     """An `Attribution` whose `values` and `std_error` are made when they are first read.
 
@@ -92,44 +91,42 @@ class SparseAttribution(Attribution):
     and pickling do without them.
     """
 
-    effects: Shifted
-    errors: Shifted
-    cells: Shifted  # the explained rows; the shift only says what an absent cell is
-    of_column: Ints  # each column's feature
-    names: Texts | None  # of the columns, if they are not the features
-    is_array: bool
-    counts: bool
-    typical: Floats | None
-    _PARTS = (
-        *("features", "baseline", "prediction", "provenance", "effects", "errors", "cells"),
-        *("of_column", "names", "is_array", "counts", "typical"),
-    )
-
-    def __init__(self, *, typical: Floats | None = None, **parts: Any) -> None:
-        vars(self).update(parts, typical=typical)
-        self.__post_init__()
+    _effects: Shifted
+    _errors: Shifted
+    _stored: Shifted  # the explained rows; the shift only says what an absent cell is
+    _of_column: Ints  # each column's feature
+    _names: Texts | None  # of the columns, if they are not the features
+    _is_array: bool
+    _counts: bool
+    # Declared so, these are no longer fields.
+    values: ClassVar[Any]
+    std_error: ClassVar[Any]
+    _rows: ClassVar[Any]
+    _columns: ClassVar[Any]
+    _average: ClassVar[Any]
+    _special: ClassVar[Any]
 
     @cached_property
     def values(self) -> Floats:  # type: ignore[override]
         self._require_room("values", _MOST_VALUES)
-        return self.effects.dense()
+        return self._effects.dense()
 
     @cached_property
     def std_error(self) -> Floats:  # type: ignore[override]
-        if len(self.errors.cells):
+        if len(self._errors.cells):
             self._require_room("std_error", _MOST_VALUES)
-        return self.errors.dense()
+        return self._errors.dense()
 
     @property
     def data(self) -> Any:
         """The explained rows, as a CSR matrix."""
-        cells = self.cells
+        cells = self._stored
         return self._layout.matrix(cells.cells.copy(), cells.columns.copy(), cells.starts.copy())
 
     @property
     def _layout(self) -> SparseSchema:
-        shift, dtype = self.cells.shift, self.cells.cells.dtype.type
-        more = {"is_array": self.is_array, "counts": self.counts, "dtype": dtype}
+        shift, dtype = self._stored.shift, self._stored.cells.dtype.type
+        more = {"is_array": self._is_array, "counts": self._counts, "dtype": dtype}
         return SparseSchema((), "numpy", width=len(shift), absent=float(shift[0]), **more)
 
     def _require_room(self, what: str, most: int) -> None:
@@ -145,38 +142,38 @@ class SparseAttribution(Attribution):
 
     def __getitem__(self, rows: Any) -> Self:
         at = row_positions(rows, len(self))
-        own = {name: getattr(self, name).take(at) for name in ("effects", "errors", "cells")}
+        own = {name: getattr(self, name).take(at) for name in ("_effects", "_errors", "_stored")}
         own |= {"baseline": self.baseline[at], "prediction": self.prediction[at]}
-        return type(self)(**self._fields() | own)
+        return replace(self, **own)
 
     def only(self, features: Sequence[int] | Ints) -> Attribution:
         """The features at these positions as an ordinary attribution, which no longer adds up."""
         chosen = np.unique(features)
-        columns = np.flatnonzero(np.isin(self.of_column, chosen))
-        schema = self._layout.with_columns(columns, self.names or self.features)
+        columns = np.flatnonzero(np.isin(self._of_column, chosen))
+        schema = self._layout.with_columns(columns, self._names or self.features)
         members: list[list[int]] = [[] for _ in chosen]
-        for at, feature in enumerate(np.searchsorted(chosen, self.of_column[columns]).tolist()):
+        for at, feature in enumerate(np.searchsorted(chosen, self._of_column[columns]).tolist()):
             members[feature].append(at)
         return Attribution(
             tuple(self.features[at] for at in chosen.tolist()),
-            *(self.effects.dense(chosen), self.errors.dense(chosen), self.baseline),
-            *(self.prediction, self.provenance, Table(schema.cells(self.cells.matrix), schema)),
+            *(self._effects.dense(chosen), self._errors.dense(chosen), self.baseline),
+            *(self.prediction, self.provenance, Table(schema.cells(self._stored.matrix), schema)),
             tuple(map(tuple, members)),
-            None if self.typical is None else self.typical[columns],
+            None if self._typical is None else self._typical[columns],
         )
 
     def _leading(self, count: int) -> Ints:
-        return np.argsort(-self.effects.mean_sizes(), kind="stable")[:count]
+        return np.argsort(-self._effects.mean_sizes(), kind="stable")[:count]
 
     def to_frame(self) -> Any:
         self._require_room("to_frame()", _MOST_VALUES)
-        values = self.effects.matrix.toarray()
-        values += self.effects.shift
+        values = self._effects.matrix.toarray()
+        values += self._effects.shift
         return frame_of_matrix(values, self.features)
 
     def importance(self, *, sample_weight: Any = None) -> Importance:
         weights = read_weights(sample_weight, len(self))
-        sizes, errors = self.effects.mean_sizes(weights), self.errors.mean_sizes(weights)
+        sizes, errors = self._effects.mean_sizes(weights), self._errors.mean_sizes(weights)
         measure = f"mean size of the effect on the {self.provenance.quantity}"
         return Importance(self.features, sizes, errors, self.provenance, measure)
 
@@ -216,12 +213,6 @@ class SparseAttribution(Attribution):
         more = len(self.features) - _PRINTED
         return rows, numeric, [f"... and {more:,} more"] * (more > 0) + footer
 
-    def save(self, path: PathLike) -> None:
-        saving.save(self, path)
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._PARTS}
-
     def _trimmed(self) -> dict[str, Any]:
         return {}
 
@@ -232,13 +223,13 @@ def _check_matrix(held: Shifted) -> None:
 
 
 def _check(why: SparseAttribution) -> None:
-    count, width = len(why.features), len(why.of_column)
-    for held, needed in ((why.effects, count), (why.errors, count), (why.cells, width)):
+    count, width = len(why.features), len(why._of_column)
+    for held, needed in ((why._effects, count), (why._errors, count), (why._stored, width)):
         require((len(held), len(held.shift)) == (len(why), needed), "a matrix has another shape")
-    require(np.array_equal(np.unique(why.of_column), np.arange(count)), "a feature has no column")
-    require_shape(why, (width,), "features" if why.names is None else "names")
+    require(np.array_equal(np.unique(why._of_column), np.arange(count)), "a feature has no column")
+    require_shape(why, (width,), "features" if why._names is None else "_names")
     require(
-        why.cells.cells.dtype.kind == why.effects.cells.dtype.kind == "f", "cells are not floats"
+        why._stored.cells.dtype.kind == why._effects.cells.dtype.kind == "f", "cells are not floats"
     )
 
 
@@ -259,12 +250,12 @@ record(
     baseline=Key(Floats, "n>0"),
     prediction=Key(Floats, "n"),
     provenance=Provenance,
-    effects=Shifted,
-    errors=Shifted,
-    cells=Shifted,
-    of_column=Key(Ints, "columns"),
-    names=Texts | None,
-    is_array=bool,
-    counts=bool,
-    typical=Key(Floats | None, "columns"),
+    _effects=Shifted,
+    _errors=Shifted,
+    _stored=Shifted,
+    _of_column=Key(Ints, "columns"),
+    _names=Texts | None,
+    _is_array=bool,
+    _counts=bool,
+    _typical=Key(Floats | None, "columns"),
 )

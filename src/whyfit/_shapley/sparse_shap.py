@@ -96,14 +96,14 @@ def sparse_values(p: Predictor, X: Any, options: Options) -> SparseAttribution:
         baseline=np.full(len(rows), baseline),
         prediction=prediction,
         provenance=provenance,
-        effects=values,
-        errors=sum((part.std_error for part in parts[1:]), parts[0].std_error),
-        cells=Shifted.of(rows.matrix, np.full(len(data.names), data.layout.absent)),
-        names=None if options.groups is None else data.names,
-        of_column=players.of_column,
-        is_array=data.layout.is_array,
-        counts=data.layout.counts,
-        **({} if used is None else _centres(reference, data)),
+        _effects=values,
+        _errors=sum((part.std_error for part in parts[1:]), parts[0].std_error),
+        _stored=Shifted.of(rows.matrix, np.full(len(data.names), data.layout.absent)),
+        _names=None if options.groups is None else data.names,
+        _of_column=players.of_column,
+        _is_array=data.layout.is_array,
+        _counts=data.layout.counts,
+        _typical=None if used is None else _typical_cells(reference, data),
     )
 
 
@@ -307,10 +307,9 @@ def _column_means(background: Any, entries: Floats) -> Floats:
     return np.bincount(matrix.indices, shares * entries, matrix.shape[1])
 
 
-def _centres(background: Any, data: SparseData) -> dict[str, Floats]:
+def _typical_cells(background: Any, data: SparseData) -> Floats | None:
     """A cell is compared with 0 where most rows have none, and otherwise with nothing."""
     cells = background.rows.matrix.data
     if np.isnan(data.layout.absent):
-        return {}
-    typical = np.where(_column_means(background, 1.0 * (cells != 0)) < 0.5, 0.0, np.nan)
-    return {"typical": typical}
+        return None
+    return np.where(_column_means(background, 1.0 * (cells != 0)) < 0.5, 0.0, np.nan)

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from sklearn import ensemble, linear_model
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import whyfit as wf
@@ -136,6 +138,43 @@ def test_continuous_columns_stop_just_where_the_goal_is_met():
         if np.isfinite(best):
             assert model.predict(found.rows)[0] >= low
             assert best - 0.007 <= np.abs(found.rows - row).sum() <= best + 1e-5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_levels_gaps_steps_and_bounds_that_force_a_move(seed):
+    p, rows, said = with_towns()
+    rng = np.random.default_rng(seed)
+    row = rows.iloc[[rng.integers(len(rows))]].copy()
+    start, least, step = row.big.iloc[0], rng.choice([0, 200]), rng.choice([1, 2])
+    allowed = rows.big >= least
+    costs = (rows.a - row.a.iloc[0]).abs() + 0.8 * (rows.town != row.town.iloc[0])
+    options = {"bounds": {"big": (least, 599)}, "steps": {"big": step}}
+    if seed % 3:
+        allowed &= (rows.big - start) % step == 0
+        costs += 0.0151 * (rows.big - start).abs()
+    else:  # a gap that stays, which the linear member fills with the mean
+        row["big"], options = np.nan, {"keep_missing": True}
+        said, allowed = p.predict(rows.assign(big=np.nan)), np.ones(len(rows), bool)
+    constraints = wf.Constraints(costs={"a": 1, "town": 0.8, "big": 0.0151}, **options)
+    high = np.quantile(said[allowed], rng.uniform(0.02, 0.3)) + 1e-6
+    found = wf.counterfactuals(p, row, goal=(None, high), constraints=constraints, n=1)
+    assert found.provenance.exact
+    assert found.scores[0] == pytest.approx(costs[allowed & (said <= high)].min(), abs=1e-9)
+
+
+@cache
+def with_towns():
+    towns = ["Hull", "Leeds", "York"]
+    cells = itertools.product(VALUES["a"], VALUES["big"], towns)
+    rows = pd.DataFrame(cells, columns=["a", "big", "town"]).astype(
+        {"big": float, "town": "category"}
+    )
+    seen = (
+        X[["a", "big"]].astype({"big": float}).assign(town=pd.Categorical(np.take(towns, X.b % 3)))
+    )
+    steps = make_column_transformer((OneHotEncoder(), ["town"]), remainder=SimpleImputer())
+    model = vote(booster(), make_pipeline(steps, linear_model.Ridge())).fit(seen, SIGNAL)
+    return wf.Predictor(model, seen), rows, model.predict(rows)
 
 
 def test_curved_terms_give_a_valid_row_and_claim_no_proof_that_they_lack():
