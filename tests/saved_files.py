@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.linear_model import Ridge
 
 import whyfit as wf
 from whyfit._records.saving import FORMAT_VERSION
@@ -90,6 +92,12 @@ def scans():
     )
 
 
+def of_sparse_rows():
+    """Just too wide to be held as a table."""
+    X = sparse.csr_array(([1.0, 2.0, 0.5, 3.0], ([0, 1, 2, 2], [0, 7, 7, 2_048])), (3, 2_049))
+    return wf.shapley(wf.Predictor(Ridge().fit(X, [1.0, 2.0, 4.0]), X), X[:2])
+
+
 def _makers():
     X = parcels()
     y = pd.Series(price(X), X.index, name="price")
@@ -140,6 +148,7 @@ def _makers():
         ),
         "Reasons": lambda: wf.reasons(wf.shapley(p, rows), top=2),
         "Report": lambda: replace(wf.report(p, X, y, n_rows=1, title="Parcels"), html=page),
+        "SparseAttribution": of_sparse_rows,
         "Surrogate": lambda: wf.surrogate(p, max_terms=4),
         "Surrogate-linear": lambda: wf.surrogate(p, kind="linear", max_terms=4),
         "Surrogate-rules": lambda: wf.surrogate(p, kind="rules", max_terms=4),

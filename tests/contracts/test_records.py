@@ -74,6 +74,11 @@ KEYS = {
     ),
     "ScorecardTerm": "axes values std_error shares counts freedom points bad_rates",
     "Slope": ("column position origin stand_in"),
+    "SparseAttribution": (
+        "features baseline prediction provenance _effects _errors _stored _of_column _names "
+        "_is_array _counts _typical"
+    ),
+    "SparseMatrix": "cells columns starts shift",
     "Surrogate": (
         "kind weights coverage intercept fidelity std_error provenance _terms _spreads _nodes "
         "_link _of_target _held_out _schema _gaps _exposure"

@@ -85,6 +85,7 @@ def assert_holds(value, stored, where):
 
 def test_every_public_type_that_saves_has_a_file():
     savable = {name for name in wf.__all__ if hasattr(getattr(wf, name), "save")}
+    savable.add("SparseAttribution")  # to users, an Attribution
     assert savable | {cls.__name__ for cls in RETURNED if hasattr(cls, "save")} == {
         type_of(name) for name in NAMES if name.startswith(NEWEST)
     }
