@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,13 +60,34 @@ class TextArray(NamedTuple):
     which: Ints
 
 
+class _Norm(NamedTuple):
+    """What a column's cells are compared with."""
+
+    column: Column
+    usual: float
+    text: str  # `usual` in words
+    average: float
+    codes: list[float]
+
+    def misleads(self, cells: Any) -> Any:
+        """Whether it would mislead to call a cell, or each of many, above or below the typical."""
+        # Effects are measured from the average. A cell that is above the median and below the
+        # mean acts as a low one, so "above the typical" would point the reader the wrong way.
+        usual, average = self.usual, self.average
+        found = (usual < cells) & (cells < average) | (average < cells) & (cells < usual)
+        for code in self.codes:
+            found = found | (cells == code)
+        return found
+
+
 class SentenceWriter:
     """`_reason` words one factor. Of a long table, it is asked only about the distinct cases."""
 
     def __init__(self, why: Attribution, words: Wording, direction: str) -> None:
         self.why, self.words, self.direction = why, words, direction
         self._facts: dict[tuple[int, float], str] = {}
-        self._cells: dict[tuple[int, float], str] = {}
+        self._members: dict[tuple[int, float], str] = {}
+        self._norms: dict[int, _Norm] = {}
 
     def write(self, picks: Ints, effects: Floats) -> tuple[TextArray, TextArray]:
         """Sentences and codes in the shape of `picks`; the empty text where nothing was picked."""
@@ -85,8 +107,11 @@ class SentenceWriter:
                 found, case = self._distinct(feature, rows, effects.take(places))
                 which.put(places, 1 + len(cases) + case)
                 cases += found
-        sentences, codes = zip(("", ""), *(self._reason(*case) for case in cases), strict=True)
-        return TextArray(list(sentences), which), TextArray(list(codes), which)
+        sentences, codes = [""], [""]
+        for sentence, code in starmap(self._reason, cases):
+            sentences.append(sentence)
+            codes.append(code)
+        return TextArray(sentences, which), TextArray(codes, which)
 
     def _distinct(self, feature: int, cells: Floats, effects: Floats) -> tuple[list[_Case], Ints]:
         """One case for each text that these rows get, and which is each row's."""
@@ -94,13 +119,14 @@ class SentenceWriter:
         columns = [why._rows.schema.columns[at] for at in members]
         if len(members) > 1:
             cells = np.column_stack(list(map(as_shown, columns, cells.T)))
-            first = fact = np.arange(len(cells))
+            first: Ints = np.arange(len(cells))
+            fact = first
         else:
-            own, usual = cells[:, 0], self._usual(members[0])
+            own, norm = cells[:, 0], self._norm(members[0])
             # Beside the typical value, a sentence may take more digits to tell the two apart.
-            near = np.isclose(own, usual, rtol=10.0 ** (1 - _DIGITS), atol=0)
+            near = np.isclose(own, norm.usual, rtol=10.0 ** (1 - _DIGITS), atol=0)
             shown = np.unique(np.where(near, own, as_shown(columns[0], own)), return_inverse=True)
-            first, fact = _firsts(2 * shown[1] + self._incomparable(members[0], own, usual))
+            first, fact = _firsts(2 * shown[1] + norm.misleads(own))
         kind = 1 * (effects > 0)
         if self.words.in_factors:
             sizes, size = np.unique(effects, return_inverse=True)
@@ -112,56 +138,41 @@ class SentenceWriter:
 
     def _reason(self, feature: int, cells: list[float], effect: float) -> tuple[str, str]:
         """The sentence and the code."""
-        words, case = self.words, "raises" if effect > 0 else "lowers"
-        own, empty = words.codes(self.why.features[feature]), all(map(math.isnan, cells))
+        words, name = self.words, self.why.features[feature]
+        case, empty = "raises" if effect > 0 else "lowers", all(map(math.isnan, cells))
+        raises, lowers, missing = words.codes(name) if words.has_codes else (name, name, None)
         # One text cannot be true both of a factor that raises and of one that lowers.
-        code, fits = getattr(own, case), self.direction != "both" or own.raises != own.lowers
-        if empty and own.missing is not None:
-            code, fits = own.missing, True
+        code, fits = raises if effect > 0 else lowers, self.direction != "both" or raises != lowers
+        if empty and missing is not None:
+            code, fits = missing, True
         if fits and (text := words.fixed_text(code)) is not None:
             return text, code
         if empty:
-            fact = words.fill("missing", label=words.label(self.why.features[feature]))
-        else:
-            fact = self._of_group(feature, cells) if len(cells) > 1 else self._fact(feature, *cells)
+            fact = words.fill("missing", label=words.label(name))
+        elif len(cells) > 1:
+            fact = self._of_group(feature, cells)
+        elif (fact := self._facts.get(key := (feature, cells[0]), "")) == "":
+            fact = self._facts[key] = self._fact(name, self.why._columns[feature][0], cells[0])
         if not words.in_factors:
             return words.fill(case, fact=fact, outcome=words.outcome), code
         factor = words.numerals(show_factor(effect))
         return words.fill("multiplies", fact=fact, outcome=words.outcome, factor=factor), code
 
-    def _fact(self, feature: int, cell: float) -> str:
-        if (feature, cell) not in self._facts:
-            (at,) = self.why._columns[feature]
-            usual = self._usual(at)
-            usual = math.nan if self._incomparable(at, cell, usual) else usual
-            name, column = self.why.features[feature], self.why._rows.schema.columns[at]
-            fact = self._of_cell(name, column, cell, usual, self._cell(at, usual))
-            self._facts[feature, cell] = fact
-        return self._facts[feature, cell]
+    def _fact(self, name: str, at: int, cell: float) -> str:
+        norm = self._norms.get(at) or self._norm(at)
+        usual = math.nan if norm.misleads(cell) else norm.usual
+        return self._of_cell(name, norm.column, cell, usual, norm.text)
 
-    def _cell(self, at: int, cell: float) -> str:
-        key = (at, cell if cell == cell else math.nan)  # a dict finds a NaN only by its identity
-        if key not in self._cells:
-            self._cells[key] = self.words.cell(self.why._rows.schema.columns[at], cell)
-        return self._cells[key]
-
-    def _usual(self, at: int) -> float:
-        return math.nan if self.why._typical is None else float(self.why._typical[at])
-
-    def _incomparable(self, at: int, cells: Any, usual: float) -> Any:
-        """Whether it would mislead to call a cell, or each of many, above or below the typical."""
-        why = self.why
-        # Effects are measured from the average. A cell that is above the median and below the
-        # mean acts as a low one, so "above the typical" would point the reader the wrong way.
-        average = math.nan if why._average is None else float(why._average[at])
-        found = (usual < cells) & (cells < average) | (average < cells) & (cells < usual)
-        for position, code in why._special:
-            if position == at:
-                found = found | (cells == code)
-        return found
+    def _norm(self, at: int) -> _Norm:
+        why, column = self.why, self.why._rows.schema.columns[at]
+        usual = math.nan if why._typical is None else why._typical.item(at)
+        average = math.nan if why._average is None else why._average.item(at)
+        codes = [code for position, code in why._special if position == at]
+        self._norms[at] = _Norm(column, usual, self.words.cell(column, usual), average, codes)
+        return self._norms[at]
 
     def _of_cell(self, name: str, column: Column, cell: float, usual: float, typical: str) -> str:
-        """One fact. `typical` is `usual` in words, and a NaN `usual` means no comparison."""
+        """One fact. `typical` is the typical cell in words; a NaN `usual` means no comparison."""
         words = self.words
         value = words.cell(column, cell)
         named = words.named_levels(column, cell, usual)
@@ -185,15 +196,20 @@ class SentenceWriter:
         return words.fill(key, label=words.label(name), value=value, typical=typical, other=other)
 
     def _of_group(self, feature: int, cells: list[float]) -> str:
-        words, names = self.words, self.why._rows.schema.names
-        parts = [
-            words.fill("member", label=words.label(names[at]), value=self._cell(at, cell))
-            for at, cell in zip(self.why._columns[feature][:_MEMBERS_NAMED], cells, strict=False)
-        ]
+        words = self.words
+        parts = list(map(self._member, self.why._columns[feature][:_MEMBERS_NAMED], cells))
         if unnamed := len(cells) - len(parts):
             parts.append(words.fill("more", count=words.numerals(str(unnamed))))
         label = words.label(self.why.features[feature])
         return words.fill("group", label=label, members=words.fill("separator").join(parts))
+
+    def _member(self, at: int, cell: float) -> str:
+        key = (at, cell if cell == cell else math.nan)  # a dict finds a NaN only by its identity
+        if key not in self._members:
+            words, column = self.words, self.why._rows.schema.columns[at]
+            label, value = words.label(column.name), words.cell(column, cell)
+            self._members[key] = words.fill("member", label=label, value=value)
+        return self._members[key]
 
 
 def _firsts(keys: Ints) -> tuple[Ints, Ints]:

@@ -68,15 +68,15 @@ class Wording:
         def section(name: str, known: Collection[str], read: Any = _mapping) -> dict[str, Any]:
             return read(f"wording[{name!r}]", given[name], known) if name in given else {}
 
-        self._labels = section("labels", names, _texts)
-        self._units = section("units", names, _texts)
+        self._labels: dict[str, str] = section("labels", names, _texts)
+        self._units: dict[str, str] = section("units", names, _texts)
         for name, unit in self._units.items():
             _check_placeholders(f"wording['units'][{name!r}]", unit, ("value",))
         self._codes = {name: _codes(name, code) for name, code in section("codes", names).items()}
         self.has_codes = bool(self._codes)
         known = [name for name in features if name not in self._codes] if "texts" in given else []
         known += [code for codes in self._codes.values() for code in codes if code is not None]
-        self._texts = section("texts", known, _texts)
+        self._texts: dict[str, str] = section("texts", known, _texts)
         self._levels = {
             name: _texts(f"wording['levels'][{name!r}]", levels)
             for name, levels in section("levels", schema.names).items()

@@ -5,7 +5,7 @@ float with more digits than the column's) is put into mixed rows and sent to the
 covered in the columns where the model took it, gave no warning, and answered as its structure does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,7 +96,7 @@ def can_widen(schema: Schema) -> list[int]:
     return [at for at, column in enumerate(schema.columns) if _widened(column) is not column]
 
 
-def _with_cells(rows: Floats, cells: dict[int, Floats | float]) -> Floats:
+def _with_cells(rows: Floats, cells: Mapping[int, Floats | float]) -> Floats:
     rows, generator = rows.copy(), np.random.default_rng(0)
     for at, own in cells.items():
         rows[:, at] = np.where(generator.random(len(rows)) < 0.5, own, rows[:, at])

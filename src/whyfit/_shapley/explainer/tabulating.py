@@ -169,7 +169,7 @@ class Tabulator:
     def _beside_cuts(self, at: int) -> Ints:
         """Where the cuts lie if an input is the cell itself, or its float32. That spares rounds."""
         column = self._columns[at]
-        cells, found = column.scale.cell(column.ranks), [np.empty(0)]
+        cells, found = column.scale.cell(column.ranks), [self._cuts[0][:0]]
         for member, own in zip(column.members, column.inputs.T, strict=True):
             if np.isclose(own, cells, rtol=1e-6).mean() > 0.5:
                 cuts = self._within(at, self._cuts[member])
@@ -182,7 +182,9 @@ class Tabulator:
         return self._covered(at, (ranks + np.array([[-1], [0], [1]])).ravel())
 
     def _inputs_at(self, cells: Mapping[int, Floats]) -> dict[int, Floats]:
-        found = {at: np.empty((len(cells[at]), len(self._columns[at].members))) for at in cells}
+        found: dict[int, Floats] = {
+            at: np.empty((len(cells[at]), len(self._columns[at].members))) for at in cells
+        }
         for batch in self._inputs.batches(max(map(len, cells.values()))):
             rows = np.tile(self._data[0], (batch.stop - batch.start, 1))
             for at, own in cells.items():
@@ -240,7 +242,7 @@ class Tabulator:
         """Narrow every change down to two neighbouring cells."""
         open_columns = [at for at, column in self._columns.items() if column.regular]
         while open_columns:
-            wanted = {}
+            wanted: dict[int, Ints] = {}
             for at in open_columns:
                 column = self._columns[at]
                 changes = self._changes(column)
@@ -251,7 +253,7 @@ class Tabulator:
                 if len(low):
                     ways = int(np.clip(_ROWS_PER_ROUND // len(low), 2, 64))
                     cells = low + np.maximum((high - low) // ways, 1) * np.arange(1, ways)
-                    wanted[at] = cells[cells < high]
+                    wanted[at] = cells[cells < high].astype(np.int64)
             open_columns = self._probe(wanted)
             for at in wanted.keys() - set(open_columns):
                 self._columns[at].regular = False
@@ -275,16 +277,21 @@ class Tabulator:
             sloped.append(np.append(on_line, False))
             cells += [inputs.ravel(), gaps.get(at, inputs[:0]).ravel()]
             slopes.append(np.zeros(width) if column.line is None else column.line[1])
-            sizes[at], filled = len(known), filled + known.sum() * width
+            sizes[at], filled = len(known), filled + int(known.sum()) * width
             steps[at], origins[at], curves[at] = column.scale.step, column.origin, column.curve
         owner = self._inputs.owner
         return InputTables(
-            np.append(0, sizes.cumsum()),
-            *(np.concatenate(ends), np.concatenate(rows), np.concatenate(sloped)),
-            *(np.concatenate(cells), steps, curves, origins),
-            np.append(0, np.bincount(owner, minlength=count).cumsum()),
-            np.argsort(owner, kind="stable"),
-            np.concatenate(slopes),
+            starts=np.append(0, sizes.cumsum()),
+            ends=np.concatenate(ends),
+            rows=np.concatenate(rows),
+            sloped=np.concatenate(sloped),
+            cells=np.concatenate(cells),
+            steps=steps,
+            curves=curves,
+            origins=origins,
+            firsts=np.append(0, np.bincount(owner, minlength=count).cumsum()),
+            members=np.argsort(owner, kind="stable"),
+            slopes=np.concatenate(slopes),
         )
 
     def _pieces(self, column: _Probed) -> tuple[Floats, Bools, Bools, Floats]:
