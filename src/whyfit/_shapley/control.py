@@ -165,7 +165,7 @@ class Control:
         spread = np.abs(sums).sum(axis=(0, 1)) if sums.any() else np.ones(sums.shape[2])
         spread /= spread.sum()
         by_fold += np.outer(self._shares * prediction - self._answers - by_fold.sum(axis=1), spread)
-        error = np.zeros(len(spread))
+        error: Floats = np.zeros(len(spread))
         if self.pool.is_sampled:
             member = self._replicate == np.arange(_REPLICATES)[:, None]
             sizes, fraction = member @ self._shares, len(self.pool) / self.pool.population

@@ -240,7 +240,7 @@ def value_keys(
     """Fill `by_key` with what a split's leaves give the keys `own`. Returns its number of quads."""
     split = splits[at]
     entries = (split.slots * (split.slots - 1) // 2 if paired else split.slots) * counts.shape[1]
-    quads = (entries + QUAD - 1) // QUAD
+    quads = variable((entries + QUAD - 1) // QUAD)
     for quad in range(quads):
         for key in range(len(own)):
             store(sums.by_key, (quad, key, 0), repeat_quad(0.0))

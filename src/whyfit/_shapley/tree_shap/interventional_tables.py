@@ -70,7 +70,8 @@ def _value_key(tables: Tables, look_up: int, key: Ints, sums: KeySums) -> None:
     histogram, at = tables.histogram, tables.look_ups.counted[look_up]
     first, last = histogram.bounds[at], histogram.bounds[at + 1]
     others, counts = histogram.keys[first:last], histogram.counts[first:last]
-    split, paired = variable(tables.look_ups.split[look_up]), np.bool_(False)
+    split = variable(tables.look_ups.split[look_up])
+    paired: bool = np.bool_(False)  # type: ignore[assignment]  # see `variable`
     value_keys(tables.splits, split, key, others, counts, tables.weights, paired, sums)
 
 
@@ -88,7 +89,8 @@ def _find_keys(tests: _Tests, row: Floats, keys: Ints) -> None:
     """The row's key at every split, as in `interventional_masks`."""
     keys[len(tests.parent)] = 0
     for at in range(len(tests.parent)):
-        above, left = keys[tests.parent[at]], goes_left(tests, at, row[tests.feature[at]])
+        above = keys[tests.parent[at]]
+        left = goes_left(tests, at, row[tests.feature[at]])  # type: ignore[arg-type]
         failed = np.int64(above & 1 == tests.side[at]) << tests.failure[at]
         keys[at] = (above | failed) & ~1 | left
 
@@ -183,8 +185,10 @@ def _lay_out(plan: Plan, trees: Ints) -> tuple[_Tests, _LookUps]:
     place = np.full(len(splits) + 1, len(order), np.uint32)
     place[order] = np.arange(len(order))
     tests = _Tests(
-        splits["feature"][order].astype(np.uint32),
-        *(splits[name][order] for name in ("threshold", "missing_left", "bitset")),
+        feature=splits["feature"][order].astype(np.uint32),
+        threshold=splits["threshold"][order],
+        missing_left=splits["missing_left"][order],
+        bitset=splits["bitset"][order],
         words=plan.words,
         parent=place[parent[order]],
         side=splits["side"][order],
