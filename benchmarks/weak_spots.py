@@ -1,6 +1,6 @@
 """How often `weak_spots` accuses a true model, how often it finds a planted fault, and its speed.
 
-python benchmarks/weak_spots.py [--tables 60] [--rows 1000000] [--only TEXT]
+python benchmarks/weak_spots.py [--tables 24] [--rows 1000000] [--only TEXT]
 """
 
 import argparse
@@ -270,7 +270,7 @@ def speed(rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=48)
+    parser.add_argument("--tables", type=int, default=24)
     parser.add_argument("--rows", type=int, default=1_000_000, help="for the timing; 0 skips it")
     parser.add_argument("--only", default="", help="the simulations whose name has this text")
     arguments = parser.parse_args()

@@ -51,7 +51,7 @@ def by_rows(removal: Removal, loss: Loss, plan: Plan, clusters: Ints | None, see
         draws = int(plan.draws[units[0]])
         if plan.pieces * draws >= len(removal.background):
             mixed = removal.mixed(rows, np.arange(len(removal.background))[None], played.present)
-            means = (removal.shares @ mixed)[:, :, None]
+            means: Floats = (removal.shares @ mixed)[:, :, None]
             best = worse = _mean_losses(removal, loss, rows, means, np.inf)
         else:
             others = removal.drawn(random, len(rows), plan.pieces, draws)
@@ -108,7 +108,8 @@ def by_table(
     for at in track(range(max(plan.orders, 1)), "Playing coalitions"):
         random = np.random.default_rng([seed, 2, at])
         played = Orders.drawn(random, 1, players) if plan.orders else AllCoalitions(players)
-        others, shares = everyone[None], removal.shares[None]
+        others: Ints = everyone[None]
+        shares = removal.shares[None]
         if 2 * (draws := int(plan.draws[0])) < len(everyone) and plan.orders:
             others = removal.drawn(random, 1, 2, draws)
             shares = np.repeat([[0.5, 0.5], [1, 0], [0, 1]], draws, axis=1) / draws

@@ -17,6 +17,7 @@ from whyfit._parallel import on_threads, spans
 from whyfit._predictor.bound import BoundModel, without_copies
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
+from whyfit._settings import rows_per_batch
 from whyfit._trees.mixed import mixed_scores
 
 _ROWS_CHECKED = 1000
@@ -143,6 +144,14 @@ class Removal:
         Either of those may have one entry that all rows share.
         """
         others = np.broadcast_to(others, (len(rows), others.shape[1]))
+        cells = 4 * (others.shape[1] + present.shape[1]) * len(self._of_column)
+        answers = [
+            self._mixed(rows[some], others[some], present[some] if len(present) > 1 else present)
+            for some in spans(len(rows), rows_per_batch(cells))
+        ]
+        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+
+    def _mixed(self, rows: Ints, others: Ints, present: Bools) -> Floats:
         known = present[:, :, self._of_column]
         if not self._parts:
             return self._called(self.rows[rows], others, known)

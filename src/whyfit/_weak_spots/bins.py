@@ -70,7 +70,7 @@ def binned(schema: Schema, values: Floats, positions: list[int]) -> Binned:
 
     def read(at: int) -> Binning:
         column, cells = schema.columns[positions[at]], np.ascontiguousarray(by_column[at])
-        edges = _levels(column, cells) if column.is_categorical else _cuts(column, cells)
+        edges: Array = _levels(column, cells) if column.is_categorical else _cuts(column, cells)
         binning = Binning(column, positions[at], edges)
         fine[at] = binning.codes(cells)
         coarse_of[at] = _coarsened(column, np.bincount(fine[at], minlength=BINS), len(edges))
@@ -90,7 +90,9 @@ def binned(schema: Schema, values: Floats, positions: list[int]) -> Binned:
 def _levels(column: Column, cells: Floats) -> Ints:
     """The commonest first. Ties go by name, so that the order of the levels does not matter."""
     counts = np.bincount(column.codes(cells), minlength=len(column.levels) + 1)[:-1]
-    named = [at for at in np.flatnonzero(counts >= _FEWEST_OF_A_LEVEL) if column.is_common(at)]
+    named = [
+        at for at in np.flatnonzero(counts >= _FEWEST_OF_A_LEVEL).tolist() if column.is_common(at)
+    ]
     named.sort(key=lambda at: (-counts[at], str(column.levels[at])))
     return np.array(named[: BINS - 2], np.int64)
 

@@ -5,6 +5,7 @@ and too small a variance at once. So the variance is taken as it would be with n
 score test. It grows with the gap at the rate of the third moment, up to what rows like these have.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ _STANDS_OUT = (1.645, 2.33, 3.0)  # standard errors: from a level, from a trend,
 
 class Evidence(NamedTuple):
     gap: float  # the mean of ``sign * (actual - expected)``
-    reach: float  # half the width of its 95% interval
+    reach: float  # from there to the top of its 95% interval
+    depth: float  # and to its bottom, which is above zero if the test is passed
     p_value: float  # one-sided
 
 
@@ -50,7 +52,7 @@ class Judge:
         self.usual: Floats = dispersion * usual  # each weighted term's variance, for a true model
         # Losses of two models are skewed either way, row by row.
         totals = self._totals(terms, np.arange(len(terms)))
-        self.skew = _skew(-np.abs(totals) if fault.kind == "loss" else totals)
+        self.skew: float = _skew(-np.abs(totals) if fault.kind == "loss" else totals)
         if fault.is_discrete:
             self.skew = np.inf
 
@@ -66,11 +68,11 @@ class Judge:
         weights, gaps = self.weights[rows], self.gaps[rows] * times
         sizes = self._totals(weights, rows)
         if len(sizes) < _FEWEST_DRAWS:
-            return Evidence(0.0, np.inf, 1.0)
+            return Evidence(0.0, np.inf, np.inf, 1.0)
         total, mass = float(weights @ gaps), float(weights.sum())
         terms = self._totals(weights * (gaps - total / mass), rows)
         draws = effective_size(sizes)
-        seen = terms @ terms * draws / max(draws - 1, 0.1)
+        seen = float(terms @ terms) * draws / max(draws - 1, 0.1)
         usual = float(np.sum(self.usual[rows] * np.square(times)))
         floor = min(usual, seen + self.skew * total) if total > 0 else 0.0
         variance = max(seen + _skew(terms) * max(total, 0.0), floor)
@@ -80,13 +82,16 @@ class Judge:
         p_value = float(total <= 0)
         if variance > 0:
             p_value = float(special.stdtr(freedom, -total / np.sqrt(variance)))
-        error = max(float(standard_error(terms)) * len(terms), np.sqrt(floor)) / mass
-        return Evidence(self.unit * total / mass, self.unit * Z_95 * error, p_value)
+        reach = depth = Z_95 * max(float(standard_error(terms)) * len(terms), math.sqrt(floor))
+        if total > 0:  # a huge term casts doubt on how large the gap is, but not on its being there
+            depth = math.sqrt(variance) * float(special.stdtrit(freedom, 0.975))
+        gap, reach, depth = (self.unit * (one / mass) for one in (total, reach, depth))
+        return Evidence(gap, reach, depth, p_value)
 
     def slope(self, among: Bools, sign: float = 1.0) -> Evidence:
         """Whether the gap grows with the prediction, or with a `sign` of -1, falls."""
         if self.fault.score is None or not among.any():
-            return Evidence(0.0, np.inf, 1.0)
+            return Evidence(0.0, np.inf, np.inf, 1.0)
         score, weights = self.fault.score[among], (self.weights * self.fault.scale)[among]
         score = score / unit_of(score) - score[0] / unit_of(score)
         return self.test(among, sign * (score - (weights @ score) / (weights.sum() or 1.0)))
@@ -102,7 +107,7 @@ class Judge:
         fault, scale = self.fault, self.fault.scale[rows]
         if not full:
             return scale[:, None] / unit_of(fault.scale)
-        terms = [scale / unit_of(fault.scale), np.ones(len(rows))]
+        terms: list[Floats] = [scale / unit_of(fault.scale), np.ones(len(rows))]
         if fault.score is not None:
             terms.append(terms[0] * fault.score[rows] / unit_of(fault.score))
         if fault.shapes is not None:
@@ -132,7 +137,7 @@ class Judge:
         coefficients, parts, fitted = self._fit(outside, full)
         middle = _MARGIN * np.average(self._basis(rows, full), axis=0, weights=self.weights[rows])
         totals = self._totals(middle @ parts, fitted)
-        error = np.hypot(own.reach / self.unit / Z_95, np.sqrt(totals @ totals))
+        error = math.hypot(own.depth / self.unit / Z_95, math.sqrt(totals @ totals))
         return float((own.gap / self.unit - middle @ coefficients) / max(error, _ROUNDING))
 
     def typical_square(self, rows: Ints) -> float:
@@ -157,7 +162,7 @@ def stands_out(
     judge = judges[fault]
     if share >= _BACKGROUND_SHARE:
         rest = judge.test(outside)
-        if rest.gap > max(rest.reach, judge.test(inside).gap / 5):
+        if rest.gap > max(rest.depth, judge.test(inside).gap / 5):
             return False
     full = any(one.has_trend(outside) for one in judges)
     return judge.excess(inside, outside, full) > _STANDS_OUT[2 if searched else int(full)]

@@ -62,8 +62,9 @@ def faults_of(
             _loses(loss.words, words, own, _per_row(loss, other), outputs - other)
             for words, other in _simple_rivals(loss, outputs)
         ]
-    names = (name if isinstance(name, str) else None, model.label, target_name(model.adapter.model))
-    target = str(next((one for one in names if one is not None), "the target"))
+    names = (name, model.label, target_name(model.adapter.model))
+    unnamed = "the target" if model.label is None else f"output {model.label}"
+    target = next((one for one in names if isinstance(one, str)), unnamed)
     if loss.name in ("mae", "pinball"):
         return _of_quantile(loss, outputs[:, 0], target)
     if loss.outputs.kind == "probabilities":

@@ -30,7 +30,7 @@ def finding(judge: Judge, among: Bools) -> Finding:
         float(np.average(side[among], weights=weights)) for side in (fault.actual, fault.expected)
     )
     gap = fault.sign * evidence.gap + 0.0
-    low, high = gap - evidence.reach, gap + evidence.reach
+    low, high = sorted((gap - fault.sign * evidence.depth, gap + fault.sign * evidence.reach))
     if fault.kind == "share":
         low, high = max(low, -expected), min(high, 1 - expected)
     return Finding(fault, actual, expected, gap, low, high)

@@ -197,13 +197,11 @@ def _confirmed(
     covered[:], spots = False, []
     for at in passed:
         candidate, inside = candidates[at], insides[at]
-        finding = sentences.finding(judges[candidate.fault], inside & held_out)
         own, outside = inside & held_out & ~covered[candidate.fault], ~in_any
         if outside.mean() < _SMALLEST_REST:
             outside = ~inside & ~covered.any(axis=0)
-        if not finding.low <= 0 <= finding.high and stands_out(
-            judges, candidate.fault, own, outside, inside.mean(), searched=False
-        ):
+        if stands_out(judges, candidate.fault, own, outside, inside.mean(), searched=False):
+            finding = sentences.finding(judges[candidate.fault], inside & held_out)
             spots.append(_Spot(candidate, inside, finding, 2 * corrected[at]))
             covered[candidate.explains] |= inside
     return spots
@@ -223,7 +221,7 @@ def _shared_fault(judges: list[Judge], outside: Bools) -> tuple[Judge, bool] | N
         if (whole := test(judge, everyone)).p_value < level:
             rest = whole if outside.all() else test(judge, outside)
             if rest.p_value < level and rest.gap > whole.gap / 2:
-                shown.append((whole.reach / whole.gap, (judge, is_slope)))
+                shown.append((whole.depth / whole.gap, (judge, is_slope)))
     return min(shown, key=lambda pair: pair[0])[1] if shown else None
 
 
