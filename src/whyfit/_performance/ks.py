@@ -23,12 +23,14 @@ _OVERSHOOT = 0.583  # what a walk's maximum lacks of the Brownian one, in steps
 def ks_distance(truth: Bools, scores: Floats, part: Part) -> Estimate:
     if truth.all() or not truth.any():
         return Estimate()
+    if (scores == scores[0]).all():
+        return Estimate(0.0, 0.0, 0.0, np.zeros(len(truth)))
     weights, level = part.weights, np.unique(scores, return_inverse=True)[1]
     shares = weights / np.where(truth, weights[truth].sum(), weights[~truth].sum())
     signed = np.where(truth, -shares, shares)
     gaps = np.bincount(level, signed).cumsum()
     peak = int(np.abs(gaps).argmax())
-    value = min(abs(float(gaps[peak])), 1.0) if len(gaps) > 1 else 0.0
+    value = min(abs(float(gaps[peak])), 1.0)
     sides = np.array([truth, ~truth] if gaps[peak] < 0 else [~truth, truth]) * shares
 
     def influence(below: Floats) -> Floats:

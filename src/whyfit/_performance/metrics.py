@@ -36,7 +36,7 @@ DIRECTIONS = {
 }
 
 
-def estimates(said: Predictions, part: Part) -> dict[str, Estimate]:
+def estimates(said: Predictions, part: Part, *, is_guess: bool = False) -> dict[str, Estimate]:
     """The same names for every part. One that these rows cannot give is NaN."""
     found: dict[str, Estimate] = {}
     for name, judged in said.losses.items():
@@ -52,6 +52,8 @@ def estimates(said: Predictions, part: Part) -> dict[str, Estimate]:
     if actual is not None:
         actual = actual[part.at]
         found["accuracy"] = share(decided == actual, part)
+        if is_guess:  # it flags all rows or none, so the rest would say nothing
+            return found
         if said.has_many_classes:
             found["precision"] = _macro(decided, actual, part)
             found["recall"] = _macro(actual, decided, part)

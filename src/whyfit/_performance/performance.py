@@ -22,7 +22,6 @@ from whyfit._predictor.predictor import Predictor, bind
 from whyfit._table import warn_if_reordered
 
 FEWEST_CUSTOMERS = 10  # with fewer, an interval is itself a guess
-_NOT_GUESSED = ("precision", "recall", "decision_rate")
 _MOST_BINS = 100
 
 
@@ -169,8 +168,8 @@ def _figures(
     said: Predictions, usual: Predictions, other: Predictions | None, part: Part
 ) -> dict[str, dict[str, Estimate]]:
     """By kind and metric, without the influence functions, each of which is as long as the part."""
-    own, guessed = estimates(said, part), estimates(usual, part)
-    guessed = {n: one for n, one in guessed.items() if n in own and n not in _NOT_GUESSED}
+    own, guessed = estimates(said, part), estimates(usual, part, is_guess=True)
+    guessed = {n: one for n, one in guessed.items() if n in own}
     gain = {name: difference(own[name], one, part) for name, one in guessed.items()}
     found = {"value": own, "guess": guessed, "gain": gain}
     if other is not None:
