@@ -53,6 +53,7 @@ MODELS = {
     "xgboost": lambda: xgboost(max_depth=3),
     "lightgbm": lightgbm,
     "zero as missing": lambda: lightgbm(zero_as_missing=True),
+    "bag": lambda: ensemble.BaggingRegressor(linear_model.Ridge(), 2, random_state=0),
     "blend": lambda: ensemble.VotingRegressor([("a", xgboost()), ("b", linear_model.Ridge())]),
 }
 

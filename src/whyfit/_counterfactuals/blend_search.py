@@ -102,7 +102,7 @@ class BlendSearch(TreeSearch):
                     break
                 self._inset = self._rounding
         # A piece that is only interpolated could hide a better answer, if it starts cheaper.
-        starts = [self._space.axes[p.column].costs(np.array(p.near)) for p in self._rough]
+        starts = [float(self._space.axes[p.column].costs(np.array(p.near))) for p in self._rough]
         least = min([self._grid.cheapest_dropped, *starts])
         return Found(self._row, finished and self._complete and bool(self._cost <= least))
 

@@ -26,7 +26,7 @@ from whyfit._counterfactuals.margin import Margin
 from whyfit._counterfactuals.search_state import Choices, Scratch
 from whyfit._counterfactuals.term_bounds import branch_with_terms, completion
 from whyfit._trees.ensemble import LEAF
-from whyfit._trees.no_refcount import entry, inner
+from whyfit._trees.no_refcount import entry, inner, variable
 from whyfit._trees.simd import lowest_bit
 
 _NONE = 1 << 30
@@ -311,7 +311,7 @@ def search(
     """
     for column in range(len(s.point)):
         _refresh(forest, choices.left, s, column)
-    depth = np.int64(0)
+    depth = variable(0)
     while s.work[0] < budget:
         # Prune a state whose point already costs too much, or changes too many columns.
         cost, spare, side = 0.0, choices.max_changes, -1

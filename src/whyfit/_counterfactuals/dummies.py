@@ -79,8 +79,8 @@ class _FoldedModel(BoundModel):
     def for_model(self, values: Floats) -> Any:
         return self.plain.for_model(self.folding.unfold(values))
 
-    def read_structure(self, kind: Kind | None = None) -> Structure:
-        structure = self._unfolded.read_structure(kind)
+    def read_structure(self, kind: Kind | None = None, every_label: bool = False) -> Structure:
+        structure = self._unfolded.read_structure(kind, every_label)
         return replace(structure, inputs=self.folding.inputs(structure.inputs))
 
 

@@ -18,7 +18,7 @@ from scipy import sparse
 from whyfit._arrays import Bools, Floats, Ints, differs
 from whyfit._checks import Notes, counted
 from whyfit._predictor.adapter import Units
-from whyfit._predictor.bound import BoundModel, Tally, per_output, per_predictor
+from whyfit._predictor.bound import BoundModel, Tally, per_output
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.readers.lineage import Lineage
 from whyfit._predictor.routing import choose_route
@@ -194,7 +194,12 @@ def _read(model: BoundModel, data: SparseData) -> SparseStructure | Unreadable:
     # Readers ask only what kind each column is, so one stands for them all.
     column = replace(model.schema.columns[0], dtype=np.dtype(np.float64))
     schema = replace(layout, columns=(column,) * layout.width)
-    own = {"schema": schema, "data": schema.cells(data.matrix[:2]), "weights": None, "given": []}
+    own: dict[str, Any] = {
+        "schema": schema,
+        "data": schema.cells(data.matrix[:2]),
+        "weights": None,
+        "given": [],
+    }
     own |= {"cache": {}, "notes": Notes(), "sent": Tally()}
     wide = _Wide(**{field.name: getattr(model, field.name) for field in fields(BoundModel)} | own)
     structure, reason, _ = choose_route(wide, quiet=True)
@@ -238,7 +243,6 @@ class _OnUsedColumns(BoundModel):
     whole: SparseData
     corner: BoundModel
 
-    @per_predictor
     def _read(self, units: Units, position: int | None) -> Structure | Unreadable:
         if position is None:
             return Unreadable("its labels are read one at a time", expected=True)
@@ -276,7 +280,11 @@ def on_used_columns(p: Predictor, also: Any = None) -> Predictor:
         f"Only {len(columns):,} of the sparse matrix's {data.layout.width:,} columns were looked "
         "at. The model ignores the others."
     )
-    own = {"schema": schema, "data": schema.cells(data.matrix), "weights": data.weights}
+    own: dict[str, Any] = {
+        "schema": schema,
+        "data": schema.cells(data.matrix),
+        "weights": data.weights,
+    }
     own |= {"notes": notes, "cache": {}, "whole": data, "corner": corner}
     narrow = copy.copy(p)
     shared = {field.name: getattr(corner, field.name) for field in fields(BoundModel)}

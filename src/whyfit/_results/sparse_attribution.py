@@ -6,7 +6,7 @@ Whatever shows it picks the few features that matter, and hands them to an ordin
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -98,21 +98,21 @@ class SparseAttribution(Attribution):
     _names: Texts | None  # of the columns, if they are not the features
     _is_array: bool
     _counts: bool
-    # Declared so, these are no longer fields.
-    values: ClassVar[Any]
-    std_error: ClassVar[Any]
-    _rows: ClassVar[Any]
-    _columns: ClassVar[Any]
-    _average: ClassVar[Any]
-    _special: ClassVar[Any]
+    if not TYPE_CHECKING:  # declared so, these are no longer fields
+        values: ClassVar[Any]
+        std_error: ClassVar[Any]
+        _rows: ClassVar[Any]
+        _columns: ClassVar[Any]
+        _average: ClassVar[Any]
+        _special: ClassVar[Any]
 
-    @cached_property
-    def values(self) -> Floats:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def values(self) -> Floats:
         self._require_room("values", _MOST_VALUES)
         return self._effects.dense()
 
-    @cached_property
-    def std_error(self) -> Floats:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def std_error(self) -> Floats:
         if len(self._errors.cells):
             self._require_room("std_error", _MOST_VALUES)
         return self._errors.dense()
@@ -126,7 +126,7 @@ class SparseAttribution(Attribution):
     @property
     def _layout(self) -> SparseSchema:
         shift, dtype = self._stored.shift, self._stored.cells.dtype.type
-        more = {"is_array": self._is_array, "counts": self._counts, "dtype": dtype}
+        more: dict[str, Any] = {"is_array": self._is_array, "counts": self._counts, "dtype": dtype}
         return SparseSchema((), "numpy", width=len(shift), absent=float(shift[0]), **more)
 
     def _require_room(self, what: str, most: int) -> None:

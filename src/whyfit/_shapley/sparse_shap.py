@@ -91,7 +91,7 @@ def sparse_values(p: Predictor, X: Any, options: Options) -> SparseAttribution:
         seed=chosen_seed,
         borderline=reference.borderline,
     )
-    return SparseAttribution(
+    return SparseAttribution(  # type: ignore[call-arg]
         features=players.names,
         baseline=np.full(len(rows), baseline),
         prediction=prediction,

@@ -21,6 +21,8 @@ from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_stock, u
 from whyfit._table import Column, Schema, Table
 from whyfit._trees.links import Link
 
+_MOST_VARIED = 2_048  # columns of a sparse matrix; beyond them, no unknown step is read anyway
+
 
 class Source(NamedTuple):
     """Where a model's table comes from: some columns of a view, and then a Pipeline's steps."""
@@ -76,7 +78,9 @@ class Source(NamedTuple):
             made = self.received(model)
         made = made.within(self.columns)
         # Reference rows serve a member only to try its unknown steps, and so a sample will do.
-        data = made.of(np.vstack([self.view.sample, probing.varied(self.data, seed=0)[:512]]))
+        is_wide = array.shape[1] > _MOST_VARIED and hasattr(sample, "tocoo") and not self.steps
+        varied = self.data[:0] if is_wide else probing.varied(self.data, seed=0)[:512]
+        data = made.of(np.vstack([self.view.sample, varied]))
         schema = Schema(tuple(columns), "numpy", named=False)
         view = View(schema, data[: len(self.view.sample)], self.view, made)
         return Source(view, data, np.arange(len(columns)))
