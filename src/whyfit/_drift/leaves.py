@@ -9,6 +9,8 @@ The two leaves of a split share their counts, by a *key*: bit 0 says that a row 
 split, and bit ``slot + 1`` that it has failed that slot's player further up.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -16,12 +18,12 @@ from whyfit._arrays import Array, Floats, Ints
 from whyfit._parallel import on_threads, spans
 from whyfit._predictor.structure import Inputs
 from whyfit._settings import current, rows_per_batch
-from whyfit._shapley.tree_shap.plan import LEFT, NONE, Patterns, Plan, find_patterns, patterns_for
-from whyfit._trees.no_refcount import entry
+from whyfit._shapley.tree_shap.plan import LEFT, NONE, Plan
+from whyfit._trees.no_refcount import entry, inner
 from whyfit._trees.simd import count_bits
 
 _MOST_COUNTS = 2**24  # 128 MB
-_BLOCK = 4096  # rows, whose patterns and keys then stay in the cache
+_BLOCK = 2048  # rows, whose cells and keys then stay in the cache
 _ROWS_AT_ONCE = 2**16
 
 
@@ -33,6 +35,16 @@ def layout(plan: Plan) -> Ints | None:
     return starts.astype(np.int64) if starts[-1] <= _MOST_COUNTS else None
 
 
+@inner
+def _key(above: Any, side: Any, failure: Any, left: bool) -> Any:
+    """Keep the failures above, add the parent's if the row went the other way, and set bit 0.
+
+    Every step is cut back to 32 bits, so that a vector holds twice as many rows.
+    """
+    failed = failure if np.uint32(above & 1) == side else np.uint32(0)
+    return np.uint32(above & 0xFFFFFFFE) | failed | np.uint32(left)
+
+
 @entry
 def _count(
     plan: Plan,
@@ -40,36 +52,38 @@ def _count(
     starts: Ints,
     columns: Floats,
     weights: Floats,
-    seen: Patterns,
     keys: Array,
-    mass: Floats,
     counts: Floats,
 ) -> None:
     """Add the `weights` of the rows in `columns` ``[inputs, rows]`` to `counts`, by split and key.
 
-    Rows that go the same way at every split are taken as one. Splits come in preorder, so
-    ``keys[depth - 1]`` always holds those patterns' keys at the current split's parent.
+    Splits come in preorder, so ``keys[depth - 1]`` always holds the rows' keys at the current
+    split's parent. The rule is that of `ensemble.goes_left`, with a loop for each kind of split.
     """
     for tree in trees:
         first = plan.starts[tree]
         splits = plan.splits[first : plan.starts[tree + 1]]
-        patterns = find_patterns(splits, plan.words, columns, seen)
-        for pattern in range(patterns):
-            mass[pattern] = 0.0
-        for row in range(len(weights)):
-            mass[seen.number[row]] += weights[row]
         for at in range(len(splits)):
             split = splits[at]
-            above, here, word = keys[split.depth - 1], keys[split.depth], seen.distinct[at >> 6]
-            side, shift = split.side, at & 63
-            failure = 0 if split.parent == NONE else 2 << splits[split.parent].slot
-            for pattern in range(patterns):
-                key = above[pattern]
-                failed = key & ~1 | (failure if key & 1 == side else 0)
-                here[pattern] = failed | word[pattern] >> shift & 1
+            above, here, column = keys[split.depth - 1], keys[split.depth], columns[split.feature]
+            side, threshold = np.uint32(split.side), split.threshold
+            failure = np.uint32(0 if split.parent == NONE else 2 << splits[split.parent].slot)
+            if split.bitset >= 0:
+                for row in range(len(column)):
+                    x, left = column[row], split.missing_left
+                    if x == x:
+                        code = np.int64(x)
+                        left = plan.words[split.bitset + (code >> 5)] >> (code & 31) & 1 != 0
+                    here[row] = _key(above[row], side, failure, left)
+            elif split.missing_left:
+                for row in range(len(column)):
+                    here[row] = _key(above[row], side, failure, not column[row] > threshold)
+            else:
+                for row in range(len(column)):
+                    here[row] = _key(above[row], side, failure, column[row] <= threshold)
             own = counts[starts[first + at] : starts[first + at + 1]]
-            for pattern in range(patterns if len(own) else 0):
-                own[here[pattern]] += mass[pattern]
+            for row in range(len(column) if len(own) else 0):
+                own[here[row]] += weights[row]
 
 
 def count(plan: Plan, starts: Ints, inputs: Inputs, values: Floats, weights: Floats) -> Floats:
@@ -80,10 +94,9 @@ def count(plan: Plan, starts: Ints, inputs: Inputs, values: Floats, weights: Flo
     blocks: list[tuple[Floats, Floats]] = []
 
     def add(some: Ints) -> None:
-        seen = patterns_for(int(np.diff(plan.starts).max()), _BLOCK)
-        keys, mass = np.zeros((plan.heights.max() + 1, _BLOCK + 16), np.uint32), np.empty(_BLOCK)
+        keys = np.zeros((plan.heights.max() + 1, _BLOCK + 16), np.uint32)
         for columns, own in blocks:
-            _count(plan, some, starts, columns, own, seen, keys, mass, counts)
+            _count(plan, some, starts, columns, own, keys, counts)
 
     at_once = min(_ROWS_AT_ONCE, rows_per_batch(4 * len(inputs.owner)))
     for batch in spans(len(values), max(1, at_once // _BLOCK) * _BLOCK):

@@ -122,7 +122,7 @@ class Shift(NamedTuple):
     @property
     def new_keys(self) -> Array:
         """Of the levels that only the later table has."""
-        return self.keys[(self.weights[0] == 0) & (self.lost is None)]
+        return np.asarray(self.keys[(self.weights[0] == 0) & (self.lost is None)])
 
     @property
     def new_share(self) -> float:
@@ -132,7 +132,8 @@ class Shift(NamedTuple):
         """The values of some keys, but for the bits that were lost."""
         lost = np.uint64(self.lost or 0)
         bits = self.keys[places] << lost
-        return np.asarray(np.where(bits >= _SIGN, bits ^ _SIGN, ~bits >> lost << lost).view(float))
+        bits = np.where(bits >= _SIGN, bits ^ _SIGN, ~bits >> lost << lost)
+        return np.asarray(bits.view(np.float64), np.float64)
 
     def p_value(self, column: Column, at: int, sides: Sequence[Side]) -> float:
         """The chance of so large a shift between two samples of one population.

@@ -149,7 +149,7 @@ def label_hashes(labels: Any) -> Array:
         hashes = pd.util.hash_array(texts, categorize=False)
         whole = np.array([bool(_WHOLE.fullmatch(text)) for text in texts], bool)
         hashes[whole] = pd.util.hash_array(texts[whole].astype(np.int64))
-    return np.append(hashes | np.uint64(1), np.uint64(0)).take(codes)  # only a gap gets 0
+    return np.asarray(np.append(hashes | np.uint64(1), np.uint64(0))[codes])  # only a gap gets 0
 
 
 def undo_string_conversion(frame: Any, schema: Schema) -> Any:

@@ -45,6 +45,7 @@ def predictor(kind):
     if kind == "booster":
         X = with_levels(TRAIN, 0)
         y = formula(TRAIN) + X["idle"].isin(["p", "s"]) * X["a"]
+        y += 3 * X["b"].isna() * np.sign(X["c"])  # so that gaps go left at some splits, and right
         return wf.Predictor(LGBMRegressor(n_estimators=8, verbose=-1).fit(X, y), X)
     forest = RandomForestRegressor(3, random_state=0)
     model = (LinearRegression() if kind == "linear" else forest).fit(TRAIN, formula(TRAIN))
