@@ -1,6 +1,6 @@
 """`sage` beside the sage-importance package on boosters: the time to reach the same error.
 
-python benchmarks/sage_speed.py [--times 6]
+python benchmarks/sage_speed.py [--times 10]
 
 Both estimate the values for the same rows and the same 512 background rows, on one thread. The
 error is the root mean square distance from a long run, as a share of the largest value. The package
@@ -21,7 +21,7 @@ from xgboost import XGBClassifier
 
 import whyfit as wf
 
-ROWS, BACKGROUND, SEEDS, LONGER = 1000, 512, 4, 16
+ROWS, BACKGROUND, SEEDS, LONGER = 1000, 512, 4, 32
 SETTINGS = [*(("Permutation", size) for size in (16, 32, 128, BACKGROUND)), ("Kernel", 32)]
 
 
@@ -86,7 +86,7 @@ def compare(name, model, X, y, loss, budget, times):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=float, default=6)
+    parser.add_argument("--times", type=float, default=10)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     describe_machine("sage-importance", "lightgbm", "xgboost")

@@ -17,6 +17,7 @@ In reading order:
 - `sage`: the entry point, and the result.
 - `removal`: the model's outputs on mixed rows, and the loss of their means.
 - `coalitions`: which coalitions are played, and how their losses become credit.
+- `chains`: the kernel that gives a booster's scores along an order.
 - `plan`: how the budget is spent.
 - `estimators`: values and errors, for a loss of each row and for one of the whole table.
 """

@@ -21,6 +21,13 @@ class Orders(NamedTuple):
         return cls(random.permuted(np.tile(np.arange(players), (orders, 1)), axis=1))
 
     @property
+    def size(self) -> int:
+        return int(2 * self.places.shape[1] - 1)
+
+    def of_rows(self, some: slice) -> "Orders":
+        return Orders(self.places[some]) if len(self.places) > 1 else self
+
+    @property
     def present(self) -> Bools:
         """``[orders, 2 * players - 1, players]``: the first 0, 1, ..., then all but those."""
         first = self.places[:, None] < np.arange(self.places.shape[1])[:, None]
@@ -41,7 +48,11 @@ class AllCoalitions:
         others = present.sum(axis=1, keepdims=True) - present
         shapley = 1 / (players * special.comb(players - 1, others))
         self.present: Bools = present[None, :-1]
+        self.size: int = 2**players - 1
         self._weights = np.where(present, -shapley, shapley)
+
+    def of_rows(self, some: slice) -> "AllCoalitions":
+        return self
 
     def credit(self, losses: Floats, full: Floats) -> Floats:
         # Each player's weights add up to zero, so the full loss can be taken off them all.

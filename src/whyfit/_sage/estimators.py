@@ -33,7 +33,7 @@ def by_rows(removal: Removal, loss: Loss, plan: Plan, clusters: Ints | None, see
     """
     players, full = len(removal.playing), _each(loss.take(plan.rows), removal.own[plan.rows])
     every = None if plan.orders else AllCoalitions(players)
-    coalitions = 2 * players - 1 if every is None else every.present.shape[1]
+    coalitions = 2 * players - 1 if every is None else every.size
     credit, bias = np.zeros((2, len(plan.rows), players))
     # Rows with like targets and losses feel a draw alike, so they are made neighbours.
     target = loss.target[plan.rows]
@@ -50,12 +50,12 @@ def by_rows(removal: Removal, loss: Loss, plan: Plan, clusters: Ints | None, see
         played = every or Orders.drawn(random, len(units), players)
         draws = int(plan.draws[units[0]])
         if plan.pieces * draws >= len(removal.background):
-            mixed = removal.mixed(rows, np.arange(len(removal.background))[None], played.present)
+            mixed = removal.mixed(rows, np.arange(len(removal.background))[None], played)
             means: Floats = (removal.shares @ mixed)[:, :, None]
             best = worse = _mean_losses(removal, loss, rows, means, np.inf)
         else:
             others = removal.drawn(random, len(rows), plan.pieces, draws)
-            mixed = removal.mixed(rows, others, played.present)
+            mixed = removal.mixed(rows, others, played)
             means = mixed.reshape(len(rows), coalitions, plan.pieces, draws, -1).mean(axis=3)
             best, worse = _extrapolated(removal, loss, rows, means, draws)
         np.add.at(credit, units, played.credit(best, full[units]))
@@ -113,11 +113,9 @@ def by_table(
         if 2 * (draws := int(plan.draws[0])) < len(everyone) and plan.orders:
             others = removal.drawn(random, 1, 2, draws)
             shares = np.repeat([[0.5, 0.5], [1, 0], [0, 1]], draws, axis=1) / draws
-        numbers = played.present.shape[1] * others.size * len(removal.empty)
+        numbers = played.size * others.size * len(removal.empty)
         blocks = spans(len(rows), max(1, _NUMBERS_PER_BLOCK // numbers))
-        means = np.concatenate(
-            [shares @ removal.mixed(rows[b], others, played.present) for b in blocks]
-        )
+        means = np.concatenate([shares @ removal.mixed(rows[b], others, played) for b in blocks])
         means = (means / unit).round(_TIES) * unit  # rows that only rounding parts must stay tied
         scores = []
         for whole, *halves in means.transpose(1, 2, 0, 3):

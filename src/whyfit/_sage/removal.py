@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from whyfit._parallel import on_threads, spans
 from whyfit._predictor.bound import BoundModel, without_copies
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
+from whyfit._sage.chains import Chains, chain_scores, chains_of
+from whyfit._sage.coalitions import AllCoalitions, Orders
 from whyfit._settings import rows_per_batch
 from whyfit._trees.mixed import mixed_scores
 
@@ -117,6 +120,12 @@ class Removal:
         self.playing = np.unique(players.of_column[np.concatenate(used)])
         # A column that is never read may follow any player.
         self._of_column = np.searchsorted(self.playing[:-1], players.of_column)
+        self._chains = [
+            chains_of(part.trees, self._of_column[part.inputs.owner])
+            if len(part.trees.score)
+            else None
+            for part in self._parts
+        ]
 
     @property
     def route(self) -> str:
@@ -138,28 +147,28 @@ class Removal:
         steps = ((np.arange(draws) + within) / draws).reshape(rows, -1)
         return np.asarray(self._order[np.searchsorted(self._below[:-1], steps * self._below[-1])])
 
-    def mixed(self, rows: Ints, others: Ints, present: Bools) -> Floats:
-        """``[n, coalitions, m, outputs]``, for `others` ``[n, m]`` and `present` ``[n, k, d]``.
+    def mixed(self, rows: Ints, others: Ints, played: Orders | AllCoalitions) -> Floats:
+        """``[n, coalitions, m, outputs]``, with each row's `others` ``[n, m]`` as its background.
 
-        Either of those may have one entry that all rows share.
+        All rows may share one entry of `others`, and one order.
         """
         others = np.broadcast_to(others, (len(rows), others.shape[1]))
-        cells = 4 * (others.shape[1] + present.shape[1]) * len(self._of_column)
+        cells = 4 * (others.shape[1] + played.size) * len(self._of_column)
         answers = [
-            self._mixed(rows[some], others[some], present[some] if len(present) > 1 else present)
+            self._mixed(self.rows[rows[some]], others[some], played.of_rows(some))
             for some in spans(len(rows), rows_per_batch(cells))
         ]
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 
-    def _mixed(self, rows: Ints, others: Ints, present: Bools) -> Floats:
-        known = present[:, :, self._of_column]
+    def _mixed(self, rows: Floats, others: Ints, played: Orders | AllCoalitions) -> Floats:
+        known = played.present[:, :, self._of_column]
         if not self._parts:
-            return self._called(self.rows[rows], others, known)
+            return self._called(rows, others, known)
         distinct, others = np.unique(others, return_inverse=True)
-        given = self.rows[rows], self.background[distinct], others.reshape(len(rows), -1), known
-        outputs = []
-        for part in self._parts:
-            scores = _mixed_scores(part, *given)
+        given, outputs = (rows, self.background[distinct], others.reshape(len(rows), -1), known), []
+        for part, chains in zip(self._parts, self._chains, strict=True):
+            along = (chains, played.places) if chains and isinstance(played, Orders) else None
+            scores = _mixed_scores(part, *given, along)
             if len(self._parts) < len(self.empty):
                 return np.asarray(special.softmax(scores, axis=-1))
             outputs.append(part.link.apply(scores))
@@ -195,23 +204,34 @@ def _parts(views: list[BoundModel], rows: Floats, background: Floats) -> list[St
 
 
 def _mixed_scores(
-    part: Structure, rows: Floats, background: Floats, others: Ints, known: Bools
+    part: Structure,
+    rows: Floats,
+    background: Floats,
+    others: Ints,
+    known: Bools,
+    along: tuple[Chains, Ints] | None,
 ) -> Floats:
-    """``[n, coalitions, m, scores]``, on mixed rows that are never built."""
+    """``[n, coalitions, m, scores]``, on mixed rows that are never built.
+
+    `along` has the players' places, if the coalitions follow orders and the trees are small.
+    """
     scores = np.zeros((len(rows), known.shape[1], others.shape[1], part.n_scores)) + part.intercept
     for score in range(part.n_scores if len(part.weights) else 0):
         own, theirs = part.terms(rows, score), part.terms(background, score)[others]
         scores[..., score] += 1.0 * known @ own[:, :, None] + 1.0 * ~known @ theirs.swapaxes(1, 2)
+    if not (part.joint or len(part.trees.score)):
+        return scores
+    own, theirs = part.inputs.of(rows), part.inputs.of(background)
     mixers = [joint.mixed_scores for joint in part.joint]
-    mixers += [partial(mixed_scores, part.trees)] if len(part.trees.score) else []
-    if mixers:
-        own, theirs = part.inputs.of(rows), part.inputs.of(background)
+    if along is not None:
+        scores += chain_scores(part.trees, along[0], own, theirs, others, along[1])
+    elif len(part.trees.score):
+        mixers.append(partial(mixed_scores, part.trees))
 
-        def add(some: slice) -> None:
-            for at in range(some.start, some.stop):
-                taken = known[at % len(known)][:, part.inputs.owner]
-                for mix in mixers:
-                    scores[at] += mix(own[at], theirs[others[at]], taken)
+    def add(some: slice) -> None:
+        for at, mix in product(range(some.start, some.stop), mixers):
+            taken = known[at % len(known)][:, part.inputs.owner]
+            scores[at] += mix(own[at], theirs[others[at]], taken)
 
-        on_threads(add, spans(len(rows), _ROWS_PER_TASK))
+    on_threads(add, spans(len(rows) if mixers else 0, _ROWS_PER_TASK))
     return scores
