@@ -24,7 +24,7 @@ from whyfit._shapley.shapley import shapley
 from whyfit._shapley.tree_shap.game import kernel_costs
 from whyfit._shapley.tree_shap.plan import Plan
 
-_CYCLES_FOR_PARTS, _CYCLES_FOR_ERRORS = 3e10, 3e9
+_CYCLES_FOR_PARTS, _CYCLES_FOR_ERRORS = 3e10, 1e9
 _FEWEST_ROWS = 1024
 _MOST_PLAYERS = 11  # for all coalitions, as in `shapley`
 

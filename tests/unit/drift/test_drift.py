@@ -46,7 +46,8 @@ def predictor(kind):
         X = with_levels(TRAIN, 0)
         y = formula(TRAIN) + X["idle"].isin(["p", "s"]) * X["a"]
         y += 3 * X["b"].isna() * np.sign(X["c"])  # so that gaps go left at some splits, and right
-        return wf.Predictor(LGBMRegressor(n_estimators=8, verbose=-1).fit(X, y), X)
+        model = LGBMRegressor(n_estimators=8, min_data_per_group=5, cat_smooth=1, verbose=-1)
+        return wf.Predictor(model.fit(X, y + 3 * (X["idle"] == "q")), X)
     forest = RandomForestRegressor(3, random_state=0)
     model = (LinearRegression() if kind == "linear" else forest).fit(TRAIN, formula(TRAIN))
     return wf.Predictor(model, TRAIN, threshold=1.0)
