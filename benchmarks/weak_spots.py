@@ -211,7 +211,7 @@ def run(world, seed, rows, segment=None):
 
 
 def share(hits):
-    return f"{np.mean(hits):.1%}"
+    return f"{sum(map(bool, hits))} of {len(hits)}"
 
 
 def power(world, segment, tables):
@@ -230,12 +230,15 @@ def simulations(tables, only):
     few = max(tables // 6, 1)
     print(f"True models: {tables} tables each of 1,000 and 4,000 rows. Planted: {few} of 10,000.\n")
     print_header("World", "Any finding", "Planted 5% found", "Rules", "Called off everywhere")
+    alarms = []
     for name, world in WORLDS.items():
         if only in name:
             runs = [run(world, [n, seed], n)[0] for n in (1000, 4000) for seed in range(tables)]
             false = [len(spots) > 0 or spots.off_everywhere for spots in runs]
             found = ("", "", "") if world is equals else power(world, job_and_amount, few)
             print_row(name, share(false), *found)
+            alarms += false
+    print_row("all of those", share(alarms), "", "", "")
     for name, segment in SEGMENTS.items():
         if only in name:
             print_row(name, "", *power(WORLDS["normal noise"], segment, few))

@@ -166,8 +166,8 @@ def chain_scores(
     scores = np.empty((count, 2 * players - 1, draws, len(trees.base)))
 
     def fill(some: slice) -> None:
-        words = np.empty((3, most), np.int64), np.empty((3, most, draws), np.int64)
-        room = _Scratch(*words[0], words[1][0], words[1][1], words[1][2, 0], np.empty((2, draws)))
+        one, each = np.empty((3, most), np.int64), np.empty((3, most, draws), np.int64)
+        room = _Scratch(one[0], one[1], one[2], each[0], each[1], each[2, 0], np.empty((2, draws)))
         theirs = np.ascontiguousarray(background[others[some]].swapaxes(1, 2))
         steps = np.zeros((len(theirs), len(trees.base), 2, players + 1, draws))
         own, order = np.array(rows[some], order="C"), np.array(places[some], np.int64, order="C")
