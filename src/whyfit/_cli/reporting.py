@@ -46,7 +46,7 @@ def demo(output: Path, notes: ShownNotes) -> None:
 def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     flags.refuse_overwriting(writable(output))
     checked_count("--rows", flags.rows)
-    brief, introduction = (_own_models if flags.model is None else _given_model)(flags, notes)
+    brief, introduction = prepared(flags, notes)
     notes.say("Explaining ...")
     # Warnings from here on belong to a figure, and the page lists them with its method.
     brief = replace(brief, n_rows=flags.rows, notes=Notes(notes))
@@ -55,6 +55,11 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     report.save(output)
     for sentence in (*report.summary, f"Wrote {output}"):
         notes.say(sentence)
+
+
+def prepared(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
+    """The models, loaded or fitted, with the rows to judge them on; and a paragraph on both."""
+    return (_own_models if flags.model is None else _given_model)(flags, notes)
 
 
 def _openmp_for(table: Table) -> Any:

@@ -2,6 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from whyfit._report.marks import Mark
+
+Ticks = Sequence[tuple[float, str]]  # each is a place in the marks' box, and its number
+Legend = Sequence[tuple[str, str]]  # each is a kind of mark, and what it stands for
+
+
+class Bar(NamedTuple):
+    """One line of `Bars`. Its words say all that its marks show."""
+
+    label: str
+    text: str
+    marks: Sequence[Mark]
+    note: str = ""  # in small print below the label
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A figure with a line for each name: a table, so that the browser lays out the names."""
+
+    caption: str
+    measure: str
+    rows: Sequence[Bar]
+    ticks: Ticks = ()
+    legend: Legend = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure with two axes. Only their numbers are drawn; all words stand outside, and wrap."""
+
+    caption: str
+    measure: str  # of the upright axis
+    across: str
+    description: str  # for those who cannot see it
+    marks: Sequence[Mark]
+    ticks: Ticks
+    heights: Ticks
+    legend: Legend = ()
 
 
 @dataclass(frozen=True)

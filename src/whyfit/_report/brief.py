@@ -28,6 +28,7 @@ from whyfit._table import Table
 from whyfit._table.repeats import Repeats, find_repeats
 
 _FEWEST_REFERENCE_ROWS = 10
+ROUNDING = 1e-9
 MORE_ROWS = (
     "There are too few reference rows to show this. Name a larger table with --background, or in "
     "Python give the predictor more rows."
@@ -183,6 +184,11 @@ class Brief:
         """A bare class such as 1 says little, so it is spelled out: ``fraud = 1``."""
         is_number = self.target and made.label is not None and not isinstance(made.label, str)
         return replace(made, label=self.event(made.label)) if is_number else made
+
+    def named(self, measure: str) -> str:
+        """The words of a measure, with the target's own name in place of "prediction"."""
+        name = f"predicted {self.event(None)}"
+        return re.sub(r"\bprediction\b", lambda _: name, measure) if self.target else measure
 
     def worded(self, result: Drawn) -> Drawn:
         """The result with the reader's names in it, and no rare level, for drawing."""

@@ -22,8 +22,9 @@ from whyfit._report import (
 )
 from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief, in_words
-from whyfit._report.cases import CHANGES, cases
+from whyfit._report.cases import cases
 from whyfit._report.curves import Curves, is_additive
+from whyfit._report.recourse import CHANGES
 from whyfit._report.rendering import render
 from whyfit._report.result import Report
 from whyfit._report.scores import gather

@@ -1,0 +1,91 @@
+"""One row: its score, the decision, the waterfall and the reasons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyfit._arrays import Floats
+from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._reasons.reasons import reasons
+from whyfit._report.blocks import Bars
+from whyfit._report.brief import Brief, Subject, percent, without_offsets
+from whyfit._report.recourse import Recourse, amount, exposures
+from whyfit._report.waterfall import waterfall
+from whyfit._results.attribution import Attribution
+from whyfit._table import Table, show_number
+
+
+class Account(NamedTuple):
+    """One model's account of one row."""
+
+    subject: Subject
+    label: Any
+    why: Attribution
+    prediction: float  # in the subject's readable units
+
+
+class Verdict(NamedTuple):
+    model: str
+    score: str  # such as "93% chance of Status = bad"
+    decision: str  # such as "called bad"; empty if the model decides nothing
+    flagged: bool  # whether the decision is for the label, or above the cut-off
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    verdicts: Sequence[Verdict]  # the first is of the model that gives the reasons and recourse
+    waterfalls: Sequence[Bars]
+    reasons: Sequence[str]
+    recourse: Recourse | None = None
+    actual: str = ""
+    group: str = ""  # why the report shows it
+
+
+def case(brief: Brief, name: str, row: Table, accounts: Sequence[Account]) -> Case:
+    """The first account gives the reasons. The row need not be one of the brief's."""
+    lead, _, why, _ = accounts[0]
+    taken = [column for column in brief.protected or () if column in lead.p.features]
+    plain = replace(why, provenance=brief.plain(why.provenance), _typical=_quotable(brief, why))
+    worded = reasons(without_offsets(lead, plain), wording=brief.wording, protected=taken)
+    return Case(
+        name,
+        [verdict(brief, one.subject, row, one.label, one.prediction) for one in accounts],
+        [waterfall(brief, *one) for one in accounts],
+        brief.made("Reasons", lead, worded).sentences[0],
+    )
+
+
+def verdict(brief: Brief, subject: Subject, row: Table, label: Any, prediction: float) -> Verdict:
+    model, cells = subject.model.read(row)
+    rule = model.threshold(label)
+    score = f"predicted {brief.event(None) + ' ' if brief.target else ''}{amount(prediction, rule)}"
+    if model.exposure is not None:
+        rate = show_number(prediction / exposures(subject, row)[0])
+        score += f" ({rate}{brief.per_unit(subject)})"
+    if subject.readable(label).units == "probability":
+        chance = percent(prediction, subject.cutoff_chance(label))
+        score = f"{chance} chance of {brief.event(label)}"
+    elif subject.classes:
+        score = f"a score of {show_number(prediction)} for {brief.event(label)}"
+    if subject.classes:
+        called = subject.classes[decided_classes(model, cells.values)[0]]
+        is_flagged = subject.p.label is not None and bool(called == label)
+        return Verdict(subject.name, score, f"called {called}", is_flagged)
+    if rule is None:
+        return Verdict(subject.name, score, "", False)
+    is_above = bool(decided_for(model, cells.values)[0])
+    return Verdict(subject.name, score, f"{'not ' * (not is_above)}above the cut-off", is_above)
+
+
+def _quotable(brief: Brief, why: Attribution) -> Floats | None:
+    """The typical cells, less any level that is common only as one customer's many rows."""
+    if why._typical is None:
+        return None
+    typical = why._typical.copy()
+    for at, column in enumerate(why._rows.schema.columns):
+        if column.is_categorical and not np.isnan(typical[at]):
+            typical[at] = typical[at] if brief.rare.may_name(column)[int(typical[at])] else np.nan
+    return typical
