@@ -8,12 +8,13 @@ from whyfit._arrays import Floats
 from whyfit._checks import counted, listing, suggestion
 from whyfit._cli.flags import Flags
 from whyfit._linear.table.base import TableModel
-from whyfit._predictor.adapter import Units
 from whyfit._predictor.decisions import is_event
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.structure import Unreadable
 from whyfit._predictor.wrappers import unwrap
 from whyfit._results.attribution import Attribution
+from whyfit._server.notices import Explains
+from whyfit._shapley.explainer.explainer import Explainer
 from whyfit._shapley.request import Request
 from whyfit._shapley.routes import Options, Routes
 from whyfit._shapley.tree_shap import training_counts
@@ -34,7 +35,9 @@ class Reference(NamedTuple):
     """What rows are compared with. Only "this file" makes one row's values depend on others."""
 
     predictor: Predictor
-    source: Literal["background", "training summaries", "training counts", "this file"]
+    source: Literal[
+        "background", "training rows", "training summaries", "training counts", "this file"
+    ]
     sentence: str
     counted: Predictor | None = None  # for training counts
 
@@ -45,13 +48,35 @@ class Reference(NamedTuple):
     @property
     def has_rows(self) -> bool:
         """Whether the predictor's rows stand for the population, whatever DATA holds."""
-        return self.source in ("background", "training summaries")
+        return self.source in ("background", "training rows", "training summaries")
 
     def routes(self, options: Options) -> Routes:
         """What explains every part of a file, for one label or all."""
         if self.counted is None:
             return Routes(self.predictor, options)
         return _ByCounts(self.counted, replace(options, removal="tree_path"))
+
+    def explainer(self, options: Options) -> Explains:
+        """The same answers, made ready for one request at a time."""
+        if self.counted is None:
+            return Explainer(self.predictor, **vars(options))
+        try:
+            return Explainer(self.counted, **vars(replace(options, removal="tree_path")))
+        except ValueError:  # the trees add up in other units, or only CatBoost has the counts
+            return ByRoutes(self.routes(options))
+
+
+class ByRoutes:
+    """Routes that are called as an `Explainer` is."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+
+    def __call__(self, X: Any) -> Attribution:
+        return self._routes.explain(X)
+
+    def by_label(self, X: Any) -> dict[Any, Attribution]:
+        return self._routes.by_label(X)
 
 
 class _ByCounts(Routes):
@@ -160,14 +185,6 @@ def find_label(labels: Sequence[Any], given: str, flag: str = "--label") -> Any:
         if text in by_text:
             return by_text[text]
     raise ValueError(f"{flag}: there is no class {given!r}. {suggestion(given, labels)}")
-
-
-def plain_units(p: Predictor) -> tuple[str, Units] | None:
-    """A heading and the units for a score's prediction as people think of it, if there is one."""
-    adapter = bind(p).adapter
-    if adapter.probability is not None:
-        return "probability", "probability"
-    return None if adapter.link_name is None else ("amount", "prediction")
 
 
 def _needs_label(p: Predictor) -> bool:

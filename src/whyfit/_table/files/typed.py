@@ -10,6 +10,7 @@ import pandas as pd
 
 from whyfit._checks import Notes
 from whyfit._table.column import Column
+from whyfit._table.errors import CellError
 from whyfit._table.files import values
 from whyfit._table.files.cells import GAPS, TYPED_GAPS, as_text, loosely, tidy
 from whyfit._table.files.spelling import MOST_LEVELS, Spelling
@@ -30,7 +31,7 @@ def typed(cells: list[str], rows: Sequence[int], how: Spelling, notes: Notes) ->
     except _UnfitError as error:
         text, problem = error.args
         row = rows[list(map(tidy, cells)).index(text)]
-        raise ValueError(f"row {row}, column {how.name!r}: {text!r} {problem}") from None
+        raise CellError(row, how.name, f"{text!r} {problem}", ": ") from None
 
 
 def _values(cells: Sequence[str], how: Spelling) -> Any:

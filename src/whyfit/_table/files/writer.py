@@ -4,9 +4,10 @@ import json
 import math
 import operator
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 
 from whyfit._checks import Notes
@@ -65,15 +66,27 @@ def _write_delimited(
 def _json_cell(cell: Any) -> Any:
     if pd.isna(cell):
         return None
+    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell
+
+
+def json_records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The object of each line. The first column is an array, and others may be one cell for all."""
+    lines = len(next(iter(columns.values())))
+    each = [
+        map(_json_cell, cells.tolist())
+        if hasattr(cells, "take") and cells.ndim
+        else [cells] * lines
+        for cells in columns.values()
+    ]
+    return [dict(zip(columns, line, strict=True)) for line in zip(*each, strict=True)]
 
 
 def _write_json(parts: Iterable[Any], stream: BinaryIO) -> None:
     """An array with one object per row, and per line."""
     before = b"[\n"
     for frame in parts:
-        for record in frame.to_dict("records"):
-            cells = {name: _json_cell(cell) for name, cell in record.items()}
+        for cells in json_records(dict(frame.items())):
             stream.write(before + json.dumps(cells, ensure_ascii=False, default=str).encode())
             before = b",\n"
     stream.write(b"\n]\n")
