@@ -18,7 +18,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.model_selection import PredefinedSplit
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 
@@ -58,10 +58,17 @@ SPELLINGS = {
     "scaled": (np.arange(COUNT), WEIGHTS * SCALE),
     "ignored": (np.flatnonzero(WEIGHTS), None),
 }
+
+
+def products(rows):
+    """As a step of its own, PolynomialFeatures would be read."""
+    return PolynomialFeatures(include_bias=False).fit_transform(rows)
+
+
 MODELS = {
     "tree": lambda: DecisionTreeRegressor(max_depth=4, random_state=0),
     "linear": LinearRegression,
-    "black box": lambda: make_pipeline(PolynomialFeatures(include_bias=False), LinearRegression()),
+    "black box": lambda: make_pipeline(FunctionTransformer(products), LinearRegression()),
 }
 
 
