@@ -21,10 +21,10 @@ from whyfit._masking.association import association_matrix
 from whyfit._masking.background import reference_clusters
 from whyfit._masking.players import STRONG
 from whyfit._performance.intervals import Part
-from whyfit._performance.outcomes import Outcomes, decides, decisions_of, predicts_y, rates_of
+from whyfit._performance.outcomes import Outcomes, decisions_of, predicts_y, rates_of
 from whyfit._performance.segments import OTHER, Segments, segments_of
 from whyfit._predictor.bound import BoundModel, quantity_of
-from whyfit._predictor.decisions import decided_classes, decided_for
+from whyfit._predictor.decisions import decided_classes, decided_for, decides
 from whyfit._records.result import show_factor
 from whyfit._table import Column, Schema, Table, show_number
 from whyfit._table.dummies import dummy_sets

@@ -1,6 +1,5 @@
 """What goes with the real rows on which a model is audited: protected columns, weights, offsets."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from whyfit._checks import Notes
 from whyfit._estimates import by_appearance
 from whyfit._losses.observed import Observed, read_observed
 from whyfit._masking.players import Players
-from whyfit._performance.segments import column_of
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor
-from whyfit._table import Table
+from whyfit._table.further import column_of, with_columns
 
 
 def read_rows(
@@ -69,16 +67,6 @@ def plain_offsets(model: BoundModel) -> list[int]:
     offsets = model.adapter.offsets
     learned = offsets.features if offsets is not None and offsets.added else ()
     return [at for at in model.offsets if at not in learned]
-
-
-def with_columns(table: Table, other: Table) -> Table:
-    """The table, and then those of the other columns that it lacks."""
-    names = other.schema.names
-    more = other.select(at for at, name in enumerate(names) if name not in table.schema.names)
-    if not more.schema.columns:
-        return table
-    schema = replace(table.schema, columns=table.schema.columns + more.schema.columns)
-    return Table(np.hstack([table.values, more.values]), schema, table.index)
 
 
 def offset_players(model: BoundModel, players: Players) -> Bools:

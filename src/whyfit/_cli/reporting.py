@@ -8,7 +8,6 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from whyfit._arrays import Floats
-from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, refuse_options
 from whyfit._cli import models, roles, screening
 from whyfit._cli.challenger import fit_challenger
@@ -30,6 +29,7 @@ from whyfit._report.cases import checked_count
 from whyfit._report.rare_levels import RareLevels
 from whyfit._table import Table, read_table
 from whyfit._table.files.reader import TableFile, find_column
+from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats
 
 _FEWEST_CUSTOMERS = 10

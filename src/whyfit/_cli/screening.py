@@ -8,7 +8,6 @@ import numpy as np
 from scipy.stats import rankdata
 
 from whyfit._arrays import Array, Bools, Floats, Ints
-from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes, counted, listing, one_of
 from whyfit._cli import roles
 from whyfit._cli.flags import Flags
@@ -16,6 +15,7 @@ from whyfit._estimates import deal, hold_out, hold_out_latest, labels_of, one_ea
 from whyfit._linear.table.target import OF_CLASSES, POWERS
 from whyfit._table import Column, Table, holds_classes, read_table
 from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column, written
+from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name
 
 _FEWEST_ROWS = 20

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Floats
 from whyfit._drift.sample import Sample
-from whyfit._estimates import standard_error
+from whyfit._estimates import standard_error, totals_by
 
 
 class Side(NamedTuple):
@@ -21,13 +20,6 @@ class Side(NamedTuple):
 
     rows: Sample
     scale: float
-
-
-def totals_by(labels: Array, terms: Floats) -> Floats:
-    """``[labels, ...]``: the sums of the terms of each label."""
-    numbers = np.unique(labels, return_inverse=True)[1]
-    adding = sparse.csr_array((np.ones(len(labels)), (numbers, np.arange(len(labels)))))
-    return np.asarray(adding @ terms)
 
 
 def contributions(rows: Sample, terms: Floats) -> Floats:

@@ -14,9 +14,10 @@ from whyfit._drift.errors import Side, error_of_change
 from whyfit._drift.sample import Sample
 from whyfit._drift.shifts import Shift, level_keys
 from whyfit._drift.split import Split
-from whyfit._drift.tally import Job, Tally, decides
+from whyfit._drift.tally import Job, Tally
 from whyfit._estimates import std_of
 from whyfit._predictor.bound import BoundModel, provenance_of
+from whyfit._predictor.decisions import decides
 from whyfit._records.provenance import Provenance
 from whyfit._records.result import beyond_rounding, show_factor
 from whyfit._results.importance import Importance

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._drift.errors import draws, error_of_sum, totals_by
+from whyfit._drift.errors import draws, error_of_sum
 from whyfit._drift.sample import Sample, scrambled
 from whyfit._drift.tally import Job, Tally
-from whyfit._estimates import unit_of
+from whyfit._estimates import totals_by, unit_of
 from whyfit._parallel import spans, track
 from whyfit._predictor.bound import BoundModel
 from whyfit._settings import rows_per_batch

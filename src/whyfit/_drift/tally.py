@@ -10,14 +10,14 @@ import numpy as np
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import suggestion
 from whyfit._drift import leaves
-from whyfit._drift.errors import Side, contributions, totals_by
+from whyfit._drift.errors import Side, contributions
 from whyfit._drift.sample import Sample, Unsaid, scrambled
 from whyfit._drift.shifts import Counts
-from whyfit._estimates import unit_of
+from whyfit._estimates import totals_by, unit_of
 from whyfit._masking.players import Players
 from whyfit._parallel import on_threads
 from whyfit._predictor.bound import BoundModel
-from whyfit._predictor.decisions import decided_for
+from whyfit._predictor.decisions import decided_for, decides
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
@@ -100,10 +100,6 @@ def _folds(rows: Sample, labels: Array) -> Floats:
     fold = (labels % np.uint64(_FOLDS)).astype(np.intp)
     terms = (1.0, rows.predictions, rows.decided)
     return np.array([np.bincount(fold, rows.weights * own, _FOLDS) for own in terms])
-
-
-def decides(model: BoundModel) -> bool:
-    return bool(model.adapter.classes) or model.threshold() is not None
 
 
 def _decided(model: BoundModel, values: Floats, predictions: Floats) -> Floats:

@@ -7,6 +7,7 @@ In reading order:
 
 - `clusters`: whose rows are whose, from ``cv_groups`` or from the table itself.
 - `spread`: the standard error of a mean, widened to cover 95%, and the interval of a share.
+- `multiplicity`: Holm's correction for the number of tests.
 - `ranks`: weighted quantiles, and rows picked at even ranks.
 - `folds`: folds and hold-outs that keep each cluster whole.
 - `embedding`: rows of mixed types as numbers, to regress on or to measure distances between.
@@ -21,6 +22,7 @@ from whyfit._estimates.clusters import (
     one_each,
     read_clusters,
     repeats_in,
+    totals_by,
 )
 from whyfit._estimates.embedding import Embedding, standardised
 from whyfit._estimates.folds import (
@@ -33,6 +35,7 @@ from whyfit._estimates.folds import (
     rarity,
     splits_by,
 )
+from whyfit._estimates.multiplicity import holm
 from whyfit._estimates.ranks import evenly_by_weight, median, quantiles
 from whyfit._estimates.spread import (
     RunningMean,
@@ -60,6 +63,7 @@ __all__ = [
     "halves",
     "hold_out",
     "hold_out_latest",
+    "holm",
     "labels_of",
     "median",
     "numbered",
@@ -74,6 +78,7 @@ __all__ = [
     "standard_error",
     "standardised",
     "std_of",
+    "totals_by",
     "unit_of",
     "widening",
     "wilson_interval",

@@ -8,8 +8,9 @@ import contextlib
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from whyfit._arrays import Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import Notes
 from whyfit._table import Table, read_table, read_vector
 from whyfit._table.repeats import Repeats, find_repeats
@@ -70,6 +71,18 @@ def clusters_of(table: Table) -> Ints:
 def among(clusters: Ints | None, rows: Ints) -> Ints | None:
     """The labels of some rows, from 0 up again."""
     return None if clusters is None else np.unique(clusters[rows], return_inverse=True)[1]
+
+
+def totals_by(labels: Array | None, terms: Floats) -> Floats:
+    """The sums of `terms` ``[rows, ...]`` for each label that occurs. Labels may be hashes."""
+    if labels is None:
+        return terms
+    numbers = np.unique(labels, return_inverse=True)[1] if labels.dtype == np.uint64 else labels
+    if terms.ndim == 1:
+        totals = np.bincount(numbers, terms)
+    else:
+        totals = sparse.csr_array((np.ones(len(terms)), (numbers, np.arange(len(terms))))) @ terms
+    return np.asarray(totals[np.bincount(numbers) > 0], np.float64)
 
 
 def by_appearance(clusters: Ints) -> Ints:

@@ -12,6 +12,7 @@ from scipy import special
 
 from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._confidence import Z_95
+from whyfit._estimates.clusters import totals_by
 
 
 def unit_of(values: float | Array, axis: int | None = None) -> Floats:
@@ -72,7 +73,7 @@ def standard_error(
         terms = ((terms - np.average(terms, axis=0, weights=weights)).T * weights).T
         clusters = None if clusters is None else clusters[seen]
     if clusters is not None:
-        totals = np.bincount(clusters, terms - terms.mean())[np.bincount(clusters) > 0]
+        totals = totals_by(clusters, terms - terms.mean())
         terms = totals * (len(totals) / len(terms))
     count = len(terms)
     if count < 2:
@@ -199,11 +200,11 @@ def share_of(
 
 def _effective_rows(hits: Bools, shares: Floats, clusters: Ints) -> float:
     """The binomial variance over the clustered one, less for Student's t (Korn and Graubard)."""
-    totals, value = np.bincount(clusters, shares), shares @ hits
-    count, alike = np.count_nonzero(totals), effective_size(totals)
+    totals, value = totals_by(clusters, shares), shares @ hits
+    count, alike = len(totals), effective_size(totals)
     if count == 1 or hits.all() or not hits.any():  # nothing shows that a cluster's rows differ
         return alike
-    parts = np.bincount(clusters, shares * (hits - value))[totals > 0]
+    parts = totals_by(clusters, shares * (hits - value))
     variance = parts @ parts
     if count < len(hits) and variance > 0:
         freedom = min(alike - 1, float(moments_of(parts / unit_of(parts))[1]))

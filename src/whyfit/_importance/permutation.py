@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats, Ints
+from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of, seed, whole_number
 from whyfit._confidence import Z_95
 from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
 from whyfit._importance.shuffling import Subgroups, shuffles
 from whyfit._importance.swapping import Swap, Swapper, swapper_for
 from whyfit._losses.losses import Loss, read_loss
-from whyfit._losses.observed import read_observed
+from whyfit._losses.observed import are_reference_rows, read_observed
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import provenance_of
@@ -19,9 +19,8 @@ from whyfit._predictor.predictor import Predictor
 from whyfit._predictor.sparse_structure import on_used_columns
 from whyfit._results.importance import Importance
 from whyfit._settings import rows_per_batch
-from whyfit._table import fingerprints, show_number
+from whyfit._table import show_number
 
-_SHARE_BEYOND_CHANCE = 0.5
 _FEWEST_CONDITIONAL_ROWS = 40
 _MOST_DONORS = 2**28
 _CLEARLY = 4.0  # standard errors
@@ -209,16 +208,3 @@ def _error_of_unseen(
         * min(1, 2 * 3 / increase.effective_draws)
         / Z_95
     )
-
-
-def are_reference_rows(rows: Floats, reference: Floats) -> bool:
-    """True if the tables are the same, or either is mostly a part of the other."""
-    ours, theirs = np.sort(fingerprints(rows)), np.sort(fingerprints(reference))
-    return np.array_equal(ours, theirs) or _mostly_in(ours, theirs) or _mostly_in(theirs, ours)
-
-
-def _mostly_in(part: Array, whole: Array) -> bool:
-    # A fresh row matches about as often as a row of the table has a twin in it (Good and Turing).
-    distinct, counts = np.unique(whole, return_counts=True)
-    by_chance = counts[counts > 1].sum() / len(whole)
-    return bool(np.isin(part, distinct).mean() - by_chance > _SHARE_BEYOND_CHANCE)

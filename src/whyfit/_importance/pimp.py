@@ -10,7 +10,7 @@ from scipy import stats
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of, refuse_options, seed, whole_number
-from whyfit._estimates import Split, among, quantiles
+from whyfit._estimates import Split, among, holm, quantiles
 from whyfit._importance.model_importance import own_importance
 from whyfit._importance.permutation import permuted_losses
 from whyfit._importance.refits import explaining_new_levels, learned_players, random_folds
@@ -205,9 +205,7 @@ def adjusted(importances: Floats, p_values: Floats, correction: str) -> Floats:
     if correction == "fdr":
         return np.asarray(stats.false_discovery_control(p_values))
     if correction == "holm":
-        order, holm = np.argsort(p_values), np.empty(len(p_values))
-        holm[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-        return np.minimum(holm, 1.0)
+        return holm(p_values)
     scores = _standard_scores(importances)
     return np.maximum(_share_at_least(scores.max(axis=1, keepdims=True), scores[0]), p_values)
 

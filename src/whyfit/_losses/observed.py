@@ -1,16 +1,19 @@
 """The rows that a model is scored or refitted on, with all that goes with them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import among, by_appearance, read_clusters
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.refitting.refit import refit
 from whyfit._predictor.refitting.reproduction import require_reproduced
-from whyfit._table import Table, read_vector, read_weights, warn_if_reordered
+from whyfit._table import Table, fingerprints, read_vector, read_weights, warn_if_reordered
+
+_SHARE_BEYOND_CHANCE = 0.5
 
 
 class Observed(NamedTuple):
@@ -54,6 +57,13 @@ class Observed(NamedTuple):
         rows = self.seen
         return self if len(rows) == len(self.table) else self.take(rows, self.weights_of(rows))
 
+    def for_challenger(self, challenger: Predictor, X: Any) -> tuple[BoundModel, Floats]:
+        """A second model, which shares this one's notes, and its own columns of the rows `seen`."""
+        model, table = replace(bind(challenger), notes=self.model.notes, sent=self.model.sent).read(
+            X
+        )
+        return model, table.values[self.seen]
+
     def require_reproduced(self, same_rows: bool = False) -> None:
         given = (self.model, self.table.values, self.y, self.weights, self.seed)
         require_reproduced(*given, clusters=self.clusters, same_rows=same_rows)
@@ -96,3 +106,16 @@ def read_observed(
     if weights is not None and clusters is not None and not np.ptp(clusters[weights > 0]):
         raise ValueError("Only one group of rows has any sample_weight; at least 2 must.")
     return Observed(model, table, target, weights, clusters, seed)
+
+
+def are_reference_rows(rows: Floats, reference: Floats) -> bool:
+    """True if the tables are the same, or either is mostly a part of the other."""
+    ours, theirs = np.sort(fingerprints(rows)), np.sort(fingerprints(reference))
+    return np.array_equal(ours, theirs) or _mostly_in(ours, theirs) or _mostly_in(theirs, ours)
+
+
+def _mostly_in(part: Array, whole: Array) -> bool:
+    # A fresh row matches about as often as a row of the table has a twin in it (Good and Turing).
+    distinct, counts = np.unique(whole, return_counts=True)
+    by_chance = counts[counts > 1].sum() / len(whole)
+    return bool(np.isin(part, distinct).mean() - by_chance > _SHARE_BEYOND_CHANCE)

@@ -11,7 +11,14 @@ from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._confidence import Z_95
-from whyfit._estimates import effective_size, share_of, standard_error, unit_of, wilson_interval
+from whyfit._estimates import (
+    effective_size,
+    share_of,
+    standard_error,
+    totals_by,
+    unit_of,
+    wilson_interval,
+)
 from whyfit._losses.formulas import Score, mean_of
 
 _PRIOR_ROWS = 3
@@ -34,13 +41,11 @@ class Part(NamedTuple):
     @property
     def size(self) -> float:
         """How many independent rows it is worth, if a cluster's rows are all alike."""
-        own = self.clusters
-        return effective_size(self.weights if own is None else np.bincount(own, self.weights))
+        return effective_size(totals_by(self.clusters, self.weights))
 
     @property
     def people(self) -> int:
-        own = self.clusters
-        return len(self.weights) if own is None else int(np.count_nonzero(np.bincount(own)))
+        return len(totals_by(self.clusters, self.weights))
 
 
 class Estimate(NamedTuple):
@@ -59,9 +64,7 @@ class Estimate(NamedTuple):
 
 def _draws(influence: Floats, part: Part) -> Floats:
     """One independent term for each cluster, with the same mean."""
-    if part.clusters is None:
-        return influence
-    totals = np.bincount(part.clusters, influence)[np.bincount(part.clusters) > 0]
+    totals = totals_by(part.clusters, influence)
     return np.asarray(totals * (len(totals) / len(influence)))
 
 

@@ -74,10 +74,6 @@ def exposure_of(model: BoundModel, values: Floats) -> Floats:
     return np.ones(len(values)) if model.exposure is None else values[:, model.exposure]
 
 
-def decides(model: BoundModel) -> bool:
-    return bool(model.adapter.classes or model.adapter.probability) or model.threshold() is not None
-
-
 def cases_of(model: BoundModel, y: Array) -> Array:
     """The rows that really have the label or, for a regressor, are above the threshold."""
     if model.adapter.classes:

@@ -1,7 +1,6 @@
 """The public `performance`."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from whyfit._performance.predictions import Predictions, guess, predict
 from whyfit._performance.result import Performance, columns_of
 from whyfit._performance.segments import ALL, OTHER, Segments, read_by, segments_of
 from whyfit._predictor.bound import provenance_of
-from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.predictor import Predictor
 from whyfit._table import warn_if_reordered
 
 FEWEST_CUSTOMERS = 10  # with fewer, an interval is itself a guess
@@ -106,8 +105,7 @@ def performance(
         segments = segments_of(column, weights, data.clusters, count)
     said, other = predict(model, data.table.values, data.y, weights), None
     if against is not None:
-        rival, table = replace(bind(against), notes=model.notes, sent=model.sent).read(X)
-        other = predict(rival, table.values[seen], data.y, weights, like=said)
+        other = predict(*every.for_challenger(against, X), data.y, weights, like=said)
     usual = guess(data.y, weights, *filter(None, (said, other)))
     return measure(said, usual, weights, data.clusters, segments, other, seen)
 

@@ -11,7 +11,7 @@ from whyfit._losses.losses import Loss, Outputs, class_positions, read_loss
 from whyfit._performance import outcomes
 from whyfit._performance.outcomes import Outcomes
 from whyfit._predictor.bound import BoundModel
-from whyfit._predictor.decisions import decided_classes
+from whyfit._predictor.decisions import decided_classes, decides
 
 
 class Judged(NamedTuple):
@@ -54,7 +54,7 @@ def predict(
     found = Predictions(model, values, losses)
     if found.has_many_classes:
         return _of_many_classes(found, class_positions(model, y))
-    decisions = outcomes.decisions_of(model, values, y) if outcomes.decides(model) else None
+    decisions = outcomes.decisions_of(model, values, y) if decides(model) else None
     rates = None
     if "brier" in losses:
         rates = Outcomes(losses["brier"].outputs[:, 0], losses["brier"].loss.target)

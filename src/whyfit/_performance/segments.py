@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._checks import counted, suggestion
+from whyfit._checks import counted
 from whyfit._estimates import among, quantiles
 from whyfit._performance.intervals import Part
 from whyfit._table import Column, Table, make_frame, read_table
 from whyfit._table.column import column_of_levels
+from whyfit._table.further import column_of
 from whyfit._table.privacy import judge
 from whyfit._table.repeats import Repeats
 
@@ -44,23 +45,6 @@ def read_by(X: Any, table: Table, by: Any) -> Table:
     if hasattr(by, "columns"):
         return read_table(by, what="by")
     return read_table(make_frame({"segment": by if np.ndim(by) == 1 else np.ravel(by)}), what="by")
-
-
-def column_of(X: Any, table: Table, name: Any, what: str) -> Table:
-    """A column of the model's, or any other of `X`. The rest are not read: they may hold lists."""
-    others = X.schema.names if isinstance(X, Table) else getattr(X, "column_names", None)
-    keys = {str(key): key for key in (getattr(X, "columns", ()) if others is None else others)}
-    if str(name) in table.schema.names:
-        return table.select([table.schema.names.index(str(name))])
-    if str(name) not in keys:
-        if not isinstance(name, str):
-            return table.select([table.schema.position(name, what)])
-        known = dict.fromkeys([*table.schema.names, *keys])
-        raise ValueError(f"{what}: X has no column {name!r}. {suggestion(name, known)}")
-    if isinstance(X, Table):
-        return X.select([X.schema.position(name)])
-    key = [keys[str(name)]]
-    return read_table(X[key] if others is None else X.select(key), what="X")
 
 
 def segments_of(

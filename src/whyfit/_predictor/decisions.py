@@ -24,6 +24,11 @@ _UNWANTED = re.compile(
 _EVENTS = ("0 1", "0.0 1.0", "-1 1", "false true", "no yes", "n y")
 
 
+def decides(model: BoundModel) -> bool:
+    """Whether the model has classes, yes-or-no answers or a threshold."""
+    return bool(model.adapter.classes or model.adapter.probability) or model.threshold() is not None
+
+
 def decided_classes(model: BoundModel, values: Floats) -> Ints:
     """Positions among the classes. With a threshold it need not be the likeliest class."""
     adapter = model.adapter

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._audit.rows import read_rows, with_columns
+from whyfit._audit.rows import read_rows
 from whyfit._checks import counted, listing, refuse_options, seed
 from whyfit._estimates import repeats_in
-from whyfit._importance.permutation import are_reference_rows
-from whyfit._losses.observed import Observed
+from whyfit._losses.observed import Observed, are_reference_rows
 from whyfit._performance.pairing import at_one_cut_off
 from whyfit._performance.segments import read_by
 from whyfit._predictor.adapter import model_name
@@ -23,6 +22,7 @@ from whyfit._report.brief import Brief, Subject, rare_levels
 from whyfit._report.cases import checked_count
 from whyfit._report.result import Report
 from whyfit._table import Table, warn_if_reordered
+from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats
 
 

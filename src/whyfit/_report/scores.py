@@ -4,12 +4,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from whyfit._performance.metrics import DIRECTIONS
-from whyfit._performance.outcomes import decides, decisions_of
+from whyfit._performance.outcomes import decisions_of
 from whyfit._performance.performance import FEWEST_CUSTOMERS, main_metric, measure
 from whyfit._performance.predictions import Predictions, guess, predict
 from whyfit._performance.result import Performance
 from whyfit._performance.segments import segments_of
 from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.decisions import decides
 from whyfit._report.brief import Brief, Subject
 from whyfit._weak_spots.result import WeakSpots
 from whyfit._weak_spots.weak_spots import weak_spots

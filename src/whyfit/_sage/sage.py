@@ -7,9 +7,8 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._checks import counted, seed, whole_number
 from whyfit._estimates import unit_of
-from whyfit._importance.permutation import are_reference_rows
 from whyfit._losses.losses import read_loss
-from whyfit._losses.observed import Observed, read_observed
+from whyfit._losses.observed import Observed, are_reference_rows, read_observed
 from whyfit._losses.per_row import per_row
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of

@@ -10,7 +10,6 @@ import numpy as np
 from whyfit._additive.scorecard import Scorecard
 from whyfit._arrays import Bools
 from whyfit._audit.protected import sparing_protected
-from whyfit._audit.rows import with_columns
 from whyfit._checks import Notes
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._counterfactuals.counterfactuals import recourse
@@ -24,6 +23,7 @@ from whyfit._reasons.sentences import next_steps
 from whyfit._results.attribution import Attribution
 from whyfit._results.wording import Wording
 from whyfit._table import Table, make_frame, read_table
+from whyfit._table.further import with_columns
 
 _FEE = 0.1  # deviations for each number changed, so that no notice asks for a trifle
 _STEPS_AT_ONCE = 20_000  # each is a result of its own until it is put into words
@@ -51,6 +51,7 @@ class NoticeOptions:
     protected: Sequence[str] = ()
     constraints: Constraints | None = None
     seed: int = 0
+    groups: Any = None  # those that the explainer was built with
 
 
 class Explained(NamedTuple):

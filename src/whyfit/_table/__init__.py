@@ -8,7 +8,8 @@ In reading order:
 - `column` and `schema`: what a table is. `gaps` and `originals` let a float stand for each spelling
   of a missing cell, and for values that float64 cannot hold.
 - `reading`, `encoding` and `amounts`: a container to a table. `records` reads a few rows cell by
-  cell, `errors` names a column at fault, and `vectors` reads targets and weights.
+  cell, `errors` names a column at fault, and `vectors` reads targets and weights. `further` reads
+  columns that the model does not take.
 - `frames` and `columnar`: a table to a container. `partitions` is for Dask collections, and
   `specimens` for the types of their columns. `sparse` is for SciPy's matrices.
 - `dummies`, `repeats` and `privacy`: which columns are one-hot sets, which rows belong together,

@@ -13,7 +13,7 @@ from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._confidence import Z_95
-from whyfit._estimates import effective_size, quantiles, standard_error, unit_of
+from whyfit._estimates import effective_size, quantiles, standard_error, totals_by, unit_of
 from whyfit._estimates.spread import moments_of
 from whyfit._weak_spots.faults import Fault
 
@@ -51,16 +51,13 @@ class Judge:
             dispersion = max(dispersion, light / heavy / self.unit**2)
         self.usual: Floats = dispersion * usual  # each weighted term's variance, for a true model
         # Losses of two models are skewed either way, row by row.
-        totals = self._totals(terms, np.arange(len(terms)))
+        totals = totals_by(clusters, terms)
         self.skew: float = _skew(-np.abs(totals) if fault.kind == "loss" else totals)
         if fault.is_discrete:
             self.skew = np.inf
 
     def _totals(self, terms: Floats, rows: Ints) -> Floats:
-        if self.clusters is None:
-            return terms
-        own = self.clusters[rows]
-        return np.asarray(np.bincount(own, terms)[np.bincount(own) > 0])
+        return totals_by(None if self.clusters is None else self.clusters[rows], terms)
 
     def test(self, among: Bools, times: Floats | float = 1.0) -> Evidence:
         """Whether the mean gap of these rows, each multiplied by `times`, is above zero."""

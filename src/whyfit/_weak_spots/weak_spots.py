@@ -1,6 +1,5 @@
 """Weak spots: rules are found on one part of the rows, and confirmed on the other."""
 
-from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,17 +7,15 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes, counted, seed, whole_number
-from whyfit._estimates import deal
-from whyfit._importance.permutation import are_reference_rows
-from whyfit._importance.pimp import adjusted
+from whyfit._estimates import deal, holm
 from whyfit._losses.losses import Loss, read_loss
-from whyfit._losses.observed import Observed, read_observed
+from whyfit._losses.observed import Observed, are_reference_rows, read_observed
 from whyfit._performance.pairing import at_one_cut_off
-from whyfit._performance.segments import column_of
 from whyfit._predictor.bound import provenance_of
-from whyfit._predictor.predictor import Predictor, bind
+from whyfit._predictor.predictor import Predictor
 from whyfit._results.conditions import meeting
 from whyfit._table import Table
+from whyfit._table.further import column_of, with_columns
 from whyfit._weak_spots import sentences
 from whyfit._weak_spots.bins import binned
 from whyfit._weak_spots.evidence import Judge, stands_out
@@ -110,13 +107,10 @@ def weak_spots(
         model.notes.add(note)
     rival, names = None, model.schema.names
     if against is not None:
-        other, theirs = replace(bind(against), notes=model.notes, sent=model.sent).read(X)
-        rival = (
-            read_loss(other, judged.name or loss, data.y, data.weights),
-            theirs.values[every.seen],
-        )
+        other, theirs = every.for_challenger(against, X)
+        rival = read_loss(other, judged.name or loss, data.y, data.weights), theirs
         _require_alike(judged, rival[0])
-        names += theirs.schema.names if theirs.schema.named and model.schema.named else ()
+        names += other.schema.names if other.schema.named and model.schema.named else ()
     faults = faults_of(judged, data.table.values, getattr(y, "name", None), rival)
     table, positions = _searchable(X, every, names if features is None else features)
     judges = [Judge(fault, data.weights, data.clusters) for fault in faults]
@@ -157,15 +151,10 @@ def _searchable(X: Any, every: Observed, features: Any) -> tuple[Table, list[int
     if not wanted:
         raise ValueError("features is empty; name the columns that rules may use, or leave it out.")
     names = [name for name in wanted if name in table.schema.names]
-    columns, cells = {one.name: one for one in table.schema.columns}, [table.values]
-    for name in (name for name in wanted if name not in table.schema.names):
-        own = column_of(X, table, name, "features")
+    for name in (name for name in wanted if name not in every.table.schema.names):
+        own = column_of(X, every.table, name, "features")
         names.append(own.schema.names[0])
-        if names[-1] not in columns:
-            columns[names[-1]] = own.schema.columns[0]
-            cells.append(own.values)
-    if len(cells) > 1:
-        table = Table(np.hstack(cells), replace(table.schema, columns=tuple(columns.values())))
+        table = with_columns(table, own)
     positions = sorted({table.schema.names.index(name) for name in names})
     return table if len(every.seen) == len(table) else table.take(every.seen), positions
 
@@ -190,7 +179,7 @@ def _confirmed(
         parts = inside & held_out, inside & held_out & ~covered[fault]
         p_values.append(max(judges[fault].test(part).p_value for part in parts))
         covered[explains] |= inside
-    corrected = adjusted(np.empty(0), np.array(p_values), "holm")
+    corrected = holm(np.array(p_values))
     passed = np.flatnonzero(corrected <= _SPOT_LEVEL)
     # One real spot must not pass for the trend that another has to stand out from.
     in_any = np.any([np.zeros(len(values), bool), *(insides[at] for at in passed)], axis=0)
