@@ -9,8 +9,8 @@ In reading order:
 - screening.py: from a file to the rows and columns that may be modelled, and those held out.
 - kinds.py: the linear model, additive model or scorecard that the flags ask for.
 - models.py, reference.py: the model that --model names, and the rows that it is compared with.
-- fitting.py, explaining.py, reporting.py, drifting.py, querying.py: one command each.
-- notices.py: the decisions, reasons and next steps that `explain` writes.
+- fitting.py, explaining.py, reporting.py, serving.py, drifting.py, querying.py: one command each.
+- notices.py: from the flags of `explain` and `serve` to what is said of each row.
 - challenger.py: the boosted trees that a report sets against the readable models.
 - compiling_ahead.py: a second process that shortens the first report.
 """

@@ -4,12 +4,14 @@ import atexit
 import gc
 import inspect
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from whyfit._checks import refuse_options
 from whyfit._cli.console import ShownNotes, running
 from whyfit._cli.flags import Flags, option
 from whyfit._version import __version__
@@ -51,7 +53,7 @@ def _overview(
     """Fit and explain models of tabular data. Start with: whyfit demo"""
 
 
-def _command(names: str, output: str, default: Path | None) -> Callable[[Any], None]:
+def _command(names: str, output: str = "", default: Path | None = None) -> Callable[[Any], None]:
     """Make `run(flags, output, notes)` a command with these flags. `output` is the help of -o."""
     every = dict(inspect.signature(Flags).parameters)
     kind = Annotated[Path | None, option(output, "FILE", "--output", "-o")]
@@ -60,7 +62,7 @@ def _command(names: str, output: str, default: Path | None) -> Callable[[Any], N
         every[name] = every[name].replace(default=inspect.Parameter.empty)
 
     def register(run: Any) -> None:
-        def command(output: Path | None, **given: Any) -> None:
+        def command(output: Path | None = None, **given: Any) -> None:
             with running(given["quiet"]) as notes:
                 run(Flags(given.pop("data", Path()), **given), output, notes)
 
@@ -76,17 +78,28 @@ _FITTING = "family power weight group time offset exposure drop keep categorical
 _PAGE = "The HTML file to write.", Path("report.html")
 
 
-@_command("output quiet", *_PAGE)
-def demo(_: Flags, output: Path, notes: ShownNotes) -> None:
-    """Write the report for the bundled table of shop orders."""
-    from whyfit._cli import reporting
+@_command("output serve port host allow_host quiet", "The HTML file. [default: report.html]")
+def demo(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
+    """Write the report for the bundled table of shop orders, or serve its app."""
+    where: dict[str, Any] = {"port": flags.port, "host": flags.host, "allow_host": flags.allow_host}
+    with resources.as_file(resources.files("whyfit._cli") / "data") as folder:
+        own = Flags(folder / "orders.csv", target="fraud", columns=folder / "orders.toml", **where)
+        if flags.serve:
+            refuse_options("with --serve, which writes no file", **{"--output": output})
+            from whyfit._cli import serving
 
-    reporting.demo(output, notes)
+            serving.run(own, notes)
+        else:
+            named = {f"--{name.replace('_', '-')}": value for name, value in where.items()}
+            refuse_options("without --serve", **named)
+            from whyfit._cli import reporting
+
+            reporting.run(own, output or _PAGE[1], notes)
 
 
 @_command(
-    "data target output rows model challenger by background trust_pickle label threshold units "
-    f"columns {_FITTING} {_READING}",
+    "data target output rows id show model challenger by background trust_pickle label threshold "
+    f"units columns {_FITTING} {_READING}",
     *_PAGE,
 )
 def report(flags: Flags, output: Path, notes: ShownNotes) -> None:
@@ -125,6 +138,21 @@ def explain(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     from whyfit._cli import explaining
 
     explaining.run(flags, output, notes)
+
+
+@_command(
+    "data model target id port host allow_host background reasons adverse recourse trust_pickle "
+    f"label threshold units columns {_FITTING} {_READING}"
+)
+def serve(flags: Flags, _: None, notes: ShownNotes) -> None:
+    """Start a local app and API that explain any row, with what if and recourse.
+
+    It prints a link that holds a random token, or takes the token from WHYFIT_TOKEN. Without
+    --model, --target fits one as the report does.
+    """
+    from whyfit._cli import serving
+
+    serving.run(flags, notes)
 
 
 @_command(

@@ -96,7 +96,8 @@ class Flags:
         option("Rows to compare with. [default: the model's training rows, or else DATA]", "FILE"),
     ] = None
     label: Annotated[
-        Text, option("The class that the numbers are about; with explain, also 'all'.", "CLASS")
+        Text,
+        option("The class that the numbers are about; with explain or serve, also 'all'.", "CLASS"),
     ] = None
     units: Annotated[
         Text, option("prediction, probability, log_odds or raw.", "UNITS", "--units")
@@ -108,7 +109,12 @@ class Flags:
     format: Annotated[
         Text, option("csv, tsv, json or parquet. [default: the file's ending, or csv]", "NAME")
     ] = None
-    id: Annotated[Texts, option("A column to copy to the output. Repeatable.", "COLUMN")] = None
+    id: Annotated[
+        Texts, option("A column that names the rows, to copy to the output. Repeatable.", "COLUMN")
+    ] = None
+    show: Annotated[
+        Texts, option("Explain the row with this --id, or row number. Repeatable.", "ID")
+    ] = None
     reasons: Annotated[int, option("Reasons in words for each row; 0 for none.", "N")] = 4
     adverse: Annotated[
         bool, option("Reasons only for rows that get --label, and against them.", None, "--adverse")
@@ -116,6 +122,15 @@ class Flags:
     recourse: Annotated[
         bool, option("Add the smallest change that turns the decision.", None, "--recourse")
     ] = False
+
+    serve: Annotated[bool, option("Start the app, and write no file.", None, "--serve")] = False
+    port: Annotated[int | None, option("0 for any free one. [default: 8000]", "N")] = None
+    host: Annotated[Text, option("The address to listen on. [default: 127.0.0.1]", "ADDRESS")] = (
+        None
+    )
+    allow_host: Annotated[
+        Texts, option("Another name by which the server is called. Repeatable.", "NAME")
+    ] = None
 
     table: Annotated[Text, option("The table or view to score, as one name.", "NAME")] = None
     schema: Annotated[

@@ -1,11 +1,8 @@
 """The model that --model names: how it reads a file, and which cells it cannot take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from whyfit._additive.scorecard import Scorecard
 from whyfit._checks import Notes, counted, listing
@@ -16,10 +13,10 @@ from whyfit._linear.table.base import TableModel
 from whyfit._loading import load
 from whyfit._predictor.columns import columns_taken, needed_names
 from whyfit._predictor.model_files import loading
-from whyfit._predictor.model_files.booster_columns import ClosedColumn, Evidence, HashedColumn
+from whyfit._predictor.model_files.booster_columns import Evidence
 from whyfit._predictor.model_files.column_types import known_columns
+from whyfit._predictor.model_files.untaken import refuse_untaken, unseen
 from whyfit._predictor.wrappers import unwrap
-from whyfit._table import Column
 from whyfit._table.files.reader import (
     Reading,
     TableFile,
@@ -90,8 +87,9 @@ class Given:
                     with named_errors(path):
                         roles.checked(role, name, part[name].to_numpy(float), part.index)
             for name, known in self.known.items():
-                _refuse_untaken(part[name], known, path)
-                if name not in noted and len(new := _unseen(part[name], known)):
+                with named_errors(path):
+                    refuse_untaken(part[name], known)
+                if name not in noted and len(new := unseen(part[name], known)):
                     noted.add(name)
                     cell = f" {str(new.iloc[0])!r}" * quoting
                     self.notes.add(
@@ -100,14 +98,21 @@ class Given:
                     )
             yield part
 
-    def sample(self, file: TableFile) -> tuple[Sample, Reading]:
-        """Check every cell, and draw the rows that may serve as a reference."""
+    def sample(self, file: TableFile, kept: list[Any] | None = None) -> tuple[Sample, Reading]:
+        """Check every cell, and draw the rows that may serve as a reference.
+
+        The typed parts are added to `kept`, for a caller that needs them all.
+        """
         weight = self.flags.weight or ""
         own = isinstance(self.model, TableModel) and self.model._fitted().reference is not None
         is_reference = file is (self.background or (None if own else self.file))
         weighted = is_reference and same_column(weight, file.names)
         reading = self.reading(file, *[weight] * bool(weighted))
-        frame, lengths = sample_parts(self.checked(reading), _REFERENCE_ROWS, self.flags.seed)
+        parts: Iterable[Any] = self.checked(reading)
+        if kept is not None:
+            kept.extend(parts)
+            parts = kept
+        frame, lengths = sample_parts(parts, _REFERENCE_ROWS, self.flags.seed)
         weights = None
         if weighted:
             weights = roles.weights_of(weight, frame[weight].to_numpy(float), frame.index)
@@ -167,25 +172,3 @@ def _by_position(model: Any, flags: Flags, others: Sequence[str]) -> list[str]:
             f"takes {width}, by position. Give just those, in order, or --drop the others."
         )
     return names
-
-
-def _unseen(cells: Any, known: Column) -> Any:
-    listed = known.kind == "category" and known.levels and not known.withheld
-    return cells[cells.notna() & ~cells.isin(known.levels)] if listed else cells[:0]
-
-
-def _refuse_untaken(cells: Any, known: Column, path: Path) -> None:
-    if cells.dtype.kind == "f" and len(bad := cells[np.isinf(cells)]):
-        fault = "is infinite; correct or empty the cell."
-    elif isinstance(known, HashedColumn) and len(bad := cells[cells.isna()]):
-        fault = "is missing, and CatBoost takes no gaps there. Fill it as the training rows were"
-        fault += "." if known.filler is None else f": they have the label {known.filler!r}."
-    elif isinstance(known, ClosedColumn) and len(bad := _unseen(cells, known)):
-        level = str(bad.iloc[0])
-        fault = (
-            f"is {level!r}, and the model takes only the levels that it was fitted on."
-            f"{known.level_hint(level)} Correct the cell, or remove the row."
-        )
-    else:
-        return
-    raise ValueError(f"{path.name}: row {bad.index[0]}, column {known.name!r} {fault}")

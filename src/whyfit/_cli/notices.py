@@ -59,10 +59,8 @@ def notices_for(
     options = Options(background=background, groups=said.groups, random_state=flags.seed)
     explainer = reference.explainer(options) if serving else ByRoutes(reference.routes(options))
     told = flags.reasons, flags.adverse, flags.recourse, for_all
-    limits = said.protected or (), said.constraints
-    return Notices(
-        p, explainer, NoticeOptions(reference.source, *told, said.wording, *limits, flags.seed)
-    )
+    described = said.wording, said.protected or (), said.constraints, flags.seed, said.groups
+    return Notices(p, explainer, NoticeOptions(reference.source, *told, *described))
 
 
 def _check_decision(

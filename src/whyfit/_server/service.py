@@ -47,8 +47,9 @@ class Service:
         The one `Explainer`, and the options of `whyfit explain`.
     columns
         The model's columns, as it knows them.
-    identifiers, scores, decided
-        For each row of the table. A score is in `score_units`: the label's probability or the
+    numbers, identifiers, scores, decided
+        For each row of the table, from its number in the file.
+        A score is in `score_units`: the label's probability or the
         predicted amount, where the model has one. With ``--label all`` it is the largest.
         `decided` has positions among `decisions`, which are none if the model decides nothing.
     about
@@ -73,7 +74,7 @@ class Service:
         self.predictor, self.decisions = notices.predictor, notices.decisions
         self.columns, self.identifiers, self.copied = reader.columns, identifiers, tuple(copied)
         self.title, self.target, self.about = title, target, tuple(about)
-        self._reader, self._frame = reader, frame
+        self._reader, self._frame, self.numbers = reader, frame, frame.index
         self._build_report, self._reporting = report, threading.Lock()
         self._report: str | None = None
         self.score_units = (plain_units(self.predictor) or ("", bind(self.predictor).units))[1]

@@ -6,4 +6,5 @@ In reading order:
 - ``validation``: checks a booster's file before its library sees it.
 - ``column_types``: whether the model takes each raw column as a number or as levels.
 - ``booster_columns``: the same for XGBoost, LightGBM and CatBoost.
+- ``untaken``: the cells that a model cannot take, or has not met.
 """

@@ -1,0 +1,184 @@
+"""`whyfit serve` and `whyfit demo --serve`."""
+
+import importlib.util
+import ipaddress
+import os
+import re
+import secrets
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from whyfit._checks import Notes, counted, refuse_options, whole_number
+from whyfit._cli import models, reporting
+from whyfit._cli.console import ShownNotes
+from whyfit._cli.description import read_description, with_settings
+from whyfit._cli.flags import Flags
+from whyfit._cli.notices import notices_for, refuse_unused_weights, without_all
+from whyfit._cli.reference import Reference
+from whyfit._predictor.adapters.objectives import target_name
+from whyfit._predictor.predictor import bind
+from whyfit._report import page
+from whyfit._report.scores import gather
+from whyfit._server.cells import CellReader
+from whyfit._server.identifiers import Identifiers
+from whyfit._server.service import Service
+from whyfit._table import Column
+from whyfit._table.files.reader import Reading, TableFile, find_column, joined, written
+
+_PORT = 8000
+_SHORTEST_SAFE_TOKEN = 16
+_FOR_FITTING = ("time", "family", "power")
+
+
+class _Loaded(NamedTuple):
+    flags: Flags
+    for_all: bool
+    reference: Reference
+    file: TableFile
+    names: list[str]  # of all the files' columns
+    frame: Any
+    known: dict[str, Column]
+    about: str
+    report: Callable[[], str]
+
+
+def run(flags: Flags, notes: ShownNotes) -> None:
+    if absent := [name for name in ("starlette", "uvicorn") if not importlib.util.find_spec(name)]:
+        raise ImportError(
+            f"Serving needs {' and '.join(absent)}, which whyfit's 'serve' extra has: "
+            f"pip install {' '.join(absent)}"
+        )
+    from whyfit._server.listening import listening, running
+
+    stated, host = _stated_token(notes), flags.host or "127.0.0.1"
+    token, port = stated or secrets.token_urlsafe(24), _PORT if flags.port is None else flags.port
+    if not 0 <= port < 2**16:
+        raise ValueError(f"--port must be from 1 to 65535, or 0 for any free one; got {port}.")
+    with listening(host, port) as listener:  # first, so that a port in use costs no wait
+        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+            notes.insist(
+                "note: Other machines can reach this address, and plain HTTP hides neither the "
+                "token nor the rows. Put a proxy with TLS in front of it."
+            )
+        service = service_for(flags, notes)
+        with (
+            suppress(KeyboardInterrupt),
+            running(service, token, listener, [host, *(flags.allow_host or ())]) as address,
+        ):
+            for one in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(one, signal.default_int_handler)
+            notes.say(f"Serving {counted(len(service), 'row')}. Ctrl-C stops it. Open this link:")
+            # A token that outlives the process is kept out of any log.
+            print(f"{address}/?token={'$WHYFIT_TOKEN' if stated else quote(token)}", flush=True)
+            while True:
+                time.sleep(60)
+    notes.say("Stopped.")
+
+
+def _stated_token(notes: ShownNotes) -> str:
+    token = os.environ.get("WHYFIT_TOKEN", "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise ValueError("WHYFIT_TOKEN must fit in a header: use ASCII, without any space.")
+    if 0 < len(token) < _SHORTEST_SAFE_TOKEN:
+        notes.insist(
+            f"note: WHYFIT_TOKEN is short enough to guess. Use {_SHORTEST_SAFE_TOKEN} random "
+            "characters or more, or unset it."
+        )
+    return token
+
+
+def service_for(flags: Flags, notes: ShownNotes) -> Service:
+    whole_number("--reasons", flags.reasons, minimum=0)
+    if flags.model is None and flags.target is None:
+        raise ValueError("Name a model with --model, or the column to fit one to with --target.")
+    with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
+        own = (_fitted if flags.model is None else _given)(flags, notes)
+        flags, p = own.flags, own.reference.predictor
+        copied = list(dict.fromkeys(find_column(n, own.file.names, "--id") for n in flags.id or ()))
+        identifiers = _identifiers(own.file, copied[0]) if copied else None
+        undecided = flags.threshold is None and not (flags.adverse or flags.recourse)
+        for_all = own.for_all or (bool(p.labels) and p.label is None and undecided)
+        notices = notices_for(own.reference, flags, own.names, notes, for_all, serving=True)
+        columns = [own.known.get(one.name, one) for one in bind(p).schema.columns]
+        target = flags.target or target_name(p.model)
+        said = read_description(flags, [*own.names, target or ""], p.features, target)
+        return Service(
+            notices,
+            CellReader(columns, own.file.options),
+            own.frame,
+            Identifiers.numbered(own.frame.index) if identifiers is None else identifiers,
+            title=flags.data.name,
+            target=said.target_label or target,
+            about=(own.about, own.reference.sentence),
+            copied=copied,
+            report=own.report,
+        )
+
+
+def _identifiers(file: TableFile, name: str) -> Identifiers:
+    found = Identifiers(name, joined([written(part, [name]) for part in file.parts()])[name])
+    found.require_distinct(file.path)
+    return found
+
+
+def _given(flags: Flags, notes: ShownNotes) -> _Loaded:
+    unused = {f"--{name}": getattr(flags, name) for name in (*_FOR_FITTING, "keep", "special")}
+    refuse_options("with --model, as nothing is fitted", **unused)
+    weighted = bool(flags.weight or flags.background)
+    given = models.Given(with_settings(flags, "group", *_FOR_FITTING), notes, weighted)
+    given.flags, for_all = without_all(given.flags, given.model)
+    for flag, name in [("--target", flags.target), *(("--id", name) for name in flags.id or ())]:
+        if name is not None:  # a slip shows before the long read
+            find_column(name, given.file.names, flag)
+    parts: list[Any] = []
+    sample, reading = given.sample(given.file, parts)
+    reference = given.reference(sample)
+    refuse_unused_weights(reference, given)
+
+    def report() -> str:
+        quiet = ShownNotes(quiet=True)
+        brief, introduction = reporting.prepared(replace(flags, label=given.flags.label), quiet)
+        return page.build(replace(brief, notes=Notes(quiet)), introduction).html
+
+    assert flags.model is not None
+    frame, about = reading.whole(parts)[given.inputs], f"The model is that of {flags.model.name}."
+    return _Loaded(
+        given.flags, for_all, reference, given.file, given.names, frame, given.known, about, report
+    )
+
+
+def _fitted(flags: Flags, notes: ShownNotes) -> _Loaded:
+    """The model that the report would explain."""
+    flags, for_all = without_all(with_settings(flags), None)
+    file = TableFile(flags.data, flags.file_options(), notes)
+    ids = [find_column(name, file.names, "--id") for name in flags.id or ()]
+    if ids:  # a slip shows before the long fit
+        _identifiers(file, ids[0])
+    flags = replace(flags, target=find_column(flags.target or "", file.names, "--target"))
+    brief, introduction = reporting.prepared(
+        replace(flags, drop=[*(flags.drop or ()), *ids]), notes
+    )
+    with notes.silenced():
+        lead = gather(replace(brief, methods={}, notes=Notes())).lead
+    model = bind(lead.p)
+    known = {column.name: column for column in model.schema.columns}
+    frame = Reading(file, Notes(), only=list(known), known=known, drop=()).whole()
+    rows = counted(len(model.data), "row")
+    about = (
+        f"The {lead.name} was chosen of three that were fitted to {rows} of {flags.data.name}. "
+        "It will do worse on new rows than on those."
+    )
+    notes.say(about)
+    reference = Reference(lead.p, "training rows", "Rows are compared with its training rows.")
+    on_data = Notes(notes)
+
+    def report() -> str:
+        return page.build(replace(brief, notes=on_data), introduction).html
+
+    return _Loaded(flags, for_all, reference, file, file.names, frame, {}, about, report)

@@ -1,0 +1,45 @@
+"""The API, the pages and the overall report, behind the guard."""
+
+import asyncio
+import base64
+import hashlib
+import re
+from collections.abc import Collection
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from whyfit._server import api, pages
+from whyfit._server.guard import POLICY, Guard, policy_text, refusal
+from whyfit._server.service import Service
+
+_SCRIPT = re.compile(r"<script\b[^>]*>(.*?)</script>", re.DOTALL)
+
+
+def application(service: Service, token: str, hosts: Collection[str] = ()) -> ASGIApp:
+    building = asyncio.Lock()  # those who wait for it hold no thread
+
+    async def report(_: Request) -> Response:
+        async with building:
+            return await run_in_threadpool(_report, service)
+
+    routes = [*api.routes(service), Route("/report", report), *pages.routes(service)]
+    app = Starlette(routes=routes, exception_handlers={HTTPException: refusal, 500: refusal})
+    return Guard(app, token, hosts)
+
+
+def _report(service: Service) -> Response:
+    """It is one file, with its styles and script inside. The policy names that script alone."""
+    try:
+        html = service.report()
+    except (ValueError, OSError) as error:
+        raise HTTPException(422, f"The report cannot be made. {error}") from None
+    digests = (hashlib.sha256(script.encode()).digest() for script in _SCRIPT.findall(html))
+    scripts = " ".join(f"'sha256-{base64.b64encode(one).decode()}'" for one in digests)
+    own = {"script-src": scripts or "'none'", "style-src": "'unsafe-inline'"}
+    return HTMLResponse(html, headers={"content-security-policy": policy_text(POLICY | own)})
