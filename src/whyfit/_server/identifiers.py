@@ -1,20 +1,28 @@
 """The text by which each row is found."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Ints
+from whyfit._arrays import Array
 from whyfit._checks import counted
 from whyfit._table import make_frame
 from whyfit._table.files.cells import as_text
 
 _OTHER_WAY = "or leave --id out to find rows by their numbers"
 
+SAME, EXACT, START, PART, NONE = range(5)  # how well a row matches a search, best first
+
+
+def folded(text: str) -> str:
+    """Without what a caller cannot say on the phone: case, spaces and a character's width."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
 
 class Identifiers:
-    """They are scanned, not indexed: a million take milliseconds, and no more memory."""
+    """They are scanned, not indexed: a million take milliseconds."""
 
     def __init__(self, name: str | None, cells: Any) -> None:
         """`cells` is a Series, as the file has it. Without a `name` they are the rows' numbers."""
@@ -22,6 +30,7 @@ class Identifiers:
         if cells.dtype.kind == "f":  # whole numbers that were stored beside a gap
             cells = cells.map(as_text, na_action="ignore")
         self._texts = cells.astype("string").str.strip()
+        self._keys = self._texts.fillna("").map(folded).astype("string")
 
     @classmethod
     def numbered(cls, numbers: Any) -> "Identifiers":
@@ -38,10 +47,15 @@ class Identifiers:
         found = np.flatnonzero((self._texts == text.strip()).to_numpy(bool))
         return int(found[0]) if len(found) else None
 
-    def search(self, text: str) -> Ints:
-        """The positions, in order, of those that hold the text in any letter case."""
-        held = self._texts.str.contains(text.strip(), case=False, regex=False)
-        return np.flatnonzero(held.to_numpy(bool))
+    def search(self, text: str) -> Array:
+        """How well each row matches, from `SAME` to `NONE`, whatever the case and spaces."""
+        wanted, ranks = folded(text), np.full(len(self), NONE, np.int8)
+        hits = np.flatnonzero(self._keys.str.contains(wanted, regex=False).to_numpy(bool))
+        keys = self._keys.iloc[hits]
+        ranks[hits] = np.where(keys.str.startswith(wanted).to_numpy(bool), START, PART)
+        for at in hits[(keys == wanted).to_numpy(bool)]:
+            ranks[at] = SAME if self[at] == text.strip() else EXACT
+        return ranks
 
     def require_distinct(self, path: Path) -> None:
         texts, where = self._texts, f"--id: in {path.name}, column {self.name!r}"

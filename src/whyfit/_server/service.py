@@ -8,12 +8,9 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats
 from whyfit._checks import Notes
-from whyfit._counterfactuals.constraints import Constraints
-from whyfit._counterfactuals.counterfactuals import recourse
 from whyfit._parallel import spans, track
 from whyfit._predictor.predictor import bind
 from whyfit._results.attribution import Attribution
-from whyfit._results.examples import Examples
 from whyfit._results.wording import Wording
 from whyfit._server.cells import CellReader, Row
 from whyfit._server.identifiers import Identifiers
@@ -142,14 +139,6 @@ class Service:
             except ColumnError as earlier:
                 stop, error = middle, earlier
         return CellError(start, error.column, str(error), ": ")
-
-    def recourse(self, table: Table, constraints: Constraints | None = None) -> list[Examples]:
-        """Each row's cheapest change. The default, ``notices.constraints``, spares the protected.
-
-        Raises `ValueError` if the model has no one decision to turn.
-        """
-        limits = constraints or self.notices.constraints
-        return recourse(self.predictor, table, constraints=limits, random_state=self.options.seed)
 
     def report(self) -> str:
         """The page of `whyfit report`. The first call builds it, and others wait for that."""
