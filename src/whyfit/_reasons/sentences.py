@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +16,7 @@ from whyfit._results.examples import Change, Examples
 from whyfit._results.wording import Wording
 from whyfit._table import DAY, Column, Table, show_number
 
-_Case = tuple[int, list[float], float]  # a feature, its cells and its effect
-
+_BLANK = "\0"  # in place of a cell's text, in a sentence that many cells share
 _FEW_ROWS = 16  # for which finding the distinct cases would cost more than it saves
 _MEMBERS_NAMED = 4
 _ROWS_NAMED = 8
@@ -60,6 +58,14 @@ class TextArray(NamedTuple):
     which: Ints
 
 
+class _Cases(NamedTuple):
+    """One of each distinct sentence of a feature."""
+
+    cells: Floats  # [cases, the feature's columns]
+    effects: Floats
+    kinds: Ints  # equal where the effect is worded alike
+
+
 class _Norm(NamedTuple):
     """What a column's cells are compared with."""
 
@@ -81,39 +87,38 @@ class _Norm(NamedTuple):
 
 
 class SentenceWriter:
-    """`_reason` words one factor. Of a long table, it is asked only about the distinct cases."""
+    """`_reason` words one factor. Of a long table, it is asked once for each form of sentence."""
 
     def __init__(self, why: Attribution, words: Wording, direction: str) -> None:
         self.why, self.words, self.direction = why, words, direction
-        self._facts: dict[tuple[int, float], str] = {}
         self._members: dict[tuple[int, float], str] = {}
         self._norms: dict[int, _Norm] = {}
 
     def write(self, picks: Ints, effects: Floats) -> tuple[TextArray, TextArray]:
         """Sentences and codes in the shape of `picks`; the empty text where nothing was picked."""
-        which, cases = np.zeros(picks.shape, np.intp), []
+        which, sentences, codes = np.zeros(picks.shape, np.intp), [""], [""]
         values, members = self.why._rows.values, self.why._columns
         if len(picks) <= _FEW_ROWS:
             for row, own in enumerate(zip(picks.tolist(), effects.tolist(), strict=True)):
                 for rank, (feature, effect) in enumerate(zip(*own, strict=True)):
                     if feature >= 0:
                         cells = [values.item(row, at) for at in members[feature]]
-                        cases.append((feature, cells, effect))
-                        which[row, rank] = len(cases)
+                        sentence, code = self._reason(feature, cells, effect)
+                        which[row, rank] = len(sentences)
+                        sentences.append(sentence)
+                        codes.append(code)
         else:
             for feature in np.flatnonzero(np.bincount(picks[picks >= 0])).tolist():
                 places = np.flatnonzero(picks == feature)
                 rows = values[np.ix_(places // picks.shape[1], members[feature])]
-                found, case = self._distinct(feature, rows, effects.take(places))
-                which.put(places, 1 + len(cases) + case)
-                cases += found
-        sentences, codes = [""], [""]
-        for sentence, code in starmap(self._reason, cases):
-            sentences.append(sentence)
-            codes.append(code)
+                cases, case = self._distinct(feature, rows, effects.take(places))
+                which.put(places, len(sentences) + case)
+                texts, own_codes = self._reasons(feature, cases)
+                sentences += texts
+                codes += own_codes
         return TextArray(sentences, which), TextArray(codes, which)
 
-    def _distinct(self, feature: int, cells: Floats, effects: Floats) -> tuple[list[_Case], Ints]:
+    def _distinct(self, feature: int, cells: Floats, effects: Floats) -> tuple[_Cases, Ints]:
         """One case for each text that these rows get, and which is each row's."""
         why, members = self.why, self.why._columns[feature]
         columns = [why._rows.schema.columns[at] for at in members]
@@ -133,11 +138,36 @@ class SentenceWriter:
             factor = np.unique([show_factor(log) for log in sizes], return_inverse=True)[1]
             kind += 2 * factor[size]
         some, case = _firsts(fact * (kind.max() + 1) + kind)
-        pairs = zip(cells[first[fact[some]]].tolist(), effects[some].tolist(), strict=True)
-        return [(feature, *pair) for pair in pairs], case
+        return _Cases(cells[first[fact[some]]], effects[some], kind[some]), case
 
-    def _reason(self, feature: int, cells: list[float], effect: float) -> tuple[str, str]:
-        """The sentence and the code."""
+    def _reasons(self, feature: int, cases: _Cases) -> tuple[Sequence[str], Sequence[str]]:
+        """Sentences and codes. An amount has thousands of cases, but few forms of sentence."""
+        (cells, effects, kinds), words = cases, self.words
+        norm = self._norm(self.why._columns[feature][0])
+        if cells.shape[1] > 1 or norm.column.is_categorical or not words.quotes(norm.column):
+            pairs = zip(cells.tolist(), effects.tolist(), strict=True)
+            sentences, codes = zip(*(self._reason(feature, *pair) for pair in pairs), strict=True)
+            return sentences, codes
+        own = cells[:, 0]
+        texts = [words.cell(norm.column, cell) for cell in own.tolist()]
+        apart = np.isnan(own) | np.array([text == norm.text for text in texts])
+        shared = 4 * kinds + 2 * norm.misleads(own) + (own > norm.usual)
+        some, form = _firsts(np.where(apart, -1 - np.arange(len(own)), shared))
+        forms, codes = zip(
+            *(
+                self._reason(feature, [own.item(at)], effects.item(at), not apart[at])
+                for at in some
+            ),
+            strict=True,
+        )
+        each = form.tolist()
+        filled = [forms[at].replace(_BLANK, text) for at, text in zip(each, texts, strict=True)]
+        return filled, [codes[at] for at in each]
+
+    def _reason(
+        self, feature: int, cells: list[float], effect: float, blank: bool = False
+    ) -> tuple[str, str]:
+        """The sentence and the code. With `blank`, the cell's own text is left open."""
         words, name = self.words, self.why.features[feature]
         case, empty = "raises" if effect > 0 else "lowers", all(map(math.isnan, cells))
         raises, lowers, missing = words.codes(name) if words.has_codes else (name, name, None)
@@ -151,17 +181,18 @@ class SentenceWriter:
             fact = words.fill("missing", label=words.label(name))
         elif len(cells) > 1:
             fact = self._of_group(feature, cells)
-        elif (fact := self._facts.get(key := (feature, cells[0]), "")) == "":
-            fact = self._facts[key] = self._fact(name, self.why._columns[feature][0], cells[0])
+        else:
+            fact = self._fact(name, self.why._columns[feature][0], cells[0], blank)
         if not words.in_factors:
             return words.fill(case, fact=fact, outcome=words.outcome), code
         factor = words.numerals(show_factor(effect))
         return words.fill("multiplies", fact=fact, outcome=words.outcome, factor=factor), code
 
-    def _fact(self, name: str, at: int, cell: float) -> str:
+    def _fact(self, name: str, at: int, cell: float, blank: bool) -> str:
         norm = self._norms.get(at) or self._norm(at)
         usual = math.nan if norm.misleads(cell) else norm.usual
-        return self._of_cell(name, norm.column, cell, usual, norm.text)
+        value = _BLANK if blank else self.words.cell(norm.column, cell)
+        return self._of_cell(name, norm.column, cell, value, usual, norm.text)
 
     def _norm(self, at: int) -> _Norm:
         why, column = self.why, self.why._rows.schema.columns[at]
@@ -171,10 +202,11 @@ class SentenceWriter:
         self._norms[at] = _Norm(column, usual, self.words.cell(column, usual), average, codes)
         return self._norms[at]
 
-    def _of_cell(self, name: str, column: Column, cell: float, usual: float, typical: str) -> str:
-        """One fact. `typical` is the typical cell in words; a NaN `usual` means no comparison."""
+    def _of_cell(
+        self, name: str, column: Column, cell: float, value: str, usual: float, typical: str
+    ) -> str:
+        """One fact. `value` and `typical` are in words; a NaN `usual` means no comparison."""
         words = self.words
-        value = words.cell(column, cell)
         named = words.named_levels(column, cell, usual)
         if math.isnan(usual):
             key = "plain"

@@ -108,6 +108,10 @@ class Wording:
         names = self._levels.get(column.name)
         return sum(column.show(cell) in names for cell in cells) if names else 0
 
+    def quotes(self, column: Column) -> bool:
+        """Whether it has no name for any of the column's cells, and so quotes them all."""
+        return column.name not in self._levels
+
     def names_two_levels(self, column: Column) -> bool:
         return len(self._levels.get(column.name, ())) == 2
 
