@@ -16,6 +16,7 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``offsets``: columns that add to the raw score.
 - ``sparse_data`` and ``sparse_structure``: a sparse matrix as the data, never made dense.
 - ``parts``: what a model is made of, and so how far a trial of it can be trusted.
+- ``vocabularies``: the texts that a model can tell apart.
 - ``wrappers`` and ``columns``: the estimator inside a Pipeline or search, and its column names.
 
 The subpackages hold what is known of each library:

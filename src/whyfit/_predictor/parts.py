@@ -49,6 +49,11 @@ def warns_of_levels(model: Any) -> bool:
     return any(hasattr(part, "_reference") for part in _parts(model))
 
 
+def is_on_levels(warning: str) -> bool:
+    """Whether it is that warning, which the predictor's own about the same level makes needless."""
+    return "has levels that the model has no effect for" in warning
+
+
 def markers(model: Any) -> Floats:
     """The numbers that some part takes for missing, or for a special code."""
     found: list[Any] = []

@@ -292,8 +292,10 @@ def _fitted(model: Any) -> Iterator[Any]:
         for member in members_of(model):
             yield from _fitted(member)
     for name, part in list(vars(model).items()):
-        if name in ("steps", "transformer_list"):
-            for _, step in part:
+        if name in ("steps", "transformer_list") or (
+            name == "transformers_" and is_a(model, "ColumnTransformer")
+        ):
+            for _, step, *_ in part:
                 yield from _fitted(step)
         elif name == "estimator" and is_a(model, "FrozenEstimator", "FixedThresholdClassifier"):
             yield from _fitted(part)

@@ -101,8 +101,9 @@ def test_an_unseen_level_gets_the_values_and_warnings_of_shapley(name):
         with pytest.warns(wf.ReliabilityWarning, match="pirate") as caught:
             found += [ask(ROW | {"job": "pirate"}), {str(one.message) for one in caught}]
     assert_same(found[0], found[2])
-    assert found[1] == found[3]
-    assert found[0].provenance.evaluations == (name in ("linear", "additive"))
+    # whyfit's own models, when they are called, warn of the same level a second time.
+    assert found[1] == {text for text in found[3] if "has no effect for" not in text}
+    assert found[0].provenance.evaluations == 0
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -348,6 +349,22 @@ def test_it_follows_a_model_that_is_fitted_again():
     before = explain(ROW)
     model.fit(NUMBERS, -2 * y)
     assert_allclose(explain(ROW).values, -2 * before.values)
+
+
+def test_it_follows_a_step_that_is_fitted_again_inside_a_column_transformer():
+    model = pipeline(LinearRegression()).fit(X, y)
+    explain = wf.Explainer(wf.Predictor(model, SOME))
+    model[0].transformers_[1][1].fit(3 * NUMBERS)
+    assert_true_to_the_model(explain, model.predict, X[20:22], SOME)
+
+
+def test_a_long_table_goes_to_the_model_unless_it_is_the_one_that_was_checked(monkeypatch):
+    monkeypatch.setattr(wf._shapley.explainer.ready, "_MOST_ROWS", 100)
+    p, explain = served("booster")
+    for rows, sent in ((CODED, 0), (CODED[::-1], N), (CODED[1:], N - 1)):
+        why = explain(rows)
+        assert why.provenance.evaluations == sent
+        assert_allclose(why.prediction, p.model.predict(rows))
 
 
 def test_unseen_levels_leave_nothing_behind(monkeypatch):

@@ -10,6 +10,7 @@ In reading order:
 - ``shortcut``: the check, and the choice for each request between the shortcut and the model.
 - ``coverage``: the kinds of cell that the check covers. ``trials`` finds the columns that pass one.
 - ``tabulating``: finds each column's cuts by bisection. ``tables`` holds them, with the kernel.
+- ``levels``: the same for levels that the reference rows lack.
 """
 
 from whyfit._shapley.explainer.explainer import Explainer

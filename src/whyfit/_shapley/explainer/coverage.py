@@ -21,7 +21,7 @@ from whyfit._table import Column, Schema, Table, amounts
 
 _ROWS = 128
 _REACH = 10  # how far beyond a column's ends it is tried, in widths of the column
-_UNSEEN = "an unseen level"
+UNSEEN = "an unseen level"
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,16 @@ class Coverage:
         usual_gaps = np.isnan(values) & (values.view(np.int64) & GAP_BITS == 0)
         return np.asarray(inside | usual_gaps & self.gaps)
 
-    def summary(self) -> str:
+    def summary(self, open_columns: list[int]) -> str:
+        """`open_columns` take any level, whatever `widening` says."""
         columns = self.schema.columns
         gaps = [c.name for c, covered in zip(columns, self.gaps, strict=True) if not covered]
-        pairs = zip(columns, self.widening, strict=True)
-        levels = [c.name for c, covered in pairs if c.kind == "category" and not covered]
+        closed = np.setdiff1d(np.flatnonzero(~self.widening), open_columns).astype(int)
+        levels = [columns[at].name for at in closed if columns[at].kind == "category"]
         kinds = ["a number far outside the reference rows"]
         kinds += [f"a gap in {listing(gaps)}"] * bool(gaps)
+        whole = [columns[at].name for at in np.flatnonzero(self.steps)]
+        kinds += [f"a finer value than the reference rows have in {listing(whole)}"] * bool(whole)
         kinds += [f"an unseen level of {listing(levels)}"] * bool(levels)
         return f"The model is called only for a row with {', or '.join(kinds)}."
 
@@ -76,8 +79,8 @@ def _widened(column: Column) -> Column:
     if amounts.narrow_float(column) and not column.is_categorical:
         return amounts.widened(column)
     types = set(map(type, column.levels))
-    if types == {str} and _UNSEEN not in column.levels:
-        return replace(column, levels=(*column.levels, _UNSEEN))
+    if types == {str} and UNSEEN not in column.levels:
+        return replace(column, levels=(*column.levels, UNSEEN))
     if types == {int}:
         return replace(column, levels=(*column.levels, max(column.levels) + 101))
     return column

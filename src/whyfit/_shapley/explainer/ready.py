@@ -39,7 +39,9 @@ class _Ready:
             self.reason = str(reason)
 
     def answer(self, routes: Routes, request: Request) -> list[Attribution] | None:
-        if self.shortcut is None or len(request.table) > _MOST_ROWS:
+        if self.shortcut is None:
+            return None
+        if len(request.table) > _MOST_ROWS and not self.shortcut.has_checked(request):
             return None
         own = routes.options.for_structure(request)
         if request.table.schema is not self.shortcut.coverage.schema:
@@ -109,4 +111,4 @@ class ReadyRoutes(Routes):
         ready = list(self._ready.values())[-1]
         if ready.shortcut is None:
             return f"Every row goes to the model, because {ready.reason}."
-        return ready.shortcut.coverage.summary()
+        return ready.shortcut.coverage.summary(ready.shortcut.levels.open_columns)

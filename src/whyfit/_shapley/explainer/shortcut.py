@@ -13,13 +13,15 @@ from whyfit._predictor import parts
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.readers import probing
 from whyfit._predictor.structure import Inputs, Structure, Unreadable, require_agreement
+from whyfit._predictor.wrappers import booster_library
 from whyfit._shapley import routes
 from whyfit._shapley.explainer.coverage import Coverage, can_widen, find_coverage, widened_rows
+from whyfit._shapley.explainer.levels import LevelTables, tabulate_levels, with_added, without_added
 from whyfit._shapley.explainer.tables import InputTables
 from whyfit._shapley.explainer.tabulating import Tabulator
 from whyfit._shapley.explainer.trials import complaints
 from whyfit._shapley.request import Request, ShapleyValues
-from whyfit._table import Table
+from whyfit._table import Schema, Table
 
 _MOST_REFERENCE_ROWS = 10_000
 _FEWEST_ROWS, _MIXED_ROWS = 1024, 512
@@ -34,21 +36,20 @@ class Shortcut:
     ready: Any  # what the route's `prepare` gave
     coverage: Coverage
     widening: frozenset[int]  # the columns that a request may widen
+    levels: LevelTables
+    has_checked_data: bool  # whether every reference row went to the model
+
+    def has_checked(self, request: Request) -> bool:
+        """Whether these are the reference rows, to the last bit, and the model has seen them."""
+        ours, theirs = request.table.values, request.model.data
+        same = self.has_checked_data and request.table.schema is self.coverage.schema
+        return same and np.array_equal(ours.view(np.int64), theirs.view(np.int64))
 
     def values(self, request: Request) -> list[ShapleyValues] | None:
         """For each score. None if the model disagrees, or would have to be read anew."""
-        table, inputs = request.table, self.structure.inputs
-        is_covered = self.coverage.covers(table)
-        structure = self.quick if is_covered else self.structure
-        if table.schema is not self.coverage.schema:
-            pairs = enumerate(zip(table.schema.columns, self.coverage.schema.columns, strict=True))
-            if (
-                not inputs.under
-                or {at for at, (new, old) in pairs if new is not old} - self.widening
-            ):
-                return None
-            of = partial(_finite, inputs.under(table.schema))
-            structure = replace(structure, inputs=replace(inputs, of=of))
+        structure, is_covered = self._structure_for(request.table)
+        if structure is None:
+            return None
         theirs = None if is_covered else _answers(request, structure)
         try:
             found = routes.route_of(structure).unchecked(request, structure, self.ready)
@@ -58,6 +59,24 @@ class Shortcut:
             return None
         is_finite = all(np.isfinite(own.prediction).all() for own in found)
         return found if is_finite else None
+
+    def _structure_for(self, table: Table) -> tuple[Structure | None, bool]:
+        """With inputs for the table's schema; and whether the check covers all of its cells."""
+        coverage, inputs = self.coverage, self.structure.inputs
+        if table.schema is coverage.schema:
+            return (self.quick, True) if coverage.covers(table) else (self.structure, False)
+        if (added := self.levels.added(table.schema)) is not None:
+            is_covered = coverage.covers(Table(without_added(added, table.values), coverage.schema))
+            of = partial(
+                with_added, added, (self.quick if is_covered else self.structure).inputs.of
+            )
+        else:
+            pairs = enumerate(zip(table.schema.columns, coverage.schema.columns, strict=True))
+            widened = {at for at, (new, old) in pairs if new is not old}
+            if not inputs.under or widened - self.widening:
+                return None, False
+            is_covered, of = coverage.covers(table), partial(_finite, inputs.under(table.schema))
+        return replace(self.quick, inputs=replace(inputs, of=of)), is_covered
 
     def _checked(self, found: ShapleyValues, theirs: Floats) -> ShapleyValues:
         size = self.structure.size + np.abs(found.values).sum(axis=1) + np.abs(found.baseline)
@@ -87,12 +106,23 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
     quick = replace(structure, inputs=replace(structure.inputs, of=of))
     mixed = probing.varied(model.data, seed=4)[:_MIXED_ROWS]
     tried = {"rows beside its cuts": _with_edges(mixed, tabulator.edges(), coverage)}
-    if not _has_checked_data(request, structure, ready):
+    if not (has_checked_data := _has_checked_data(request, structure, ready)):
         tried["its reference rows"] = sample_rows(model.data, _MOST_REFERENCE_ROWS, 0)
     for what, rows in tried.items():
         if complaints(partial(_verify, model, quick, rows, coverage)) is None:
             raise Unreadable(f"it does not follow its structure on {what}")
-    return Shortcut(structure, quick, ready, coverage, frozenset(widening))
+    levels = LevelTables(model.schema)
+    if not booster_library(model.adapter.model):  # on its own, it has no steps to spare
+        under = structure.inputs.under or partial(_read_anew, request, method, every_label)
+        levels = tabulate_levels(model, quick, under)
+    return Shortcut(
+        structure, quick, ready, coverage, frozenset(widening), levels, has_checked_data
+    )
+
+
+def _read_anew(request: Request, method: str, every_label: bool, schema: Schema) -> Inputs:
+    fresh = replace(request.model, schema=schema, cache={}, notes=Notes(), given=[])
+    return routes.exact_structure(replace(request, model=fresh), method, every_label).inputs
 
 
 def _has_checked_data(request: Request, structure: Structure, ready: Any) -> bool:
@@ -116,13 +146,12 @@ def _widening(request: Request, structure: Structure, method: str, every_label: 
 
     def holds(columns: list[int]) -> bool:
         table = widened_rows(model.schema, probing.mixtures(model.data), columns)
-        fresh = replace(model, schema=table.schema, cache={}, notes=Notes(), given=[])
         try:
-            theirs = routes.exact_structure(replace(request, model=fresh), method, every_label)
+            theirs = _read_anew(request, method, every_label, table.schema)
         except Unreadable:
             return False
         ours = under(table.schema)
-        pairs = (structure.inputs, rows), (theirs.inputs, table.values)
+        pairs = (structure.inputs, rows), (theirs, table.values)
         return all(_digest(ours, cells) == _digest(other, cells) for other, cells in pairs)
 
     columns = can_widen(model.schema)

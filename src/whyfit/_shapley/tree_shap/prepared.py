@@ -15,6 +15,7 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._estimates import unit_of
 from whyfit._masking.background import Background
+from whyfit._parallel import on_threads
 from whyfit._predictor.structure import Structure
 from whyfit._shapley.joint_shap.parts import Growth, parts_of
 from whyfit._shapley.tree_shap.game import (
@@ -91,7 +92,7 @@ class TreeShap:
     def tabulated(self) -> "TreeShap":
         """The same, but quicker for a row on its own. No bit of any result changes."""
         room = _TABLE_NUMBERS // len(self.scores)
-        scores = (score._replace(game=score.game.tabulated(room)) for score in self.scores)
+        scores = on_threads(lambda own: own._replace(game=own.game.tabulated(room)), self.scores)
         return TreeShap(tuple(scores), is_tabulated=True)
 
     def values(self, inputs: Floats) -> tuple[Floats, Floats | None]:
