@@ -24,7 +24,7 @@ _COLUMNS_COMPARED = 200
 _MATTERS = 0.02  # of the model's mean absolute effect
 _DUPLICATE = 0.98
 _PAIRS_NAMED = 4
-_HOW_TO_GROUP = "list them under [groups] in the --columns file, or in Python pass groups="
+_HOW_TO_GROUP = "To do so, list them under [groups] in the --columns file, or in Python pass groups="
 _FEWEST_TO_MIX = 60
 _MIXED_ROWS = 1000
 _PAIRS_MEASURED, _RELATED = 20, 0.5
@@ -112,7 +112,7 @@ def correlation(
         f"Columns that the model leans on go closely with others: {named}.{scope} "
         + "Some that it uses are near copies of each other. " * twins
         + "How credit is split within such a pair is partly an accident of fitting. Read their "
-        f"effects together, or explain them as one: {_HOW_TO_GROUP} ('auto' finds them)."
+        f"effects together, or explain them as one. {_HOW_TO_GROUP} ('auto' finds them)."
     )
     return Check("fail" if twins else "warn", text, {"pairs": pairs})
 
@@ -190,7 +190,7 @@ def _advice(dependence: float) -> str:
         "That is usual where columns go together. The effects are true of this model, but one that "
         "agrees with it on every real row could share them otherwise among those columns."
     )
-    cure = f"Read such columns' effects together, or explain them as one: {_HOW_TO_GROUP}."
+    cure = f"Read such columns' effects together, or explain them as one. {_HOW_TO_GROUP}."
     if dependence < _SLIGHT:
         return f"{usual} This model adds up one part per column, even in the far rows. {cure}"
     text = f"In the far rows, {dependence:.0%} of a change's effect depends on the rest of the row"
@@ -198,6 +198,6 @@ def _advice(dependence: float) -> str:
         return f"{usual} {text}. {cure}"
     return (
         f"{text}, so the effects rest largely on what the model says of cases that never occur. "
-        f"Explain related columns as one: {_HOW_TO_GROUP}. There, shapley(removal='conditional') "
+        f"Explain related columns as one. {_HOW_TO_GROUP}. There, shapley(removal='conditional') "
         "also keeps rows realistic."
     )

@@ -181,12 +181,12 @@ def additivity(trial: Trial) -> Check:
         if _nothing_differs(trial.rows, trial.halves[0]):
             return skipped(_NOTHING_DIFFERS)
         text = (
-            f"On {rows}, the baseline and the columns' effects add up to the model's own "
+            f"On {rows}, the average and the columns' effects add up to the model's own "
             f"prediction (largest gap {show_number(gap, 2)}). Nothing to do."
         )
         return Check("pass", text, figures)
     text = (
-        f"On {rows}, the baseline and the effects miss a fresh prediction by up to "
+        f"On {rows}, the average and the effects miss a fresh prediction by up to "
         f"{show_number(gap, 3)} ({why.provenance.quantity}). {_UNSTEADY}"
     )
     return Check("fail", text, figures)
@@ -263,7 +263,7 @@ def stability(trial: Trial) -> Check:
     kept = float(1 - losses.sum() / (top.sum() + other_top.sum()))
     text = (
         f"{kept:.0%} of the top {min(_TOP, len(ranked))} reasons of {counted(len(one), 'row')} "
-        f"hold when the seed and the background ({counted(len(trial.halves[0]), 'row')}) change."
+        f"hold on a second try, against {counted(len(trial.halves[0]), 'other reference row')}."
     )
     if trial.named < len(trial.players):
         text += f" Only the {trial.named} strongest columns or groups were ranked."
@@ -273,7 +273,7 @@ def stability(trial: Trial) -> Check:
     shaky = [trial.players.names[ranked[at]] for at in worst if losses[at]]
     text += (
         f" The least steady: {listing(shaky)}. Quote only reasons that are well outside their "
-        "error bars. A table with more rows steadies them, as does tol= in Python's shapley."
+        "error bars. A table with more rows steadies them. So does tol= in Python's shapley."
     )
     return Check("warn" if kept >= 0.6 else "fail", text, {"share_kept": kept})
 

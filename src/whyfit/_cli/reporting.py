@@ -1,13 +1,13 @@
-"""`whyfit report` and `whyfit demo`."""
+"""`whyfit report`, which `whyfit demo` also runs."""
 
 from dataclasses import replace
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
 from whyfit._checks import Notes, counted, refuse_options
 from whyfit._cli import models, roles, screening
 from whyfit._cli.challenger import fit_challenger
@@ -23,12 +23,11 @@ from whyfit._estimates import labels_of
 from whyfit._files import writable
 from whyfit._performance.pairing import at_one_cut_off
 from whyfit._predictor.predictor import Predictor
-from whyfit._report import page
-from whyfit._report.brief import Brief, Subject, rare_levels
-from whyfit._report.cases import checked_count
+from whyfit._report import naming, page
+from whyfit._report.brief import CHOSEN, Brief, Rows, Subject, rare_levels
 from whyfit._report.rare_levels import RareLevels
 from whyfit._table import Table, read_table
-from whyfit._table.files.reader import TableFile, find_column
+from whyfit._table.files.reader import Reading, TableFile, find_column, written
 from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats
 
@@ -36,16 +35,10 @@ _FEWEST_CUSTOMERS = 10
 _CELLS_WORTH_OPENMP = 2_000_000
 
 
-def demo(output: Path, notes: ShownNotes) -> None:
-    with resources.as_file(resources.files("whyfit._cli") / "data") as folder:
-        flags = Flags(folder / "orders.csv", target="fraud", columns=folder / "orders.toml")
-        run(flags, output, notes)
-
-
 @compiling_ahead()
 def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     flags.refuse_overwriting(writable(output))
-    checked_count("--rows", flags.rows)
+    naming.checked_count("--rows", flags.rows)
     brief, introduction = prepared(flags, notes)
     notes.say("Explaining ...")
     # Warnings from here on belong to a figure, and the page lists them with its method.
@@ -104,7 +97,43 @@ def _brief(
         unit="group" if flags.group else "customer",
         time=flags.time,
         by=by,
+        ids=_identifiers(file, table, flags),
     )
+
+
+def _identifiers(file: TableFile, table: Table, flags: Flags) -> Array | None:
+    """Of the table's rows, as they are written."""
+    if not (names := [find_column(name, file.names, "--id") for name in flags.id or ()]):
+        return None
+    parts = (written(part, names) for part in file.parts())
+    kept = [part[part.index.isin(table.index)] for part in parts]
+    ids = naming.identifiers([[cell for part in kept for cell in part[name]] for name in names])
+    assert ids is not None
+    return ids[np.searchsorted(np.concatenate([part.index for part in kept]), table.index)]
+
+
+def _asked(file: TableFile, table: Table, flags: Flags) -> Rows | None:
+    """The rows of --show, from the whole file: one may have no target yet, or be fitted to."""
+    if not flags.show:
+        return None
+    ids = _identifiers(file, table, flags)
+    at = naming.find(table, ids, flags.show, "--show")
+    rows, outcomes = table.take(at), [None] * len(at)
+    if flags.target is not None:
+        target = table.schema.position(find_column(flags.target, table.schema.names, "--target"))
+        outcomes = [*map(table.schema.columns[target].value, rows.values[:, target])]
+        outcomes = [None if cell != cell else cell for cell in outcomes]
+    return Rows(rows, naming.names(table, ids, at), outcomes, [CHOSEN] * len(at))
+
+
+def _with_asked(brief: Brief, asked: Rows | None, train: Table | None = None) -> Brief:
+    if asked is None:
+        return brief
+    own = asked.table.schema.names
+    table = asked.table.select(own.index(name) for name in brief.table.schema.names if name in own)
+    seen = np.isin(table.index, [] if train is None else train.index)
+    groups = [CHOSEN + ", used in fitting" * bool(is_seen) for is_seen in seen]
+    return replace(brief, asked=asked._replace(table=table, groups=groups))
 
 
 def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
@@ -117,7 +146,8 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     file, flags = screening.opened(with_settings(flags), notes)
     if flags.by is not None:
         find_column(flags.by, file.names, "--by")
-    data, rare = screening.read_labelled(file, flags, notes), RareLevels()
+    data, asked = _read(file, flags, notes)
+    rare = RareLevels()
     # Before screening, since the notes on the data may quote what is left out.
     rare.count(data.table, data.repeats)
     rare.count(data.target_table(), None)
@@ -156,7 +186,21 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     )
     rows = test.table, test.repeats, test.weights
     brief = _brief(subjects, file, rows, test, rare, said, flags)
-    return replace(brief, prefers_readable=True), introduction
+    return _with_asked(replace(brief, prefers_readable=True), asked, train.table), introduction
+
+
+def _read(file: TableFile, flags: Flags, notes: Notes) -> tuple[Labelled, Rows | None]:
+    """The rows to fit to and test on, without the --id columns; and those of --show."""
+    data = screening.read_labelled(file, flags, notes)
+    ids = {find_column(name, file.names, "--id") for name in flags.id or ()}
+    ids -= {find_column(name, file.names, "--keep") for name in flags.keep or ()}
+    if ids.intersection(names := data.table.schema.names):
+        kept = (at for at, name in enumerate(names) if name not in ids)
+        data = data._replace(table=data.table.select(kept))
+    if not flags.show:
+        return data, None
+    whole = Reading(file, Notes(), **roles.typing(flags, {})).whole()
+    return data, _asked(file, read_table(whole), flags)
 
 
 def _split(data: Labelled, flags: Flags, notes: Notes) -> tuple[Labelled, Labelled]:
@@ -203,6 +247,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     also = [find_column(flags.target, file.names, "--target")] if flags.target else []
     reading = given.reading(file, *also, *roles.named(flags).values())
     table = read_table(reading.whole(given.checked(reading)))
+    asked = _asked(file, table, flags)
     if also:
         data = screening.labelled(table, file, flags, given.inputs, notes)
         table, repeats, weights = data.table, data.repeats, data.weights
@@ -231,7 +276,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     rare = rare_levels(subjects, table, repeats)
     brief = _brief(subjects, file, (table, repeats, weights), data, rare, said, flags)
     brief = replace(brief, explainer=reference.routes, made_up=reference.made_up, only_first=True)
-    return brief, introduction
+    return _with_asked(brief, asked), introduction
 
 
 def _challenger(flags: Flags, table: Table, notes: Notes) -> tuple[Predictor, Table]:

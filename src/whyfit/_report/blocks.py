@@ -45,10 +45,7 @@ class Chart:
     legend: Legend = ()
 
 
-@dataclass(frozen=True)
-class Figure:
-    caption: str
-    svg: str
+Figure = Bars | Chart
 
 
 @dataclass(frozen=True)
@@ -69,9 +66,19 @@ class Block:
     folded: bool = False
 
 
+class Headline(NamedTuple):
+    """One answer to "can I trust it", for the first screen."""
+
+    status: str  # pass, warn, fail, or skip for what is neither good nor bad
+    title: str
+    detail: str
+    section: str
+
+
 @dataclass(frozen=True)
 class Section:
     """What one topic adds to the summary, and to the page below it."""
 
     sentences: Sequence[str] = ()
     blocks: Sequence[Block] = ()
+    headline: Headline | None = None

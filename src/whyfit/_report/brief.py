@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,18 +24,15 @@ from whyfit._records.result import Result
 from whyfit._report.rare_levels import RareLevels
 from whyfit._results.attribution import Attribution
 from whyfit._shapley.routes import Options, Routes
-from whyfit._table import Table
+from whyfit._table import Column, Table
 from whyfit._table.repeats import Repeats, find_repeats
 
 _FEWEST_REFERENCE_ROWS = 10
 ROUNDING = 1e-9
-MORE_ROWS = (
-    "There are too few reference rows to show this. Name a larger table with --background, or in "
-    "Python give the predictor more rows."
-)
+CHOSEN = "Chosen rows"
+MORE_ROWS = "There are too few reference rows to show this. It takes a larger background table."
 
 R = TypeVar("R", bound=Result)
-Drawn = TypeVar("Drawn", Attribution, Effect)
 
 
 @dataclass(frozen=True)
@@ -80,6 +77,15 @@ class Subject:
         return self.p.replace(units=next((u for u in plain if u in offered), None), label=label)
 
 
+class Rows(NamedTuple):
+    """Rows to explain one by one. They need not be among those that the models are judged on."""
+
+    table: Table
+    names: Sequence[str]
+    outcomes: Sequence[Any]  # None where it is not known
+    groups: Sequence[str]  # why each is shown
+
+
 @dataclass(frozen=True)
 class Brief:
     subjects: tuple[Subject, ...]
@@ -92,8 +98,9 @@ class Brief:
     wording: Mapping[str, Any] | None = None
     protected: Sequence[str] | None = None
     constraints: Any = None
-    n_rows: int = 24
-    positions: Sequence[int] = ()
+    n_rows: int = 24  # how many the report picks, beside those that are `asked` for
+    asked: Rows | None = None
+    ids: Array | None = None  # [rows, columns]: texts that name the table's rows
     seed: int = 0
     explainer: Callable[[Options], Routes] | None = None  # the command's, for a saved model
     made_up: bool = False  # whether the reference rows are made up from the model's summaries
@@ -185,22 +192,33 @@ class Brief:
         is_number = self.target and made.label is not None and not isinstance(made.label, str)
         return replace(made, label=self.event(made.label)) if is_number else made
 
-    def named(self, measure: str) -> str:
-        """The words of a measure, with the target's own name in place of "prediction"."""
+    def named(self, words: str, made: Provenance) -> str:
+        """Words on what was `made`, with the target's own name for its label or "prediction"."""
+        if (label := made.label) is not None:
+            bare = repr(label) if isinstance(label, str) else f"label {label}"
+            words = words.replace(f" of {bare}", f" of {self.event(label)}")
+        if self.target is None or self.subjects[0].classes:
+            return words
         name = f"predicted {self.event(None)}"
-        return re.sub(r"\bprediction\b", lambda _: name, measure) if self.target else measure
+        return re.sub(r"(?<![\w'])prediction(?![\w'])", lambda _: name, words)
 
-    def worded(self, result: Drawn) -> Drawn:
-        """The result with the reader's names in it, and no rare level, for drawing."""
-        made = self.plain(result.provenance)
-        if isinstance(result, Attribution):
-            names = tuple(map(self.friendly, result.features))
-            return replace(
-                result, features=names, provenance=made, _rows=self.rare.pooled(result._rows)
+    def worded(self, effect: Effect) -> Effect:
+        """With the reader's names for its columns and levels, for drawing."""
+        columns = tuple(
+            replace(
+                one,
+                name=self.friendly(one.name),
+                levels=tuple(self.cell(one.name, str(level)) for level in one.levels),
             )
-        columns = tuple(replace(one, name=self.friendly(one.name)) for one in result._columns)
-        exposure = result._exposure and self.friendly(result._exposure)
-        return replace(result, _columns=columns, _exposure=exposure, provenance=made)
+            for one in effect._columns
+        )
+        exposure = effect._exposure and self.friendly(effect._exposure)
+        return replace(effect, _columns=columns, _exposure=exposure)
+
+    def codes(self, column: Column) -> list[str]:
+        """Numbers stay numbers on an axis, so the reader's words for them go beside it."""
+        words = {} if column.is_categorical else self.levels(column.name)
+        return [f"{value}: {word}" for value, word in words.items()]
 
     def event(self, label: Any) -> str:
         """What a predictor's number is about, such as ``Status = bad``."""

@@ -7,48 +7,56 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Array, Floats
-from whyfit._checks import whole_number
+from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import median
 from whyfit._parallel import track
 from whyfit._predictor.decisions import decided_classes
+from whyfit._report import naming
 from whyfit._report.brief import (
     Brief,
+    Rows,
     Subject,
 )
 from whyfit._report.recourse import RecourseFinder, exposures
 from whyfit._report.row import Account, Case, case
 from whyfit._table import Table, show_number
 
-_MOST_CASES = 200
-_CHOSEN = "Chosen rows"
 _ROWS_SEARCHED = 50_000
 
 
 def cases(brief: Brief, lead: Subject) -> list[Case]:
-    drawn, times = brief.drawn(_ROWS_SEARCHED)
-    searched = np.union1d(drawn, np.array(brief.positions, int))
-    table, weights = brief.table.take(searched), np.zeros(len(searched))
-    weights[np.searchsorted(searched, drawn)] = times
-    labels, said = _predictions(lead, table)
-    chosen = np.searchsorted(searched, brief.positions if len(table) > 1 else searched)
-    y = brief.y[searched] if brief.y is not None and lead.predicts_y else None
-    rankings = _rankings(lead, table, labels, said, y, weights)
-    picks = _picks(chosen, dict(rankings), brief.n_rows)
-    explained: dict[int, list[Account]] = {at: [] for at, _ in picks}
-    for label, subject in product(dict.fromkeys(labels[at] for at in explained), brief.subjects):
-        alike = np.array([at for at in explained if labels[at] == label])
-        why = brief.explain(subject, [label], table.take(alike))[label]
-        for own, plain in enumerate(subject.readable(label).predict(table.take(alike))):
-            explained[alike[own]].append(Account(subject, label, why[own], plain))
+    drawn, weights = brief.drawn(_ROWS_SEARCHED)
+    table = brief.table.take(drawn)
+    labels, said = predictions(lead, table)
+    y = brief.y[drawn] if brief.y is not None and lead.predicts_y else None
+    rankings = dict(_rankings(lead, table, labels, said, y, weights))
+    each = [brief.asked, _picked(brief, drawn, rankings)]
     finder = RecourseFinder(brief, lead, said / exposures(lead, table), weights)
     return [
-        _case(brief, lead, int(searched[at]), group, explained[at], finder)
-        for at, group in track(picks, "Explaining rows")
+        one for rows in each if rows and rows.names for one in _cases(brief, lead, rows, finder)
     ]
 
 
-def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
+def _cases(brief: Brief, lead: Subject, rows: Rows, finder: RecourseFinder) -> Iterator[Case]:
+    labels = predictions(lead, rows.table)[0]
+    accounts: list[list[Account]] = [[] for _ in labels]
+    lead_first = sorted(brief.subjects, key=lambda one: one != lead)
+    for label, subject in product(dict.fromkeys(labels), lead_first):
+        alike = np.array([at for at, own in enumerate(labels) if own == label])
+        why = brief.explain(subject, [label], rows.table.take(alike))[label]
+        for own, said in enumerate(subject.readable(label).predict(rows.table.take(alike))):
+            accounts[alike[own]].append(Account(subject, label, why[own], said))
+    for at in track(range(len(labels)), "Explaining rows"):
+        row, outcome, actual = rows.table.take(slice(at, at + 1)), rows.outcomes[at], ""
+        if outcome is not None and lead.predicts_y:
+            actual = str(outcome) if lead.classes else show_number(float(outcome))
+            actual = f"{brief.event(None)} = {actual}" if brief.target else actual
+        found = case(brief, rows.names[at], row, accounts[at])
+        recourse = finder.recourse(row, labels[at], accounts[at][0].prediction)
+        yield replace(found, recourse=recourse, actual=actual, group=rows.groups[at])
+
+
+def predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
     """The label to explain for each row, and the row's prediction for it."""
     if lead.p.label is not None or not lead.classes:
         return [lead.p.label] * len(table), lead.readable().predict(table)
@@ -95,37 +103,20 @@ def _margins(lead: Subject, table: Table) -> Floats | None:
     return lead.p.replace(units=rule.units, label=rule.label).predict(table) - rule.value
 
 
-def _picks(chosen: Array, rankings: dict[str, Array], count: int) -> list[tuple[int, str]]:
-    """The chosen rows, then the rankings' first rows in turn until there are `count`."""
-    picked = dict.fromkeys(chosen.tolist(), _CHOSEN)
-    for turn in zip_longest(*(ranking[:_MOST_CASES] for ranking in rankings.values())):
+def _picked(brief: Brief, drawn: Ints, rankings: dict[str, Array]) -> Rows:
+    """The rankings' first rows in turn, but for those that were asked for."""
+    asked, picked = set(brief.asked.names if brief.asked else ()), dict[int, str]()
+    for turn in zip_longest(
+        *(drawn[ranking[: 2 * naming.MOST_ROWS]] for ranking in rankings.values())
+    ):
         for group, at in zip(rankings, turn, strict=True):
-            if at is not None and len(picked) < count:
+            is_wanted = at is not None and len(picked) < brief.n_rows
+            if is_wanted and asked.isdisjoint(naming.names(brief.table, brief.ids, np.array([at]))):
                 picked.setdefault(int(at), group)
-    return sorted(picked.items(), key=lambda pick: [_CHOSEN, *rankings].index(pick[1]))
+    order = sorted(picked, key=lambda at: [*rankings].index(picked[at]))
+    return rows_at(brief, np.array(order, np.intp), [picked[at] for at in order])
 
 
-def checked_count(name: str, count: object) -> int:
-    if (checked := whole_number(name, count)) > _MOST_CASES:
-        raise ValueError(
-            f"{name} asks for {checked:,} rows, and a report shows at most {_MOST_CASES}; "
-            "explain more with whyfit.shapley or the explain command."
-        )
-    return checked
-
-
-def _case(
-    brief: Brief,
-    lead: Subject,
-    at: int,
-    group: str,
-    accounts: list[Account],
-    finder: RecourseFinder,
-) -> Case:
-    row, actual = brief.table.take(slice(at, at + 1)), ""
-    accounts = sorted(accounts, key=lambda one: one.subject != lead)
-    if brief.y is not None and lead.predicts_y:
-        actual = str(brief.y[at]) if lead.classes else show_number(float(brief.y[at]))
-    found = case(brief, f"Row {at if row.index is None else row.index[0]}", row, accounts)
-    recourse = finder.recourse(row, accounts[0].label, accounts[0].prediction)
-    return replace(found, recourse=recourse, actual=actual, group=group)
+def rows_at(brief: Brief, at: Ints, groups: list[str]) -> Rows:
+    outcomes = [None] * len(at) if brief.y is None else brief.y[at].tolist()
+    return Rows(brief.table.take(at), naming.names(brief.table, brief.ids, at), outcomes, groups)

@@ -8,15 +8,18 @@ import numpy as np
 
 from whyfit._checks import counted
 from whyfit._linear.table.model import LinearTableModel
-from whyfit._linear.table.summary import INTERCEPT
+from whyfit._linear.table.record import LinearFit
+from whyfit._linear.table.summary import INTERCEPT, block_labels
 from whyfit._records.result import show_factor
-from whyfit._report.blocks import Block, Grid
+from whyfit._report import marks, plot
+from whyfit._report.blocks import Block, Chart, Grid
 from whyfit._report.brief import Brief, Subject
+from whyfit._report.marks import Span
 from whyfit._report.rare_levels import RARE
-from whyfit._report.svg import figures
 from whyfit._table import show_number
 
 _TERMS_SHOWN, _TERMS_PER_COLUMN, _TERMS_KEPT = 15, 4, 600
+_PATHS_NAMED, _PATHS_DRAWN = 6, 40
 
 
 def is_linear(subject: Subject) -> bool:
@@ -56,16 +59,56 @@ def blocks(brief: Brief) -> list[Block]:
         which = "All" if len(terms) <= _TERMS_KEPT else f"The first {_TERMS_KEPT} of"
         heading = f"{which} {len(terms):,} terms"
         found.append(Block(heading, grid=_grid(brief, terms[:_TERMS_KEPT]), folded=True))
-    captions = ["Cross-validation on the training rows", "Effects as the penalty changes"]
     text = (
-        "A larger penalty (alpha) gives a simpler model. The marked one was chosen by its error on "
+        "A larger penalty gives a simpler model. The marked one was chosen by its error on "
         "parts of the training rows that were set aside in turn."
     )
     shown = model._worded(
         brief.friendly, lambda *level: RARE if level in hidden else brief.cell(*level)
     )
-    plots = [shown.plot_cv, shown.plot_path]
-    return [*found, Block("How the penalty was chosen", text, figures=figures(captions, plots))]
+    if drawn := _against_penalty(brief, subject, shown._fitted()):
+        found.append(Block("How the penalty was chosen", text, figures=drawn))
+    return found
+
+
+def _against_penalty(brief: Brief, subject: Subject, fit: LinearFit) -> list[Chart]:
+    """The held-out loss, and each term's effect."""
+    alphas, loss, error = fit.curve
+    if min(np.count_nonzero(alphas), np.count_nonzero(fit.alphas)) < 2 or not fit.path.size:
+        return []
+    with np.errstate(divide="ignore"):  # no penalty at all is drawn at the left edge
+        tried, fitted, chosen = np.log(alphas), np.log(fit.alphas), np.log(fit.alpha)
+    x = plot.axis("penalty", Span.of(tried, fitted), "amount")
+    cut, key = marks.upright("cut", x.span(chosen)), ("cut", "the chosen penalty")
+    words = f"error in predicting {brief.event(None)}, on rows set aside"
+    y = plot.axis(words, Span.of(loss - error, loss + error, margin=0.05).upright)
+    band = marks.band("", x.span(tried), y.span(loss - error), y.span(loss + error))
+    said = f"It is least at {show_number(alphas[np.nanargmin(loss)], 3)}."
+    said += f" The chosen penalty is {show_number(fit.alpha, 3)}."
+    drawn = [band, marks.line("", x.span(tried), y.span(loss)), cut]
+    losses = plot.chart(
+        "Cross-validation", x, y, said, drawn, [("band", "one standard error"), key]
+    )
+
+    path = fit.path * (
+        -1 if len(subject.classes) == 2 and subject.p.label == subject.classes[0] else 1
+    )
+    at_chosen, reach = path[np.abs(fit.alphas - fit.alpha).argmin()], np.abs(path).max(axis=0)
+    ranked = np.lexsort((-reach, -np.abs(at_chosen)))[: min(np.count_nonzero(reach), _PATHS_DRAWN)]
+    words = f"standardised effect on {brief.event(subject.p.label)}"
+    y = plot.axis(words, Span.of(0, path, margin=0.05).upright)
+    kinds = [f"s{at}" if at < _PATHS_NAMED else "zero" for at in range(len(ranked))]
+    each = zip(kinds, ranked, strict=True)
+    drawn = [marks.line(kind, x.span(fitted), y.span(path[:, term])) for kind, term in each]
+    labels = block_labels(fit)
+    legend = [(kinds[at], labels[term]) for at, term in enumerate(ranked[:_PATHS_NAMED])]
+    said = f"At the chosen penalty, {np.count_nonzero(at_chosen):,} of {len(labels):,} are not 0."
+    return [
+        losses,
+        plot.chart(
+            "Effects as the penalty changes", x, y, said, [*drawn[::-1], cut], [*legend, key]
+        ),
+    ]
 
 
 def _rare_levels(brief: Brief, model: LinearTableModel) -> set[tuple[str, str]]:

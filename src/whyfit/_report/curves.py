@@ -9,7 +9,6 @@ import numpy as np
 
 from whyfit._additive.effect import effect_of
 from whyfit._additive.model import AdditiveModel
-from whyfit._additive.plot import on_one_scale
 from whyfit._additive.record import AdditiveTerm
 from whyfit._additive.scorecard import Scorecard
 from whyfit._additive.terms import Side, score_of, sides_of
@@ -17,8 +16,8 @@ from whyfit._checks import counted
 from whyfit._effects.result import Effect
 from whyfit._report.blocks import Block, Figure, Grid
 from whyfit._report.brief import Brief, Subject, in_words
+from whyfit._report.effect_figures import figures
 from whyfit._report.rare_levels import RARE
-from whyfit._report.svg import figures
 from whyfit._results.attribution import signed
 from whyfit._table import Column, show_number
 
@@ -86,8 +85,8 @@ class Curves:
     def _figures(self) -> list[Figure]:
         """The strongest curves, then the strongest pairs."""
         terms = self._singles[:_CURVES_DRAWN] + self._pairs[:_PAIRS_DRAWN]
-        plots = on_one_scale([self._effect(term) for term in terms])
-        return figures([self._caption(term) for term in terms], plots)
+        effects = [self._effect(term) for term in terms]
+        return figures(self._brief, [self._caption(term) for term in terms], effects)
 
     def _effect(self, term: AdditiveTerm) -> Effect:
         fit, brief = self._fit, self._brief
@@ -97,10 +96,9 @@ class Curves:
 
         sides = sides_of(fit, term)
         effect = effect_of(fit, sides, max(self._labels, key=size))
-        made = replace(brief.plain(effect.provenance), target=brief.target and brief.event(None))
         brief.made("Curves", self._subject, effect)
         columns = tuple(map(self._worded, sides, effect._columns))
-        return replace(effect, _columns=columns, provenance=made)
+        return replace(effect, _columns=columns)
 
     def _worded(self, side: Side, column: Column) -> Column:
         own = self._names[side.position]
@@ -128,13 +126,9 @@ class Curves:
         return " × ".join(map(self._name, sides_of(self._fit, term)))
 
     def _caption(self, term: AdditiveTerm) -> str:
-        """Numbers stay numbers on an axis, so the reader's words for them go here."""
-        keys = [
-            f"{value}: {word}"
-            for side in sides_of(self._fit, term)
-            if self._fit.schema.columns[side.position].kind != "category"
-            for value, word in self._brief.levels(self._names[side.position]).items()
-        ]
+        columns, sides = self._fit.schema.columns, sides_of(self._fit, term)
+        own = (replace(columns[side.position], name=self._names[side.position]) for side in sides)
+        keys = [key for column in own for key in self._brief.codes(column)]
         return self._title(term) + f" ({'; '.join(keys)})" * bool(keys)
 
     def _sizes(self, heading: str, terms: Sequence[AdditiveTerm]) -> Grid:
@@ -148,6 +142,7 @@ class Curves:
             for term in terms
         ]
         size = "Typical factor" if in_factors else "Typical effect"
+        size += f" on {self._brief.event(self._subject.p.label)}"
         size += " (log-odds)" * (self._fit.family == "binomial")
         return Grid([heading, size, "Against the strongest term"], rows)
 

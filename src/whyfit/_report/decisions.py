@@ -1,19 +1,19 @@
 """The decisions at the cut-off: the cases caught and missed, and where two models differ."""
 
+import math
+
 from whyfit._checks import counted
 from whyfit._performance.result import Interval, Performance
-from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report.blocks import Block, Grid, Headline, Section
 from whyfit._report.brief import Brief, percent
 from whyfit._report.performance import cell
 from whyfit._report.scores import Scores
 from whyfit._table import show_number
 
 _CLASSES_TABULATED = 8
+_COUNTS = ("caught", "missed", "false alarms", "rightly passed")
 _MEASURES = (
-    "Caught: cases that it flags",
-    "Missed: cases that it lets pass",
-    "False alarms: others that it flags",
-    "Others that it lets pass",
+    *map(str.capitalize, _COUNTS),
     "Share of all rows flagged",
     "Share of the cases caught (recall)",
     "Share of the others flagged",
@@ -36,7 +36,8 @@ def section(brief: Brief, scores: Scores) -> Section:
         caught, _, alarms, _ = own.confusion["share"]
         text += f": {percent(caught)} of those with {outcome}, and {percent(alarms)} of the others"
     columns = [_column(brief, found) for found in scores.decided.values()]
-    grid = Grid(["", *brief.titles], [list(row) for row in zip(_MEASURES, *columns, strict=True)])
+    rows = [list(row) for row in zip(_MEASURES, *columns, strict=True)]
+    grid = Grid(["", *brief.titles], rows[len(_COUNTS) * (len(columns) == 1) :])
     words = " ".join(filter(None, map(brief.decision, brief.subjects)))
     if len(columns) > 1 and all(one.model.threshold() == rule for one in brief.subjects):
         words = brief.decision(lead).replace(f"The {lead.name}", "Each model", 1)
@@ -46,15 +47,30 @@ def section(brief: Brief, scores: Scores) -> Section:
         words += f" The {lead.name} picks the right class {right} of the time."
     words += " The counts are sums of weights." * brief.is_weighted + " Ranges are 95% intervals."
     swapped = _swaps(brief, scores)
-    caught_and_missed = Block("Caught and missed", words, grid)
-    return Section([f"{text}.", *swapped.sentences], [*blocks, caught_and_missed, *swapped.blocks])
+    counts = [
+        f"{count} ({name})" for count, name in zip(_column(brief, own), _COUNTS, strict=False)
+    ]
+    header = [lead.name.capitalize(), "Flagged", "Not flagged"]
+    confusion = Grid(header, [[f"Really {outcome}", *counts[:2]], ["All others", *counts[2:]]])
+    blocks += [Block("Caught and missed", words, confusion), Block(grid=grid), *swapped.blocks]
+    return Section([f"{text}.", *swapped.sentences], blocks, _headline(own, outcome))
+
+
+def _headline(found: Performance, outcome: str) -> Headline | None:
+    rate, recall, precision = (found.get(n).value for n in ("decision_rate", "recall", "precision"))
+    if math.isnan(recall):
+        return None
+    detail = f"It flags {percent(rate)} of all rows"
+    detail += f", and is right about {percent(precision)} of those." if rate else "."
+    title = f"It catches {percent(recall)} of the rows with {outcome}"
+    return Headline("skip", title, detail, "performance")
 
 
 def _column(brief: Brief, found: Performance) -> list[str]:
     """One model's figure for each of `_MEASURES`."""
     lines = list(found.confusion.itertuples())
     counts = [
-        show_number(one.weight) + f" ({one.rows:,} seen)" * brief.is_weighted for one in lines
+        show_number(one.weight) + f", from {one.rows:,} seen" * brief.is_weighted for one in lines
     ]
     alarms = Interval(lines[2].share, lines[2].low, lines[2].high)
     shares = found.get("decision_rate"), found.get("recall"), alarms, found.get("precision")
@@ -92,10 +108,20 @@ def _confusions(brief: Brief, scores: Scores) -> Block:
     counts = table.pivot_table("weight", "actual", "decided", "sum")
     commonest = counts.sum(axis=1).nlargest(_CLASSES_TABULATED).index
     shown = [name for name in map(str, lead.classes) if name in commonest]
+    actual, called = counts.sum(axis=1), counts.sum()
     counts = counts.reindex(index=shown, columns=shown).fillna(0)
-    body = [[name, *map(show_number, counts.loc[name])] for name in shown]
+
+    def right(name: str, of: float) -> str:
+        return percent(counts.loc[name, name] / of) if of else "none"
+
+    body = [
+        [n, *map(show_number, counts.loc[n]), right(n, actual[n]), right(n, called.get(n, 0))]
+        for n in shown
+    ]
     text = f"How many rows of each class the {lead.name} put in each class"
     text += ", as sums of weights" * brief.is_weighted + f". {brief.decision(lead)}"
     text += f" These are the {len(shown)} commonest classes." * (len(shown) < len(lead.classes))
-    grid = Grid(["Actual class", *(f"called {name}" for name in shown)], body)
+    text += " Recall is the share of a class that it finds; precision, the share of its calls of that class that are right."
+    header = [f"Actual {brief.event(None) if brief.target else 'class'}"]
+    grid = Grid([*header, *(f"Called {name}" for name in shown), "Recall", "Precision"], body)
     return Block("Predicted and actual", text, grid)

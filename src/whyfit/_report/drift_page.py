@@ -1,18 +1,17 @@
 """The page of `whyfit drift`: a comparison that has been made, laid out."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
+from whyfit._arrays import Floats
 from whyfit._confidence import Z_95
 from whyfit._drift.drift import Comparison
 from whyfit._drift.findings import named_bins
-from whyfit._drift.plot import shares_by_bin
-from whyfit._plots.bars import bars
-from whyfit._report import svg
-from whyfit._report.blocks import Block, Figure, Grid
+from whyfit._report import marks, plot
+from whyfit._report.blocks import Bar, Bars, Block, Grid
 from whyfit._report.rendering import render
+from whyfit._results.attribution import signed
 from whyfit._results.importance import Importance
 from whyfit._table import show_number
 from whyfit._version import __version__
@@ -35,20 +34,17 @@ def build(compared: Comparison, found: Importance, introduction: str, notes: Seq
     )
 
 
-def _parts(found: Importance) -> list[Figure]:
+def _parts(found: Importance) -> list[Bars]:
     shown = found._ranking()[:_BARS_SHOWN]
     names = [found.features[at] for at in shown]
-    parts = partial(
-        bars,
-        names,
-        found.values[shown],
-        std_error=found.std_error[shown],
-        axis=f"part of the change in the mean {found.provenance.quantity}",
-        signed=True,
-    )
     cut = f", for {len(shown)} of {len(found):,} columns" * (len(shown) < len(found))
-    psi = partial(bars, names, found.details["psi"][shown], axis="population stability index (PSI)")
-    return svg.figures([f"The parts of the change{cut}", "How far each moved"], [parts, psi])
+    parts = names, found.values[shown], Z_95 * found.std_error[shown], signed
+    psi = names, found.details["psi"][shown], np.zeros(len(shown)), "{:.2f}".format
+    measure = f"change in the mean {found.provenance.quantity}"
+    return [
+        plot.bars(f"The parts of the change{cut}", measure, *parts, signed=True),
+        plot.bars("How far each moved", "population stability index (PSI)", *psi),
+    ]
 
 
 def _table(found: Importance) -> Grid:
@@ -83,7 +79,7 @@ def _table(found: Importance) -> Grid:
     return Grid(list(columns), rows, 1 + ("Finding" in columns))
 
 
-def _distributions(compared: Comparison, found: Importance) -> list[Figure]:
+def _distributions(compared: Comparison, found: Importance) -> list[Bars]:
     """Of the columns that moved, those with the largest parts."""
     shifts, columns = compared.shifts, compared.model.schema.columns
     order = np.argsort(-np.abs(found.values)[compared.job.players.of_column], kind="stable")
@@ -91,8 +87,27 @@ def _distributions(compared: Comparison, found: Importance) -> list[Figure]:
         order[shifts.moved()[order]][:_COLUMNS_DRAWN],
         [t.rows for t in compared.tallies],
     )
-    plots = [
-        partial(shares_by_bin, *named_bins(shifts.each[at], columns[at], at, samples))
+    return [
+        _shares(
+            f"{columns[at].name}: PSI {shifts.psi[at]:.2f}",
+            *named_bins(shifts.each[at], columns[at], at, samples),
+        )
         for at in shown
     ]
-    return svg.figures([f"{columns[at].name}: PSI {shifts.psi[at]:.2f}" for at in shown], plots)
+
+
+def _shares(caption: str, bins: Sequence[str], shares: Floats) -> Bars:
+    """`shares` is ``[2, bins]``."""
+    place = marks.Span.of(0, shares)
+    rows = [
+        Bar(
+            name,
+            f"{before:.0%} → {after:.0%}",
+            [
+                marks.boxes("grey", 0, place(before), 180, 470),
+                marks.boxes("", 0, place(after), 530),
+            ],
+        )
+        for name, before, after in zip(bins, *shares, strict=True)
+    ]
+    return Bars(caption, "share of the rows", rows, legend=[("grey", "before"), ("s0", "after")])

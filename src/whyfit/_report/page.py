@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 
-from whyfit._audit.audit import run_checks
-from whyfit._audit.result import Audit
 from whyfit._audit.rows import note_weights
-from whyfit._checks import Notes, counted
+from whyfit._checks import Notes
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
-from whyfit._predictor.predictor import bind
 from whyfit._records.provenance import Provenance
 from whyfit._report import (
     calibration,
+    checks,
     coefficients,
     decisions,
     performance,
@@ -21,7 +19,7 @@ from whyfit._report import (
     weak_spots,
 )
 from whyfit._report.blocks import Grid
-from whyfit._report.brief import Brief, in_words
+from whyfit._report.brief import Brief
 from whyfit._report.cases import cases
 from whyfit._report.curves import Curves, is_additive
 from whyfit._report.recourse import CHANGES
@@ -32,16 +30,6 @@ from whyfit._results.wording import Wording
 from whyfit._version import __version__
 
 _NOTES_PER_FIGURE = 3
-_CHECK_TOPICS = {
-    "additivity": "effects adding up",
-    "brute_force": "agreement with brute force",
-    "stability": "the stability of the reasons",
-    "correlation": "columns that go together",
-    "off_manifold": "unrealistic rows behind the explanations",
-    "manipulation": "signs of manipulation",
-    "protected": "protected columns",
-    "drift": "rows unlike the reference rows",
-}
 
 
 def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
@@ -64,7 +52,6 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         "segments": segmented.blocks,
         "weak_spots": weak.blocks,
         "coefficients": linear,
-        "linear_is_explained": any(map(coefficients.is_linear, brief.subjects)),
         "reliance": reliance.blocks(brief, studies),
         # An additive model's own terms say exactly what these two methods would estimate.
         "curves": [block for one in curves for block in one.effects()],
@@ -75,11 +62,12 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         ],
         "cases": cases(brief, lead.subject),
     }
-    checked = _audit(brief, lead, labels[0])
+    checked = checks.audit(brief, lead.subject, labels[0])
+    parts = *judged, segmented, weak
     summary = (
-        *(sentence for part in (*judged, segmented, weak) for sentence in part.sentences),
+        *(sentence for part in parts for sentence in part.sentences),
         reliance.sentence(brief, lead),
-        _audit_sentence(checked),
+        checked.sentence,
     )
     html = render(
         "page.html",
@@ -89,11 +77,10 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
         data_notes=brief.discreet(brief.notes),
         brief=brief,
         lead=lead.subject,
-        checks={
-            n: replace(c, message=brief.reworded(c.message)) for n, c in checked.checks.items()
-        },
-        audited=f", for {brief.event(labels[0])} only" * (len(lead.subject.classes) > 2),
-        topics=_CHECK_TOPICS,
+        headlines=[part.headline for part in (*parts, checked) if part.headline],
+        relies_on=summary[-2],
+        leading=reliance.leading(brief, lead),
+        checked=checked,
         made=lead.overall.provenance,
         methods=_methods(brief),
         remarks=brief.discreet(_remarks(brief)),
@@ -121,34 +108,10 @@ def _check_wording(brief: Brief) -> None:
     Wording(brief.wording, model.schema, players.names, provenance_of(model, "report", exact=False))
 
 
-def _audit(brief: Brief, lead: reliance.Reliance, label: object) -> Audit:
-    p = lead.subject.p.replace(label=label)
-    rows = brief.rows._replace(model=bind(p))
-    checked = run_checks(p, rows, brief.protected or (), brief.groups, brief.made_up)
-    return brief.made("Audit", lead.subject, checked)
-
-
-def _audit_sentence(checked: Audit) -> str:
-    def having(status: str) -> list[str]:
-        return [_CHECK_TOPICS[n] for n, check in checked.checks.items() if check.status == status]
-
-    ran = len(checked.checks) - len(having("skip"))
-    if not ran:
-        return "The audit had too little to examine, so it ran no check."
-    text = f"The audit passed {len(having('pass'))} of {counted(ran, 'check')}."
-    if having("fail"):
-        text += f" It failed on {in_words(having('fail'))}."
-    if having("warn"):
-        text += f" It warns about {in_words(having('warn'))}."
-    if left := len(having("skip")):
-        text += f" It skipped {left} more, with too little to examine."
-    return text
-
-
 def _methods(brief: Brief) -> Grid:
     def described(records: list[Provenance]) -> list[str]:
         methods = dict.fromkeys(map(str, records))
-        units = dict.fromkeys(brief.plain(one).quantity for one in records)
+        units = dict.fromkeys(brief.named(one.quantity, one) for one in records)
         return ["; ".join(list(methods)[:3]), "; ".join(list(units)[:3])]
 
     rows = [[*key, *described(records)] for key, records in brief.methods.items()]

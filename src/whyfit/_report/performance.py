@@ -7,7 +7,7 @@ from whyfit._performance.metrics import DIRECTIONS
 from whyfit._performance.performance import FEWEST_CUSTOMERS
 from whyfit._performance.result import Interval, Performance
 from whyfit._report import calibration
-from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report.blocks import Block, Grid, Headline, Section
 from whyfit._report.brief import Brief, percent
 from whyfit._report.scores import Scores, verdict
 from whyfit._table import show_number
@@ -56,8 +56,9 @@ def section(brief: Brief, scores: Scores) -> Section:
         ranks = (
             "The model ranks rows within queries, which this page does not know; it is not scored."
         )
-        return Section([unknown if brief.y is None else ranks])
-    rows, people, names = len(brief.rows.table), brief.rows.people, _headline(brief, scores)
+        text = unknown if brief.y is None else ranks
+        return Section([text], headline=Headline("skip", "It was not scored", text, ""))
+    rows, people, names = len(brief.rows.table), brief.rows.people, _leading(brief, scores)
     count = counted(rows, "weighted row" if brief.is_weighted else "row")
     count += f" of {counted(people, brief.unit)}" * (people < rows)
     sentences = [f"On {count}, the {_verdict(brief, scores, names)}"]
@@ -73,12 +74,29 @@ def section(brief: Brief, scores: Scores) -> Section:
     if people < _FEW_ROWS:
         few = counted(people, "row" if people == rows else brief.unit)
         sentences.append(f"With only {few} to test on, these figures are rough.")
-    return Section(
-        sentences, [Block("", text, _grid(brief, scores, names)), _in_full(brief, scores)]
-    )
+    blocks = [Block("", text, _grid(brief, scores, names)), _in_full(brief, scores)]
+    return Section(sentences, blocks, _headline(brief, scores, names, count))
 
 
-def _headline(brief: Brief, scores: Scores) -> list[str]:
+def _headline(brief: Brief, scores: Scores, names: list[str], count: str) -> Headline:
+    found = scores.each[scores.lead.name]
+    leads = [verdict(found, name, "gain", brief) for name in names]
+    status, title = "warn", "It is not clearly better than guessing"
+    if leads[0] > 0:
+        status, title = "pass", "It is clearly better than guessing"
+    elif max(leads) > 0:
+        title = "It beats guessing on some measures only"
+    elif leads[0] < 0:
+        status, title = "fail", "It is clearly worse than guessing"
+    shown = next((name for name in names if name in ("auc", "mae")), names[0])
+    shown = shown if leads[names.index(shown)] == leads[0] else names[0]
+    own, guess = _apart(shown, found, "guess")
+    detail = f"On {count}, its {name_of(shown, scores)} is {own}, against {guess} for a guess."
+    detail += " With so few, that is rough." * (brief.rows.people < _FEW_ROWS)
+    return Headline(status, title, detail, "performance")
+
+
+def _leading(brief: Brief, scores: Scores) -> list[str]:
     """The metric that suits the models, and then those that are easier to read."""
     # The average miss rewards the median, which for rare counts is a guess of 0.
     more = {"rmse": ["mae"], "deviance": ["rmse"]}.get(scores.main, [])

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -51,18 +51,6 @@ class RareLevels:
             return np.ones(len(column.levels), bool)
         common = self._common.get(column.name, set()) - self._vetoed.get(column.name, set())
         return np.array([level in common for level in column.levels], bool)
-
-    def pooled(self, table: Table) -> Table:
-        """For drawing only: the table with each column's rare levels joined as one."""
-        columns, values = list(table.schema.columns), table.values.copy()
-        for at, column in enumerate(columns):
-            if (named := self.may_name(column)).all():
-                continue
-            levels = (*(column.levels[level] for level in np.flatnonzero(named)), RARE)
-            recoded = np.where(named, np.cumsum(named) - 1, len(levels) - 1)
-            values[:, at] = np.append(recoded, np.nan)[column.codes(values[:, at])]
-            columns[at] = Column(column.name, "category", levels, key=column.key)
-        return Table(values, replace(table.schema, columns=tuple(columns)), table.index)
 
     def masked(self, notes: Iterable[str], names: Iterable[str]) -> list[str]:
         """The notes without the rare levels that they quote. Columns' `names` stay."""

@@ -34,6 +34,7 @@ class Recourse(NamedTuple):
     goal: str
     changes: Grid | None = None
     notes: Sequence[str] = ()
+    row: Table | None = None  # with the changes made
 
 
 class RecourseFinder:
@@ -49,13 +50,20 @@ class RecourseFinder:
         )
         self._choices = _common_choices(brief, lead, self._constraints)
 
-    def recourse(self, row: Table, label: Any, prediction: float) -> Recourse:
+    def recourse(
+        self, row: Table, label: Any, prediction: float, edge: float | None = None
+    ) -> Recourse:
+        """`edge` is the prediction to reach, for a model that decides nothing."""
         brief, lead = self._brief, self._lead
         p, goal, aim = lead.readable(label), None, "change the decision"
         rule = lead.model.threshold(label)
         at = "" if rule is None or rule.units == "raw" else f" at the cut-off of {rule.shown}"
+        predicted = f"predicted {brief.event(None)}" if brief.target else "prediction"
         if rule is None and not lead.classes:
-            goal, aim = self._towards_middle(row, prediction)
+            edge = self._towards_middle(row, prediction) if edge is None else edge
+            falls = edge < prediction
+            goal = (-np.inf, edge) if falls else (edge, np.inf)
+            aim = f"bring the {predicted} to {edge:,.15g} or {'less' if falls else 'more'}"
         found = counterfactuals(
             p, row, goal=goal, constraints=self._limits(row), n=1, random_state=brief.seed
         )
@@ -63,7 +71,7 @@ class RecourseFinder:
         made = found.provenance
         notes = [note for note in made.notes if not is_on_route(note)]  # that is under Methods
         notes = [note.replace("Option 1", "The changed row") for note in notes]
-        notes = [note.replace(made.quantity, brief.plain(made).quantity) for note in notes]
+        notes = [note.replace(made.quantity, brief.named(made.quantity, made)) for note in notes]
         if brief.made_up:
             notes = [note.replace("real row", "made-up reference row") for note in notes]
         notes = brief.discreet(notes)
@@ -81,26 +89,25 @@ class RecourseFinder:
         ]
         assert found.prediction is not None
         after = float(found.prediction[0])
-        result = f"the {'score' if lead.classes else 'prediction'} becomes {amount(after, rule)}"
+        what = f"score for {brief.event(label)}" if lead.classes else predicted
+        result = f"the {what} becomes {amount(after, rule)}"
         if p.units == "probability":
             chance = percent(after, lead.cutoff_chance(label))
             result = f"the chance of {brief.event(label)} becomes {chance}"
         text = f"{best} that would {aim}{at} ({result}):"
         if brief.constraints is None:
             given = "Protected columns stay as they are. No other" if brief.protected else "No"
-            notes.insert(0, f"{given} constraints were given, so this may change what cannot be.")
-        return Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes)
+            notes.insert(0, f"{given} constraints were given, so this may be impossible.")
+        return Recourse(text, Grid(["Column", "Now", "Instead"], rows, 3), notes, found._table)
 
-    def _towards_middle(self, row: Table, prediction: float) -> tuple[tuple[float, float], str]:
+    def _towards_middle(self, row: Table, prediction: float) -> float:
         """A regressor with no threshold decides nothing, so it is asked for a clear step."""
         falls = prediction > self._middle * exposures(self._lead, row)[0]
         step = -self._spread / 2 if falls else self._spread / 2
         step = abs(prediction * np.expm1(step) if self._in_logs else step)
         step = step or abs(prediction) / 10 or 1.0
         digits = next((n for n in range(4, 15) if step >= abs(prediction) * 10.0 ** (2 - n)), 15)
-        edge = float(f"{prediction - step if falls else prediction + step:.{digits}g}")
-        bound = f"{show_number(edge, digits)} or {'less' if falls else 'more'}"
-        return (-np.inf, edge) if falls else (edge, np.inf), f"bring the prediction to {bound}"
+        return float(f"{prediction - step if falls else prediction + step:.{digits}g}")
 
     def _limits(self, row: Table) -> Constraints:
         """A row may keep a rare level of its own, but not take another's."""

@@ -9,24 +9,35 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._checks import counted
+from whyfit._confidence import Z_95
 from whyfit._estimates import standard_error
 from whyfit._importance.permutation import permutation_importance
 from whyfit._losses.observed import Observed
-from whyfit._plots.bars import bars
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
-from whyfit._report.blocks import Block
-from whyfit._report.brief import Brief, Subject, are_offsets, dots, in_words, without_offsets
-from whyfit._report.svg import figures
-from whyfit._results.attribution import Attribution
+from whyfit._report import plot
+from whyfit._report.blocks import Bars, Block
+from whyfit._report.brief import (
+    ROUNDING,
+    Brief,
+    Subject,
+    are_offsets,
+    dots,
+    in_words,
+    percent,
+    without_offsets,
+)
+from whyfit._report.marks import Span
+from whyfit._report.swarms import swarms
+from whyfit._results.attribution import Attribution, signed
 from whyfit._results.importance import Importance
+from whyfit._table import show_number
 
 _ROWS_IF_READABLE, _ROWS_IF_BLACK_BOX = 600, 60
 _ROWS_SHUFFLED = 2000
 _FEW_ROWS = 20
 _CLASSES_EXPLAINED = 6
-_FEATURES_SHOWN = 10
-ROUNDING = 1e-9
+_FEATURES_SHOWN, _FEATURES_FIRST = 10, 6
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,8 @@ def study(brief: Brief, subject: Subject, labels: list[Any]) -> Reliance:
             overall,
             values=np.mean([one.values for one in each], axis=0),
             std_error=np.mean([one.std_error for one in each], axis=0),
-            measure="mean size of the effect on a class's score",
+            measure=f"mean size of the effect on the scores of {len(each)} classes"
+            + f" of {brief.event(None)}" * bool(brief.target),
             provenance=replace(overall.provenance, label=None),
         )
     # An unused column's value may be rounding and not quite zero.
@@ -125,46 +137,54 @@ def sentence(brief: Brief, lead: Reliance) -> str:
     return text
 
 
-def _top_bars(
-    brief: Brief, importance: Importance, offsets: list[str], factors: bool = False
-) -> Any:
-    order = np.argsort(-importance.values, kind="stable")
-    top = [at for at in order if importance.features[at] not in offsets][:_FEATURES_SHOWN]
-    made = importance.provenance
-    axis = importance.measure.removesuffix(" when shuffled")
-    axis = axis.replace(made.quantity, brief.plain(made).quantity)
-    return partial(
-        bars,
-        [brief.friendly(importance.features[at]) for at in top],
-        importance.values[top],
-        std_error=importance.std_error[top],
-        axis=f"typical {brief.plain(made).effect_on}, up or down" if factors else axis,
-        factors=factors,
-    )
+def leading(brief: Brief, lead: Reliance) -> Bars | None:
+    """For the first screen, as shares, which need no units."""
+    sizes, subject = lead.overall.values, lead.subject
+    if not sizes.any():
+        return None
+    top = np.argsort(-sizes, kind="stable")[: min(_FEATURES_FIRST, np.count_nonzero(sizes))]
+    what = brief.event(subject.p.label) + ", over its classes" * (len(lead.by_label) > 1)
+    names = [brief.friendly(lead.overall.features[at]) for at in top]
+    shares, measure = sizes[top] / sizes.sum(), f"share of all the influence on {what}"
+    return plot.bars(subject.name.capitalize(), measure, names, shares, 0 * shares, percent)
+
+
+def _top_bars(brief: Brief, studies: list[Reliance], each: list[Importance]) -> list[Bars]:
+    """One for each model, on one scale if they measure the same."""
+    ends = [one.values + side * Z_95 * one.std_error for one in each for side in (-1, 1)]
+    shared = Span.of(0, *ends) if len({one.measure for one in each}) == 1 else None
+    found = []
+    for title, study, one in zip(brief.titles, studies, each, strict=True):
+        order, made = np.argsort(-one.values, kind="stable"), one.provenance
+        top = [at for at in order if one.features[at] not in study.offsets][:_FEATURES_SHOWN]
+        words, show = brief.named(one.measure, made), partial(show_number, digits=2)
+        if one is not study.overall:
+            words += f", in predicting {brief.event(study.subject.p.label)}"
+        elif made.in_factors:
+            words = brief.named(f"typical {made.effect_on}, up or down", made)
+            show = partial(signed, as_factor=True)
+        names = [brief.friendly(one.features[at]) for at in top]
+        shown = names, one.values[top], Z_95 * one.std_error[top]
+        found.append(plot.bars(title, words, *shown, show, span=shared))
+    return found
 
 
 def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
-    scale = "x" if len({one.subject.p.units for one in studies}) == 1 else ""
-    plots = [
-        _top_bars(brief, one.overall, one.offsets, one.overall.provenance.in_factors)
-        for one in studies
-    ]
     first, total = studies[0], len(studies[0].overall)
     text = "How far each column moves a prediction, up or down, on average (Shapley values)."
     text += f" These are the top {_FEATURES_SHOWN} of {total:,}." * (total > _FEATURES_SHOWN)
     if offsets := in_words([brief.friendly(name) for name in first.offsets]):
         text += f" The part of {offsets} is given, not learned, so it is left out here."
-    found = [Block("", text, figures=figures(brief.titles, plots, scale))]
-    for at, label in enumerate(studies[0].by_label):
-        plots = [
-            partial(brief.worded(why).plot, kind="beeswarm", max_features=8)
-            for why in (one.by_label[label][dots(one.weights)] for one in studies)
+    found = [Block("", text, figures=_top_bars(brief, studies, [one.overall for one in studies]))]
+    for at, label in enumerate(first.by_label):
+        drawn = [
+            swarms(brief, title, one.by_label[label][dots(one.weights)])
+            for title, one in zip(brief.titles, studies, strict=True)
         ]
         what = "the prediction" if label is None else f"the score for {brief.event(label)}"
-        middle = "×1" if first.overall.provenance.in_factors else "zero"
-        text = f"{brief.each_dot} Right of {middle}, the column raised {what}; left, it lowered it."
+        text = f"{brief.each_dot} Right of the line, the column raised {what}; left, it lowered it."
         heading = "In which direction" + ("" if label is None else f": {brief.event(label)}")
-        found.append(Block(heading, text, figures=figures(brief.titles, plots), folded=at > 0))
+        found.append(Block(heading, text, figures=drawn, folded=at > 0))
     scorable = brief.y is not None and all(one.can_be_scored for one in brief.subjects)
     rows = brief.sample(_ROWS_SHUFFLED)
     if scorable and rows.people > 1:  # one customer's rows cannot be shuffled
@@ -173,7 +193,7 @@ def blocks(brief: Brief, studies: list[Reliance]) -> list[Block]:
 
 
 def _shuffled(brief: Brief, studies: list[Reliance], rows: Observed) -> Block:
-    plots, measures = [], set()
+    each = []
     for one in studies:
         importance = permutation_importance(
             one.subject.p,
@@ -186,12 +206,10 @@ def _shuffled(brief: Brief, studies: list[Reliance], rows: Observed) -> Block:
             n_repeats=int(np.clip(_ROWS_SHUFFLED // len(rows.table), 2, 5)),
             random_state=brief.seed,
         )
-        brief.made("Shuffling", one.subject, importance)
-        measures.add(importance.measure)
-        plots.append(_top_bars(brief, importance, one.offsets))
+        each.append(brief.made("Shuffling", one.subject, importance))
     return Block(
         "Which of them help",
         "How much worse the predictions get when a column is shuffled. Where the line crosses "
         "zero, it may not help at all. Columns that carry the same information hide each other.",
-        figures=figures(brief.titles, plots, "x" if len(measures) == 1 else ""),
+        figures=_top_bars(brief, studies, each),
     )

@@ -1,6 +1,7 @@
 """The public `report`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,16 @@ from whyfit._checks import counted, listing, refuse_options, seed
 from whyfit._estimates import repeats_in
 from whyfit._losses.observed import Observed, are_reference_rows
 from whyfit._performance.pairing import at_one_cut_off
-from whyfit._performance.segments import read_by
+from whyfit._performance.segments import column_of, read_by
 from whyfit._predictor.adapter import model_name
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._predictor.wrappers import unwrap
 from whyfit._records.result import row_positions
-from whyfit._report import page
-from whyfit._report.brief import Brief, Subject, rare_levels
-from whyfit._report.cases import checked_count
+from whyfit._report import naming, page
+from whyfit._report.brief import CHOSEN, Brief, Subject, rare_levels
+from whyfit._report.cases import rows_at
 from whyfit._report.result import Report
 from whyfit._table import Table, warn_if_reordered
 from whyfit._table.further import with_columns
@@ -38,6 +39,8 @@ def report(
     title: str | None = None,
     n_rows: int = 24,
     positions: Any = None,
+    id: Any = None,
+    show: Any = None,
     groups: Any = None,
     wording: Mapping[str, Any] | None = None,
     protected: Any = None,
@@ -74,6 +77,10 @@ def report(
     n_rows, positions
         How many rows the picker offers, and the positions in `X` of any that it must offer. The
         rest are the most extreme, typical and wrong.
+    id, show
+        A column of `X`, or several, whose cells name the rows on the page; and the identifiers of
+        more rows to explain, or without `id` their labels in the index. With ``n_rows=0`` the
+        page holds only those.
     groups, wording, protected, constraints
         As in `shapley`, `reasons`, `audit` and `counterfactuals`. No change that the page offers
         touches a protected column, or a column that is made from one.
@@ -97,13 +104,15 @@ def report(
     if challenger is not None:
         subjects, whole = _with_challenger(p, challenger, X, rows)
     name = getattr(y, "name", None)
+    ids = naming.identifiers([_cells(X, whole, column) for column in _listed(id)])
     chosen = [] if positions is None else _checked_positions(positions, len(table))
+    count = naming.checked_count("n_rows", n_rows) - naming.checked_count("positions", len(chosen))
+    chosen = [*dict.fromkeys([*naming.find(whole, ids, _listed(show), "show").tolist(), *chosen])]
     if y is not None and are_reference_rows(table.values, model.data):
         model.notes.add(
             "These are the predictor's own reference rows. If the model was trained on them, it "
             "will do worse on new ones than here."
         )
-    count = max(checked_count("n_rows", n_rows), checked_count("positions", len(chosen) or 1))
     rare = rare_levels(subjects, whole, repeats_in(X, table))
     if cv_groups is not None:
         rare.count(whole, Repeats(rows.labels, None))
@@ -121,9 +130,9 @@ def report(
         wording,
         spared,
         constraints,
-        count,
-        chosen,
-        rows.seed,
+        max(count, 0),
+        ids=ids,
+        seed=rows.seed,
         weights=rows.weights,
         unit="customer" if cv_groups is None else "group",
         time=_later_in(model, table),
@@ -131,20 +140,44 @@ def report(
         by=column,
         notes=model.notes,
     )
-    introduction = (
-        f"The model ({model_name(unwrap(p.model).final)}) takes "
-        f"{counted(len(p.features), 'column')}. "
+    asked = rows_at(brief, np.array(chosen, np.intp), [CHOSEN] * len(chosen))
+    return page.build(replace(brief, asked=asked), _introduction(brief), title)
+
+
+def _introduction(brief: Brief) -> str:
+    p, kinds = brief.subjects[0].p, [model_name(unwrap(s.p.model).final) for s in brief.subjects]
+    text = (
+        f"The model ({kinds[0]}) takes {counted(len(p.features), 'column')}. "
         f"It is explained on {counted(len(brief.rows.table), 'row')}, against "
-        f"{counted(len(model.data), 'reference row')}."
+        f"{counted(len(brief.subjects[0].model.data), 'reference row')}."
     )
     if brief.time is not None:
-        introduction += f" By {brief.friendly(brief.time)}, they come after all the reference rows."
-    elif y is not None:
-        introduction += " It was not stated how these rows were held out."
-    if challenger is not None:
-        introduction += f" The challenger is a {model_name(unwrap(challenger.model).final)}."
-        introduction += " It takes other columns, so it is only compared." * brief.only_first
-    return page.build(brief, introduction, title)
+        text += f" By {brief.friendly(brief.time)}, they come after all the reference rows."
+    elif brief.y is not None:
+        text += " It was not stated how these rows were held out."
+    if len(kinds) > 1:
+        text += f" The challenger is a {kinds[1]}."
+        text += " It takes other columns, so it is only compared." * brief.only_first
+    return text
+
+
+def _listed(given: Any) -> list[Any]:
+    return (
+        []
+        if given is None
+        else list(given)
+        if np.iterable(given) and not isinstance(given, str)
+        else [given]
+    )
+
+
+def _cells(X: Any, table: Table, name: Any) -> Any:
+    """From the frame itself if there is one, since a long number does not survive as a float."""
+    own = column_of(X, table, name, "id")
+    if name in list(getattr(X, "column_names", getattr(X, "columns", ()))):
+        cells = X[name]
+        return cells.to_pylist() if hasattr(cells, "to_pylist") else cells
+    return map(own.schema.columns[0].value, own.values[:, 0])
 
 
 def _later_in(model: BoundModel, table: Table) -> str | None:

@@ -1,16 +1,16 @@
 """The leading model's performance for each level or bin of one column."""
 
 import math
-from functools import partial
 
-from whyfit._performance import plot
+from whyfit._checks import counted
 from whyfit._performance.result import Performance
 from whyfit._performance.segments import OTHER
-from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report import marks, plot
+from whyfit._report.blocks import Bar, Bars, Block, Grid, Section
 from whyfit._report.brief import Brief
+from whyfit._report.marks import SIDE, Span
 from whyfit._report.performance import cell, figure, name_of
 from whyfit._report.scores import Scores
-from whyfit._report.svg import figures
 
 _READ_AT_A_GLANCE = ("actual_to_expected", "coverage", "decision_rate")
 _FEWEST_QUOTED = 30  # rows of a segment that the summary names
@@ -40,14 +40,37 @@ def section(brief: Brief, scores: Scores) -> Section:
         header.append(f"{name_of(leading, scores, capital=True)} less the {other}'s")
         for row, own in zip(rows, found.segments, strict=True):
             row.append(cell(leading, found.get(leading, own, of="difference"), signed=True))
-    titles = [name_of(name, scores, capital=True) for name in metrics[:2]]
-    models = next(iter(scores.pairs), (lead,))
-    plots = [
-        partial(plot.segments, found, metric, axis=title, names=names, models=models)
-        for metric, title in zip(metrics, titles, strict=False)
-    ]
-    block = Block("", text, Grid(header, rows), figures(titles, plots))
+    drawn = [_intervals(brief, scores, found, metric, names) for metric in metrics[:2]]
+    block = Block("", text, Grid(header, rows), drawn)
     return Section(_extremes(found, scores, leading, column, names), [block])
+
+
+def _intervals(
+    brief: Brief, scores: Scores, found: Performance, metric: str, names: list[str]
+) -> Bars:
+    models = next(iter(scores.pairs)) if found._is_paired else (scores.lead.name,)
+    each = [
+        [found.get(metric, own, of=of) for of in ("value", "against")[: len(models)]]
+        for own in found.segments
+    ]
+    mark = 1.0 if metric == "actual_to_expected" else found.get(metric).value
+    span, rows = Span.of(mark, each, margin=0.03), []
+    for name, count, own in zip(
+        names, found._lines("sizes", segment=None)["rows"], each, strict=True
+    ):
+        drawn = [marks.upright("cut", span(mark))]
+        for at, (value, low, high) in enumerate(own):
+            height = SIDE * (at + 1) / (len(own) + 1)
+            drawn += [
+                plot.interval(span, low, high, height),
+                marks.dots(f"s{at}", span(value), height),
+            ]
+        rows.append(Bar(name, figure(metric, own[0].value), drawn, counted(int(count), "row")))
+    legend = [*((f"s{at}", model) for at, model in enumerate(models)), plot.INTERVAL]
+    measure = (
+        f"in predicting {brief.event(scores.lead.p.label)}, by {brief.friendly(found.by or '')}"
+    )
+    return Bars(name_of(metric, scores, capital=True), measure, rows, legend=legend)
 
 
 def _extremes(

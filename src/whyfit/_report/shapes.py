@@ -10,10 +10,10 @@ from whyfit._effects.partial_dependence import partial_dependence
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import bind
 from whyfit._predictor.routing import choose_route
-from whyfit._report.blocks import Block, Grid
-from whyfit._report.brief import MORE_ROWS, Brief, Subject
+from whyfit._report.blocks import Block, Figure, Grid
+from whyfit._report.brief import MORE_ROWS, Brief, Subject, in_words
+from whyfit._report.effect_figures import figures
 from whyfit._report.reliance import Reliance
-from whyfit._report.svg import figures
 from whyfit._results.attribution import signed
 from whyfit._table import show_number
 
@@ -28,21 +28,26 @@ _BACKGROUND_FOR_PAIRS = 300
 def effects(brief: Brief, lead: Reliance) -> list[Block]:
     if lead.subject.lacks_reference:
         return [Block(text=MORE_ROWS)]
-    found = []
+    drawn: list[Figure] = []
+    schema, unnamed, pooled = lead.subject.model.schema, [], False
     for column, label in lead.leading_columns(_CURVES):
         grid, name = _grid(brief, lead.subject, column, _LEVELS[1]), brief.friendly(column)
         if grid == []:
-            found.append(Block(name, "Too few reference rows share any level for it to be named."))
+            unnamed.append(name)
             continue
-        key = "Levels that only a few customers have are not shown. " * (grid is not None)
-        plots = []
+        pooled |= grid is not None
+        if keys := brief.codes(schema.columns[schema.position(column)]):
+            name += f" ({'; '.join(keys)})"
+        found = []
         for one in brief.subjects:
             p = one.readable(label)
             effect = partial_dependence(p, column, grid=grid, random_state=brief.seed)
-            plots.append(brief.worded(brief.made("Effects", one, effect)).plot)
-        key += "; ".join(f"{level}: {word}" for level, word in brief.levels(column).items())
-        found.append(Block(name, key.strip(), figures=figures(brief.titles, plots, "xy")))
-    return found
+            found.append(brief.worded(brief.made("Effects", one, effect)))
+        drawn += figures(brief, [f"{name}, in the {one.name}" for one in brief.subjects], found)
+    text = "Levels that only a few customers have are not shown." * pooled
+    if unnamed:
+        text += f" Too few reference rows share any level of {in_words(unnamed)} to name it."
+    return [Block("", text.strip(), figures=drawn)]
 
 
 def _grid(brief: Brief, subject: Subject, name: str, most: int) -> list[Any] | None:
@@ -91,7 +96,7 @@ def interactions(brief: Brief, one: Reliance) -> Block:
     by_name = {" × ".join(pair): pair for pair in permutations(columns, 2)}
     listed = [by_name[pairs.features[at]] for at in order]
     names = [" × ".join(map(brief.friendly, pair)) for pair in listed]
-    made = brief.plain(pairs.provenance)
+    made = pairs.provenance
     rows = [
         [
             name,
@@ -102,19 +107,19 @@ def interactions(brief: Brief, one: Reliance) -> Block:
     ]
     header = [
         "Pair",
-        "Typical joint factor" if made.in_factors else f"Joint effect ({made.quantity})",
+        "Typical joint factor" if made.in_factors else f"Joint {brief.named(made.effect_on, made)}",
         "Against the top column's effect",
     ]
-    plots, captions = [], []
+    drawn: list[Figure] = []
     for name, pair in zip(names[:_PAIRS_DRAWN], listed, strict=False):
         grids = [_grid(brief, subject, column, _LEVELS[2]) for column in pair]
         if [] not in grids:
             p = subject.readable(label)
             surface = partial_dependence(p, pair, grid=grids, random_state=brief.seed)
-            plots.append(brief.worded(brief.made("Interactions", subject, surface)).plot)
-            captions.append(name)
+            surface = brief.worded(brief.made("Interactions", subject, surface))
+            drawn += figures(brief, [f"{name}, in the {subject.name}"], [surface])
     text = (
         f"In the {subject.name}, these pairs of its {len(columns)} leading columns do most "
         "together, beyond what each does alone."
     )
-    return Block("", text, Grid(header, rows), figures(captions, plots))
+    return Block("", text, Grid(header, rows), drawn)

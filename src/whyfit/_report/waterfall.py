@@ -27,7 +27,7 @@ def waterfall(
 
     labels, values, errors = top_effects(why, 0, _STEPS, labelled)
     levels = why.baseline[0] + np.concatenate([[0], np.cumsum(values)])
-    made, readable = brief.plain(why.provenance), subject.readable(label)
+    made, readable = why.provenance, subject.readable(label)
     cut, factors = made.threshold_in_units, made.in_factors
     place = marks.Span.of(levels, [] if cut is None else cut, margin=0.01)
     places = place(levels)
@@ -57,9 +57,7 @@ def waterfall(
         words = f" ({rule.shown}{' chance' * (rule.units == 'probability')})"
         name = "Cut-off" + words * (rule.units != made.units and not factors)
         rows.append(level(name, cut, kind="aside"))
-    quantity = f"factors on the {made.amount}" if factors else made.quantity
-    measure = brief.named(
-        f"In {quantity}" if quantity != "prediction" else "Parts of the prediction"
-    )
+    words = f"factors on the {made.amount}" if factors else f"parts of the {made.quantity}"
+    measure = brief.named(words, made)
     legend = [("up", "raises it"), ("down", "lowers it")]
     return Bars(f"How the {subject.name} got there", measure, rows, legend=legend)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from whyfit._checks import counted
 from whyfit._performance.result import Interval
-from whyfit._report.blocks import Block, Grid, Section
+from whyfit._report.blocks import Block, Grid, Headline, Section
 from whyfit._report.brief import Brief, percent
 from whyfit._report.performance import cell, figure
 from whyfit._report.rare_levels import RARE
@@ -31,7 +32,11 @@ def section(brief: Brief, scores: Scores) -> Section:
     # Unless it is off, the general level is left to the part on calibration.
     opening = verdict if spots.off_everywhere else verdict.partition(". ")[0] + "."
     if not len(spots):
-        return Section([opening], [Block("", f"{opening} {_METHOD}")])
+        status = "warn" if spots.off_everywhere else "pass"
+        title, _, detail = opening.removesuffix(".").partition(". ")
+        detail = f"{detail}." if detail else "That is a set of rows for which it is clearly off."
+        headline = Headline(status, title, detail, "weak_spots")
+        return Section([opening], [Block("", f"{opening} {_METHOD}")], headline)
     rules = [" and ".join(_worded(brief, one) for one in rule) for rule in spots._conditions]
     kind = "share" if spots._kind == "share" else "amount"
     rows = [
@@ -50,7 +55,8 @@ def section(brief: Brief, scores: Scores) -> Section:
         f"{scores.lead.name} expects {expected}."
     )
     grid = Grid(["Where", "Measure", "Rows", "Actual", "Expected", "Gap (95% interval)"], rows, 2)
-    return Section([f"{opening} {worst}"], [Block("", f"{opening} {_METHOD}", grid)])
+    headline = Headline("warn", f"It has {counted(len(spots), 'weak spot')}", worst, "weak_spots")
+    return Section([f"{opening} {worst}"], [Block("", f"{opening} {_METHOD}", grid)], headline)
 
 
 def _spelled(brief: Brief, spots: WeakSpots, text: str) -> str:

@@ -32,7 +32,7 @@ def _thinned(values: Floats) -> Ints:
     return np.random.default_rng(0).permutation(np.argsort(values, kind="stable")[picks])
 
 
-def _spread(values: Floats, width: float) -> Floats:
+def spread(values: Floats, width: float) -> Floats:
     """Offsets across a row, wider where dots are dense."""
     bins = np.round(values / (width or 1.0) * 90).astype(int)
     order = np.argsort(bins, kind="stable")
@@ -93,7 +93,7 @@ def beeswarm(
         x = values[shown, row]
         y = (
             row
-            + _spread(x, width) * (0.6 if feature.levels else 1)
+            + spread(x, width) * (0.6 if feature.levels else 1)
             + (0.1 if feature.levels else 0)
         )
         if feature.values is None:
@@ -173,7 +173,7 @@ def dependence(
         ax = style.axes(ax, height=style.height_for(len(labels)) + 0.4)
         x, y = values, rows.astype(float)
         for row in range(len(labels)):
-            y[rows == row] += _spread(values[rows == row], float(np.ptp(values)))
+            y[rows == row] += spread(values[rows == row], float(np.ptp(values)))
         ax.axvline(0, color=style.MUTED, linewidth=0.8)
         style.name_rows(ax, labels)
         style.effect_ticks(ax.xaxis, factors)

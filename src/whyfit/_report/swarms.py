@@ -1,0 +1,76 @@
+"""In which direction each column acts: a dot for each row's effect, and that in words."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from whyfit._arrays import Floats
+from whyfit._report import marks, plot
+from whyfit._report.blocks import Bar, Bars
+from whyfit._report.brief import Brief
+from whyfit._report.marks import SIDE, Span
+from whyfit._results.attribution import Attribution
+from whyfit._results.plot_swarms import spread
+from whyfit._table import Column
+
+_COLUMNS, _DOTS = 8, 250
+_ONE_WAY = 0.7  # the rank correlation of cell and effect from which a direction is named
+_KINDS = {
+    "down": "low value",
+    "grey": "middling, or a category",
+    "up": "high value",
+    "none": "missing",
+}
+
+
+def swarms(brief: Brief, caption: str, why: Attribution) -> Bars:
+    made, sizes = why.provenance, np.abs(why.values).mean(axis=0)
+    span, rows, used = Span.of(0, why.values, margin=0.02), [], set()
+    for at in np.argsort(-sizes, kind="stable")[: min(_COLUMNS, np.count_nonzero(sizes) or 1)]:
+        effects, kinds, note = why.values[:, at], np.full(len(why), "grey"), ""
+        if len(why._columns[at]) == 1:
+            [position] = why._columns[at]
+            column, cells = why._rows.schema.columns[position], why._rows.values[:, position]
+            known = ~np.isnan(cells)
+            kinds[~known] = "none"
+            if column.is_categorical:
+                note = _extremes(brief, column, cells[known], effects[known])
+            elif len(np.unique(cells[known])) > 1:
+                ranks = rankdata(cells[known])
+                thirds = np.digitize((ranks - ranks.min()) / np.ptp(ranks), [1 / 3, 2 / 3])
+                kinds[known] = np.array([*_KINDS])[thirds]
+                note = _direction(ranks, effects[known])
+        # Evenly through the sorted effects, so that both extremes are there.
+        shown = np.argsort(effects)[np.linspace(0, len(why) - 1, min(len(why), _DOTS)).astype(int)]
+        shown = np.random.default_rng(0).permutation(shown)
+        x, kinds = span(effects[shown]), kinds[shown]
+        y = SIDE * (0.5 + spread(x, 2 * SIDE))
+        drawn = [marks.dots(f"small {kind}", x[kinds == kind], y[kinds == kind]) for kind in _KINDS]
+        name, zero = brief.friendly(why.features[at]), marks.upright("zero", span(0))
+        rows.append(Bar(name, "", [zero, *drawn], note, "swarm"))
+        used |= set(kinds)
+    axis = plot.axis(
+        brief.named(made.effect_on, made), span, "factor" if made.in_factors else "number"
+    )
+    legend = [key for key in _KINDS.items() if key[0] in used]
+    return Bars(caption, axis.words, rows, plot.thinned(axis.ticks, plot.BAR_ROOM), legend)
+
+
+def _direction(ranks: Floats, effects: Floats) -> str:
+    if not np.ptp(effects):
+        return ""
+    together = np.corrcoef(ranks, rankdata(effects))[0, 1]
+    if abs(together) < _ONE_WAY:
+        return "no single direction"
+    return f"high values tend to {'raise' if together > 0 else 'lower'} it"
+
+
+def _extremes(brief: Brief, column: Column, cells: Floats, effects: Floats) -> str:
+    codes, count = cells.astype(np.intp), len(column.levels)
+    rows = np.bincount(codes, minlength=count)
+    named = np.flatnonzero((rows > 0) & brief.rare.may_name(column))
+    means = np.bincount(codes, effects, count)[named] / rows[named]
+    if len(named) < 2 or not np.ptp(means):
+        return ""
+    ends = named[[means.argmin(), means.argmax()]]
+    low, high = (brief.cell(column.name, str(column.levels[at])) for at in ends)
+    return f"lowest for {low}; highest for {high}"
