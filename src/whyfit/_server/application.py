@@ -19,6 +19,7 @@ from whyfit._server.guard import POLICY, Guard, policy_text, refusal
 from whyfit._server.service import Service
 
 _SCRIPT = re.compile(r"<script\b[^>]*>(.*?)</script>", re.DOTALL)
+_WAY_BACK = '<p><a href="/">Back to the rows</a></p>'
 
 
 def application(service: Service, token: str, hosts: Collection[str] = ()) -> ASGIApp:
@@ -36,7 +37,7 @@ def application(service: Service, token: str, hosts: Collection[str] = ()) -> AS
 def _report(service: Service) -> Response:
     """It is one file, with its styles and script inside. The policy names that script alone."""
     try:
-        html = service.report()
+        html = service.report().replace("<header>", f"<header>{_WAY_BACK}", 1)
     except (ValueError, OSError) as error:
         raise HTTPException(422, f"The report cannot be made. {error}") from None
     digests = (hashlib.sha256(script.encode()).digest() for script in _SCRIPT.findall(html))
