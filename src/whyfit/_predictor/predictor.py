@@ -270,13 +270,15 @@ class Snapshot(NamedTuple):
     """
 
     fitted: tuple[Any, ...]  # held, so that no newer object can take over an address
-    rounds: int  # of a native booster, which grows in place
+    rounds: tuple[Any, ...]  # of each native booster, which grows and stops in place
     threshold: Threshold | None
 
     @classmethod
     def of(cls, model: Any) -> "Snapshot":
         model = getattr(model, "__self__", model)  # a method, such as predict_proba
-        return cls(tuple(_fitted(model)), _rounds(model), set_threshold(model))
+        fitted = tuple(_fitted(model))
+        rounds = tuple(_rounds(part) for part in fitted if type(part).__name__ == "Booster")
+        return cls(fitted, rounds or (_rounds(model),), set_threshold(model))
 
     def matches(self, model: Any) -> bool:
         now = self.of(model)
@@ -305,7 +307,7 @@ def _fitted(model: Any) -> Iterator[Any]:
             yield from part if isinstance(part, list) else [part]  # a warm start extends a list
 
 
-def _rounds(model: Any) -> int:
+def _rounds(model: Any) -> Any:
     if is_a(model, "Booster", library="xgboost"):
-        return int(model.num_boosted_rounds())
+        return model.num_boosted_rounds(), model.attr("best_iteration")
     return lightgbm_trees.rounds(model) if is_a(model, "Booster", library="lightgbm") else 0

@@ -104,3 +104,12 @@ def test_float32_rounding_that_swamps_the_trees_means_the_black_box(mean, algori
     assert why.provenance.algorithm == algorithm
     expected = brute_force_shapley(model.predict, X[:2], X[2:12])
     np.testing.assert_allclose(why.values, expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_an_explainer_follows_a_new_best_iteration(name):
+    model = MODELS[name]().fit(X, Y)
+    explain, before = wf.Explainer(wf.Predictor(model, X)), model.predict(X[:1])
+    (model.get_booster() if name == "xgboost" else model.booster_).best_iteration = 1
+    assert model.predict(X[:1]) != pytest.approx(before)
+    assert explain(X[:1]).prediction == pytest.approx(model.predict(X[:1]), abs=1e-6)
