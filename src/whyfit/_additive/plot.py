@@ -1,7 +1,6 @@
 """The terms as panels on one scale, strongest first."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,12 +58,6 @@ def draw_terms(fit: AdditiveFit, label: Any, top: int) -> Any:
     title += "\nOn one scale, with 95% intervals. Brackets count rows."
     figure.suptitle(title, x=0.005, ha="left", fontsize=style.TEXT_SIZE + 1, color=style.INK)
     return axes
-
-
-def on_one_scale(effects: Sequence[Effect]) -> list[Callable[..., Any]]:
-    """A ``plot(ax=...)`` for each."""
-    shared = _range_of(effects)
-    return [partial(_draw, effect, shared) for effect in effects]
 
 
 def _strongest(fit: AdditiveFit, labels: Sequence[Any], top: int) -> list[Effect]:
