@@ -41,8 +41,10 @@ SCENARIOS = {
     "a score of 7 levels": ("class", 500, {"coarse": True}),
     "80 customers of 8 rows": ("class", 640, {"size": 8}),
     "uneven weights": ("class", 600, {"spread": 0.8}),
+    "25 customers, some heavy": ("class", 400, {"size": 16, "heavy": True}),
     "one good in ten kept": ("class", 4000, {"base": -3.8, "cut": 0.08, "kept": 0.1}),
     "three classes": ("classes", 300, {}),
+    "three classes, one rare": ("classes", 300, {"cuts": [0, 3.4]}),
     "amounts, 40 rows": ("amount", 40, {}),
     "amounts, heavy tails": ("amount", 500, {"freedom": 6}),
     "amounts, customers, weights": ("amount", 600, {"size": 6, "spread": 0.6}),
@@ -67,7 +69,7 @@ def draw(kind, count, rng, size=1, base=-1.1, slope=1.2, spread=0, kept=1, freed
     if kind == "class":
         y = luck < special.expit(base + score)
     elif kind == "classes":
-        y = np.digitize(score + noise, [-1, 0.7])
+        y = np.digitize(score + noise, options.get("cuts", [-1, 0.7]))
     elif kind == "count":
         X["years"] = rng.uniform(0.1, 1, count)
         y = stats.poisson.ppf(luck, X["years"] * np.exp(base + score / 2))
@@ -81,6 +83,7 @@ def draw(kind, count, rng, size=1, base=-1.1, slope=1.2, spread=0, kept=1, freed
             + noise / (np.sqrt(rng.chisquare(freedom, count) / freedom) if freedom else 1)
         )
     weights = rng.lognormal(0, spread, count) * np.where(y == 0, 1 / kept, 1)
+    weights *= rng.exponential(size=count)[customers] if options.get("heavy") else 1
     return X, y, weights * ((y != 0) | (rng.random(count) < kept)), customers
 
 
@@ -149,7 +152,7 @@ def coverage(kind, rows, options, tables):
     rng = np.random.default_rng(0)
     X, y, weights, _ = draw(kind, 20_000, rng, **options)
     both = [fitted(kind, X, y, weights, own, **options) for own in (["a", "b"], ["a"])]
-    X, y, weights, _ = draw(kind, POPULATION, rng, **options | {"spread": 0, "kept": 1})
+    X, y, weights, _ = draw(kind, POPULATION, rng, **options | {"spread": 0, "kept": 1, "heavy": 0})
     true, rival = (truth(kind, p, X, y, weights) for p in both)
     # All tables are predicted in one go. Each is then a part, as a segment is.
     X, y, weights, customers = draw(kind, rows * tables, rng, **options)

@@ -49,6 +49,7 @@ def standard_error(
     sizes: Array | None = None,
     fraction: float = 0.0,
     widen: Literal["skew", "tails", "none"] = "skew",
+    most_freedom: float = np.inf,
 ) -> Floats:
     """The standard error of the mean of `terms` along the first axis; NaN from a single draw.
 
@@ -66,6 +67,8 @@ def standard_error(
         The share of a finite population that was drawn, without replacement.
     widen
         ``"tails"`` allows for few terms and heavy tails, and ``"skew"`` for skew as well.
+    most_freedom
+        A limit on the degrees of freedom, where the design shows that few terms carry the variance.
     """
     if weights is not None:  # the delta method, for a ratio of two sums
         seen = weights > 0
@@ -84,8 +87,20 @@ def standard_error(
     spread, freedom, for_skew = moments_of(deviations / unit, shares)
     variance = spread / (count - 1) * (1 - fraction)
     if widen != "none":
+        freedom = np.minimum(freedom, most_freedom)
         variance = variance * widening(freedom) * (for_skew if widen == "skew" else 1)
     return np.asarray(unit * np.sqrt(variance))
+
+
+def for_own_mean(shares: Floats) -> Floats:
+    """A group draws the mean towards itself, the more so if it is heavy. This factor undoes that.
+
+    For n equal shares it is the usual ``sqrt(n / (n - 1))``.
+    """
+    if len(shares) == 1:
+        return np.full(1, np.nan)
+    left = (1 - shares) ** 2 + (shares @ shares - shares**2)
+    return np.asarray(1 / np.sqrt(np.maximum(left, 1e-12)))
 
 
 class RunningMean:

@@ -11,6 +11,7 @@ from whyfit._predictor.thresholds import Threshold
 
 # A true class with probability 0 costs this much, as in scikit-learn.
 _LARGEST_LOG_LOSS = -float(np.log(np.finfo(np.float64).eps))
+_LEAST_MEAN = float(np.finfo(np.float32).tiny)  # for a booster's, if it has underflowed
 
 
 class Score(NamedTuple):
@@ -41,7 +42,7 @@ def pinball(level: float, target: Array, outputs: Floats, weights: Floats | None
 
 
 def deviance(power: float, y: Array, outputs: Floats, weights: Floats | None) -> Score:
-    mean = np.maximum(outputs[:, 0], np.finfo(np.float32).tiny)  # a booster's may underflow
+    mean = np.where(outputs > 0, outputs, _LEAST_MEAN)[:, 0]
     if power == 1:
         half = special.xlogy(y, y / mean) - y + mean
     elif power == 2:

@@ -13,6 +13,7 @@ from whyfit._arrays import Bools, Floats, Ints
 from whyfit._confidence import Z_95
 from whyfit._estimates import (
     effective_size,
+    for_own_mean,
     share_of,
     standard_error,
     totals_by,
@@ -21,7 +22,7 @@ from whyfit._estimates import (
 )
 from whyfit._losses.formulas import Score, mean_of
 
-_PRIOR_ROWS = 3
+_PRIOR_ROWS, _FEWEST_DEGREES = 3, 3
 _MANY = 10  # hits, and misses, that show their own weights to be no accident
 _SURER = 1.1  # a smaller gain than this is the luck of the estimate
 
@@ -53,19 +54,38 @@ class Estimate(NamedTuple):
     low: float = np.nan
     high: float = np.nan
     influence: Floats | None = None  # for each of the part's rows
-    step: float = 0.0  # of a share: how far one row can move it
+    step: float = 0.0  # of a share of rows or pairs: how far one more row would move it
+    excess: float = 0.0  # by how much the value is expected to be too high
+    of_ranks: bool = False  # if so, models that rank alike are moved alike by that row
 
     def scaled(self, factor: float, shift: float = 0.0) -> "Estimate":
         ends = (self.low, self.high)[:: 1 if factor > 0 else -1]
         value, low, high = (factor * one + shift for one in (self.value, *ends))
         influence = None if self.influence is None else factor * self.influence
-        return Estimate(value, low, high, influence)
+        step, excess = abs(factor) * self.step, factor * self.excess
+        return Estimate(value, low, high, influence, step, excess, self.of_ranks)
 
 
 def _draws(influence: Floats, part: Part) -> Floats:
     """One independent term for each cluster, with the same mean."""
     totals = totals_by(part.clusters, influence)
     return np.asarray(totals * (len(totals) / len(influence)))
+
+
+def error_of(
+    influence: Floats, part: Part, widen: Literal["tails", "skew", "none"] = "tails"
+) -> float:
+    """The standard error. Heavy clusters hide some of it, and leave it resting on a few of them.
+
+    If those happen to lie near the mean, the terms show neither. So both are taken from the weights
+    (Bell and McCaffrey, 2002; Carter, Schnepel and Steigerwald, 2017).
+    """
+    draws, sizes, freedom = _draws(influence, part), totals_by(part.clusters, part.weights), np.inf
+    if len(sizes) > 1 and np.ptp(sizes):
+        shares = sizes / sizes.sum()
+        draws = draws * for_own_mean(shares) * np.sqrt(1 - 1 / len(sizes))
+        freedom = max(effective_size(shares**2), _FEWEST_DEGREES)
+    return float(standard_error(draws, widen=widen, most_freedom=freedom))
 
 
 def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -> Estimate:
@@ -75,9 +95,9 @@ def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -
     mean shows that to be their third moment over their second, unless more is known.
     """
     assert score.influence is not None
-    draws = _draws(score.influence, part)
-    error = float(standard_error(draws, widen="tails"))
+    error = error_of(score.influence, part)
     if not lean and error > 0:
+        draws = _draws(score.influence, part)
         unit = float(unit_of(draws))
         squares = np.square(draws / unit)
         lean = float(squares @ draws / squares.sum()) / len(draws)
@@ -97,18 +117,39 @@ def bounded(score: Score, part: Part, size: float) -> Estimate:
     assert score.influence is not None
     value, error = score.value, error_of(score.influence, part)
     if 1e-12 < value < 1 - 1e-12:
-        usual = value * (1 - value) * ((1 - value) / (2 - value) + value / (1 + value)) / (2 * size)
+        usual = _of_one_row(value) / size
         variance = error**2 + max(usual - error**2, 0.0) * _PRIOR_ROWS / (size + _PRIOR_ROWS)
         reach = Z_95 * np.sqrt(variance) / (value * (1 - value))
         low, high = special.expit(special.logit(value) + np.array([-reach, reach]))
     else:
         low, high = np.clip(wilson_interval(np.array(round(value) * size), np.array(size)), 0, 1)
     ends = float(np.minimum(low, value)), float(np.maximum(high, value))
-    return Estimate(value, *ends, score.influence)
+    step = np.sqrt(_of_one_row((value * size + 0.5) / (size + 1))) / size
+    return Estimate(value, *ends, score.influence, float(step), of_ranks=True)
 
 
-def error_of(influence: Floats, part: Part, widen: Literal["tails", "skew"] = "tails") -> float:
-    return float(standard_error(_draws(influence, part), widen=widen))
+def _of_one_row(value: float) -> float:
+    """The variance of a row's own share of pairs, where their mean is `value`."""
+    return value * (1 - value) * ((1 - value) / (2 - value) + value / (1 + value)) / 2
+
+
+def reaches(shares: Floats, sizes: Floats, error: float) -> tuple[Floats, Floats]:
+    """How far down and up Wilson's intervals reach, for shares of distinct sets of rows.
+
+    Their squares add up to those of a sum or a difference (Newcombe, 1998). `error` is that sum's
+    own, which tells what clusters cost. A share of no rows may be anything.
+    """
+    shares = shares.clip(0, 1)
+    plain = float((shares * (1 - shares))[sizes > 0] @ (1 / sizes[sizes > 0]))
+    sizes = sizes * (plain / error**2 if plain > 1e-12 and not error < 1e-12 else 1.0)
+    low, high = wilson_interval(shares * sizes, sizes)
+    return shares - low, high - shares
+
+
+def step_of(share: Floats | float, size: Floats | float) -> Floats:
+    """How far a share moves as a row joins it. Half a row each way keeps that above 0."""
+    usual = (share * size + 0.5) / (size + 1)
+    return np.asarray(np.sqrt(usual * (1 - usual)) / np.maximum(size, 1))
 
 
 def share(hits: Bools, part: Part, among: Bools | None = None, joins: bool = False) -> Estimate:
@@ -127,7 +168,7 @@ def share(hits: Bools, part: Part, among: Bools | None = None, joins: bool = Fal
             size = plain
             low, high = map(float, wilson_interval(np.array(value * size), np.array(size)))
     # A row that joins or leaves those `among` moves their share by less than one that turns.
-    step = (np.sqrt(value * (1 - value)) if joins else 1) / size
+    step = step_of(value, size) if joins else 1 / size
     return Estimate(value, min(low, value), max(high, value), influence, float(step))
 
 
@@ -139,8 +180,15 @@ def difference(one: Estimate, other: Estimate, part: Part, are_same: bool = Fals
     """
     if one.influence is None or other.influence is None:
         return Estimate()
-    value, draws = one.value - other.value, _draws(one.influence - other.influence, part)
-    step = 0.0 if are_same else min(one.step, other.step)
-    error = float(standard_error(draws, widen="none" if step else "tails"))
-    reach = Z_95 * float(np.hypot(error, step))
-    return Estimate(value, value - reach, value + reach)
+    value, step = one.value - other.value, 0.0 if are_same else min(one.step, other.step)
+    if not other.influence.any() and (other.low == other.high or not (step or one.influence.any())):
+        # Nothing cancels against a sure figure. Two that saw no event will move with the same one.
+        ends = one.low - other.low, one.high - other.high
+    else:
+        apart = one.influence - other.influence
+        if one.of_ranks and one.influence.any():
+            step *= min(float(np.linalg.norm(apart) / np.linalg.norm(one.influence)), 1.0)
+        error = error_of(apart, part, "none" if step else "tails")
+        middle, reach = value - one.excess + other.excess, Z_95 * float(np.hypot(error, step))
+        ends = middle - reach, middle + reach
+    return Estimate(value, float(np.min([value, *ends])), float(np.max([value, *ends])))

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
-from whyfit._estimates import wilson_interval
-from whyfit._performance.intervals import Estimate, Part, error_of
+from whyfit._performance.intervals import Estimate, Part, error_of, reaches
 
 # The limit's constants are 0.996 and 0.513. It is reached only as the sixth root of the rows, so
 # these smaller ones are from simulations of 10 to 600 events.
@@ -43,27 +42,16 @@ def ks_distance(truth: Bools, scores: Floats, part: Part) -> Estimate:
     places, lacking = steps.cumsum(), _OVERSHOOT * noise * float(np.sqrt(steps @ steps))
     bias, blur = _bias(value, noise, lacking)
     below = 1.0 * (level <= peak)
-    down, up = _newcombe(sides @ below, sides, error_of(influence(below), part))
+    sizes = 1 / np.square(sides).sum(axis=1)
+    falls, rises = reaches(sides @ below, sizes, error_of(influence(below), part))
+    down, up = np.hypot(falls[0], rises[1]), np.hypot(rises[0], falls[1])
     low = 0.0 if value < _FLAT_95 * noise - lacking else value - bias - down
     ends = np.clip([low, value - bias + up], [0, value], [value, 1])
     if np.isnan(up):  # one cluster shows no error
         ends[:] = np.nan
     # Two models peak apart by luck, so in a pair a row near the peak counts in part.
     blurred = special.ndtr((places[peak] - (places - steps / 2)) / blur)[level]
-    return Estimate(value, float(ends[0]), float(ends[1]), influence(blurred), noise**2 / 2)
-
-
-def _newcombe(means: Floats, sides: Floats, error: float) -> tuple[float, float]:
-    """How far the interval of a difference of two shares reaches down and up.
-
-    `error` is the difference's own, which tells what clusters and weights cost.
-    """
-    means, sizes = means.clip(0, 1), 1 / np.square(sides).sum(axis=1)
-    plain = float(means * (1 - means) @ (1 / sizes))
-    sizes *= plain / error**2 if plain > 1e-12 and not error < 1e-12 else 1.0
-    low, high = wilson_interval(means * sizes, sizes)
-    down, up = means - low, high - means
-    return float(np.hypot(down[0], up[1])), float(np.hypot(up[0], down[1]))
+    return Estimate(value, float(ends[0]), float(ends[1]), influence(blurred), noise**2 / 2, bias)
 
 
 def _noise(signed: Floats, level: Ints, clusters: Ints | None) -> float:

@@ -9,7 +9,16 @@ from whyfit._confidence import Z_95
 from whyfit._estimates import unit_of
 from whyfit._losses import formulas
 from whyfit._losses.formulas import Score
-from whyfit._performance.intervals import Estimate, Part, bounded, error_of, share, skewed
+from whyfit._performance.intervals import (
+    Estimate,
+    Part,
+    bounded,
+    error_of,
+    reaches,
+    share,
+    skewed,
+    step_of,
+)
 from whyfit._performance.ks import ks_distance
 from whyfit._performance.outcomes import predicts_y
 from whyfit._performance.predictions import Judged, Predictions
@@ -103,15 +112,18 @@ def _pairs(name: str, judged: Judged, part: Part) -> dict[str, Estimate]:
     target, outputs = _cut(judged, part)
     try:
         wrong = judged.loss.rule(target, outputs, part.weights)
-        if (outputs == outputs[0]).all():  # exactly, where the sums leave some rounding
+        if is_tied := (outputs == outputs[0]).all():  # exactly, where the sums leave some rounding
             wrong = Score(0.5, np.zeros(len(target)))
     except ValueError:  # these rows hold no such pair
         right = Estimate()
     else:
-        events = target > 0 if target.ndim == 1 else target[:, target.sum(axis=0).argmax()]
-        sides = (events,) if name == "concordance" else (events, ~events)
+        sides = [target > 0] if name == "concordance" else [target, ~target]
+        sides = sides if target.ndim == 1 else list(target.T[target.any(axis=0)])
         size = min(part.take(np.flatnonzero(side)).size for side in sides)
-        right = bounded(wrong, part, size).scaled(-1, 1)
+        # In a mean over the classes, the rarest counts for only its part.
+        right = bounded(wrong, part, size * len(sides) ** (target.ndim - 1)).scaled(-1, 1)
+        if is_tied and (judged.outputs == outputs[0]).all():  # a constant has no luck
+            right = Estimate(0.5, 0.5, 0.5, wrong.influence)
     if name == "concordance" or target.ndim == 2:
         return {name: right}
     ks = ks_distance(target, outputs[:, 0], part)
@@ -121,13 +133,20 @@ def _pairs(name: str, judged: Judged, part: Part) -> dict[str, Estimate]:
 def _macro(among: Ints, other: Ints, part: Part) -> Estimate:
     """The share of each class of `among` that `other` agrees with, averaged over the classes.
 
-    As in scikit-learn, a class that only `other` has counts as 0.
+    As in scikit-learn, a class that only `other` has counts as 0, though it may have any share.
     """
-    totals, hits = np.bincount(among, part.weights), among == other
-    shares = np.bincount(among, part.weights * hits) / np.where(totals > 0, totals, 1)
-    count = len(np.union1d(np.flatnonzero(totals), other))
-    influence = (hits - shares[among]) * part.weights / totals[among] * (len(among) / count)
-    return bounded(Score(float(shares.sum() / count), influence), part, part.size)
+    classes, hits = np.union1d(among, other), among == other
+    own, count = np.searchsorted(classes, among), len(classes)
+    weights = part.weights / np.bincount(own, part.weights)[own]
+    shares, squares = (np.bincount(own, weights * one, count) for one in (hits, weights))
+    sizes = 1 / np.where(squares > 0, squares, np.inf)
+    influence = (hits - shares[own]) * weights * len(own)
+    total = float(shares.sum())
+    down, up = map(np.linalg.norm, reaches(shares, sizes, error_of(influence, part)))
+    step = float(np.linalg.norm(step_of(shares, sizes)))
+    return Estimate(total, total - float(down), total + float(up), influence, step).scaled(
+        1 / count
+    )
 
 
 _OF_LOSS: dict[str, Callable[[str, Judged, Part], dict[str, Estimate]]] = {

@@ -103,10 +103,11 @@ def performance(
         warn_if_reordered(every.table.index, model.notes, by=by)
         column = read_by(X, every.table, by).take(seen)
         segments = segments_of(column, weights, data.clusters, count)
-    said, other = predict(model, data.table.values, data.y, weights), None
+    scaled = weights / unit_of(weights)  # so that products with the amounts stay in range
+    said, other = predict(model, data.table.values, data.y, scaled), None
     if against is not None:
-        other = predict(*every.for_challenger(against, X), data.y, weights, like=said)
-    usual = guess(data.y, weights, *filter(None, (said, other)))
+        other = predict(*every.for_challenger(against, X), data.y, scaled, like=said)
+    usual = guess(data.y, scaled, *filter(None, (said, other)))
     return measure(said, usual, weights, data.clusters, segments, other, seen)
 
 
@@ -216,11 +217,13 @@ def _note_limits(said: Predictions, parts: dict[str, Part]) -> None:
     notes = said.model.notes
     if OTHER in parts:
         notes.add(f"Levels that are too rare to name, or too many to list, are pooled as {OTHER}.")
-    few = [name for name, part in parts.items() if part.people < FEWEST_CUSTOMERS]
+    few = [name for name, part in parts.items() if round(part.size) < FEWEST_CUSTOMERS]
     if few:
         which = "The table has" if ALL in few else f"In {counted(len(few), 'segment')} there are"
+        by_weight = " by weight" * any(parts[name].people >= FEWEST_CUSTOMERS for name in few)
         notes.add(
-            f"{which} under {FEWEST_CUSTOMERS} independent rows, too few for an interval to hold."
+            f"{which} under {FEWEST_CUSTOMERS} independent rows{by_weight}, too few for an "
+            "interval to hold."
         )
     if said.model.offsets:
         notes.add("The guess is given each row's offset or exposure, and no other column.")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._estimates import quantiles, share_of
-from whyfit._performance.intervals import Part
+from whyfit._estimates import quantiles
+from whyfit._performance.intervals import Part, share
 from whyfit._performance.outcomes import Outcomes, predicts_y
 from whyfit._performance.predictions import Predictions
 
@@ -87,7 +87,7 @@ def confusion(said: Predictions, part: Part, unit: float) -> Lines:
         own, calls = part.take(at), decided[at]
         for call in order if in_full else np.unique(calls):
             hits = calls == call
-            ends = share_of(hits, own.weights, own.clusters)[:3] if len(at) else (np.nan,) * 3
+            ends = share(hits, own)[:3]
             yield names[truth], names[call], int(hits.sum()), unit * (own.weights @ hits), *ends
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.metrics import mean_gamma_deviance
 
 import whyfit as wf
+from whyfit._losses.formulas import deviance
 from whyfit._performance.intervals import Part, difference, share
 from whyfit._performance.ks import ks_distance
 from whyfit._performance.outcomes import Outcomes, breslow
@@ -81,3 +83,86 @@ def test_the_baseline_hazard_is_the_true_one():
     seen = np.minimum(time, end)
     usual = (seen > 0.05) & (seen < 0.5)
     assert hazard[usual] == pytest.approx(3 * seen[usual], rel=0.1)
+
+
+def chances(X, *slopes):
+    return [
+        wf.Predictor(lambda t, b=b: special.expit(b * t[:, 0] - 3), X, units="probability")
+        for b in slopes
+    ]
+
+
+def test_a_class_that_is_never_decided_may_have_any_precision():
+    y = np.arange(600) % 3
+    X = np.minimum(y, 1)[:, None] * 1.0
+    p = wf.Predictor(lambda t: np.eye(3)[t[:, 0].astype(int)] * 0.7 + 0.1, X)
+    found = wf.performance(p, X, y, cv_groups=np.arange(600)).get("precision")
+    assert found.value == pytest.approx((1 + 0.5 + 0) / 3)
+    assert found.high == pytest.approx((1 + 0.5 + 1) / 3, abs=0.002)
+
+
+def test_rows_without_an_event_do_not_show_two_models_to_be_equal():
+    X = np.linspace(0, 4, 40)[:, None]
+    p, q = chances(X, 1, 1.5)
+    found = wf.performance(p, X, np.zeros(40, int), against=q)
+    own, other = (found.get("actual_to_expected", of=of).high for of in ("value", "against"))
+    assert own == pytest.approx(1.96**2 / p.predict(X).sum())
+    assert found.get("actual_to_expected", of="difference") == pytest.approx((0, 0, own - other))
+    gap = found.get("precision", of="difference")
+    assert gap.low < -0.01 and gap.high > 0.01
+
+
+def test_one_event_cannot_show_which_model_ranks_better():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    X[0] = 0.5, 0
+    p, q = (
+        wf.Predictor(lambda t, at=at: special.expit(t[:, at]), X, units="probability")
+        for at in (0, 1)
+    )
+    gap = wf.performance(p, X, 1 * (np.arange(200) == 0), against=q).get("auc", of="difference")
+    assert gap.low < 0 < gap.value
+
+
+def test_the_gain_over_a_constant_is_as_sure_as_the_figure():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 1)), rng.integers(2, size=300)
+    found = wf.performance(*chances(X, 1), X, y)
+    assert found.get("auc", of="guess") == (0.5, 0.5, 0.5)
+    assert found.get("auc", of="gain") == pytest.approx(np.subtract(found.get("auc"), 0.5))
+    assert found.get("ks", of="gain") == found.get("ks") and found.get("ks").low == 0
+
+
+def test_a_paired_ks_does_not_favour_the_score_with_more_levels():
+    rng, truth, middles = np.random.default_rng(0), np.arange(300) < 100, []
+    for _ in range(200):
+        scores = rng.normal(1.0 * truth)
+        # Cut at the best place, the score keeps all of its true distance.
+        both = (ks_distance(truth, own, whole(300)) for own in (scores, 1.0 * (scores > 0.5)))
+        gap = difference(*both, whole(300))
+        middles.append((gap.value, (gap.low + gap.high) / 2))
+    value, middle = np.mean(middles, axis=0)
+    assert value > 0.025 and abs(middle) < 0.01
+
+
+def test_a_mean_is_covered_where_a_few_customers_have_most_rows():
+    rng, held = np.random.default_rng(0), []
+    customers = np.arange(20).repeat([60, 40, 30, 20] + [4] * 16)
+    for _ in range(600):
+        y = rng.normal(size=20)[customers]
+        found = Outcomes(y, y).mean_actual(whole(len(y), None, customers))
+        held.append(found.low <= 0 <= found.high)
+    assert 0.93 <= np.mean(held) <= 0.99
+
+
+def test_rows_that_one_weight_outweighs_are_called_few():
+    X, weights = np.arange(50.0)[:, None], np.append(1000, np.ones(49))
+    found = wf.performance(
+        wf.Predictor(lambda t: t[:, 0], X), X, X[:, 0] % 7, sample_weight=weights
+    )
+    assert any("under 10 independent rows by weight" in note for note in found.provenance.notes)
+
+
+def test_a_gamma_deviance_has_no_unit():
+    y, means = np.array([1.0, 4.0]), np.array([[2.0], [3.0]])
+    tiny = deviance(2, y * 1e-60, means * 1e-60, None).value
+    assert tiny == pytest.approx(mean_gamma_deviance(y, means[:, 0]))
