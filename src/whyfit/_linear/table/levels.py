@@ -1,7 +1,7 @@
 """Which levels a fitted model holds, and what it says of the levels that it does not."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
@@ -14,13 +14,13 @@ from whyfit._linear.table.reading import spells_dates
 from whyfit._linear.table.record import TableFit
 from whyfit._table import Column, Table
 from whyfit._table.files.cells import MARKS
-from whyfit._table.privacy import common_levels, personal_texts
+from whyfit._table.privacy import common_levels, judge, personal_texts
 from whyfit._table.repeats import names_thing
 
 F = TypeVar("F", bound=TableFit)
 
 _FEWEST_CUSTOMERS, _MOST_ROWS_EACH = 15, 50  # few or large groups are places, not people
-_MANY_ROWS, _UNLIKELY = 20, 0.01
+_MANY_ROWS, _UNLIKELY, _CROWDED = 20, 0.01, 0.05
 _FULL_NAME, _LEVELS_READ = re.compile(r"([^\W\d_]|[-'.])+(,? ([^\W\d_]|[-'.])+){1,3}"), 1000
 
 
@@ -124,11 +124,29 @@ def warn_of_unseen_levels(known: Column, given: Column, cells: Floats, withheld:
         spellings = {_plain(level) for level in known.levels}
         unseen = tuple(level for level in unseen if _plain(level) in spellings)
     if unseen:
+        named = _nameable(known, given, cells, unseen)
+        which = f": {_checks.listing(named, 5)}.{known.level_hint(named[0])}" if named else "."
         _checks.warn(
-            f"Column {known.name!r} has levels that the model has no effect for: "
-            f"{_checks.listing(unseen, 5)}.{known.level_hint(unseen[0])} "
+            f"Column {known.name!r} has levels that the model has no effect for{which} "
             "They get the effect of rare levels, or else the average one."
         )
+
+
+def _nameable(
+    known: Column, given: Column, cells: Floats, unseen: Sequence[object]
+) -> list[object]:
+    """Warnings end up in logs, so they name no text that may be one person's among many rows.
+
+    A count alone would not do, since explanations copy a row's cells into many made-up rows.
+    """
+    if len(cells) == 1:
+        return list(unseen)
+    counts = np.bincount(given.codes(cells), minlength=len(given.levels) + 1)[:-1]
+    crowded = counts >= max(_MANY_ROWS, _CROWDED * len(cells))
+    shown = set(compress(given.levels, crowded & judge(given, cells)))
+    usual = known.levels if known.common is None else compress(known.levels, known.common)
+    spellings = set(map(_plain, usual))
+    return [level for level in unseen if level in shown or _plain(level) in spellings]
 
 
 def _plain(level: object) -> str:
