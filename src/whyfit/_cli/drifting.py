@@ -1,9 +1,10 @@
 """`whyfit drift`: both files are checked, and tallied a part at a time."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from whyfit._cli.console import ShownNotes, one_line
 from whyfit._cli.description import read_description, with_settings
 from whyfit._cli.flags import Flags
 from whyfit._cli.reference import predictor, require_label
+from whyfit._drift.customers import by_customer
 from whyfit._drift.drift import Comparison
-from whyfit._drift.tally import Job, Source, tally_parts
+from whyfit._drift.tally import Job, Source, Tally, tally_parts
 from whyfit._files import replacing, writable, write_text
 from whyfit._masking.players import players_of
 from whyfit._parallel import track
@@ -72,18 +74,24 @@ def _compare(given: models.Given) -> Comparison:
     model = bind(p)
     groups = read_description(flags, given.names, p.features).groups
     job, tallies = Job(p, players_of(model, groups), flags.seed), []
-    for reading, (_, lengths) in zip(readings, sampled, strict=True):
+    for what, reading, (_, lengths) in zip(("before", "after"), readings, sampled, strict=True):
         file = reading.file
-        parts = zip(track(lengths, f"Reading {file.path.name}"), file.parts(), strict=False)
-        sources = (Source(_frame(reading, part), flags.weight, flags.group) for _, part in parts)
-        with named_errors(file.path):
-            tallies.append(tally_parts(job, "the file", sources, sum(lengths)))
+        read = partial(_tally_file, reading, lengths, flags)
+        tallies.append(by_customer(read, job, what, model.notes))
         if flags.group and tallies[-1].rows.is_one_group:
             raise ValueError(
                 f"--group: column {flags.group!r} is the same in every row of {file.path.name}; "
                 "it needs two."
             )
     return Comparison.of(model, job, tallies)
+
+
+def _tally_file(reading: Reading, lengths: Sequence[int], flags: Flags, job: Job) -> Tally:
+    file = reading.file
+    parts = zip(track(lengths, f"Reading {file.path.name}"), file.parts(), strict=False)
+    sources = (Source(_frame(reading, part), flags.weight, flags.group) for _, part in parts)
+    with named_errors(file.path):
+        return tally_parts(job, "the file", sources, sum(lengths))
 
 
 def _frame(reading: Reading, part: Any) -> Any:

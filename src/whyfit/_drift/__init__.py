@@ -18,11 +18,11 @@ In reading order:
 - drift.py: the public function.
 - tally.py: the one pass over a table, whose parts merge to the same sums however it is cut.
 - sample.py: the rows that the pass keeps: all of a small table, and a sample of a large one.
+- customers.py: whose rows are whose, where the user has not said.
 - shifts.py: a column's distribution, its PSI, and whether chance explains that.
 - split.py: the choice of route, and the exact ones.
 - leaves.py: for trees, counts at the leaves that stand in for any number of rows.
 - pairs.py: for any other model, sampled pairs of rows.
 - errors.py: standard errors of a difference between two tables.
 - findings.py: which columns matter, in words, and the result.
-- plot.py: one column's bins in both tables.
 """

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyfit._checks import counted, seed, whole_number
 from whyfit._drift import findings
+from whyfit._drift.customers import by_customer
 from whyfit._drift.findings import Shifts
-from whyfit._drift.sample import Sample, Unsaid, scrambled
+from whyfit._drift.sample import Unsaid
 from whyfit._drift.shifts import level_keys
 from whyfit._drift.split import split
 from whyfit._drift.tally import Job, Source, Tally, tally
@@ -17,12 +19,10 @@ from whyfit._masking.players import players_of
 from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.importance import Importance
-from whyfit._table import Column, Table, fingerprints
-from whyfit._table.repeats import find_repeats
+from whyfit._table import Table
 
 _TABLES = ("before", "after")
 _BUDGET = 2**20
-_FEWEST_CUSTOMERS = 5
 
 
 def drift(
@@ -57,7 +57,8 @@ def drift(
     cv_groups
         Given in the same way. Rows with one label count as one in the errors, even across the
         tables, so that customers who are in both are compared with themselves. By default, an
-        identifier that repeats within a table, or copies of rows, give its labels.
+        identifier that repeats within a table, or copies of rows, give its labels. A large table
+        may then be read a second time.
     budget
         About the most predictions on mixed rows, if pairs are sampled. The default is a million.
     random_state
@@ -95,8 +96,14 @@ def drift(
             "The predictor's rows are weighted, but these tables are not. If they were sampled in "
             "the same way, pass sample_weight."
         )
-    sources = map(Source, (before, after), weights, labels)
-    tallies = [tally(job, what, source) for what, source in zip(_TABLES, sources, strict=True)]
+    tallies = []
+    for what, source in zip(_TABLES, map(Source, (before, after), weights, labels), strict=True):
+        read = partial(tally, what=what, source=source)
+        tallies.append(by_customer(read, job, what, model.notes))
+        if tallies[-1].rows.is_one_group:
+            raise ValueError(
+                f"cv_groups gives every row the same label in {what}; it needs at least 2 groups."
+            )
     return Comparison.of(model, job, tallies).result(budget)
 
 
@@ -127,9 +134,8 @@ class Comparison(NamedTuple):
             matrices.append(table.values)
             model.sent.rows += one.evaluations
         model, coded = replace(quiet, notes=model.notes), []
-        for what, one, values in zip(_TABLES, tallies, matrices, strict=True):
-            rows = replace(one.rows, table=Table(values, model.schema))
-            coded.append(replace(one, rows=_grouped(model, what, rows, one, job.seed)))
+        for one, values in zip(tallies, matrices, strict=True):
+            coded.append(replace(one, rows=replace(one.rows, table=Table(values, model.schema))))
         shifts = Shifts.of(model, job, coded)
         for column, shift in zip(known.columns, shifts.each, strict=True):
             earlier = shift.keys[shift.weights[0] > 0]  # the later table's own count as new levels
@@ -144,43 +150,3 @@ class Comparison(NamedTuple):
     def result(self, budget: int = _BUDGET) -> Importance:
         found = split(self.model, self.job, self.tallies, budget)
         return findings.result(*self, found)
-
-
-def _grouped(model: BoundModel, what: str, rows: Sample, read: Tally, seed: int) -> Sample:
-    """With the groups that the user gave, or else those that the table shows."""
-    if read.customer is not None:
-        if not rows.is_whole and rows.numbers.max() + 1 >= _FEWEST_CUSTOMERS:
-            model.notes.add(
-                f"Rows of {what} with one {read.customer!r} count as one in the errors."
-            )
-            return rows
-        rows = rows.ungrouped()  # a whole table shows more than a name does
-    if rows.is_one_group:
-        raise ValueError(
-            f"cv_groups gives every row the same label in {what}; it needs at least 2 groups."
-        )
-    if rows.groups is not None:
-        return rows
-    columns = (
-        *model.schema.columns,
-        *(Column(name, "integer", key=name) for name in read.identifiers),
-    )
-    values = np.hstack([rows.table.values, rows.identifiers])
-    repeats = find_repeats(Table(values, replace(model.schema, columns=columns)))
-    if repeats is None:
-        return rows
-    if not rows.is_whole:  # the sample has taken the groups apart
-        by = f"the same {repeats.column!r}" if repeats.column else "the same cells"
-        model.notes.warn(
-            f"Rows of {what} with {by} seem to belong together, but were counted as independent, "
-            "so the errors may be too small. Name their column with cv_groups=."
-        )
-        return rows
-    model.notes.add(f"{repeats.words} of {what} count as one in the errors.")
-    # A label is made from the group's own cells, so that it is the same in the other table.
-    first = np.unique(repeats.groups, return_index=True)[1]
-    key = [at for at, column in enumerate(columns) if repeats.column in (None, column.name)]
-    labels = fingerprints(np.ascontiguousarray(values[np.ix_(first, key)]))
-    _, own, times = np.unique(labels, return_inverse=True, return_counts=True)
-    labels = np.where(times[own] > 1, rows.lots[first], labels)  # rows with a gap stand alone
-    return replace(rows, groups=scrambled(labels, seed)[repeats.groups])

@@ -12,7 +12,7 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._drift.sample import Sample
-from whyfit._estimates import standard_error, totals_by
+from whyfit._estimates import for_own_mean, standard_error, std_of, totals_by
 
 
 class Side(NamedTuple):
@@ -28,15 +28,9 @@ def contributions(rows: Sample, terms: Floats) -> Floats:
     return np.asarray(rows.shares[:, None] * (moves - rows.shares @ moves))
 
 
-def for_own_mean(shares: Floats) -> Floats:
-    """A group draws the mean towards itself, the more so if it is heavy. This factor undoes that.
-
-    For n equal shares it is the usual ``sqrt(n / (n - 1))``.
-    """
-    if len(shares) == 1:
-        return np.full(1, np.nan)
-    left = (1 - shares) ** 2 + (shares @ shares - shares**2)
-    return np.asarray(1 / np.sqrt(np.maximum(left, 1e-12)))
+def spreads_of(shares: Floats, terms: Floats) -> Floats:
+    """The standard deviations of the terms ``[rows, k]``."""
+    return np.array([std_of(own, weights=shares) for own in terms.T])
 
 
 def draws(samples: Sequence[Sample], contributed: Sequence[Floats]) -> Floats:

@@ -26,6 +26,7 @@ from whyfit._table.privacy import FEWEST_ROWS
 
 MATTERS = "moved, and matters"
 IDLE = "moved, but does not matter"
+EVENS_OUT = "moved, and matters to single rows"
 UNCLEAR = "moved; effect unclear"
 SUBTLE = "moved little, but matters"
 
@@ -81,7 +82,7 @@ def result(
     parts, error = beyond_rounding(found.parts, size), beyond_rounding(found.std_error, size)
     details, moved = _details(job, shifts)
     spread = np.mean([std_of(rows.predictions, weights=rows.shares) for rows in samples])
-    details["finding"] = said = _findings(parts, error, moved, float(spread))
+    details["finding"] = said = _findings(parts, error, found.spreads, moved, float(spread))
     _note_new_levels(model, shifts, samples)
     figures = _figures(model, tallies, [one.side(job.size) for one in tallies])
     made = provenance_of(
@@ -124,7 +125,7 @@ def _details(job: Job, shifts: Shifts) -> tuple[dict[str, Array], Bools]:
     return details, np.array([moved[own].any() for own in members])
 
 
-def _findings(parts: Floats, error: Floats, moved: Bools, spread: float) -> Array:
+def _findings(parts: Floats, error: Floats, effects: Floats, moved: Bools, spread: float) -> Array:
     sizes = np.abs(parts)
 
     def beyond_chance(level: float) -> Bools:
@@ -134,8 +135,10 @@ def _findings(parts: Floats, error: Floats, moved: Bools, spread: float) -> Arra
     # A column that moves a lot also changes a little what others do together with it.
     subtle = matters & (sizes >= _BESIDE_LARGEST * sizes.max()) & beyond_chance(_LEVEL_ALONE)
     idle = sizes + Z_95 * error <= _SIZEABLE * spread
-    cases = [moved & matters, moved & idle, moved, subtle]
-    return np.select(cases, [MATTERS, IDLE, UNCLEAR, SUBTLE], "")
+    # A column that is blanked or spread out can change every prediction, and leave their mean.
+    relied_on = effects > _SIZEABLE * spread
+    cases = [moved & matters, moved & idle & relied_on, moved & idle, moved, subtle]
+    return np.select(cases, [MATTERS, EVENS_OUT, IDLE, UNCLEAR, SUBTLE], "")
 
 
 def _figures(
@@ -150,6 +153,11 @@ def _figures(
     rates = {"decision_rate_before": before.rate, "decision_rate_after": after.rate}
     rates |= {"decision_rate_change": after.rate - before.rate, "decision_rate_std_error": of_rate}
     return {**figures, **means, **(rates if decides(model) else {})}
+
+
+def _percent(share: float) -> str:
+    """A rare event does not show as 0.0%."""
+    return f"{show_number(100 * share, 2)}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
 def _change_in_words(model: BoundModel, made: Provenance, figures: dict[str, float]) -> list[str]:
@@ -171,9 +179,9 @@ def _change_in_words(model: BoundModel, made: Provenance, figures: dict[str, flo
         rule, points = model.threshold(), 100 * figures["decision_rate_change"]
         who = f"with a {rule}" if rule and rule.label == model.label else f"given {model.label!r}"
         sentences.append(
-            f"The share of rows {who} went from {figures['decision_rate_before']:.1%} to "
-            f"{figures['decision_rate_after']:.1%}, a change of {show_number(points, 3)} points"
-            f"{interval(points, 100 * figures['decision_rate_std_error'])}."
+            f"The share of rows {who} went from {_percent(figures['decision_rate_before'])} to "
+            f"{_percent(figures['decision_rate_after'])}, a change of {show_number(points, 3)} "
+            f"points{interval(points, 100 * figures['decision_rate_std_error'])}."
         )
     return sentences
 
@@ -182,6 +190,7 @@ def _findings_in_words(names: Sequence[str], parts: Floats, said: Array) -> list
     order = np.argsort(-np.abs(parts), kind="stable")
     openings = {
         "The mean was moved by {}.": (MATTERS, SUBTLE),
+        "Moved, and can change single predictions, though hardly their mean: {}.": (EVENS_OUT,),
         "Moved, with little or no effect on the mean: {}.": (IDLE,),
         "Moved, but the rows are too few to tell the effect: {}.": (UNCLEAR,),
     }
@@ -198,9 +207,10 @@ def _note_new_levels(model: BoundModel, shifts: Shifts, samples: Sequence[Sample
         if len(new := shift.new_keys):
             named = np.isin(level_keys(column), new) & nameable(column, at, samples)
             levels = sorted((column.levels[level] for level in np.flatnonzero(named)), key=str)
+            including = f", including {listing(levels[:_NAMED])}" if levels else ""
             model.notes.add(
-                f"{column.name!r} has {counted(len(new), 'new level')}, in {shift.new_share:.1%} "
-                f"of the later rows{f', including {listing(levels[:_NAMED])}' if levels else ''}."
+                f"{column.name!r} has {counted(len(new), 'new level')}, in "
+                f"{_percent(shift.new_share)} of the later rows{including}."
             )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._drift.errors import draws, error_of_sum
+from whyfit._drift.errors import draws, error_of_sum, spreads_of
 from whyfit._drift.sample import Sample, scrambled
 from whyfit._drift.tally import Job, Tally
 from whyfit._estimates import totals_by, unit_of
@@ -36,8 +36,8 @@ class _Pairs(NamedTuple):
 
 def estimate(
     model: BoundModel, job: Job, tallies: Sequence[Tally], playing: Ints, budget: int
-) -> tuple[Floats, Floats]:
-    """The parts and their errors, for the players that are `playing`."""
+) -> tuple[Floats, Floats, Floats]:
+    """The parts, their errors and the effects' spreads, for the players that are `playing`."""
     affordable = budget // max(1, len(playing) - 1)
     size = max(_FEWEST_ROWS, affordable // 4)
     sides = [one.side(min(size, job.size)) for one in tallies]
@@ -48,11 +48,12 @@ def estimate(
     of_column = job.players.of_column
     steps = _steps(model, before, after, pairs, playing[:, None] == of_column)
     unit = unit_of(steps)
+    effects = spreads_of(pairs.mass, steps) / np.sqrt(2)  # a step is the gap between two effects
     parts, moves = pairs.mass @ steps, (steps - steps[0]) / unit
     moves = pairs.mass[:, None] * (moves - pairs.mass @ moves)
     error, independent = _error(samples, pairs, moves)
     if before.is_whole and after.is_whole:
-        return parts, unit * error
+        return parts, unit * error, effects
     # The whole tables' change is known, so it serves as a control variate: what the samples miss of
     # it goes to the players whose errors go with that of the sum.
     of_sum = np.nan_to_num(independent).sum(axis=1)
@@ -64,7 +65,7 @@ def estimate(
     # The rest of a part is as unsure as the samples are, and the sum only as the tables are.
     spreads = np.array([_variance_of_mean(rows, unit) for rows in samples])
     kept = spreads @ [side.scale**2 for side in sides] / spreads.sum() if spreads.any() else 1.0
-    return parts, unit * np.sqrt(kept * error**2 + max(1 - kept, 0) * rest**2)
+    return parts, unit * np.sqrt(kept * error**2 + max(1 - kept, 0) * rest**2), effects
 
 
 def _variance_of_mean(rows: Sample, unit: Floats) -> float:

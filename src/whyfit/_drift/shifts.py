@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._drift.errors import Side, for_own_mean
-from whyfit._estimates import effective_size, quantiles
+from whyfit._drift.errors import Side
+from whyfit._estimates import effective_size, for_own_mean, quantiles
 from whyfit._table import Column
 from whyfit._table.partitions import label_hashes
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, Ints
 from whyfit._drift import leaves, pairs
-from whyfit._drift.errors import Side, error_of_change
+from whyfit._drift.errors import Side, error_of_change, spreads_of
 from whyfit._drift.tally import Job, Tally, leaf_layout, structure_sums
 from whyfit._masking.background import Background
 from whyfit._predictor.bound import BoundModel
@@ -32,6 +32,7 @@ _MOST_PLAYERS = 11  # for all coalitions, as in `shapley`
 class Split(NamedTuple):
     parts: Floats
     std_error: Floats
+    spreads: Floats  # the standard deviation of each player's effect on single rows
     algorithm: str
     exact: bool
 
@@ -54,10 +55,10 @@ def split(model: BoundModel, job: Job, tallies: Sequence[Tally], budget: int) ->
     if all(rows.is_whole for rows in samples) and count <= _MOST_PLAYERS and predictions <= budget:
         sides = [Side(rows, 1.0) for rows in samples]
         return Split(*_by_rows(model, job, sides, "exact"), "exact", True)
-    parts, error = np.zeros((2, count))
+    found = np.zeros((3, count))
     if len(playing := _playing(model, job, tallies)):
-        parts[playing], error[playing] = pairs.estimate(model, job, tallies, playing, budget)
-    return Split(parts, error, "permutation", False)
+        found[:, playing] = pairs.estimate(model, job, tallies, playing, budget)
+    return Split(found[0], found[1], found[2], "permutation", False)
 
 
 def _playing(model: BoundModel, job: Job, tallies: Sequence[Tally]) -> Ints:
@@ -105,8 +106,8 @@ def _from_structure(
     size = job.size
     while size > _FEWEST_ROWS and cycles(size) > 2 * _CYCLES_FOR_ERRORS:
         size //= 2
-    error = _by_rows(model, job, [one.side(size) for one in tallies], structure.kind)[1]
-    return Split(parts, error, structure.kind, True)
+    _, error, spreads = _by_rows(model, job, [one.side(size) for one in tallies], structure.kind)
+    return Split(parts, error, spreads, structure.kind, True)
 
 
 def _cycles(plan: Plan, joint: Growth, background: int) -> float:
@@ -117,8 +118,8 @@ def _cycles(plan: Plan, joint: Growth, background: int) -> float:
 
 def _by_rows(
     model: BoundModel, job: Job, sides: Sequence[Side], method: str
-) -> tuple[Floats, Floats]:
-    """The samples' own parts, and the tables' errors. Raises `Unreadable`."""
+) -> tuple[Floats, Floats, Floats]:
+    """The samples' own parts, the tables' errors, and the spreads. Raises `Unreadable`."""
     p, players, values = copy.copy(job.p), job.players, []
     # A cache of its own, so that the user's predictor does not hold on to these rows.
     p._bound = replace(model, cache=dict(model.cache))
@@ -139,4 +140,6 @@ def _by_rows(
             raise Unreadable("what was read from it does not hold on these rows") from error
         model.sent.rows += why.provenance.evaluations
         values.append(why.values)
-    return sides[1].rows.shares @ values[1], error_of_change(sides, values)
+    shares = [side.rows.shares for side in sides]
+    spreads = np.hypot(*map(spreads_of, shares, values)) / np.sqrt(2)
+    return shares[1] @ values[1], error_of_change(sides, values), spreads

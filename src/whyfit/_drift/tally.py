@@ -12,7 +12,7 @@ from whyfit._checks import suggestion
 from whyfit._drift import leaves
 from whyfit._drift.errors import Side, contributions
 from whyfit._drift.sample import Sample, Unsaid, scrambled
-from whyfit._drift.shifts import Counts
+from whyfit._drift.shifts import Counts, level_keys
 from whyfit._estimates import totals_by, unit_of
 from whyfit._masking.players import Players
 from whyfit._parallel import on_threads
@@ -23,7 +23,14 @@ from whyfit._predictor.routing import choose_route
 from whyfit._predictor.structure import Structure
 from whyfit._settings import current, settings
 from whyfit._shapley.tree_shap.plan import Plan, make_plan
-from whyfit._table import Table, partitions, read_vector, read_weights, warn_if_reordered
+from whyfit._table import (
+    Table,
+    fingerprints,
+    partitions,
+    read_vector,
+    read_weights,
+    warn_if_reordered,
+)
 from whyfit._table.repeats import is_identifier_name, names_customer
 
 ROWS_KEPT = 2**15
@@ -33,6 +40,28 @@ _MOST_IDENTIFIERS = 4
 _TIE = 1e-5  # relatively; so near the threshold, the model's own arithmetic decides
 
 
+def key_cells(table: Table, identifiers: Floats, columns: Sequence[int]) -> Floats:
+    """Of the model's columns and then the identifiers, as every part of any table spells them."""
+    cells, width = np.empty((len(table), len(columns))), len(table.schema)
+    for place, at in enumerate(columns):
+        own = table.values[:, at] if at < width else identifiers[:, at - width]
+        if at < width and (column := table.schema.columns[at]).is_categorical:
+            own = np.append(level_keys(column) >> np.uint64(11), np.nan)[column.codes(own)]
+        cells[:, place] = np.where(np.isnan(own), np.inf, own + 0.0)
+    return cells
+
+
+class Key(NamedTuple):
+    """The columns that tell a customer, and the fingerprints of cells that are nobody's."""
+
+    columns: Sequence[int]
+    fillers: Array
+
+    def labels(self, table: Table, identifiers: Floats, lots: Array, seed: int) -> Array:
+        prints = fingerprints(key_cells(table, identifiers, self.columns))
+        return np.where(np.isin(prints, self.fillers), lots, scrambled(prints, seed))
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """All that the pass needs, on any machine."""
@@ -40,6 +69,7 @@ class Job:
     p: Predictor
     players: Players
     seed: int
+    key: Key | None = None  # once a first pass has shown it
 
     @property
     def size(self) -> int:
@@ -153,7 +183,7 @@ def _identifiers(model: BoundModel, source: Source) -> list[str]:
 def _groups(source: Source, given: Any, lots: Array, seed: int) -> tuple[Array | None, str | None]:
     """Each row's label, and the name of any column that was taken for the customer's.
 
-    That must be chosen now, by its name, since a sample of single rows would take groups apart.
+    Going by the name spares a large table the second pass that `customers` would make.
     """
     if given is not None:
         hashes = partitions.label_hashes(read_vector(given, len(lots), "cv_groups"))
@@ -177,10 +207,15 @@ def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tall
     weights = np.ones(len(table)) if weights is None else weights
     seen: Any = slice(None) if weights.all() else np.flatnonzero(weights)
     lots = scrambled(start + np.arange(len(table)), job.seed)
-    groups, customer = _groups(source, labels, lots, job.seed)
     names = _identifiers(model, source)
     hashes = np.array([_hashes(source.rows[name]) for name in names], np.uint64)
     identifiers = np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
+    identifiers = identifiers.reshape(len(names), len(table)).T
+    groups, customer = (
+        _groups(source, labels, lots, job.seed)
+        if job.key is None
+        else (job.key.labels(table, identifiers, lots, job.seed), None)
+    )
     values = table.values[seen]
     predictions = model.predict(values)
     rows = Sample(
@@ -188,7 +223,7 @@ def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tall
         weights[seen],
         lots[seen],
         None if groups is None else groups[seen],
-        identifiers.reshape(len(names), len(table)).T[seen],
+        identifiers[seen],
         predictions,
         _decided(model, values, predictions),
         len(values),

@@ -51,12 +51,15 @@ class Repeats(NamedTuple):
     column: str | None  # the identifier that repeats; None if whole rows do, or most of each
 
     @property
-    def words(self) -> str:
-        """The subject of a note, such as ``Rows with the same 'policy_no' (60 groups)``."""
-        alike = (
+    def alike(self) -> str:
+        return (
             "that repeat one another" if self.column is None else f"with the same {self.column!r}"
         )
-        return f"Rows {alike} ({self.groups.max() + 1:,} groups)"
+
+    @property
+    def words(self) -> str:
+        """The subject of a note, such as ``Rows with the same 'policy_no' (60 groups)``."""
+        return f"Rows {self.alike} ({self.groups.max() + 1:,} groups)"
 
 
 def is_identifier_name(name: str) -> bool:
@@ -74,11 +77,15 @@ def names_thing(name: str) -> bool:
     return bool(_NAMES_THING.fullmatch(_words(name)))
 
 
-def find_repeats(table: Table) -> Repeats | None:
-    """The rows' groups where an identifier repeats or rows are copies; None if they stand alone."""
+def find_repeats(table: Table, sampled: float = 1.0) -> Repeats | None:
+    """The rows' groups where an identifier repeats or rows are copies; None if they stand alone.
+
+    `sampled` is the share of a larger table that these rows are. Fewer of them then repeat.
+    """
+    least = _LEAST_SHARE * sampled
     if len(table) <= _FEWEST_NAMED or not len(table.schema):
         return None
-    if named := _by_name(table):
+    if named := _by_name(table, least):
         return named
     # A sample of this size holds some hundreds of pairs, even if each customer has just two rows.
     size = min(len(table), max(_ROWS_EXAMINED, 30 * math.isqrt(len(table))))
@@ -86,8 +93,8 @@ def find_repeats(table: Table) -> Repeats | None:
     cells = np.ascontiguousarray(_comparable(table.values[picked]).T)
     ordered = np.sort(cells)
     distinct = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
-    found = _by_steady_columns(table, cells, distinct) or _by_copies(table, cells, distinct)
-    return found or _by_periods(table, cells, distinct)
+    signs = (_by_steady_columns, _by_copies, _by_periods)
+    return next(filter(None, (sign(table, cells, distinct, least) for sign in signs)), None)
 
 
 @functools.lru_cache(2**14)
@@ -104,7 +111,7 @@ def _is_whole(cells: Floats) -> bool:
     return bool((cells == np.floor(cells))[~np.isnan(cells)].all())
 
 
-def _grouped(keys: Array, column: str | None, fewest: int) -> Repeats | None:
+def _grouped(keys: Array, column: str | None, fewest: int, least: float) -> Repeats | None:
     """Rows without a key stand alone, as do those with a filler such as 0 or "unknown"."""
     codes = pd.factorize(keys)[0]
     sizes = np.bincount(codes[codes >= 0])
@@ -114,7 +121,7 @@ def _grouped(keys: Array, column: str | None, fewest: int) -> Repeats | None:
     codes[alone] = len(sizes) + np.arange(alone.sum())
     groups = pd.factorize(codes)[0].astype(np.intp)
     repeated = len(keys) - groups.max() - 1
-    return Repeats(groups, column) if repeated >= _LEAST_SHARE * len(keys) else None
+    return Repeats(groups, column) if repeated >= least * len(keys) else None
 
 
 def _fillers(sizes: Ints, rows: int) -> Bools:
@@ -139,12 +146,12 @@ def is_repeated_identifier(column: Column, distinct: Floats, counts: Ints) -> bo
     return bool((sizes[~_fillers(sizes, rows)] - 1).sum() >= _LEAST_SHARE * rows)
 
 
-def _by_name(table: Table) -> Repeats | None:
+def _by_name(table: Table, least: float) -> Repeats | None:
     """Of several identifiers the widest counts, since one customer may hold several policies."""
     found = []
     for column, cells in zip(table.schema.columns, table.values.T, strict=True):
         if fewest := _fewest_customers(column, cells):
-            found.append(_grouped(cells, column.name, fewest))
+            found.append(_grouped(cells, column.name, fewest, least))
     return min(filter(None, found), key=lambda repeats: repeats.groups.max(), default=None)
 
 
@@ -155,7 +162,7 @@ def _is_category(column: Column, cells: Floats) -> bool:
     return bool(column.is_temporal or _NAMES_THING.fullmatch(name) or _NAMES_TIME.fullmatch(name))
 
 
-def _by_steady_columns(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
+def _by_steady_columns(table: Table, cells: Floats, distinct: Ints, least: float) -> Repeats | None:
     """A key within which most columns are steady. A fine amount, such as an income, can be one."""
     columns = table.schema.columns
     possible = (distinct >= _FEWEST_GROUPS) & (distinct <= cells.shape[1] - _FEWEST_PAIRS)
@@ -178,7 +185,7 @@ def _by_steady_columns(table: Table, cells: Floats, distinct: Ints) -> Repeats |
         share = (3 / 4, 1 / 2, 1 / 4)[int(small_groups) + int(labels)]
         if steady >= max(1 if named[at] else 2, share * varied):
             name = columns[at].name if labels else None
-            found = _grouped(table.values[:, at], name, _FEWEST_GROUPS)
+            found = _grouped(table.values[:, at], name, _FEWEST_GROUPS, least)
             if found and not _follows_category(table, found.groups):
                 return found
     return None
@@ -225,7 +232,7 @@ def _follows_category(table: Table, groups: Ints) -> bool:
     return False
 
 
-def _by_copies(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
+def _by_copies(table: Table, cells: Floats, distinct: Ints, least: float) -> Repeats | None:
     labels_rows = [
         count == len(column) and _is_whole(column)
         for column, count in zip(cells, distinct, strict=True)
@@ -235,7 +242,7 @@ def _by_copies(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
         return None
     blocks = np.array_split(table.values, 1 + table.values.size // _CELLS_HASHED)
     prints = [fingerprints(_comparable(block.take(kept, axis=1))) for block in blocks]
-    found = _grouped(np.concatenate(prints), None, _FEWEST_NAMED)
+    found = _grouped(np.concatenate(prints), None, _FEWEST_NAMED, least)
     if found is None:
         return None
     _, first, sizes = np.unique(found.groups, return_index=True, return_counts=True)
@@ -250,7 +257,7 @@ def _by_copies(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
     return found
 
 
-def _by_periods(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
+def _by_periods(table: Table, cells: Floats, distinct: Ints, least: float) -> Repeats | None:
     """A panel's key has each period at most once, where chance would often give it one twice."""
     columns, count = table.schema.columns, cells.shape[1]
     periods = [
@@ -269,7 +276,7 @@ def _by_periods(table: Table, cells: Floats, distinct: Ints) -> Repeats | None:
         for period in periods:
             by_chance = (_sizes(keys) - 1).sum() / 2 * (_sizes(period) - 1).mean() / count
             if by_chance >= _FEWEST_PAIRS and len(np.unique(keys * count + period)) == count:
-                return _grouped(table.values[:, at], columns[at].name, _FEWEST_GROUPS)
+                return _grouped(table.values[:, at], columns[at].name, _FEWEST_GROUPS, least)
     return None
 
 

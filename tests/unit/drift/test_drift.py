@@ -383,3 +383,53 @@ def test_dask_reads_each_partition_once_and_gives_the_result_in_memory(kind, gro
     assert found.figures == pytest.approx(expected.figures)
     assert found.provenance.notes == expected.provenance.notes
     assert found.provenance.exact == (kind == "booster")
+
+
+@pytest.mark.parametrize("sign", ["copies", "identifier", "filler"])
+def test_a_large_table_shows_its_customers_as_a_small_one_does(sign, monkeypatch):
+    p, rows = predictor("linear"), np.random.default_rng(0).permutation(6000) % 1000
+    who = np.where((sign == "filler") & (rows < 200), -1, rows)
+    tables = [table(1000, at).loc[rows].reset_index(drop=True) for at in (1, 2)]
+    if sign != "copies":
+        tables = [
+            (own + table(6000, at + 5) / 20).assign(id=np.where(who < 0, -1, who + 1000 * at))
+            for at, own in enumerate(tables)
+        ]
+    labels = np.where(who < 0, 10_000 + np.arange(6000), who)
+    told = wf.drift(p, *tables, cv_groups=(labels, labels + 20_000))
+    monkeypatch.setattr(tally, "ROWS_KEPT", 2048)
+    found = wf.drift(p, *tables)
+    assert_allclose(found.std_error, told.std_error, rtol=0.15)
+    assert "second pass" in repr(found)
+    frames = pytest.importorskip("dask.dataframe")
+    parted = wf.drift(p, *(frames.from_pandas(own, npartitions=3) for own in tables))
+    close(parted.std_error, found.std_error)
+
+
+@pytest.mark.parametrize("name", ["linear", "formula"])
+def test_a_used_column_that_keeps_the_mean_is_not_said_not_to_matter(name):
+    before = table(4000, 1).assign(b=0.0)
+    after = before.assign(a=before["a"].mean())
+    found = wf.drift(predictor(name), before, after, budget=50_000)
+    assert found.details["finding"][0] == "moved, and matters to single rows"
+
+
+def test_the_audit_fails_a_blanked_column_though_the_mean_stays():
+    rows = table(1500, 1)
+    rows.loc[:20, "a"] = np.nan
+    model = wf.fit_linear(rows, rows["a"].fillna(0) + rows["c"] + table(1500, 3)["c"], cv=2)
+    checked = wf.audit(wf.Predictor(model, rows), table(1500, 2).assign(a=np.nan))
+    assert checked.checks["drift"].status == "fail"
+
+
+@pytest.mark.parametrize("units", ["raw", "probability"])
+def test_no_warning_names_one_persons_text(units):
+    rows = table(600, 1).assign(job=["clerk", "cook"] * 300)
+    y = rows["a"] + 2 * (rows["job"] == "cook") + table(600, 2)["c"] > 1
+    p = wf.Predictor(wf.fit_linear(rows, y, cv=2), rows, units=units)
+    later = rows.copy()
+    later.loc[7, "job"] = "Jane Doe"
+    with pytest.warns(wf.ReliabilityWarning, match="'job' has levels") as caught:
+        found = wf.drift(p, rows, later, budget=20_000)
+    assert "Jane" not in repr(found) + "".join(str(one.message) for one in caught)
+    assert "in 0.17% of the later rows" in repr(found)
