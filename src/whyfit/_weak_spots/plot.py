@@ -9,19 +9,24 @@ from whyfit._weak_spots.result import WeakSpots
 
 
 def gaps(spots: WeakSpots, ax: Any) -> Any:
-    measures = [*spots.measures, spots._overall_measure]
+    shared = {"all rows": spots.overall}
+    if spots._highest is not None:  # a wrong slope can leave the mean of all rows right
+        shared["highest quarter of predictions"] = spots._highest
+    measures = [*spots.measures, *[spots._overall_measure] * len(shared)]
     is_mixed, factor = len(set(measures)) > 1, 100 if spots._kind == "share" else 1
-    gap, low, high = factor * np.c_[[spots.gap, spots.low, spots.high], spots.overall]
+    own = np.column_stack([spots.gap, spots.low, spots.high])
+    gap, low, high = factor * np.vstack([own, *shared.values()]).T
     rows = np.arange(len(gap))
     ax = style.axes(ax, height=style.height_for(len(rows)) + 0.12 * len(rows))
     colours = [style.UP if value > 0 else style.DOWN for value in gap]
-    colours[-1] = colours[-1] if spots.off_everywhere else style.MISSING
+    if not spots.off_everywhere or spots._highest is not None:
+        colours[len(spots)] = style.MISSING
     ax.barh(rows, gap, height=0.6, color=colours)
     reach = np.abs([gap - low, high - gap])
     ax.errorbar(gap, rows, xerr=reach, fmt="none", ecolor=style.INK, lw=1, capsize=2)
     ax.axvline(0, color=style.MUTED, linewidth=0.8)
-    style.name_rows(ax, [*spots.rules, "all rows"])
-    remarks = [f"{100 * share:.3g}% of rows" for share in spots.share] + [""]
+    style.name_rows(ax, [*spots.rules, *shared])
+    remarks = [f"{100 * share:.3g}% of rows" for share in spots.share] + [""] * len(shared)
     for at, remark in enumerate(remarks):
         text = "\n".join(filter(None, (remark, style.plain(measures[at], 34) * is_mixed)))
         place = {"xycoords": ("axes fraction", "data"), "va": "center"}

@@ -14,6 +14,7 @@ from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result
 from whyfit._results.conditions import Condition, meeting, require_column, trimming
 from whyfit._table import Schema, conform, make_frame, show_number
+from whyfit._weak_spots.sentences import shown
 
 _Kind = Literal["amount", "share", "loss"]
 _FIGURES = ("share", "actual", "expected", "gap", "low", "high", "p_adjusted")
@@ -67,6 +68,8 @@ class WeakSpots(Result):
     _overall_measure: str
     _conditions: tuple[tuple[Condition, ...], ...]
     _schema: Schema
+    # If the shared fault is one of slope: as `overall`, for the highest quarter of the predictions.
+    _highest: tuple[float, float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -77,8 +80,15 @@ class WeakSpots(Result):
         return tuple(tuple(one.column.name for one in rule) for rule in self._conditions)
 
     def applies(self, X: Any) -> Bools:
-        """``[rows, spots]``: which rows of `X` meet each rule. It needs no model."""
-        values = conform(X, self._schema, Notes(), exact=False).values
+        """``[rows, spots]``: which rows of `X` meet each rule. A frame needs only their columns."""
+        schema, read = self._schema, list(range(len(self._schema)))
+        if schema.named and hasattr(X, "columns"):
+            if not (read := sorted({one.position for one in chain(*self._conditions)})):
+                return np.zeros((len(X), 0), bool)
+            schema = schema.select(read)
+        cells = conform(X, schema, Notes(), exact=False).values
+        values = np.empty((len(cells), len(self._schema)))
+        values[:, read] = cells
         met = [meeting(rule, values) for rule in self._conditions]
         return np.array(met, bool).reshape(len(self), len(values)).T
 
@@ -104,16 +114,22 @@ class WeakSpots(Result):
         return f"Weak spots{which}\n{self.verdict}"
 
     def _overview(self) -> Mapping[str, Any]:
-        ends = zip(self.low, self.high, strict=True)
+        def texts(numbers: Floats) -> list[str]:
+            return [shown(self._kind, *pair) for pair in zip(numbers, self.gap, strict=True)]
+
+        # The verdict speaks in per cent, and of losses that nobody expects. So does the table.
+        factor, unit = (100, " (points)") if self._kind == "share" else (1, "")
+        ours, theirs = ("loss", "the other's") if self._kind == "loss" else ("actual", "expected")
+        gaps = (factor * np.array([self.gap, self.low, self.high])).T
         return {
             "rule": self.rules,
             **({"measure": self.measures} if len(set(self.measures)) > 1 else {}),
             "rows": self.rows,
             "share": [f"{100 * share:.3g}%" for share in self.share],
-            "actual": self.actual,
-            "expected": self.expected,
-            "gap": self.gap,
-            "95% interval": [f"{show_number(a, 3)} to {show_number(b, 3)}" for a, b in ends],
+            ours: texts(self.actual),
+            theirs: texts(self.expected),
+            f"gap{unit}": [show_number(gap, 3) for gap, _, _ in gaps],
+            "95% interval": [f"{show_number(a, 3)} to {show_number(b, 3)}" for _, a, b in gaps],
         }
 
 
@@ -141,4 +157,5 @@ record(
     overall_measure=Key(str, field="_overall_measure"),
     conditions=Key(tuple[tuple[Condition, ...], ...], "k", "_conditions"),
     schema=Key(Schema, field="_schema"),
+    highest=Key(tuple[float, float, float] | None, field="_highest"),
 )

@@ -67,15 +67,19 @@ def of_spot(rule: str, share: float, found: Finding) -> str:
     return f"Where {rule} ({shown('share', share)} of the rows), {_comparison(found)}."
 
 
-def of_trend(judge: Judge, is_slope: bool) -> str:
-    """The fault that all rows share."""
-    fault = judge.fault
-    if not is_slope:
-        return _comparison(finding(judge, np.ones(len(fault.actual), bool)))
-    highest = fault.expected >= quantiles(fault.expected, 0.75, judge.weights)
+def of_highest(judge: Judge) -> Finding:
+    """In the highest quarter of the predictions, where a wrong slope shows."""
+    expected = judge.fault.expected
+    return finding(judge, expected >= quantiles(expected, 0.75, judge.weights))
+
+
+def of_trend(overall: Finding, highest: Finding | None) -> str:
+    """The fault that all rows share: one of slope if `highest` is given, and else of level."""
+    if highest is None:
+        return _comparison(overall)
     return (
-        f"its predictions vary too {'little' if fault.sign > 0 else 'much'}. In the highest "
-        f"quarter of them, {_comparison(finding(judge, highest))}"
+        f"its predictions vary too {'little' if highest.fault.sign > 0 else 'much'}. In the "
+        f"highest quarter of them, {_comparison(highest)}"
     )
 
 

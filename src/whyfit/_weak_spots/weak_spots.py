@@ -12,7 +12,7 @@ from whyfit._losses.losses import Loss, read_loss
 from whyfit._losses.observed import Observed, are_reference_rows, read_observed
 from whyfit._performance.pairing import at_one_cut_off
 from whyfit._predictor.bound import provenance_of
-from whyfit._predictor.predictor import Predictor
+from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.conditions import meeting
 from whyfit._table import Table
 from whyfit._table.further import column_of, with_columns
@@ -36,6 +36,13 @@ class _Spot(NamedTuple):
     inside: Bools
     finding: Finding
     p_adjusted: float
+
+
+class _Moot(Notes):
+    """For what would be said of a cut-off that plays no part in the loss."""
+
+    def warn(self, text: str) -> None:
+        pass
 
 
 def weak_spots(
@@ -97,7 +104,7 @@ def weak_spots(
     most, chosen_seed = whole_number("max_conditions", max_conditions), seed(random_state)
     notes = Notes()
     if against is not None:
-        p, against = at_one_cut_off(p, against, notes)
+        p, against = at_one_cut_off(p, against, notes if _judges_decisions(p, loss) else _Moot())
     effect = "stay in one half, and count as one in the tests"
     every = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect, beyond=True)
     data = every.without_weightless()
@@ -121,6 +128,13 @@ def weak_spots(
     spots = _confirmed(candidates, judges, table.values, ~searched)
     _note_limits(data, searched, len(candidates), len(positions) if most > 1 else 0)
     return _result(data, table, judges, spots, against is not None)
+
+
+def _judges_decisions(p: Predictor, loss: Any) -> bool:
+    adapter = bind(p).adapter
+    if loss is None:
+        return bool(adapter.classes) and adapter.probability is None
+    return callable(loss) or loss == "error"
 
 
 def _require_enough(data: Observed) -> None:
@@ -246,7 +260,8 @@ def _result(
     shared = _shared_fault(judges, outside)
     largest = max(judges, key=lambda judge: judge.unit * (judge.weights @ judge.gaps))
     overall = sentences.finding(largest if shared is None else shared[0], everyone)
-    words = None if shared is None else sentences.of_trend(*shared)
+    highest = sentences.of_highest(shared[0]) if shared and shared[1] else None
+    words = None if shared is None else sentences.of_trend(overall, highest)
     shares = [float(weights[spot.inside].sum() / weights.sum()) for spot in spots]
     rules = [spot.candidate.conditions for spot in spots]
     findings = [spot.finding for spot in spots]
@@ -271,4 +286,5 @@ def _result(
         _overall_measure=overall.fault.measure,
         _conditions=tuple(rules),
         _schema=table.schema,
+        _highest=None if highest is None else (highest.gap, highest.low, highest.high),
     )

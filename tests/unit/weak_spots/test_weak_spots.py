@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -270,3 +271,28 @@ def test_threads_change_nothing_and_the_plot_has_a_bar_for_each_spot_and_for_all
 def test_what_cannot_be_judged_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         found(0.0, **options)
+
+
+def test_rules_apply_to_a_frame_with_only_their_own_columns():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=[*"abc"])
+    p = wf.Predictor(lambda x: x["a"], rows[:50])
+    spots = wf.weak_spots(p, rows, rows["a"] + rows["a"].to_numpy()[::-1] + 3 * (rows["c"] > 1))
+    assert spots.features == (("c",),)
+    assert_array_equal(spots.applies(rows[["c"]]), spots.applies(rows.to_numpy()))
+
+
+def test_a_cut_off_that_plays_no_part_is_not_spoken_of():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=[*"ab"])
+    p, q = (wf.Predictor(lambda x: x["a"], rows[:50], threshold=cut) for cut in (0.5, 1.0))
+    assert "cut-off" not in repr(wf.weak_spots(p, rows, rows["b"], against=q))
+    with pytest.warns(wf.ReliabilityWarning, match="cut-off"):
+        wf.weak_spots(p, rows, rows["b"], against=q, loss="error")
+
+
+def test_a_wrong_slope_is_drawn_where_it_shows():
+    a, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    rows = pd.DataFrame({"a": a})
+    spots = wf.weak_spots(wf.Predictor(lambda x: x["a"], rows[:50]), rows, 1.5 * a + noise)
+    highest = a >= np.quantile(a, 0.75)
+    drawn = spots.plot(ax=Figure().subplots()).patches[-1].get_width()
+    assert_allclose(drawn, (a / 2 + noise)[highest].mean(), rtol=0.01)
