@@ -1,6 +1,6 @@
 """Metrics by segment, calibration, the ROC and lift curves, the confusion and the swap set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,16 +33,10 @@ def draw(found: Performance, kind: str | None, metric: str | None, ax: Any) -> A
     kind = one_of("kind", usual if kind is None else kind, kinds)
     if kind == "segments":
         leading = "auc" if "auc" in found.metrics else found.main
-        return segments(found, one_of("metric", metric or leading, found.metrics), ax=ax)
+        return _segments(found, one_of("metric", metric or leading, found.metrics), ax=ax)
     refuse_options(f"to kind={kind!r}", metric=metric)
-    plots = {"calibration": calibration, "roc": _roc, "lift": _lift, "confusion": _confusion}
+    plots = {"calibration": _calibration, "roc": _roc, "lift": _lift, "confusion": _confusion}
     return plots.get(kind, _swaps)(found, ax=ax)
-
-
-def _largest(found: Performance, count: int) -> list[str]:
-    """In their own order, without the one of all rows."""
-    shares = found._lines("sizes", segment=None)["share"][1:]
-    return [found.segments[at + 1] for at in np.sort(np.argsort(-shares, kind="stable")[:count])]
 
 
 def _legend(ax: Any, **options: Any) -> None:
@@ -54,19 +48,10 @@ def _legend(ax: Any, **options: Any) -> None:
         line.set_gid(None)
 
 
-def segments(
-    found: Performance,
-    metric: str,
-    *,
-    axis: str | None = None,
-    names: Sequence[str] = (),
-    models: Sequence[str] = ("model", "challenger"),
-    ax: Any = None,
-) -> Any:
-    """One metric for each segment. The keywords give other words for it, them and the models."""
-    shown = [ALL, *_largest(found, _SEGMENTS_LISTED)]
+def _segments(found: Performance, metric: str, *, ax: Any = None) -> Any:
+    shown = [ALL, *found._largest(_SEGMENTS_LISTED)]
     ax = style.axes(ax, height=style.height_for(len(shown)))
-    kinds = dict(zip(("value", "against")[: 1 + found._is_paired], models, strict=False))
+    kinds = {"value": "model"} | ({"against": "challenger"} if found._is_paired else {})
     for at, (kind, label) in enumerate(kinds.items()):
         value, low, high = np.array([found.get(metric, one, of=kind) for one in shown]).T
         rows = np.arange(len(shown)) + 0.3 * (at - (len(kinds) - 1) / 2)
@@ -75,12 +60,12 @@ def segments(
     mark = 1.0 if metric == "actual_to_expected" else found.get(metric).value
     if np.isfinite(mark):
         ax.axvline(mark, color=style.MUTED, linewidth=0.8, linestyle="--")
-    each = zip(names or found.segments, found._lines("sizes", segment=None)["rows"], strict=True)
+    each = zip(found.segments, found._lines("sizes", segment=None)["rows"], strict=True)
     labels = [f"{name} ({counted(int(count), 'row')})" for name, count in each]
     style.name_rows(ax, [labels[found.segments.index(one)] for one in shown])
     title = metric + f" by {found.by}" * bool(found.by)
     title += f", the {len(shown) - 1} largest" * (len(shown) < len(found.segments))
-    style.name_axes(ax, x=f"{axis or metric} (lines: 95% intervals)", title=title)
+    style.name_axes(ax, x=f"{metric} (lines: 95% intervals)", title=title)
     style.number_ticks(ax.xaxis)
     _legend(ax, loc="upper left", bbox_to_anchor=(1.01, 1))
     return ax
@@ -88,7 +73,9 @@ def segments(
 
 def _series(found: Performance, kind: str) -> Iterator[tuple[str, str, dict[str, Array]]]:
     """The name, colour and columns of each line: the two models, or else the largest segments."""
-    each = {name: (name, "model") for name in _largest(found, _SEGMENTS_OVERLAID) or [ALL]}
+    # A segment of one class has no curve, and a lone line has no legend to say whose it is.
+    drawn = [n for n in found._largest(_SEGMENTS_OVERLAID) if len(found._lines(kind, n)["segment"])]
+    each = {name: (name, "model") for name in (drawn if len(drawn) > 1 else [ALL, *drawn])}
     if found._is_paired:
         each = {label: (ALL, model) for model, label in _MODELS.items()}
     for (label, key), colour in zip(each.items(), style.LEVELS, strict=False):
@@ -96,7 +83,14 @@ def _series(found: Performance, kind: str) -> Iterator[tuple[str, str, dict[str,
             yield label, colour, lines
 
 
-def diagonal(ax: Any, low: Any, high: Any, x: str, y: str, title: str = "") -> Any:
+def _of_which(found: Performance) -> dict[str, Any]:
+    """A legend's title, if it lists only some of the segments."""
+    is_cut = len(found.segments) - 1 > _SEGMENTS_OVERLAID and not found._is_paired
+    title = f"the {_SEGMENTS_OVERLAID} largest"
+    return {"title": title, "title_fontsize": style.TEXT_SIZE - 1} if is_cut else {}
+
+
+def _diagonal(ax: Any, low: Any, high: Any, x: str, y: str, title: str = "") -> Any:
     ax = style.axes(ax, grid="both")
     ax.plot([low, high], [low, high], color=style.MUTED, linewidth=0.8, linestyle="--")
     style.name_axes(ax, x=x, y=y, title=title)
@@ -105,9 +99,7 @@ def diagonal(ax: Any, low: Any, high: Any, x: str, y: str, title: str = "") -> A
     return ax
 
 
-def calibration(
-    found: Performance, *, x: str | None = None, y: str | None = None, ax: Any = None
-) -> Any:
+def _calibration(found: Performance, *, ax: Any = None) -> Any:
     """For each band of rows: its mean prediction, its actual mean, and that one's interval."""
     made, each = found.provenance, list(_series(found, "calibration"))
     names = "mean prediction", "actual mean"
@@ -121,7 +113,7 @@ def calibration(
     )
     low, high = np.nanmin(ends), np.nanmax(ends)
     low = 0 if 0 < low < high / 2 else low
-    ax = diagonal(ax, low, high, x or names[0], y or names[1], "Calibration (lines: 95% intervals)")
+    ax = _diagonal(ax, low, high, names[0], names[1], "Calibration (lines: 95% intervals)")
     if made.threshold is not None and "brier" in found.metrics:
         ax.axvline(made.threshold, color=style.UP, linewidth=0.8)
         place = {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points", "va": "top"}
@@ -131,7 +123,7 @@ def calibration(
     for label, colour, own in each:
         ax.vlines(own["expected"], own["low"], own["high"], color=colour, linewidth=1)
         ax.plot(own["expected"], own["actual"], "o", color=colour, markersize=5, gid=label)
-    _legend(ax, loc="lower right")
+    _legend(ax, loc="lower right", **_of_which(found))
     return ax
 
 
@@ -141,10 +133,12 @@ def _as_shares(*axes: Any) -> None:
 
 
 def _roc(found: Performance, *, ax: Any = None) -> Any:
-    title = f"ROC curve: AUC {found.get('auc')}" + "; dots mark the cut-off" * (
-        "recall" in found.metrics
-    )
-    ax = diagonal(ax, 0, 1, "share of the others flagged", "share of the cases flagged", title)
+    title = f"ROC curve: {'overall ' * bool(found.by)}AUC {found.get('auc')}"
+    if found._is_paired:
+        ours, theirs = (found.get("auc", of=kind).value for kind in ("value", "against"))
+        title = f"ROC curves: AUC {ours:.3f} against {theirs:.3f}"
+    title += "; dots mark the cut-off" * ("recall" in found.metrics)
+    ax = _diagonal(ax, 0, 1, "share of the others flagged", "share of the cases flagged", title)
     for label, colour, own in _series(found, "curve"):
         points = (np.append(0, own[name]) for name in ("false_positive_rate", "recall"))
         ax.plot(*points, color=colour, linewidth=1.4, gid=label)
@@ -153,7 +147,7 @@ def _roc(found: Performance, *, ax: Any = None) -> Any:
             caught, _, alarms, _ = found._lines("confusion", own["segment"][0], model)["share"]
             ax.plot(alarms, caught, "o", color=colour, markersize=6)
     _as_shares(ax.xaxis, ax.yaxis)
-    _legend(ax, loc="lower right")
+    _legend(ax, loc="lower right", **_of_which(found))
     return ax
 
 
@@ -166,7 +160,7 @@ def _lift(found: Performance, *, ax: Any = None) -> Any:
     style.name_axes(ax, x=x, y="their actual mean ÷ that of all", title="Lift")
     style.number_ticks(ax.yaxis)
     _as_shares(ax.xaxis)
-    _legend(ax, loc="upper right")
+    _legend(ax, loc="upper right", **_of_which(found))
     return ax
 
 
@@ -188,7 +182,8 @@ def _confusion(found: Performance, *, ax: Any = None) -> Any:
     ax.set_xticks(range(len(names)), style.distinct(names, 60 // len(names)))
     ax.set_yticks(range(len(names)), style.distinct(names, 30))
     rule = found.provenance.decision
-    style.name_axes(ax, x="decided", y="actual", title="Confusion" + f" at a {rule}" * bool(rule))
+    x = "decided by the model" if found._is_paired else "decided"
+    style.name_axes(ax, x=x, y="actual", title="Confusion" + f" at a {rule}" * bool(rule))
     return ax
 
 

@@ -8,15 +8,17 @@ import numpy as np
 
 from whyfit._arrays import Array, Ints
 from whyfit._checks import counted, one_of
+from whyfit._performance.metrics import DIRECTIONS
 from whyfit._performance.segments import ALL
 from whyfit._performance.tables import COLUMNS, SWAPS
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import Key, Texts, record, require
-from whyfit._records.result import Result, frozen
+from whyfit._records.result import ROWS_SHOWN, Result, frozen
 from whyfit._table import make_frame, show_number
 
 _KINDS = ("value", "guess", "gain", "against", "difference")
 _NOT_IN_FRAME = ("guess_low", "guess_high", "gain", "gain_low", "gain_high")
+_HEADS = {"guess": "constant guess", "against": "challenger"}
 _AT_A_GLANCE = ("auc", "r2", "actual_to_expected", "coverage", "decision_rate")
 
 
@@ -35,12 +37,17 @@ class Interval(NamedTuple):
         return value if np.isnan(self.low) else f"{value} ({low} to {high})"
 
     def texts(self) -> list[str]:
-        """The three with as many decimals as show two digits of the interval's width."""
+        return [self.like(one) for one in self]
+
+    def like(self, number: float) -> str:
+        """With as many decimals as show two digits of the interval's width."""
         width = self.high - self.low
-        if not (width > 1e-6 and max(map(abs, self)) < 1e15):
-            return [show_number(one, 3) for one in self]
+        if not (width > 1e-6 and max(map(abs, (*self, number))) < 1e15):
+            return show_number(number, 3)
+        if abs(self.value) < 10:  # a wide interval must not round an R² of 0.3 to 0
+            width = min(width, 1.0)
         decimals = max(1 - int(np.floor(np.log10(width))), 0)
-        return [f"{round(one, decimals) + 0.0:,.{decimals}f}" for one in self]
+        return f"{round(number, decimals) + 0.0:,.{decimals}f}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,33 +176,53 @@ class Performance(Result):
         text = f"Performance on {rows}" + f" by {self.by}" * bool(self.by) + ", with 95% intervals"
         if self.provenance.decision and "decision_rate" in self.metrics:
             text += f"\nA row is flagged at a {self.provenance.decision}."
+        if self._is_paired and not np.isnan((gap := self.get(self.main, of="difference")).low):
+            gains = gap.low > 0 if DIRECTIONS.get(self.main) == 1 else gap.high < 0
+            how = "not clearly better or worse" if gap.low <= 0 <= gap.high else "worse"
+            text += (
+                f"\nBy {self.main}, the model is {'better' if gains else how} than the challenger: "
+                f"its figure less the challenger's is {gap}."
+            )
         if "swaps" in self._tables:
             lines = self._lines("swaps")
             for cell, who in (("model", "the model"), ("against", "the challenger")):
                 count, actual = (lines[name][SWAPS.index(cell)] for name in ("rows", "actual"))
-                text += f"\nOnly {who} flags {counted(int(count), 'row')}"
-                text += "." if np.isnan(actual) else f", and it is right on {actual:.1%} of them."
+                text += f"\n{counted(int(count), 'row')} flagged by {who} alone"
+                text += "." if np.isnan(actual) else f", {actual:.1%} of them rightly."
         return text
+
+    def _largest(self, count: int) -> list[str]:
+        """The segments with most weight, in their own order and without the one of all rows."""
+        shares = self._lines("sizes", segment=None)["share"][1:]
+        return [self.segments[at + 1] for at in np.sort(np.argsort(-shares, kind="stable")[:count])]
 
     def _overview(self) -> Mapping[str, Any]:
         def shown(metric: str, segment: str, of: str = "value", ends: bool = True) -> str:
             found = self.get(metric, segment, of=of)
-            text = str(found) if ends else show_number(found.value, 3)
-            return "" if np.isnan(found.value) else text
+            if np.isnan(found.value):
+                return ""
+            # A figure without its interval has the decimals of the model's, which it stands beside.
+            return str(found) if ends else self.get(metric, segment).like(found.value)
 
         if self.by is None:
             kinds = {"value": True, "guess": False}
             kinds |= {"against": False, "difference": True} if self._is_paired else {}
             each = {k: [shown(n, ALL, k, ends) for n in self.metrics] for k, ends in kinds.items()}
-            return {"metric": self.metrics, **each}
+            return {"metric": self.metrics, **{_HEADS.get(k, k): own for k, own in each.items()}}
         names = [name for name in _AT_A_GLANCE if name in self.metrics]
-        names = names[: 2 if self._is_paired else 3] if "auc" in names else [self.main, *names[-2:]]
-        each = {name: [shown(name, segment) for segment in self.segments] for name in names}
+        names = names if "auc" in names else [self.main, *(n for n in names if n != "r2")]
+        names += [name for name in ("log_loss", "accuracy") if name in self.metrics]
+        # A long list is cut short, so the largest segments must not be left to the alphabet.
+        segments = list(dict.fromkeys([ALL, *self._largest(ROWS_SHOWN - 1), *self.segments]))
+        each = {
+            name: [shown(name, segment) for segment in segments]
+            for name in names[: 2 if self._is_paired else 3]
+        }
         if self._is_paired:
-            gaps = [shown(self.main, segment, "difference") for segment in self.segments]
+            gaps = [shown(self.main, segment, "difference") for segment in segments]
             each[f"{self.main} less the challenger's"] = gaps
-        rows = self._lines("sizes", segment=None)["rows"]
-        return {"segment": self.segments, "rows": rows, **each}
+        rows = dict(zip(self.segments, self._lines("sizes", segment=None)["rows"], strict=True))
+        return {"segment": segments, "rows": [rows[segment] for segment in segments], **each}
 
 
 def _check(found: Performance) -> None:

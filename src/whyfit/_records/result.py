@@ -16,7 +16,7 @@ from whyfit._records.provenance import Provenance
 from whyfit._table import Table, show_number
 from whyfit._table.frames import own_labels
 
-_ROWS_SHOWN = 20
+ROWS_SHOWN = 20
 _ROUNDING = 1e-12
 
 
@@ -83,7 +83,7 @@ class Result(ABC):
             for cells in overview.values()
         ]
         rows = list(zip(*overview.values(), strict=True))
-        shown = [[_text(cell) for cell in row] for row in rows[:_ROWS_SHOWN]]
+        shown = [[_text(cell) for cell in row] for row in rows[:ROWS_SHOWN]]
         footer = [f"... and {len(rows) - len(shown):,} more"] if len(rows) > len(shown) else []
         footer += [f"Method: {self.provenance}", *(f"Note: {n}" for n in self.provenance.notes)]
         return [list(overview), *shown] if rows else [], numeric, footer

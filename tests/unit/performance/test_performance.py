@@ -276,7 +276,7 @@ def test_it_is_saved_printed_and_drawn(tmp_path):
     found.save(tmp_path / "p.json")
     loaded = wf.load(tmp_path / "p.json")
     assert repr(loaded) == repr(found) and loaded.to_frame().equals(found.to_frame())
-    assert f"Only the model flags {len(found.swapped['model'])} rows" in repr(loaded)
+    assert f"{len(found.swapped['model'])} rows flagged by the model alone" in repr(loaded)
     for kind in ("calibration", "roc", "lift", "confusion", "swaps"):
         assert loaded.plot(kind=kind, ax=Figure().subplots()).get_title("left")
     dots = loaded.plot(ax=Figure().subplots()).lines[0].get_xdata()
