@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import special
 
 from whyfit._additive.scorecard import Scorecard
 from whyfit._arrays import Bools
@@ -28,6 +29,7 @@ from whyfit._table.further import with_columns
 _FEE = 0.1  # deviations for each number changed, so that no notice asks for a trifle
 _STEPS_AT_ONCE = 20_000  # each is a result of its own until it is put into words
 _FEW_ROWS = 1024
+_NEAR_THE_CUT = 1e-3  # far more than the rounding of a model that adds in float32
 
 
 class Explains(Protocol):
@@ -104,12 +106,8 @@ class Notices:
         model, table = bind(p).read(X)
         X = table if table.schema is bind(p).schema else X  # unseen levels are noted when read
         each = list(self.explainer.by_label(X).values()) if every else [self.explainer(X)]
-        amounts: list[dict[str, Any]] = [{} for _ in each]
-        if each[0].provenance.units in ("log_odds", "raw") and self._plain:
-            own, rows = model.in_units(self._plain[1]), table.values
-            answers = own.predict_all(rows).T if every else [own.predict(rows)]
-            amounts = [{self._plain[0]: cells} for cells in answers]
-        decisions, gets_label = self._decision_columns(model, table)
+        amounts = self._amounts(model, table, each)
+        decisions, gets_label = self._decision_columns(model, table, each[0])
         words = [
             Wording(self.options.wording, why._rows.schema, why.features, why.provenance)
             for why in each
@@ -121,12 +119,45 @@ class Notices:
         columns = _interleaved(lines, len(table)) if every else lines[0]
         return Explained(each, words, gets_label, columns)
 
-    def _decision_columns(self, model: BoundModel, table: Table) -> tuple[dict[str, Any], Bools]:
+    def _amounts(
+        self, model: BoundModel, table: Table, each: list[Attribution]
+    ) -> list[dict[str, Any]]:
+        """For each label, a score's prediction in plain terms."""
+        made = each[0].provenance
+        if made.units not in ("log_odds", "raw") or self._plain is None:
+            return [{} for _ in each]
+        own, rows = model.in_units(self._plain[1]), table.values
+        answers: Any
+        if made.units == "log_odds" and not made.evaluations:
+            answers = [special.expit(why.prediction) for why in each]
+        else:
+            answers = own.predict_all(rows).T if self.options.every_label else [own.predict(rows)]
+        return [{self._plain[0]: cells} for cells in answers]
+
+    def _plainly_decided(self, why: Attribution) -> Any:
+        """Like `decided`, from scores that are clear of the cut-off; None if the model must say.
+
+        Where an `Explainer` has spared the model, one call of it would be most of the work.
+        """
+        model, units = bind(self.predictor), self.predictor.units
+        classes = model.adapter.classes
+        if why.provenance.evaluations or self.options.every_label or len(classes) != 2:
+            return None
+        if units == "prediction" or (cut := model.threshold_in(units)) is None:
+            return None
+        if not (np.abs(why.prediction - cut) > _NEAR_THE_CUT).all():
+            return None
+        return np.where(why.prediction > cut, model.position, 1 - model.position)
+
+    def _decision_columns(
+        self, model: BoundModel, table: Table, why: Attribution
+    ) -> tuple[dict[str, Any], Bools]:
         """The columns of the decision, if the model makes one, and which rows get the label."""
         p, nobody = self.predictor, np.zeros(len(table), bool)
         if not self.decisions:
             return {}, nobody
-        decided = self.decided(model, table)
+        if (decided := self._plainly_decided(why)) is None:
+            decided = self.decided(model, table)
         columns = {"decision": np.array(self.decisions, object)[decided]}
         if self.options.every_label:
             return columns, nobody

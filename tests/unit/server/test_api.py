@@ -18,6 +18,7 @@ from whyfit._cli.app import app
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.flags import Flags
 from whyfit._cli.serving import service_for
+from whyfit._predictor.bound import BoundModel
 from whyfit._server.identifiers import NONE
 
 pytest.importorskip("starlette")
@@ -108,6 +109,8 @@ def assert_equals_the_command(**flags):
     "flags",
     [
         {"model": "linear.json"},
+        {"model": "linear.json", "label": "0", "threshold": "0.8"},
+        {"model": "linear.json", "label": "0", "units": "raw"},
         {"model": "linear.json", "adverse": True, "recourse": True, "threshold": "30%"},
         {"model": "three.json", "label": "all", "units": "raw"},
         {"model": "counts.json", "threshold": "1"},
@@ -128,6 +131,21 @@ def test_so_it_is_for_a_booster_by_its_training_counts(units, folder, monkeypatc
     model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(columns, LATE)
     model.booster_.save_model("booster.txt")
     assert_equals_the_command(model="booster.txt", units=units)
+
+
+def test_the_model_is_called_only_for_a_row_at_the_cut_off(folder, monkeypatch):
+    model, asked = wf.load(folder / "linear.json"), []
+    cut = float(model.predict_proba(X[:1])[0, 1])
+    service, client = served(
+        folder / "loans.csv", model=folder / "linear.json", threshold=repr(cut)
+    )
+    sending = BoundModel.for_model
+    monkeypatch.setattr(BoundModel, "for_model", lambda *own: asked.append(1) or sending(*own))
+    found = post(client, ROWS[1:20])["rows"]
+    assert [line["decision"] for line in found] == list(map(str, service.decided[1:20]))
+    assert not asked
+    assert post(client, ROWS[:1])["rows"][0]["decision"] == "0"
+    assert asked
 
 
 def test_every_row_is_scored_and_found(folder):
