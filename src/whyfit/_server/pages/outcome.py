@@ -94,6 +94,8 @@ class Outcome:
         if abs(step) <= ROUNDING * abs(self.score):
             return "no change"
         way = "up" if step > 0 else "down"
+        if self.label != before.label:  # the original's own score is of another class
+            return f"{way} from {self._desk.score(self.score - step)}"
         if not self._desk.is_chance:
             return f"{way} {show_number(abs(step), 3)}"
         points = f"{100 * abs(step):.1f}" if abs(step) >= 0.001 else "under 0.1"
@@ -110,7 +112,7 @@ class Outcome:
             for at in np.argsort(-sizes, kind="stable")[:_MOVES_SHOWN]
             if len(set(effects := [signed(old[at], factors), signed(new[at], factors)])) > 1
         ]
-        return Grid(["Effect of", "In the file", "What if"], rows) if rows else None
+        return Grid(["Column", "In the file", "What if"], rows) if rows else None
 
     def classes(self, before: "Outcome") -> Grid | None:
         """The likeliest of many classes."""

@@ -72,7 +72,7 @@ class _Views:
         if (at := desk.service.identifiers.find(name)) is None:
             return self._page("rows.html", 404, listing=Listing(desk, {"q": name}), unknown=True)
         trial = WhatIf(desk, at, self._original(at), form)
-        found, cells = trial.recourse() if "recourse" in form else (None, "")
+        found, cells = trial.recourse() if "recourse" in form else (None, None)
         return self._page("row.html", at=at, trial=trial, found=found, found_cells=cells)
 
     def _page(self, template: str, status: int = 200, **values: object) -> Response:

@@ -16,7 +16,7 @@ from whyfit._table import ColumnError, Table
 from whyfit._table.errors import CellError
 from whyfit._table.files.values import number
 
-_FEW_FIELDS = 12  # more are put in the order of their effects
+_FEW_FIELDS = 20  # more are put in the order of their effects
 
 
 @dataclass
@@ -97,6 +97,10 @@ class WhatIf:
         return [entry for entry in self.entries if entry.is_edited]
 
     @property
+    def edits(self) -> dict[str, str]:
+        return {entry.field.key: entry.now for entry in self.edited}
+
+    @property
     def refused(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.error]
 
@@ -118,8 +122,8 @@ class WhatIf:
             sizes[list(columns)] = abs(value)
         return [self.entries[at] for at in np.argsort(-sizes, kind="stable")]
 
-    def recourse(self) -> tuple[Recourse, str]:
-        """The cheapest change to the ticked columns, and the form's cells with it, as JSON.
+    def recourse(self) -> tuple[Recourse, dict[str, str] | None]:
+        """The cheapest change to the ticked columns, and the `edits` that would try it.
 
         It starts from the edited row, unless that has another decision already: the way back to
         the first one is of no use to the caller.
@@ -127,11 +131,11 @@ class WhatIf:
         desk, start = self._desk, self.before if self.is_turned else self.after
         edge = number(self.aim, ".") if self.aim else None
         if self.aim and (edge is None or not np.isfinite(edge)):
-            return Recourse("Enter the amount to reach as a number, such as 1200."), ""
+            return Recourse("Enter the amount to reach as a number, such as 1200."), None
         if desk.service.options.adverse and not start.is_adverse:
-            return Recourse("The decision is not the adverse one, so no change is needed."), ""
+            return Recourse("The decision is not the adverse one, so no change is needed."), None
         if not any(entry.may_change for entry in self.entries):
-            return Recourse("Tick at least one column that may change."), ""
+            return Recourse("Tick at least one column that may change."), None
         fixed = [entry.field.column.name for entry in self.entries if not entry.may_change]
         brief = replace(
             desk.brief, constraints=replace(desk.service.notices.constraints, fixed=fixed)
@@ -140,12 +144,11 @@ class WhatIf:
             finder = RecourseFinder(brief, desk.subject, desk.rates, np.ones(len(desk.rates)))
             found = finder.recourse(start.row, start.label, start.score, edge)
         except ValueError as error:  # as when a column that may not change is out of its bounds
-            return Recourse("No change could be sought.", notes=brief.discreet([str(error)])), ""
+            return Recourse("No change could be sought.", notes=brief.discreet([str(error)])), None
         if found.row is None:
-            return found, ""
+            return found, None
         changed = zip(self.entries, self._texts(found.row), strict=True)
-        cells = {entry.field.key: text for entry, text in changed if text != entry.original}
-        return found, json.dumps(cells)
+        return found, {entry.field.key: text for entry, text in changed if text != entry.original}
 
 
 def _pressed(form: Mapping[str, str]) -> Mapping[str, str]:

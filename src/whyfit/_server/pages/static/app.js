@@ -73,7 +73,8 @@ function finder(form) {
 
 function whatIf(form) {
   const cells = all("[data-original]"), found = byId("found");
-  const answer = question(() => [byId("verdict"), byId("account")]), recourse = question(() => [found]);
+  const answer = question(() => all("#verdict, #account, #figures"));
+  const recourse = question(() => [found]);
   let isAnswered = true;
 
   function body(more = {}) {
