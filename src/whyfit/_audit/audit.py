@@ -119,7 +119,7 @@ def run_checks(
     real = source[np.random.default_rng(seed).permutation(len(source))[:count]]
     if source is not sources[0]:
         model.notes.add(
-            "With few rows to audit, the correlation and off_manifold checks used the reference "
+            "With few rows to audit, the checks on how the columns go together used the reference "
             "data."
         )
     trial = explanation_checks.run_trial(p, model, values, rows.uneven, players, seed)

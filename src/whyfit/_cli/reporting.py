@@ -27,7 +27,7 @@ from whyfit._report import naming, page
 from whyfit._report.brief import CHOSEN, Brief, Rows, Subject, rare_levels
 from whyfit._report.rare_levels import RareLevels
 from whyfit._table import Table, read_table
-from whyfit._table.files.reader import Reading, TableFile, find_column, written
+from whyfit._table.files.reader import Reading, TableFile, find_column, same_column, written
 from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats
 
@@ -191,12 +191,11 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
 
 def _read(file: TableFile, flags: Flags, notes: Notes) -> tuple[Labelled, Rows | None]:
     """The rows to fit to and test on, without the --id columns; and those of --show."""
-    data = screening.read_labelled(file, flags, notes)
     ids = {find_column(name, file.names, "--id") for name in flags.id or ()}
-    ids -= {find_column(name, file.names, "--keep") for name in flags.keep or ()}
-    if ids.intersection(names := data.table.schema.names):
-        kept = (at for at, name in enumerate(names) if name not in ids)
-        data = data._replace(table=data.table.select(kept))
+    used = [*(flags.keep or ()), flags.target, *roles.named(flags).values()]
+    ids -= {same_column(name, file.names) for name in filter(None, used)}
+    file.options = replace(file.options, drop=(*file.options.drop, *sorted(ids)))
+    data = screening.read_labelled(file, flags, notes)
     if not flags.show:
         return data, None
     whole = Reading(file, Notes(), **roles.typing(flags, {})).whole()

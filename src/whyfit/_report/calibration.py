@@ -94,13 +94,13 @@ def _bands(brief: Brief, subject: Subject, bands: dict[str, Any], span: Span) ->
         words = f"predicted chance of {event}", f"share that really had {event}"
         cut = subject.cutoff_chance(subject.p.label)
         if cut is not None and span.start < cut < span.end:
-            drawn.append(marks.upright("zero up", span(cut)))
+            drawn.append(marks.upright("range s1", span(cut)))
     drawn.append(marks.dots("", x, up(bands["actual"])))
     show = percent if is_chance else partial(show_number, digits=3)
     pairs = zip(bands["expected"], bands["actual"], strict=True)
     said = "; ".join(f"{show(actual)} against {show(expected)}" for expected, actual in pairs)
     found = _chart(subject, words, span, "share" if is_chance else "number", f"{said}.", drawn)
-    return replace(found, legend=[plot.INTERVAL, *[("up", "cut-off")] * (len(drawn) > 2)])
+    return replace(found, legend=[plot.INTERVAL, *[("range s1", "cut-off")] * (len(drawn) > 2)])
 
 
 def _rows(brief: Brief, subject: Subject, said: Floats, actual: Floats, span: Span) -> Chart:

@@ -34,13 +34,16 @@ _QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
 _SENTENCE = re.compile(rf"(?:{_QUOTED}|.)+?(?:\.(?: |$)|$)")
 # The audit keeps its advice on options and calls in sentences of their own.
 _FOR_THE_CALLER = re.compile(r"\w=|`|^(Nothing to do|Pass more rows|Give the predictor)")
+_NEXT_COLUMN = re.compile(  # where the check of protected columns turns to another, or to advice
+    rf"(?<=\.) (?=The model (?:is not given|uses {_QUOTED}[: ])|Changing |Every row |Have someone)"
+)
 
 
 class Finding(NamedTuple):
     status: str
     verdict: str
     question: str
-    answer: str
+    answer: list[str]  # in paragraphs
 
 
 class Checked(NamedTuple):
@@ -56,15 +59,18 @@ def audit(brief: Brief, lead: Subject, label: Any) -> Checked:
     found = run_checks(p, rows, brief.protected or (), brief.groups, brief.made_up)
     made = brief.made("Audit", lead, found).provenance
     names = {s: [n for n, check in found.checks.items() if check.status == s] for s in _STATUS}
-    findings = []
-    for status, verdict in _STATUS.items():
-        for name in names[status]:
-            text = brief.named(plainly(found.checks[name].message), made)
-            text = text.replace(f"the decision {label!r}", f"deciding for {brief.event(label)}")
-            findings.append(Finding(status, verdict, _WORDS[name][0], brief.reworded(text)))
+    rule = rows.model.threshold()
+
+    def answer(name: str) -> list[str]:
+        text = plainly(found.checks[name].message).replace(f" ({rule})", "")  # the scope says it
+        text = text.replace(f"the decision {label!r}", f"deciding for {brief.event(label)}")
+        return [brief.reworded(part) for part in _NEXT_COLUMN.split(brief.named(text, made))]
+
+    findings = [Finding(s, _STATUS[s], _WORDS[n][0], answer(n)) for s in _STATUS for n in names[s]]
     only = f" of {brief.event(label)} alone" * (len(lead.classes) > 2)
     scope = f"These checks are on the {lead.name}, and on its explanations of {brief.event(label)}."
     scope += " The other classes were not audited." * bool(only)
+    scope += f" {brief.decision(lead)}" * bool(brief.protected)
     ran = len(findings) - len(names["skip"])
     if not ran:
         text = "The audit had too little to examine, so it ran no check."
@@ -80,11 +86,13 @@ def audit(brief: Brief, lead: Subject, label: Any) -> Checked:
     left = len(names["skip"])
     skipped = f"It skipped {left} more, with too little to examine." * bool(left)
     sentence = " ".join(filter(None, [f"{title}.", detail, skipped]))
+    if names["fail"]:
+        title = f"The audit{only} failed {len(names['fail'])} of {counted(ran, 'check')}"
     headline = Headline(findings[0].status, title, detail or skipped, "audit")
     return Checked(headline, sentence, scope, findings)
 
 
 def plainly(message: str) -> str:
-    sentences = _SENTENCE.findall(message.removeprefix("Not checked: "))
+    sentences = _SENTENCE.findall(re.sub(r"^Not checked: | \(largest gap \S+\)", "", message))
     text = "".join(s for s in sentences if not _FOR_THE_CALLER.search(re.sub(_QUOTED, "", s)))
     return (text[:1].upper() + text[1:]).strip()

@@ -66,12 +66,12 @@ def blocks(brief: Brief) -> list[Block]:
     shown = model._worded(
         brief.friendly, lambda *level: RARE if level in hidden else brief.cell(*level)
     )
-    if drawn := _against_penalty(brief, subject, shown._fitted()):
+    if drawn := _against_penalty(brief, shown._fitted()):
         found.append(Block("How the penalty was chosen", text, figures=drawn))
     return found
 
 
-def _against_penalty(brief: Brief, subject: Subject, fit: LinearFit) -> list[Chart]:
+def _against_penalty(brief: Brief, fit: LinearFit) -> list[Chart]:
     """The held-out loss, and each term's effect."""
     alphas, loss, error = fit.curve
     if min(np.count_nonzero(alphas), np.count_nonzero(fit.alphas)) < 2 or not fit.path.size:
@@ -90,12 +90,10 @@ def _against_penalty(brief: Brief, subject: Subject, fit: LinearFit) -> list[Cha
         "Cross-validation", x, y, said, drawn, [("band", "one standard error"), key]
     )
 
-    path = fit.path * (
-        -1 if len(subject.classes) == 2 and subject.p.label == subject.classes[0] else 1
-    )
-    at_chosen, reach = path[np.abs(fit.alphas - fit.alpha).argmin()], np.abs(path).max(axis=0)
-    ranked = np.lexsort((-reach, -np.abs(at_chosen)))[: min(np.count_nonzero(reach), _PATHS_DRAWN)]
-    words = f"standardised effect on {brief.event(subject.p.label)}"
+    path = np.abs(fit.path)  # a term of several levels or classes has a size, but no sign
+    at_chosen, reach = path[np.abs(fit.alphas - fit.alpha).argmin()], path.max(axis=0)
+    ranked = np.lexsort((-reach, -at_chosen))[: min(np.count_nonzero(reach), _PATHS_DRAWN)]
+    words = f"size of the standardised effect on {brief.event(None)}"
     y = plot.axis(words, Span.of(0, path, margin=0.05).upright)
     kinds = [f"s{at}" if at < _PATHS_NAMED else "zero" for at in range(len(ranked))]
     each = zip(kinds, ranked, strict=True)

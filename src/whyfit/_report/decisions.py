@@ -60,8 +60,9 @@ def _headline(found: Performance, outcome: str) -> Headline | None:
     rate, recall, precision = (found.get(n).value for n in ("decision_rate", "recall", "precision"))
     if math.isnan(recall):
         return None
-    detail = f"It flags {percent(rate)} of all rows"
-    detail += f", and is right about {percent(precision)} of those." if rate else "."
+    caught, _, alarms, _ = found.confusion["rows"]
+    detail = f"It flags {percent(rate)} of all rows ({caught + alarms:,} here)."
+    detail += f" Of those, {percent(precision)} really have it." if rate else ""
     title = f"It catches {percent(recall)} of the rows with {outcome}"
     return Headline("skip", title, detail, "performance")
 
@@ -121,7 +122,8 @@ def _confusions(brief: Brief, scores: Scores) -> Block:
     text = f"How many rows of each class the {lead.name} put in each class"
     text += ", as sums of weights" * brief.is_weighted + f". {brief.decision(lead)}"
     text += f" These are the {len(shown)} commonest classes." * (len(shown) < len(lead.classes))
-    text += " Recall is the share of a class that it finds; precision, the share of its calls of that class that are right."
+    text += " Recall is the share of a class that it finds."
+    text += " Precision is how often it is right when it calls that class."
     header = [f"Actual {brief.event(None) if brief.target else 'class'}"]
     grid = Grid([*header, *(f"Called {name}" for name in shown), "Recall", "Precision"], body)
     return Block("Predicted and actual", text, grid)

@@ -1,6 +1,6 @@
 """The page of `whyfit drift`: a comparison that has been made, laid out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from whyfit._drift.findings import named_bins
 from whyfit._report import marks, plot
 from whyfit._report.blocks import Bar, Bars, Block, Grid
 from whyfit._report.rendering import render
-from whyfit._results.attribution import signed
 from whyfit._results.importance import Importance
 from whyfit._table import show_number
 from whyfit._version import __version__
@@ -38,7 +37,7 @@ def _parts(found: Importance) -> list[Bars]:
     shown = found._ranking()[:_BARS_SHOWN]
     names = [found.features[at] for at in shown]
     cut = f", for {len(shown)} of {len(found):,} columns" * (len(shown) < len(found))
-    parts = names, found.values[shown], Z_95 * found.std_error[shown], signed
+    parts = names, found.values[shown], Z_95 * found.std_error[shown], _shown(found)
     psi = names, found.details["psi"][shown], np.zeros(len(shown)), "{:.2f}".format
     measure = f"change in the mean {found.provenance.quantity}"
     return [
@@ -47,9 +46,8 @@ def _parts(found: Importance) -> list[Bars]:
     ]
 
 
-def _table(found: Importance) -> Grid:
-    details, reach = found.details, Z_95 * found.std_error
-    largest = np.nanmax(np.abs([found.values, reach])) or 1.0
+def _shown(found: Importance) -> Callable[[float], str]:
+    largest = np.nanmax(np.abs([found.values, Z_95 * found.std_error])) or 1.0
     places = 2 - int(np.floor(np.log10(largest)))
 
     def shown(number: float) -> str:
@@ -58,6 +56,11 @@ def _table(found: Importance) -> Grid:
             return show_number(number, 3)
         return f"{round(number, max(places, 0)) + 0.0:,.{max(places, 0)}f}"
 
+    return shown
+
+
+def _table(found: Importance) -> Grid:
+    details, reach, shown = found.details, Z_95 * found.std_error, _shown(found)
     columns = {
         "Column": list(found.features),
         "Finding": details["finding"].tolist(),
@@ -104,8 +107,8 @@ def _shares(caption: str, bins: Sequence[str], shares: Floats) -> Bars:
             name,
             f"{before:.0%} → {after:.0%}",
             [
-                marks.boxes("grey", 0, place(before), 180, 470),
-                marks.boxes("", 0, place(after), 530),
+                marks.bar("half grey", 0, place(before), 330),
+                marks.bar("half", 0, place(after), 670),
             ],
         )
         for name, before, after in zip(bins, *shares, strict=True)

@@ -177,12 +177,13 @@ def _map(caption: str, view: _View, span: Span) -> Figure:
     across, down = (one.by_rank() for one in view.axes)
     values, middle, widest = view.values, view.level, max(map(abs, span))
     if middle is None or (view.scale.is_level and not values.min() < middle < values.max()):
-        middle = float(values.min() + values.max()) / 2
+        middle = float(np.median(values))
     step = float(np.abs(values - middle).max())
     step = (step if view.scale.is_level else min(step, widest)) / _SHADES or 1.0
     shades = np.clip(np.round((values - middle) / step), -_SHADES, _SHADES).astype(int)
     kinds = {n: f"{'up' if n > 0 else 'down'} t{abs(n)}" for n in range(-_SHADES, _SHADES + 1)}
-    legend = [(kinds[n], view.show(middle + n * step)) for n in range(-_SHADES, _SHADES + 1, 2)]
+    keys = np.unique(np.linspace(shades.min(), shades.max(), 5).round().astype(int))
+    legend = [(kinds[n], view.show(middle + n * step)) for n in keys]
     legend += [("words", "• no rows")] * bool((view.counts == 0).any())
 
     def strips(own: GridAxis, is_upright: bool) -> tuple[Span, Floats, Floats, Floats]:
@@ -195,8 +196,7 @@ def _map(caption: str, view: _View, span: Span) -> Figure:
         drawn = []
         for shade in np.unique(shades[:, lines]):
             at, line = np.nonzero(shades[:, lines] == shade)
-            kind = f"cell {kinds[shade]}"
-            drawn.append(marks.boxes(kind, left[at], right[at], top[line], bottom[line]))
+            drawn.append(marks.boxes(kinds[shade], left[at], right[at], top[line], bottom[line]))
         at, line = np.nonzero(view.counts[:, lines] == 0)
         middles = (left + right)[at] / 2, (top + bottom)[line] / 2
         return [*drawn, marks.dots("small none", *middles)]

@@ -48,12 +48,17 @@ def _each(form: str, *coordinates: Any) -> str:
     return "".join(form.format(*point) for point in whole.tolist())
 
 
-def boxes(kind: str, left: Any, right: Any, top: Any = 180, bottom: Any = 820) -> Mark:
+def boxes(kind: str, left: Any, right: Any, top: Any, bottom: Any) -> Mark:
     return Mark(f"box {kind}", _each("M{0} {2}H{1}V{3}H{0}z", left, right, top, bottom))
 
 
 def strokes(kind: str, x0: Any, y0: Any, x1: Any, y1: Any) -> Mark:
     return Mark(kind, _each("M{} {} {} {}", x0, y0, x1, y1))
+
+
+def bar(kind: str, start: Any, end: Any, height: float = SIDE / 2) -> Mark:
+    """A thick stroke, which is as thick beside a long name as beside a short one."""
+    return strokes(f"bar {kind}", start, height, end, height)
 
 
 def upright(kind: str, x: Any) -> Mark:

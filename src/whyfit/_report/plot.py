@@ -80,7 +80,7 @@ def bars(
     place, rows = span or Span.of(0, values - reach, values + reach), []
     for at, (value, own) in enumerate(zip(values, reach, strict=True)):
         kind = "up" if signed and value > 0 else "down"
-        drawn = [marks.upright("zero", place(0)), marks.boxes(kind, place(0), place(value))]
+        drawn = [marks.upright("zero", place(0)), marks.bar(kind, place(0), place(value))]
         drawn += [interval(place, value - own, value + own)] * bool(own > 0)
         rows.append(Bar(names[at], show(value), drawn, notes[at] if notes else ""))
     return Bars(caption, measure, rows, legend=[INTERVAL] * bool((reach > 0).any()))

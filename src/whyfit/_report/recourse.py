@@ -90,7 +90,7 @@ class RecourseFinder:
         assert found.prediction is not None
         after = float(found.prediction[0])
         what = f"score for {brief.event(label)}" if lead.classes else predicted
-        result = f"the {what} becomes {amount(after, rule)}"
+        result = f"{'it' if goal else 'the ' + what} becomes {amount(after, rule)}"
         if p.units == "probability":
             chance = percent(after, lead.cutoff_chance(label))
             result = f"the chance of {brief.event(label)} becomes {chance}"

@@ -61,7 +61,9 @@ def case(brief: Brief, name: str, row: Table, accounts: Sequence[Account]) -> Ca
 def verdict(brief: Brief, subject: Subject, row: Table, label: Any, prediction: float) -> Verdict:
     model, cells = subject.model.read(row)
     rule = model.threshold(label)
-    score = f"predicted {brief.event(None) + ' ' if brief.target else ''}{amount(prediction, rule)}"
+    score = (
+        f"predicted {brief.event(None) + ' of ' if brief.target else ''}{amount(prediction, rule)}"
+    )
     if model.exposure is not None:
         rate = show_number(prediction / exposures(subject, row)[0])
         score += f" ({rate}{brief.per_unit(subject)})"
@@ -73,6 +75,7 @@ def verdict(brief: Brief, subject: Subject, row: Table, label: Any, prediction: 
     if subject.classes:
         called = subject.classes[decided_classes(model, cells.values)[0]]
         is_flagged = subject.p.label is not None and bool(called == label)
+        called = called if isinstance(called, str) else brief.event(called)
         return Verdict(subject.name, score, f"called {called}", is_flagged)
     if rule is None:
         return Verdict(subject.name, score, "", False)

@@ -32,7 +32,7 @@ def swarms(brief: Brief, caption: str, why: Attribution) -> Bars:
             column, cells = why._rows.schema.columns[position], why._rows.values[:, position]
             known = ~np.isnan(cells)
             kinds[~known] = "none"
-            if column.is_categorical:
+            if column.is_categorical or _is_coded(brief, column, cells[known]):
                 note = _extremes(brief, column, cells[known], effects[known])
             elif len(np.unique(cells[known])) > 1:
                 ranks = rankdata(cells[known])
@@ -64,13 +64,20 @@ def _direction(ranks: Floats, effects: Floats) -> str:
     return f"high values tend to {'raise' if together > 0 else 'lower'} it"
 
 
+def _is_coded(brief: Brief, column: Column, cells: Floats) -> bool:
+    """Whether the reader has a word for each of these numbers."""
+    words = brief.levels(column.name)
+    return bool(words) and all(column.show(cell) in words for cell in np.unique(cells))
+
+
 def _extremes(brief: Brief, column: Column, cells: Floats, effects: Floats) -> str:
-    codes, count = cells.astype(np.intp), len(column.levels)
-    rows = np.bincount(codes, minlength=count)
-    named = np.flatnonzero((rows > 0) & brief.rare.may_name(column))
-    means = np.bincount(codes, effects, count)[named] / rows[named]
-    if len(named) < 2 or not np.ptp(means):
+    if column.is_categorical:
+        named = brief.rare.may_name(column)[cells.astype(np.intp)]
+        cells, effects = cells[named], effects[named]
+    values, which, rows = np.unique(cells, return_inverse=True, return_counts=True)
+    means = np.bincount(which, effects) / rows
+    if len(values) < 2 or not np.ptp(means):
         return ""
-    ends = named[[means.argmin(), means.argmax()]]
-    low, high = (brief.cell(column.name, str(column.levels[at])) for at in ends)
+    ends = values[[means.argmin(), means.argmax()]]
+    low, high = (brief.cell(column.name, column.show(cell)) for cell in ends)
     return f"lowest for {low}; highest for {high}"

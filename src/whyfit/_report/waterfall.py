@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._checks import counted
 from whyfit._confidence import Z_95
 from whyfit._report import marks
 from whyfit._report.blocks import Bar, Bars
@@ -26,6 +27,8 @@ def waterfall(
         return f"{brief.friendly(feature)} = {brief.cell(feature, text)}{role}"
 
     labels, values, errors = top_effects(why, 0, _STEPS, labelled)
+    if len(labels) < len(why.features):
+        labels[-1] = counted(len(why.features) - len(labels) + 1, "other column")
     levels = why.baseline[0] + np.concatenate([[0], np.cumsum(values)])
     made, readable = why.provenance, subject.readable(label)
     cut, factors = made.threshold_in_units, made.in_factors
@@ -41,7 +44,7 @@ def waterfall(
     def step(at: int) -> Bar:
         error = Z_95 * errors[at]
         margin = f"{100 * np.expm1(error):.2g}%" if factors else show_number(error, 2)
-        bar = marks.boxes("up" if values[at] > 0 else "down", places[at], places[at + 1])
+        bar = marks.bar("up" if values[at] > 0 else "down", places[at], places[at + 1])
         text = signed(values[at], factors) + f" ± {margin}" * bool(error)
         return Bar(labels[at], text, [*behind, bar])
 

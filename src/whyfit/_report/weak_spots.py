@@ -34,7 +34,11 @@ def section(brief: Brief, scores: Scores) -> Section:
     if not len(spots):
         status = "warn" if spots.off_everywhere else "pass"
         title, _, detail = opening.removesuffix(".").partition(". ")
-        detail = f"{detail}." if detail else "That is a set of rows for which it is clearly off."
+        detail = (
+            f"{detail}."
+            if detail
+            else "The search was for kinds of row on which it is clearly off."
+        )
         headline = Headline(status, title, detail, "weak_spots")
         return Section([opening], [Block("", f"{opening} {_METHOD}")], headline)
     rules = [" and ".join(_worded(brief, one) for one in rule) for rule in spots._conditions]

@@ -124,10 +124,10 @@ def test_decisions_and_close_calls_follow_the_models_own_cutoff():
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(X, y)
     page = text_of(wf.report(wf.Predictor(model, X), X, y, n_rows=3).html)
     nearest = np.abs(model.predict_proba(X)[:, 1] - 0.2).argmin()
-    assert re.search(rf"Row {nearest}: just \w+ 20% [^(]*\(close calls\)", page)
+    assert re.search(rf"Row {nearest} \(close calls\) The model says Just \w+ 20%", page)
     assert "where the chance is above 20%" in page
     assert f"right class {model.score(X, y):.0%} of" in page
-    assert "signs of manipulation" not in page.partition("This page describes")[0]
+    assert "signs of manipulation" not in page.partition("About the data")[0]
 
 
 # What the page holds
@@ -156,7 +156,7 @@ def test_no_form_of_a_report_names_a_person_whom_it_does_not_explain(tmp_path, k
     report.save(tmp_path / "r.json")
     held = (tmp_path / "r.json").read_text("utf-8") + pickle.dumps(report).decode("latin-1")
     assert {text for text in sources + names if text in held} <= {"Zed61q"}
-    assert re.search("<text[^>]*>web", report.html)
+    assert '<th scope="row">web' in report.html
 
 
 def test_notes_lose_the_rare_levels_that_they_quote_and_nothing_else():
@@ -273,4 +273,4 @@ def test_one_row_is_reported_against_the_reference_that_explain_uses(tmp_path, k
     assert "On this row, the model relies most on a" in page
     assert "train" in page[page.index("The model in") : page.index("Row numbers")]
     assert not re.search("not interact|No way was found|0 of 0", page)
-    assert "skip Columns that go together" in page  # made-up rows are no evidence of real ones
+    assert "Not run Can each column's effect" in page  # made-up rows are no evidence of real ones

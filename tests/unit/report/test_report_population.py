@@ -60,10 +60,10 @@ def test_a_lender_with_undersampled_goods_is_judged_on_its_population_at_its_cut
     assert f"clearly better than guessing: its log loss is {own:.3g} against {guess:.3g}" in page
     assert f"{len(X)} weighted rows" in page and "right no more often" not in page
     counts = metrics.confusion_matrix(bad, chance > 0.08, sample_weight=weights)
-    assert f"cases that it flags {counts[1, 1]:,} " in page
-    assert f"others that it flags {counts[0, 1]:,} ({counts[0, 1] // 10} seen)" in page
+    assert f"Really class bad {counts[1, 1]:,}, from {counts[1, 1]} seen (caught)" in page
+    assert f"All others {counts[0, 1]:,}, from {counts[0, 1] // 10} seen (false alarms)" in page
     assert "Cut-off (8% chance) -2.44" in page and "becomes just under 8%" in page
-    assert re.search(rf"Row {X.index[np.abs(chance - 0.08).argmin()]}: [^(]*\(close calls", page)
+    assert f"Row {X.index[np.abs(chance - 0.08).argmin()]} (close calls)" in page
     assert float(re.search(r"a per unit (\S+)", page)[1]) > 1  # the odds of bad, not of good
     sizes = np.average(np.abs(wf.shapley(p, X).values), axis=0, weights=weights)
     assert report.importance.values == pytest.approx(sizes)
@@ -91,8 +91,9 @@ def test_whole_weights_give_the_figures_of_repeated_rows(kind):
         found.append(reliance.study(brief, lead, [p.label]).overall.values)
         if kind in ("class", "count"):
             found.append(own.calibration[["expected", "actual"]].to_numpy().ravel())
-        cells = [row[1:] for row in decisions.section(brief, scores).blocks[0].grid.rows]
-        return np.hstack(found), [cell.split()[0] for row in cells for cell in row]
+        blocks = decisions.section(brief, scores).blocks
+        cells = [row[1:] for block in blocks for row in block.grid.rows]
+        return np.hstack(found), [cell.split()[0].rstrip(",") for row in cells for cell in row]
 
     one = figures(brief_of(p, X, y, weights=weights))
     other = figures(brief_of(p, X.iloc[copies], y[copies], copies))

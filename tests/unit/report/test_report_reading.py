@@ -1,0 +1,191 @@
+"""Rows by identifier, the target's name on each figure, plain words, and what the marks show."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from typer.testing import CliRunner
+
+import whyfit as wf
+from whyfit._cli.app import app
+from whyfit._report import plot
+from whyfit._report.checks import plainly
+from whyfit._report.marks import SIDE, Span
+from whyfit._report.rendering import isolated
+
+pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
+
+
+def table(rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"])
+    return X, (2 * X["a"] - X["b"] + rng.normal(size=rows)).rename("price")
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def offered(page):
+    return [html.unescape(name) for name in re.findall("<option>(.*?): ", page)]
+
+
+def section(page, name):
+    return page.partition(f'<section id="{name}"')[2].partition("</section>")[0]
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"-?[\d.]+", text.replace("−", "-"))]
+
+
+# Identifiers
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_show_adds_every_row_of_an_identifier_and_long_numbers_stay_whole(library):
+    X, y = table(60)
+    p = wf.Predictor(LinearRegression().fit(X, y), X[:20])
+    rows = X.assign(account=2**60 + np.arange(60) // 2)
+    if library != "pandas":
+        module = pytest.importorskip(library)
+        rows = (module.from_pandas if library == "polars" else module.table)(rows)
+    page = wf.report(p, rows, y, id="account", show=2**60 + 3, n_rows=1).html
+    top = p.predict(X).argmax()
+    assert offered(page) == [f"{2**60 + at // 2} (row {at})" for at in (6, 7, top)]
+    assert set(re.findall(r"\d{19}", page)) == {str(2**60 + at // 2) for at in (6, top)}
+    assert f"predicted price of {p.predict(X)[6]:.4g}" in page and "identifiers and cells" in page
+
+
+def test_without_id_a_row_is_found_by_its_label_and_no_identifier_is_shown():
+    X, y = table(60)
+    p = wf.Predictor(LinearRegression().fit(X, y), X[:20])
+    rows = X.assign(account=[f"K{at}x" for at in range(60)])[10:]
+    page = wf.report(p, rows, show=[12, 12], n_rows=0).html
+    assert offered(page) == ["Row 12"] and not re.search(r"K\d+x", page)
+    assert "holds no record" in wf.report(p, rows, id="account", n_rows=0).html
+    with pytest.raises(ValueError, match=r"no row is called 'K12x'.*identifiers with id"):
+        wf.report(p, rows, show="K12x")
+    with pytest.raises(ValueError, match="X has no column 'acount'"):
+        wf.report(p, rows, id="acount")
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_the_command_shows_any_row_of_the_file_even_one_with_no_outcome(tmp_path, is_saved):
+    X, y = table(100)
+    ids = [f"{at:04d}" for at in y.rank().astype(int)]  # as a column, it would give the target away
+    X.assign(Code=ids, price=y.mask(y.index == 0)).to_csv(tmp_path / "t.csv", index=False)
+    (model := wf.fit_linear(X, y, cv=2)).save(tmp_path / "m.json")
+    line = f"report {tmp_path}/t.csv -t price --id code --rows 1 -o {tmp_path}/r.html"
+    line += f" --model {tmp_path}/m.json" * is_saved
+    wanted = "".join(f" --show {one}" for one in ids[:4])
+    done = CliRunner().invoke(app, (line + wanted).split(), catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
+
+    page = (tmp_path / "r.html").read_text("utf-8")
+    names, rows = offered(page), [text_of(row) for row in page.split("<article")[1:]]
+    assert len(names) == 5 and set(names) <= {f"{one} (row {at + 2})" for at, one in enumerate(ids)}
+    for at in range(4):
+        [row] = (row for row in rows if f"{ids[at]} (row {at + 2})" in row)
+        assert f"a = {X['a'][at]:.4g}" in row
+        assert (f"Actually price = {y[at]:.4g}" in row) == ("Actually" in row) == (at > 0)
+        assert not is_saved or f"price of {model.predict(X)[at]:.4g}" in row
+    assert ("used in fitting" in page) != is_saved and "Code" not in page
+    refused = CliRunner().invoke(app, [*line.split(), "--show", "7"], catch_exceptions=False)
+    assert refused.exit_code and "--show: no row is called '7'" in refused.stderr
+
+
+# Words
+
+
+def test_three_classes_are_named_with_the_target_and_the_audit_says_which_it_covers():
+    X, y = table(200)
+    y = pd.qcut(y, 3, ["C", "B", "A"]).astype(str).rename("grade")
+    model = LogisticRegression().fit(X, y)
+    report = wf.report(wf.Predictor(model, X[:50]), X, y, n_rows=1)
+    captions = re.findall("<figcaption>(.*?)</figcaption>", report.html)
+    assert len(captions) > 6 and all("grade" in caption for caption in captions)
+    assert report.summary[-1].startswith("The audit of grade = A alone")
+    assert "The other classes were not audited." in section(report.html, "audit")
+    counts = metrics.confusion_matrix(y, model.predict(X))
+    precision, recall = counts.diagonal() / counts.sum(0), counts.diagonal() / counts.sum(1)
+    line = "B {} {} {} {:.0%} {:.0%}".format(*counts[1], recall[1], precision[1])
+    assert line in text_of(report.html)
+
+
+def test_two_classes_get_the_confusion_with_recall_and_precision():
+    X, y = table(200)
+    y = (y > 1).astype(int).rename("late")
+    model = LogisticRegression().fit(X, y)
+    page = text_of(wf.report(wf.Predictor(model, X[:50]), X, y, n_rows=0).html)
+    (passed, alarms), (missed, caught) = metrics.confusion_matrix(y, model.predict(X))
+    assert f"Really late = 1 {caught} (caught) {missed} (missed)" in page
+    assert f"All others {alarms} (false alarms) {passed} (rightly passed)" in page
+    assert f"(recall) {caught / (caught + missed):.1%}" in page
+    assert f"(precision) {caught / (caught + alarms):.1%}" in page
+    assert f"It catches {caught / (caught + missed):.0%} of the rows with late = 1" in page
+
+
+def test_an_audit_that_finds_much_names_the_target_and_no_option_or_function():
+    X, y = table(200)
+    X["twin"], X["sex"] = X["a"] + X["b"] / 50, np.where(X["a"] > 0, "m", "f")
+    p = wf.Predictor(lambda t: t["a"] * t["twin"] + 3 * (t["sex"] == "m"), X[:100])
+    page = wf.report(p, X[100:].assign(a=X["a"] + 0.1), y[100:], protected="sex", n_rows=1).html
+    audit = text_of(section(page, "audit"))
+    assert audit.count("Failed") >= 2 and "moves its predicted price by" in audit
+    assert not re.search(r"\w=|--\w|`|\w_\w|\w\(|Python|seed|baseline", audit)
+    assert all("price" in one for one in re.findall("<figcaption>(.*?)</figcaption>", page))
+
+
+def test_advice_for_the_caller_goes_but_a_name_that_looks_like_it_stays():
+    message = "It uses 'a=1. b'. To do so, pass groups=. `drift` gives more. Nothing to do."
+    assert plainly(message) == "It uses 'a=1. b'."
+
+
+def test_right_to_left_names_do_not_reorder_their_neighbours():
+    assert isolated("العمر (سنة) = -5 <") == "<bdi>العمر (سنة)</bdi> = -5 &lt;"
+    assert isolated("on מין, גיל and x") == "on <bdi>מין</bdi>, <bdi>גיל</bdi> and x"
+
+
+# Marks
+
+
+def test_a_curve_and_a_waterfall_are_drawn_where_the_model_puts_them():
+    X, _ = table(100)
+    page = wf.report(
+        wf.Predictor(lambda t: 5 * t["a"] - t["b"], X), X, positions=[3], n_rows=1
+    ).html
+
+    chart = section(page, "effects").partition("</figure>")[0]
+
+    def read(pattern, places):
+        ticks = [(10 * float(at), *numbers(text)) for at, text in re.findall(pattern, chart)]
+        return np.polyval(np.polyfit(*zip(*ticks, strict=True), 1), places)
+
+    points = numbers(re.search('class="s0" d="(.*?)"', chart)[1])
+    x = read(r'x="([\d.]+)%" y="75%">(.*?)<', points[::2])
+    y = read(r'x="100%" y="([\d.]+)%">(.*?)<', points[1::2])
+    assert y == pytest.approx(5 * x - X["b"].mean(), abs=0.05)
+
+    bars = re.findall(r'class="bar (\w+)" d="M(\d+) \d+ (\d+)', section(page, "rows"))
+    effects = sorted((X.iloc[3] - X.mean()) * [5, -1], key=abs, reverse=True)
+    lengths = [int(end) - int(start) for _, start, end in bars]
+    assert [kind for kind, *_ in bars] == ["up" if effect > 0 else "down" for effect in effects]
+    assert lengths[1] / lengths[0] == pytest.approx(effects[1] / effects[0], abs=0.01)
+    assert bars[0][2] == bars[1][1]
+
+
+@given(st.floats(-5, 5), st.floats(0.01, 8), st.sampled_from(["number", "share", "factor"]))
+def test_every_tick_stands_at_its_own_number_and_clear_of_the_next(low, width, form):
+    span = Span(low, low + width)
+    ticks = plot.axis("", span, form).ticks
+    shown = np.array([numbers(text.replace(",", ""))[0] for _, text in ticks])
+    values = np.log(shown) if form == "factor" else shown / (100 if form == "share" else 1)
+    assert [at for at, _ in ticks] == pytest.approx(SIDE * (values - low) / width, abs=0.01)
+    kept = plot.thinned(ticks)
+    assert kept and all(map(plot.are_apart, kept, kept[1:]))
