@@ -171,6 +171,12 @@ _CASES = {
     "ebm-nominal-numbers": lambda: _ebm(
         "Regressor", np.array, feature_types=[None, "nominal", None, None, None, "nominal"]
     ),
+    "ebm-nominal-floats": lambda: _ebm(
+        "Regressor",
+        np.array,
+        lambda X: X.assign(code=X["code"].mask(X.index % 5 == 0)),
+        feature_types=[None, None, None, None, None, "nominal"],
+    ),
     "ebm-poisson": lambda: _ebm("Regressor", _counts, objective="poisson_deviance"),
     "ebm-2class": lambda: _ebm("Classifier", _two),
     "ebm-3class": lambda: _ebm("Classifier", _three),

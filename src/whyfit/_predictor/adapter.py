@@ -98,6 +98,7 @@ class Adapter:
     raw: Output | None = None  # [n] or [n, scores]; one score for two classes
     link: Response | None = None
     scale: float = 1.0
+    log_odds_range: tuple[float, float] | None = None  # to which a calibrator clips the second's
     classes: tuple[Any, ...] = ()
     outputs: int = 1  # of a model that is not a classifier
     output_names: tuple[Any, ...] = ()  # if the outputs are not known by their positions
@@ -254,8 +255,10 @@ def evaluate(adapter: Adapter, units: Units, position: int, rows: Any) -> Floats
     # Log-odds come from the raw score where they can: a probability near 1 has lost their digits.
     raw = as_numbers(call(adapter, adapter.raw, rows, 1 if classes == 2 else labels))
     if classes == 2:
-        scale = adapter.scale if units == "log_odds" else 1.0
-        return np.asarray(raw[:, 0] * (scale if position else -scale))
+        own = raw[:, 0] * (adapter.scale if units == "log_odds" else 1.0)
+        if units == "log_odds" and adapter.log_odds_range:
+            own = own.clip(*adapter.log_odds_range)
+        return np.asarray(own if position else -own)
     if units == "log_odds" and adapter.link == "logistic":
         return np.asarray(raw[:, position] * adapter.scale)
     if units == "log_odds":

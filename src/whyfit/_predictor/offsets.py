@@ -281,7 +281,8 @@ def _shifted(plain: Adapter, offsets: Offsets) -> Adapter:
             f"The model ({model_name(model)}) shows no raw score and link to which an offset or "
             "exposure could be added. Pass a function that takes the table and applies it."
         )
-    adapter = replace(plain, raw=raw, offsets=offsets._replace(added=True, shift=shift))
+    offsets = offsets._replace(added=True, shift=shift)
+    adapter = replace(plain, raw=raw, offsets=offsets, log_odds_range=None)
     if not plain.classes:
         return replace(adapter, predict=mean)
     adapter = replace(adapter, probability=mean)

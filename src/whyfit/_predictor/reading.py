@@ -9,7 +9,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._predictor.adapters.pytorch import is_module
 from whyfit._predictor.readers import dispatch, probing, sums
-from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable
+from whyfit._predictor.structure import FINE_STEPS, Inputs, Kind, Structure, Unreadable
 from whyfit._predictor.wrappers import is_unaltered_throughout, owner_of
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def verify_on_mixtures(model: "BoundModel", structure: Structure) -> None:
         if (theirs := _try(model, structure, rows)) is not None:
             miss = np.abs(structure.predict(rows) - theirs).mean()
             if miss > _MEAN_MISS * max(1.0, float(np.ptp(theirs))):
-                raise Unreadable("its calibration has steps that are finer than its own rounding")
+                raise Unreadable(FINE_STEPS)
 
 
 def _has_table(structure: Structure) -> bool:

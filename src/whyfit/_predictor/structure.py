@@ -21,6 +21,7 @@ Kind = Literal["tree", "linear"]
 
 # Of the range of the trees. A model that rounds more coarsely is no longer the sum of its trees.
 _COARSEST = 1e-3
+FINE_STEPS = "its calibration has steps that are finer than its own rounding"
 
 
 class Unreadable(Exception):
@@ -188,6 +189,11 @@ class Structure:
             error = (self.precision * size)[:, None]
             low, high = self.link.bounds(scores - error, scores + error, self.precision)
             require_agreement(np.clip(theirs, low, high), theirs, self.precision)
+            # A row that rounding has moved far up a step takes many of its mixtures along.
+            if any((np.diff(one.heights) > np.diff(one.knots)).any() for one in self.link.steps):
+                miss = np.abs(self.link.apply(scores) - theirs)
+                if (miss > _COARSEST * np.maximum(np.abs(theirs), 1)).any():
+                    raise Unreadable(FINE_STEPS)
             return
         if theirs.ndim == 2:  # a score for each label
             require_agreement(scores, theirs, self.precision, size[:, None])

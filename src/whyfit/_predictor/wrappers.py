@@ -80,6 +80,16 @@ def is_statsmodels(model: Any) -> bool:
     return is_a(model, "ResultsWrapper", "Results", library="statsmodels")
 
 
+def formula_of(model: Any) -> Any:
+    """patsy's or formulaic's record of the model's formula; None if it has none."""
+    if not is_statsmodels(model):
+        return getattr(model, "X_model_spec_", None)
+    if not hasattr(model.model, "formula"):
+        return None
+    data = model.model.data
+    return getattr(data, "model_spec", None) or data.design_info
+
+
 def is_unaltered(model: Any) -> bool:
     return all(is_stock(layer) and not _predicts(vars(layer)) for layer in _layers(model))
 

@@ -6,6 +6,7 @@ import pytest
 from joint_zoo import case, table
 from numpy.testing import assert_allclose
 from oracles import brute_force_shapley
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, QuantileTransformer
@@ -132,6 +133,19 @@ def test_gaps_in_the_data_do_not_stop_a_formula_that_is_given_a_whole_background
     result, rows = ols("y ~ a * b"), X.assign(a=X["a"].mask(X.index > 300))
     found = wf.shapley(wf.Predictor(result, rows), ROWS, background=BACKGROUND)
     assert_allclose(found.values, brute_force_shapley(result.predict, ROWS, BACKGROUND), atol=1e-10)
+
+
+@pytest.mark.parametrize("term", ["I(a - a.mean())", "I(a / a.max()):b", "a.rank()"])
+def test_a_formula_that_looks_at_other_rows_is_refused_with_the_cure(term):
+    with pytest.raises(ValueError, match=r"depends on the other rows.*center\(x\)"):
+        wf.Predictor(ols(f"y ~ {term} + job"), X)
+
+
+def test_selected_products_are_read():
+    steps = PolynomialFeatures(2, include_bias=False), SelectKBest(f_regression, k=4), Ridge()
+    names = ["a", "b", "code"]
+    model = make_pipeline(*steps).fit(X[names], Y)
+    assert_exact(wf.Predictor(model, X[names]), model.predict, ROWS[names], BACKGROUND[names])
 
 
 def test_an_ebm_fitted_on_an_array_is_read():

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from oracles import brute_force_shapley
 from scipy import special
+from sklearn.ensemble import VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeClassifier
 
 import whyfit as wf
 from whyfit._predictor.predictor import bind
@@ -159,6 +161,33 @@ def test_a_calibrator_s_clip_of_a_sure_model_is_followed():
     np.testing.assert_allclose(structure.predict(Z.X), model.predict_proba(Z.X)[:, 1], atol=1e-12)
 
 
+@pytest.mark.skipif(not Z.ON_LOGITS, reason="earlier releases do not clip")
+@pytest.mark.parametrize("units", ["log_odds", "probability", "raw"])
+def test_a_clip_that_only_mixed_rows_reach_is_followed(units):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(3000, 2))
+    y = r.random(3000) < special.expit(0.1 * (X[:, 0] - X[:, 1]))
+    inner = LogisticRegression().fit(X, y)
+    inner.coef_[:] = 1, -1
+    model = Z.calibrated(FrozenEstimator(inner), ensemble="auto").fit(X, y)
+    X[:2] = [[-30, -30], [30, 30]]
+    own = own_answers(model, units, 1)
+    if units == "raw":
+        line = model.calibrated_classifiers_[0].calibrators[0]
+        own = lambda rows: -line.a_ * inner.decision_function(rows) - line.b_  # noqa: E731
+    why = wf.shapley(wf.Predictor(model, X, units=units), X[:1], background=X[1:2])
+    np.testing.assert_allclose(why.values, brute_force_shapley(own, X[:1], X[1:2]), atol=1e-9)
+    assert (why.provenance.algorithm == "linear") == (units == "raw")
+
+
+def test_a_rare_number_that_one_member_takes_for_missing_is_not_shared():
+    members = [("tree", DecisionTreeClassifier(max_depth=6)), ("xgb", Z.xgb(missing=0.25))]
+    model = VotingClassifier(members, voting="soft").fit(Z.X, Z.f2)
+    rows = np.where(np.random.default_rng(0).random(Z.X.shape) < 0.5, 0.25, Z.X)
+    structure = choose_route(bind(wf.Predictor(model, Z.X))).require()
+    np.testing.assert_allclose(structure.predict(rows), model.predict_proba(rows)[:, 1], atol=1e-6)
+
+
 def stepped(width, share):
     """An XGBoost model whose calibration jumps at some of its real scores, within `width`."""
     booster = Z.xgb(n_estimators=30).fit(Z.X, Z.f2)
@@ -183,6 +212,15 @@ def test_rounding_on_a_steep_step_is_no_reason_to_refuse():
 def test_steps_finer_than_the_rounding_go_to_the_model():
     route = choose_route(bind(wf.Predictor(stepped(1e-7, 0.5), Z.X)))
     assert "finer than its own rounding" in str(route.reason)
+
+
+def test_a_row_that_rounding_moves_up_a_rare_step_gets_the_model_s_own_values():
+    p = wf.Predictor(stepped(1e-7, 0.01), Z.X)
+    booster = p.model.calibrated_classifiers_[0]
+    step = np.abs(booster.estimator.predict_proba(Z.X)[:, 1] - booster.calibrators[0].X_min_)
+    rows = Z.X[[step.argmin()]]
+    expected = brute_force_shapley(own_answers(p.model, "probability", 1), rows, Z.X[:8])
+    np.testing.assert_allclose(wf.shapley(p, rows, background=Z.X[:8]).values, expected, atol=1e-3)
 
 
 def test_tree_path_values_of_a_vote_are_the_mean_of_its_members():

@@ -1,4 +1,4 @@
-"""Calibrated and stacked classifiers, whose log-odds may follow from those of a model inside.
+"""Calibrated, stacked and AdaBoost classifiers, whose log-odds may follow from an inner score.
 
 What a calibrator is given depends on the release of scikit-learn and on the methods that the inner
 model has: its decision function, its probability, or the logit of that. No attribute records which,
@@ -29,7 +29,6 @@ class Calibration(NamedTuple):
 
     response: Response
     floor: float = 0.0  # probabilities are kept this far from 0 and 1, before a logit or log
-    reach: float = 0.0  # the largest size of a logit of the inner model, on the rows tried
 
     @property
     def limit(self) -> float:
@@ -50,16 +49,15 @@ def calibration_of(fold: Any, rows: Any) -> Calibration | None:
         shares = np.asarray(inner.predict_proba(rows))
         floor = float(np.finfo(shares.dtype).eps)
         clipped = np.clip(shares, floor, 1 - floor)
-        reach = float(np.abs(special.logit(as_numbers(shares))).max())
         own = slice(int(shares.shape[1] == 2), None)
         if fold.method == "temperature":
             for least in (floor, _OLD_FLOOR):
-                way = Calibration("log", least, reach)
+                way = Calibration("log", least)
                 tried.append((way, np.log(np.interp(shares, *way.table))))
         else:
             tried.append((Calibration("probability"), shares[:, own]))
         if fold.method == "sigmoid":
-            tried.append((Calibration("logit", floor, reach), special.logit(clipped[:, own])))
+            tried.append((Calibration("logit", floor), special.logit(clipped[:, own])))
     if hasattr(inner, "decision_function"):
         scores = np.asarray(inner.decision_function(rows))
         tried.append((Calibration("decision"), scores.reshape(len(scores), -1)))
@@ -102,6 +100,8 @@ def linked(
     chain = unwrap(adapter.model)
     if len(adapter.classes) != 2 or overrides_predictions(adapter.model):
         return adapter
+    if is_a(chain.final, "AdaBoostClassifier") and adapter.raw:
+        return links.confirmed(replace(adapter, link="sigmoid"), sample, probe) or adapter
     if is_a(chain.final, "StackingClassifier") and adapter.raw and adapter.probability:
         top = adapt(chain.final.final_estimator_, chain.final.transform(chain.transform(sample)))
         if top.link == "sigmoid":
@@ -118,16 +118,21 @@ def linked(
         inner, line = adapt(folds[0].estimator, chain.transform(sample)), line_of(folds[0], found)
     except (AttributeError, TypeError, ValueError):  # another format, or a row that it refuses
         return adapter
-    return replace(adapter, raw=chain.then(partial(_log_odds, inner, found, *line)), link="sigmoid")
+    raw = chain.then(partial(_score, inner, found, *line))
+    if found.floor and inner.link == "sigmoid":
+        reach = abs(line[0]) * found.limit
+        adapter = replace(adapter, log_odds_range=(line[1] - reach, line[1] + reach))
+    return replace(adapter, raw=raw, link="sigmoid")
 
 
-def _log_odds(inner: Adapter, given: Calibration, slope: float, shift: float, rows: Any) -> Floats:
+def _score(inner: Adapter, given: Calibration, slope: float, shift: float, rows: Any) -> Floats:
+    """The calibrated log-odds. The clip of an inner sigmoid counts as part of the link."""
     if given.response == "decision":
         scores = as_numbers(inner.model.decision_function(rows))
     elif given.response == "probability":
         scores = evaluate(inner, "probability", 1, rows)
     elif inner.link == "sigmoid":  # from its raw score: a probability near 1 has lost its digits
-        scores = np.clip(evaluate(inner, "log_odds", 1, rows), -given.limit, given.limit)
+        scores = evaluate(inner, "log_odds", 1, rows)
     else:
         scores = special.logit(np.interp(evaluate(inner, "probability", 1, rows), *given.table))
     return np.asarray(slope * scores + shift)

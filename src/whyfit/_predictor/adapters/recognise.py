@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._checks import Notes
-from whyfit._predictor.adapter import Adapter
+from whyfit._predictor.adapter import Adapter, as_numbers, ask
 from whyfit._predictor.adapters import (
     boosters,
     calibrated,
@@ -19,6 +19,7 @@ from whyfit._predictor.adapters import (
 from whyfit._predictor.adapters.links import Probe
 from whyfit._predictor.wrappers import (
     booster_library,
+    formula_of,
     is_a,
     is_statsmodels,
     is_stock,
@@ -45,6 +46,8 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes, probe: Probe | None
         raise TypeError(f"model is the class {model.__name__}; pass a fitted instance of it.")
     if pytorch.is_module(model):
         return pytorch.adapt(model, sample, probe, units, notes)
+    if formula_of(model) is not None:
+        _require_rows_apart(model, probe())
     if is_statsmodels(model):
         return statsmodels_results.adapt(model, sample, probe, units, notes)
     if hasattr(model, "predict"):
@@ -62,6 +65,28 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes, probe: Probe | None
         "model must have a predict method or be a function of a table; "
         f"got {type(model).__name__}. The model comes first: Predictor(model, data)."
     )
+
+
+def _require_rows_apart(model: Any, rows: Any) -> None:
+    """A formula's code runs anew on each table, so ``x - x.mean()`` takes that table's mean."""
+    predict = (
+        partial(statsmodels_results.answers, model) if is_statsmodels(model) else model.predict
+    )
+    count = len(rows)
+    parts = [slice(start, start + size) for start, size in ((count // 2, 1), (count // 4, 8))]
+    try:
+        whole, *apart = (as_numbers(ask(model, predict, rows[at])) for at in (slice(None), *parts))
+    except ValueError:  # which is reported if the user asks about such a row
+        return
+    tolerance = 1e-5 * np.abs(whole[np.isfinite(whole)]).max(initial=0)
+    for part, own in zip(parts, apart, strict=True):
+        is_whole = len(whole) == count and len(own) == len(whole[part])  # a gap may drop its row
+        if is_whole and not np.allclose(own, whole[part], 0, tolerance, equal_nan=True):
+            raise ValueError(
+                "The model's prediction for a row depends on the other rows that it is sent with, "
+                "so it has no explanation. A formula does that with a term like I(x - x.mean()). "
+                "Write center(x) or standardize(x), or make the column before fitting."
+            )
 
 
 def _batched_for_cache(adapter: Adapter, sample: Any) -> Adapter:

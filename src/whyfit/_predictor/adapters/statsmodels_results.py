@@ -16,7 +16,7 @@ _LEVEL = re.compile(r"(.+?)\[(.*)\]")  # a formula's name for the indicator of a
 
 
 def adapt(result: Any, sample: Any, probe: links.Probe, units: Any, notes: Notes) -> Adapter:
-    model, predict = result.model, partial(_predict, result)
+    model, predict = result.model, partial(answers, result)
     outputs = width_of(result, predict, sample)
     if is_a(model, "MNLogit", "OrderedModel", library="statsmodels"):
         classes = _classes(model, outputs)
@@ -32,7 +32,7 @@ def adapt(result: Any, sample: Any, probe: links.Probe, units: Any, notes: Notes
     return replace(adapter, classes=_failure_and_success(model)) if adapter.classes else adapter
 
 
-def _predict(result: Any, rows: Any) -> Any:
+def answers(result: Any, rows: Any) -> Any:
     answer = result.predict(exog=rows)  # a Cox model's first argument is the time
     return answer.predicted_values if is_a(result.model, "PHReg", library="statsmodels") else answer
 

@@ -14,7 +14,7 @@ Whatever cannot be read exactly raises `Unreadable` with the reason. In reading 
 - ``pipeline``: the inputs of the final estimator. ``lineage`` traces them through known steps, and
   ``probing`` through unknown code.
 - ``sums``: blends of models. Each of their ``members`` gives ``expressions`` in its scores, and
-  ``joining`` makes those one structure.
-- ``importances``, ``gradients``, ``catboost_shap`` and ``offset_traces``: other things that a model
-  shows of itself.
+  ``joining`` makes those one structure. ``calibrations`` reads a calibrated classifier.
+- ``importances``, ``gradients``, ``catboost_shap``, ``labels`` and ``offset_traces``: other things
+  that a model shows of itself.
 """

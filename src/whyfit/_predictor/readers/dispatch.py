@@ -27,7 +27,15 @@ from whyfit._predictor.readers import (
 from whyfit._predictor.readers.base import ParsedTrees
 from whyfit._predictor.readers.pipeline import EstimatorInputs
 from whyfit._predictor.structure import Inputs, Kind, Structure, Unreadable, tightened
-from whyfit._predictor.wrappers import Chain, booster_library, is_a, is_ebm, is_statsmodels, unwrap
+from whyfit._predictor.wrappers import (
+    Chain,
+    booster_library,
+    formula_of,
+    is_a,
+    is_ebm,
+    is_statsmodels,
+    unwrap,
+)
 from whyfit._table import Schema
 from whyfit._trees.links import Link
 
@@ -152,7 +160,7 @@ def _terms(chain: Chain, schema: Schema, data: Floats) -> tuple[linear.Terms, In
     if hasattr(model, "_linear_terms"):
         own = model._linear_terms()
         return linear.Terms(*own[2:]), EstimatorInputs(chain, schema, data).encoded(*own[:2])
-    if formulas.spec_of(model) is not None:
+    if formula_of(model) is not None:
         return formulas.read(model, EstimatorInputs(chain, schema, data))
     terms = linear.read(model)
     if (expansion := polynomials.expansion_of(chain.steps)) is not None:

@@ -70,8 +70,13 @@ def _merged(table: StepTable) -> StepTable:
 
 
 def _place(places: dict[str, float], label: Any) -> float:
-    """It knows a label by its text."""
-    return math.nan if label is None else places.get(str(label), len(places))
+    """It knows a label by its text. Later releases write both 1.0 and True as 1."""
+    if label is None:
+        return math.nan
+    text = str(label)
+    if text not in places and isinstance(label, bool | float):
+        text = str(label + 0.0).removesuffix(".0")
+    return places.get(text, len(places))
 
 
 def _number(label: Any) -> float:

@@ -83,7 +83,8 @@ def _of_formulaic(spec: Any) -> Design:
 def _by_formulaic(
     spec: Any, parts: dict[Factor, Any], frame: Any, factors: Iterable[Factor]
 ) -> dict[Factor, Coded]:
-    materializer, coded = spec.get_materializer(frame), {}
+    context = {"pd": sys.modules["pandas"]}  # which statsmodels has in scope when it predicts
+    materializer, coded = spec.get_materializer(frame, context=context), {}
     for factor in factors:
         dropped: set[int] = set()
         cells = materializer._evaluate_factor(parts[factor], spec, dropped)

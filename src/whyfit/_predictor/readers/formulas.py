@@ -24,7 +24,7 @@ from whyfit._predictor.readers.formula_designs import Coded, Design, Factor, den
 from whyfit._predictor.readers.linear import Terms
 from whyfit._predictor.readers.pipeline import EstimatorInputs
 from whyfit._predictor.structure import Inputs, Unreadable
-from whyfit._predictor.wrappers import is_statsmodels
+from whyfit._predictor.wrappers import formula_of, is_statsmodels
 from whyfit._table import Schema, conform
 
 _Evaluate = Callable[[Any, Iterable[Factor]], dict[Factor, Coded]]
@@ -45,18 +45,8 @@ class _Fitted(NamedTuple):
         return np.asarray(sums)
 
 
-def spec_of(model: Any) -> Any:
-    """patsy's or formulaic's record of the model's formula; None if it has none."""
-    if not is_statsmodels(model):
-        return getattr(model, "X_model_spec_", None)
-    if not hasattr(model.model, "formula"):
-        return None
-    data = model.model.data
-    return getattr(data, "model_spec", None) or data.design_info
-
-
 def read(model: Any, received: EstimatorInputs) -> tuple[Terms, Inputs]:
-    design, seen, stored = design_of(spec_of(model)), received.seen, linear.coefficients(model)
+    design, seen, stored = design_of(formula_of(model)), received.seen, linear.coefficients(model)
     evaluate: _Evaluate = partial(_evaluated, model, design)
     factors = dict.fromkeys(factor for term in design.terms for factor in term.factors)
     columns = {factor: _columns_in(factor.code, seen) for factor in factors}

@@ -38,7 +38,7 @@ _ONE_TO_ONE = (
 Positions = Ints | None  # None stands for all of them, however many there are
 
 # Ensembles that hand their whole table on to each member.
-_SHARING = (
+SHARING = (
     *("TransformedTargetRegressor", "CalibratedClassifierCV", "_BaseVoting", "_BaseStacking"),
     *("_MultiOutputEstimator", "OneVsRestClassifier"),
 )
@@ -167,7 +167,7 @@ def _needed(step: Any, wanted: Positions) -> Positions:
         return _union(_needed(part, None) for _, part in step.transformer_list if part != "drop")
     if is_a(step, "ColumnTransformer"):
         return _by_columns(step, wanted)
-    if is_a(step, *_SHARING) and not getattr(step, "passthrough", False):
+    if is_a(step, *SHARING) and not getattr(step, "passthrough", False):
         stacked = getattr(step, "final_estimator_", None)  # which takes the others' answers
         return _union(_needed(member, None) for member in members_of(step) if member is not stacked)
     return _inputs_behind(step, wanted)

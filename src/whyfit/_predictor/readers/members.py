@@ -9,7 +9,7 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import Notes
 from whyfit._predictor import offsets
-from whyfit._predictor.adapter import ROWS_TRIED, Adapter, Units, model_name
+from whyfit._predictor.adapter import ROWS_TRIED, Adapter, Units, ask, model_name
 from whyfit._predictor.adapters import recognise
 from whyfit._predictor.readers import dispatch, probing
 from whyfit._predictor.readers.base import Coding
@@ -45,10 +45,25 @@ class Source(NamedTuple):
     def rows(self) -> Floats:
         return self.data if self._is_whole else self.data.take(self.columns, axis=1)
 
-    def sample(self, count: int | None = ROWS_TRIED) -> Any:
+    def sample(self) -> Any:
         """Some rows, as the model receives them."""
-        values = self.view.sample[:count].take(self.columns, axis=1)
+        return self.given(self.view.sample[:ROWS_TRIED].take(self.columns, axis=1))
+
+    def given(self, values: Floats) -> Any:
+        """Any rows, as the model receives them."""
         return Chain(self.steps, None).transform(self.schema.decode(values))
+
+    def trials(self, model: Any) -> Floats:
+        """Real rows and, if the classifier takes them, mixed ones that hold every column's ends."""
+        rows = self.view.sample.take(self.columns, axis=1)
+        if len(self.columns) > _MOST_VARIED:
+            return rows
+        varied = probing.varied(self.rows, seed=0)[:512]
+        try:
+            ask(model, model.predict_proba, self.given(varied))
+        except ValueError:
+            return rows
+        return np.vstack([rows, varied])
 
     def received(self, model: Any) -> Inputs:
         """The numbers that `model` is given."""
@@ -139,6 +154,8 @@ class Member:
         adapter = replace(self.adapter, model=Chain(source.steps, self.model))
         is_own = is_a(self.model, "TableModel", library="whyfit")
         is_direct = bool(booster_library(self.model)) or (is_stock(self.model) and not is_own)
+        marker = getattr(self.model, "missing", None)  # any number, which no probe need hold
+        is_direct &= marker is None or marker != marker
         given = adapter, source.schema, source.rows, units, position, self._parsed
         try:
             structure = dispatch.read_any(*given)

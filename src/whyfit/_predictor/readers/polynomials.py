@@ -45,7 +45,7 @@ class Expansion(NamedTuple):
 
 
 def expansion_of(steps: tuple[Any, ...]) -> Expansion | None:
-    """None unless the steps end in products of columns, which only scalers may follow."""
+    """None unless the steps end in products, and then only scalers and selectors."""
     if not steps:
         return None
     before, last = tuple(steps[:-1]), steps[-1]
@@ -61,6 +61,10 @@ def expansion_of(steps: tuple[Any, ...]) -> Expansion | None:
         return Expansion(before, last.n_features_in_, factors, np.ones(count), np.zeros(count))
     if is_a(last, "ColumnTransformer"):
         return _by_columns(before, last)
+    if is_a(last, "SelectorMixin") and (found := expansion_of(before)) is not None:
+        kept = np.flatnonzero(last.get_support())
+        factors = [found.factors[at] for at in kept]
+        return found._replace(factors=factors, scale=found.scale[kept], shift=found.shift[kept])
     if (line := _line(last)) is None or (found := expansion_of(before)) is None:
         return None
     return found._replace(scale=found.scale * line[0], shift=found.shift * line[0] + line[1])

@@ -3,6 +3,8 @@
 Real rows cannot tell: the model and what was read from it agree on them whatever the code does.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from whyfit._arrays import Floats, Ints, differs
@@ -11,6 +13,7 @@ from whyfit._predictor.structure import Inputs, Unreadable
 
 _PAIRS = 2_048
 _ROWS_SCATTERED, _ROWS_MIXED = 256, 128
+_PARENTS, _CHILDREN, _GENERATIONS, _MUTATED = 16, 256, 10, 0.15
 _NUMBERS_PER_BATCH = 2**21  # fixed, since the batches decide which rows are tried
 
 
@@ -83,6 +86,18 @@ def varied(data: Floats, seed: int) -> Floats:
         drawn = np.concatenate([spread, common, np.resize(extremes, _PAIRS // 4)])
         cells[:, at] = generator.permutation(drawn)
     return cells
+
+
+def highest(score: Callable[[Floats], Floats], rows: Floats) -> float:
+    """About the most that any mixture of these rows scores, found by crossing the best of them."""
+    generator, tried = np.random.default_rng(0), rows
+    shape = max(1, min(_CHILDREN, _NUMBERS_PER_BATCH // rows.shape[1])), rows.shape[1]
+    for _ in range(_GENERATIONS):
+        best = tried[np.argsort(score(tried))[-_PARENTS:]]
+        crossed = np.take_along_axis(best, generator.integers(len(best), size=shape), axis=0)
+        others = rows[generator.integers(len(rows), size=len(crossed))]
+        tried = np.vstack([best, np.where(generator.random(shape) < _MUTATED, others, crossed)])
+    return float(score(tried).max())
 
 
 def _batches(rows: int, inputs: Inputs) -> list[slice]:

@@ -13,13 +13,11 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._predictor.adapter import Adapter, Units, model_name
-from whyfit._predictor.adapters import calibrated
 from whyfit._predictor.adapters.difference import Difference, Side
 from whyfit._predictor.adapters.regressors import RISING_TRANSFORMERS
-from whyfit._predictor.readers import dispatch, scikit_trees
+from whyfit._predictor.readers import calibrations, dispatch, scikit_trees
 from whyfit._predictor.readers.expressions import (
     Sum,
-    against_rest,
     complement,
     curve,
     mean,
@@ -34,7 +32,7 @@ from whyfit._predictor.readers.members import Member, Source, of_member
 from whyfit._predictor.readers.pipeline import EstimatorInputs
 from whyfit._predictor.route_notes import no_sum
 from whyfit._predictor.structure import Inputs, Structure, Unreadable
-from whyfit._predictor.wrappers import Chain, is_a, members_of, unwrap
+from whyfit._predictor.wrappers import Chain, is_a, is_stock, members_of, unwrap
 from whyfit._table import Schema, Table, read_table
 from whyfit._trees.links import Link
 
@@ -95,7 +93,7 @@ def _blended(blend: Member, units: Units, position: int) -> Sum | None:
     if len(adapter.classes) == 2 and position == 0:
         second = blend.output(units, 1)
         return complement(second) if units == "probability" else second.times(-1)
-    if units == "log_odds":
+    if units == "log_odds" and adapter.log_odds_range is None:
         if adapter.link == "sigmoid":
             return blend.output("raw", position).times(adapter.scale)
         return curve("logit", blend.output("probability", position))
@@ -183,7 +181,7 @@ def _top(blend: Member, units: Units, position: int) -> tuple[Link, Floats, Floa
     source = Source(view_of(table.schema, table.values), table.values, np.arange(sample.shape[1]))
     steps, last = unwrap(top)
     refusal = Unreadable(f"its final estimator, a {model_name(last)}, is not linear")
-    if not all(is_a(step, *_AFFINE) and not getattr(step, "clip", False) for step in steps):
+    if not all(_is_affine(step) and not getattr(step, "clip", False) for step in steps):
         raise Unreadable("its final estimator has steps that are not linear")
     if is_blend(top) or hasattr(last, "_linear_terms"):
         raise refusal
@@ -198,62 +196,6 @@ def _top(blend: Member, units: Units, position: int) -> tuple[Link, Floats, Floa
     return own.link, (scores[1:] - scores[0]) / _FAR, scores[0]
 
 
-def _calibrated(blend: Member, units: Units, position: int) -> Sum:
-    folds = blend.model.calibrated_classifiers_
-    if "calibrations" not in blend.kept:
-        rows = blend.source.sample(None)
-        blend.kept["calibrations"] = [calibrated.calibration_of(fold, rows) for fold in folds]
-    each = []
-    for fold, given in zip(folds, blend.kept["calibrations"], strict=True):
-        if given is None:
-            raise Unreadable("it is calibrated in a way that whyfit does not know")
-        member = blend.inner(fold.estimator)
-        if units == "raw":  # only one fold's sigmoid has such a score
-            return _given(member, given, True)[0].times(*calibrated.line_of(fold, given))
-        if ("fold", id(fold)) not in blend.kept:
-            blend.kept["fold", id(fold)] = _fold(fold, member, given)
-        each.append(blend.kept["fold", id(fold)][position])
-    return mean(each)
-
-
-def _fold(fold: Any, member: Member, calibration: calibrated.Calibration) -> list[Sum]:
-    """Each class's probability."""
-    classes, given, each = len(fold.classes), _given(member, calibration, False), []
-    if fold.method == "temperature" and classes > 2:
-        scores = [own.times(float(fold.calibrators[0].beta_)) for own in given]
-        return [through(Link("softmax", at), scores) for at in range(classes)]
-    for at, (own, calibrator) in enumerate(zip(given, fold.calibrators, strict=True)):
-        if fold.method == "isotonic":
-            each.append(_table(own, calibrator.X_thresholds_, calibrator.y_thresholds_))
-        else:
-            each.append(curve("sigmoid", own.times(*calibrated.line_of(fold, calibration, at))))
-    if classes == 2:
-        return [complement(each[0]), each[0]]
-    known = dict(zip(calibrated.calibrated_classes(fold), each, strict=True))
-    each = [known.get(at, Sum()) for at in range(classes)]
-    return [against_rest("share", each, at) for at in range(classes)]
-
-
-def _given(member: Member, calibration: calibrated.Calibration, from_raw: bool) -> list[Sum]:
-    """What the calibrators get. `from_raw` says that the adapter takes no detour to get it."""
-    response, floor, reach = calibration
-    if response in ("decision", "probability"):
-        return member.every("raw" if response == "decision" else "probability")
-    operation: Any = "logit" if len(member.adapter.classes) == 2 else response
-    # The logit undoes the inner model's sigmoid, but for a clip and for the digits that are lost.
-    is_clear = reach < calibration.limit * (1 if from_raw else 0.5)
-    if is_clear and member.adapter.link in ("sigmoid", "softmax"):
-        noise = 0.0 if from_raw else floor * np.exp(reach) / 4
-        each = member.every("raw" if operation == "log" else "log_odds")
-        return [replace(own, noise=own.noise + noise) for own in each]
-    each = member.every("probability")
-    return [curve(operation, _table(own, *calibration.table)) for own in each]
-
-
-def _table(argument: Sum, knots: Any, heights: Any) -> Sum:
-    return curve("table", argument, knots=(*map(float, knots),), heights=(*map(float, heights),))
-
-
 def _transformed_target(blend: Member, units: Units, position: int) -> Sum:
     member, transformer = blend.inner(blend.model.regressor_), blend.model.transformer_
     inner = member.output(units, position)
@@ -263,7 +205,7 @@ def _transformed_target(blend: Member, units: Units, position: int) -> Sum:
     if inverse is np.exp or inverse is np.expm1:
         return curve("exp", inner).times(1, -1.0 * (inverse is np.expm1))
     outputs = blend.adapter.outputs
-    if is_a(transformer, *_AFFINE):
+    if _is_affine(transformer):
         ends = transformer.inverse_transform(np.outer([0, _FAR], np.ones(outputs)))
         start, end = np.asarray(ends)[:, position]
         return inner.times((end - start) / _FAR, start)
@@ -271,6 +213,10 @@ def _transformed_target(blend: Member, units: Units, position: int) -> Sum:
         raise _no_sum(units)
     rises = is_a(transformer, *RISING_TRANSFORMERS)
     return curve("function", inner, function=partial(_inverse, transformer), rises=rises)
+
+
+def _is_affine(step: Any) -> bool:
+    return is_stock(step) and is_a(step, *_AFFINE)
 
 
 def _inverse(transformer: Any, scores: Floats) -> Floats:
@@ -292,7 +238,7 @@ _READERS: dict[str, Reader] = {
     "StackingRegressor": _stack,
     "AdaBoostClassifier": _adaboost,
     "AdaBoostRegressor": partial(_refused, "it takes the median of its members, which is no sum"),
-    "CalibratedClassifierCV": _calibrated,
+    "CalibratedClassifierCV": calibrations.read,
     "TransformedTargetRegressor": _transformed_target,
 }
 
