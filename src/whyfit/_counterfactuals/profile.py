@@ -10,6 +10,7 @@ from whyfit._estimates import median, quantiles
 from whyfit._masking.background import sample_positions
 from whyfit._masking.typical import special_codes
 from whyfit._predictor.bound import BoundModel, per_predictor
+from whyfit._predictor.readers.labels import label_columns
 from whyfit._table.privacy import common_levels
 
 _MARKS = 33
@@ -35,9 +36,11 @@ class Profile:
         self.marks = np.full((_MARKS, len(schema)), np.nan)  # real cells at even quantiles
         self.spread = np.array([column.step or 1.0 for column in schema.columns])
         self.whole = np.zeros(len(schema), bool)
-        self.levels: dict[int, Floats] = {}  # those that may be proposed unasked
+        self.levels: dict[int, Floats] = {}  # those that may be proposed unasked; also of labels
         self.withheld: set[int] = set()  # the columns that have others, which could name a person
         self._data, self._weights = data, weights
+        names = schema.select(model.features).names
+        labelled = {model.features[at] for at in label_columns(model.adapter.model, names)}
         for at, column in enumerate(schema.columns):
             cells = np.ascontiguousarray(data[:, at])
             known = np.isfinite(cells) & ~np.isin(cells, self.codes.get(at, ()))
@@ -53,6 +56,11 @@ class Profile:
                 self.marks[-1, at] = cells.max()  # however little it weighs
                 self.whole[at] = (cells == np.floor(cells)).all()
                 self.spread[at] = _robust_spread(cells, own) or self.spread[at]
+                # Where no whole number between them is missing, labels can move as numbers do.
+                if at in labelled and not column.is_temporal:
+                    held = np.unique(cells)
+                    if not self.whole[at] or len(held) <= np.ptp(held):
+                        self.levels[at] = held
         self.low, self.centre, self.high = self.marks[[0, _MARKS // 2, -1]]
         self.is_flag = self.whole & (self.low == 0) & (self.high == 1)
 

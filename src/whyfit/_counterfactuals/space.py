@@ -110,6 +110,10 @@ class Limits:
     def _axis(self, at: int, cell: float) -> Axis:
         column = self._schema.columns[at]
         axis = self._category(at, cell) if column.is_categorical else self._number(at, cell)
+        if axis.levels is None and at in self._profile.levels:  # numbers that are only labels
+            others = (level for level in self._profile.levels[at] if level != cell)
+            levels = np.array([level for level in others if axis.holds(level)])
+            axis = Axis(cell, axis.stays, self._costs.get(at, 1.0), levels)
         if not (axis.stays or axis.size):
             held = "is fixed" if at in self._fixed else "cannot get there by the moves allowed"
             raise Contradiction(
