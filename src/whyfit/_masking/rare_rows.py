@@ -1,9 +1,10 @@
 """Errors for effects that only rare rows show, and that a sampled background may have missed.
 
 A sample's spread says nothing of rows that it lacks. If a model responds to a column only in its
-tail, every sampled row gives the same value, and the spread is 0 though the value is wrong. So the
-model is tried on the data's unusual rows, to see how far such a player can move a prediction. By
-the rule of three, a sample of n that holds none of some rows puts their share under 3 / n.
+tail, nearly every sampled row gives the same value, and the spread is small though the value is
+wrong. So the model is tried on the data's unusual rows, to see how far such a player can move a
+prediction. By the rule of three, a sample of n that holds none of some rows puts their share under
+3 / n.
 """
 
 from collections.abc import Callable
@@ -11,15 +12,16 @@ from functools import cache
 
 import numpy as np
 
-from whyfit._arrays import Floats, Ints
+from whyfit._arrays import Bools, Floats, Ints, differs
 from whyfit._masking.background import Background, sample_positions
-from whyfit._masking.players import Players
+from whyfit._masking.players import NOBODY, Players
 from whyfit._predictor.bound import BoundModel, per_output, per_predictor
 from whyfit._predictor.structure import Structure
 
 _ROWS_TRIED = 128  # of each kind: random, extreme in any column, and spread over the player's own
 _UNSEEN_ROWS = 3 / 1.96  # so that a 95% interval allows for three
 _ROUNDING = 1e-9
+_FEW_ROWS = 10
 
 
 def allow_for_unseen_rows(
@@ -30,7 +32,7 @@ def allow_for_unseen_rows(
     players: Players,
     structure: Structure | None = None,
 ) -> None:
-    """Raise the errors of values or interactions that are 0 only because the sample is small.
+    """Raise the errors of values or interactions that are small only because the sample is small.
 
     `sizes` gives the size of each row's numbers, against which an error counts as 0. A `structure`
     that reproduces the model is asked in its place.
@@ -39,6 +41,8 @@ def allow_for_unseen_rows(
         return
     own = error if error.ndim == 2 else error.diagonal(axis1=1, axis2=2)
     quiet = own <= _ROUNDING * sizes[:, None]
+    if structure is not None:  # which can be asked about many players at little cost
+        quiet |= _nearly_constant(background, players)
     read = cache(model.columns_read if structure is None else structure.columns_used)
     known = {} if structure is None else _reaches(model)  # a black box may have changed
     predict, reach = (structure or model).predict, np.zeros(len(players))
@@ -55,6 +59,16 @@ def allow_for_unseen_rows(
         floor = floor[:, :, None] * active[:, None, :]
         floor = np.maximum(floor, floor.swapaxes(1, 2))
     np.maximum(error, floor, out=error)
+
+
+def _nearly_constant(background: Background, players: Players) -> Bools:
+    """The players that vary in so few of the sampled rows that their spread says little."""
+    first = np.sort(background.rows[: 2 * _FEW_ROWS + 1], axis=0)
+    odd = differs(background.rows, first[len(first) // 2]).sum(axis=0)
+    playing = players.of_column != NOBODY
+    most = np.zeros(len(players), np.int64)
+    np.maximum.at(most, players.of_column[playing], odd[playing])
+    return np.asarray(most <= min(_FEW_ROWS, len(background) // 10))
 
 
 @per_output
