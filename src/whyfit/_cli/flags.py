@@ -169,6 +169,7 @@ class Flags:
         from whyfit._table.files.options import FileOptions
 
         given = {field.name: getattr(self, field.name, None) for field in fields(FileOptions)}
+        given["held"] = self.serve  # a server keeps the whole table anyway
         return FileOptions(**{name: value for name, value in given.items() if value} | more)
 
     def output_format(self, output: Path | None, *more: str) -> str:

@@ -1,5 +1,7 @@
 """`whyfit serve` and `whyfit demo --serve`."""
 
+import ctypes
+import gc
 import importlib.util
 import ipaddress
 import os
@@ -29,7 +31,7 @@ from whyfit._server.cells import CellReader
 from whyfit._server.identifiers import Identifiers
 from whyfit._server.service import Service
 from whyfit._table import Column
-from whyfit._table.files.reader import Reading, TableFile, find_column, joined, written
+from whyfit._table.files.reader import Reading, TableFile, find_column, written
 
 _PORT = 8000
 _SHORTEST_SAFE_TOKEN = 16
@@ -67,6 +69,7 @@ def run(flags: Flags, notes: ShownNotes) -> None:
                 "token nor the rows. Put a proxy with TLS in front of it."
             )
         service = service_for(flags, notes)
+        _give_back_memory()
         with (
             suppress(KeyboardInterrupt),
             running(service, token, listener, [host, *(flags.allow_host or ())]) as address,
@@ -79,6 +82,13 @@ def run(flags: Flags, notes: ShownNotes) -> None:
             while True:
                 time.sleep(60)
     notes.say("Stopped.")
+
+
+def _give_back_memory() -> None:
+    """Reading a long file frees more than its table takes, and glibc would keep that for good."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _stated_token(notes: ShownNotes) -> str:
@@ -98,7 +108,7 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
     if flags.model is None and flags.target is None:
         raise ValueError("Name a model with --model, or the column to fit one to with --target.")
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
-        own = (_fitted if flags.model is None else _given)(flags, notes)
+        own = (_fitted if flags.model is None else _given)(replace(flags, serve=True), notes)
         flags, p = own.flags, own.reference.predictor
         copied = list(dict.fromkeys(find_column(n, own.file.names, "--id") for n in flags.id or ()))
         identifiers = _identifiers(own.file, copied[0]) if copied else None
@@ -122,7 +132,7 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
 
 
 def _identifiers(file: TableFile, name: str) -> Identifiers:
-    found = Identifiers(name, joined([written(part, [name]) for part in file.parts()])[name])
+    found = Identifiers(name, (written(part, [name])[name] for part in file.parts()))
     found.require_distinct(file.path)
     return found
 
@@ -140,10 +150,11 @@ def _given(flags: Flags, notes: ShownNotes) -> _Loaded:
     sample, reading = given.sample(given.file, parts)
     reference = given.reference(sample)
     refuse_unused_weights(reference, given)
+    labelled = replace(flags, label=given.flags.label)
 
     def report() -> str:
         quiet = ShownNotes(quiet=True)
-        brief, introduction = reporting.prepared(replace(flags, label=given.flags.label), quiet)
+        brief, introduction = reporting.prepared(labelled, quiet)
         return page.build(replace(brief, notes=Notes(quiet)), introduction).html
 
     assert flags.model is not None
@@ -157,13 +168,10 @@ def _fitted(flags: Flags, notes: ShownNotes) -> _Loaded:
     """The model that the report would explain."""
     flags, for_all = without_all(with_settings(flags), None)
     file = TableFile(flags.data, flags.file_options(), notes)
-    ids = [find_column(name, file.names, "--id") for name in flags.id or ()]
-    if ids:  # a slip shows before the long fit
-        _identifiers(file, ids[0])
+    if flags.id:  # a slip shows before the long fit
+        _identifiers(file, find_column(flags.id[0], file.names, "--id"))
     flags = replace(flags, target=find_column(flags.target or "", file.names, "--target"))
-    brief, introduction = reporting.prepared(
-        replace(flags, drop=[*(flags.drop or ()), *ids]), notes
-    )
+    brief, introduction = reporting.prepared(flags, notes)
     with notes.silenced():
         lead = gather(replace(brief, methods={}, notes=Notes())).lead
     model = bind(lead.p)

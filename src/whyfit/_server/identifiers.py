@@ -1,6 +1,7 @@
 """The text by which each row is found."""
 
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 
 from whyfit._arrays import Array
 from whyfit._checks import counted
+from whyfit._parallel import spans
 from whyfit._table import make_frame
 from whyfit._table.files.cells import as_text
+from whyfit._table.files.reader import joined
 
+_ROWS_AT_ONCE = 100_000
 _OTHER_WAY = "or leave --id out to find rows by their numbers"
 
 SAME, EXACT, START, PART, NONE = range(5)  # how well a row matches a search, best first
@@ -24,17 +28,15 @@ def folded(text: str) -> str:
 class Identifiers:
     """They are scanned, not indexed: a million take milliseconds."""
 
-    def __init__(self, name: str | None, cells: Any) -> None:
-        """`cells` is a Series, as the file has it. Without a `name` they are the rows' numbers."""
-        self.name = name
-        if cells.dtype.kind == "f":  # whole numbers that were stored beside a gap
-            cells = cells.map(as_text, na_action="ignore")
-        self._texts = cells.astype("string").str.strip()
-        self._keys = self._texts.fillna("").map(folded).astype("string")
+    def __init__(self, name: str | None, parts: Iterable[Any]) -> None:
+        """Each part is a Series, as the file has it. Without a `name` they are row numbers."""
+        both = joined([_with_keys(cells) for cells in parts])
+        self.name, self._texts, self._keys = name, both["text"], both["key"]
 
     @classmethod
     def numbered(cls, numbers: Any) -> "Identifiers":
-        return cls(None, make_frame({"row": np.asarray(numbers)}, numbers)["row"])
+        cells = make_frame({"row": np.asarray(numbers)}, numbers)["row"]
+        return cls(None, (cells.iloc[span] for span in spans(len(cells), _ROWS_AT_ONCE)))
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -71,3 +73,10 @@ class Identifiers:
                 f"{first} and {again.index[0]} are the same. Name a column that tells all rows "
                 f"apart, {_OTHER_WAY}."
             )
+
+
+def _with_keys(cells: Any) -> Any:
+    if cells.dtype.kind == "f":  # whole numbers that were stored beside a gap
+        cells = cells.map(as_text, na_action="ignore")
+    texts = cells.astype("string").str.strip()
+    return make_frame({"text": texts, "key": texts.fillna("").map(folded).astype("string")})

@@ -18,5 +18,6 @@ class FileOptions:
     categorical: Sequence[str] = ()  # columns to keep as labels, exactly as they are written
     verbatim: Sequence[str] = ()  # columns that are used beside the model's, such as identifiers
     drop: Sequence[str] = ()
+    held: bool = False  # whether even a large file is parsed only once, and kept in memory
     only: Sequence[str] = ()  # the columns to read, if not all
     known: Mapping[str, Column] = field(default_factory=dict)  # how a fitted model knows a column

@@ -57,7 +57,7 @@ class TableFile:
                 self.parts = lambda: layout.parts(
                     grid.text_rows(path, sep, options), size, options, notes
                 )
-                if path.stat().st_size <= _MOST_BYTES_HELD:
+                if options.held or path.stat().st_size <= _MOST_BYTES_HELD:
                     # Joined, the cells take no more memory than the file.
                     packed = [_each("\0".join, part) for part in self.parts()]
                     self.parts = lambda: (_each(lambda c: c.split("\0"), part) for part in packed)
