@@ -13,9 +13,10 @@ from whyfit._checks import Notes
 from whyfit._drift.sample import Sample
 from whyfit._drift.tally import Job, Key, Tally, key_cells
 from whyfit._table import Column, Table, fingerprints
-from whyfit._table.repeats import Repeats, find_repeats
+from whyfit._table.repeats import Repeats, fillers, find_repeats
 
 _FEWEST_CUSTOMERS = 5
+_NOBODY = Key([], np.zeros(1, np.uint64))  # under which each row stands alone
 
 
 def by_customer(read: Callable[[Job], Tally], job: Job, what: str, notes: Notes) -> Tally:
@@ -23,10 +24,13 @@ def by_customer(read: Callable[[Job], Tally], job: Job, what: str, notes: Notes)
     first = read(job)
     rows = first.rows
     if first.customer is not None:
-        if not rows.is_whole and rows.numbers.max() + 1 >= _FEWEST_CUSTOMERS:
+        if not rows.is_whole and _has_filler(first):
+            first = read(replace(job, key=_NOBODY))
+            rows = first.rows
+        elif not rows.is_whole and rows.numbers.max() + 1 >= _FEWEST_CUSTOMERS:
             notes.add(f"Rows of {what} with one {first.customer!r} count as one in the errors.")
             return first
-        rows = rows.ungrouped()  # a whole table shows more than a name does
+        rows = rows.ungrouped()  # the rows show more than a name does
     if rows.groups is not None or (found := _key(rows, first.identifiers)) is None:
         return replace(first, rows=rows)
     key, repeats = found
@@ -40,6 +44,12 @@ def by_customer(read: Callable[[Job], Tally], job: Job, what: str, notes: Notes)
     )
     again = read(replace(job, key=key))
     return replace(again, evaluations=first.evaluations + again.evaluations)
+
+
+def _has_filler(read: Tally) -> bool:
+    """Whether one label, such as 0 or "unknown", has too much of the table to be a customer's."""
+    weights = read.folds[0][read.folds[0] > 0]
+    return bool(fillers(weights, read.weight).any())
 
 
 def _key(rows: Sample, identifiers: list[str]) -> tuple[Key, Repeats] | None:

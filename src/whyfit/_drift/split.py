@@ -55,10 +55,10 @@ def split(model: BoundModel, job: Job, tallies: Sequence[Tally], budget: int) ->
     if all(rows.is_whole for rows in samples) and count <= _MOST_PLAYERS and predictions <= budget:
         sides = [Side(rows, 1.0) for rows in samples]
         return Split(*_by_rows(model, job, sides, "exact"), "exact", True)
-    found = np.zeros((3, count))
+    parts, error, spreads = figures = np.zeros((3, count))
     if len(playing := _playing(model, job, tallies)):
-        found[:, playing] = pairs.estimate(model, job, tallies, playing, budget)
-    return Split(found[0], found[1], found[2], "permutation", False)
+        figures[:, playing] = pairs.estimate(model, job, tallies, playing, budget)
+    return Split(parts, error, spreads, "permutation", False)
 
 
 def _playing(model: BoundModel, job: Job, tallies: Sequence[Tally]) -> Ints:

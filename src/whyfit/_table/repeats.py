@@ -117,14 +117,15 @@ def _grouped(keys: Array, column: str | None, fewest: int, least: float) -> Repe
     sizes = np.bincount(codes[codes >= 0])
     if len(sizes) < fewest:
         return None
-    alone = (codes < 0) | _fillers(sizes, len(keys))[codes]
+    alone = (codes < 0) | fillers(sizes, len(keys))[codes]
     codes[alone] = len(sizes) + np.arange(alone.sum())
     groups = pd.factorize(codes)[0].astype(np.intp)
     repeated = len(keys) - groups.max() - 1
     return Repeats(groups, column) if repeated >= least * len(keys) else None
 
 
-def _fillers(sizes: Ints, rows: int) -> Bools:
+def fillers(sizes: Array, rows: float) -> Bools:
+    """Which values of a key have too many rows to be one customer's."""
     return np.asarray(sizes > max(0.05 * rows, 50 * np.median(sizes)))
 
 
@@ -143,7 +144,7 @@ def is_repeated_identifier(column: Column, distinct: Floats, counts: Ints) -> bo
     if fewest is None or len(sizes) < fewest:
         return False
     rows = int(counts.sum())
-    return bool((sizes[~_fillers(sizes, rows)] - 1).sum() >= _LEAST_SHARE * rows)
+    return bool((sizes[~fillers(sizes, rows)] - 1).sum() >= _LEAST_SHARE * rows)
 
 
 def _by_name(table: Table, least: float) -> Repeats | None:

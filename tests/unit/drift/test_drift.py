@@ -385,16 +385,18 @@ def test_dask_reads_each_partition_once_and_gives_the_result_in_memory(kind, gro
     assert found.provenance.exact == (kind == "booster")
 
 
-@pytest.mark.parametrize("sign", ["copies", "identifier", "filler"])
+@pytest.mark.parametrize("sign", ["copies", "identifier", "filler", "named filler"])
 def test_a_large_table_shows_its_customers_as_a_small_one_does(sign, monkeypatch):
     p, rows = predictor("linear"), np.random.default_rng(0).permutation(6000) % 1000
-    who = np.where((sign == "filler") & (rows < 200), -1, rows)
+    who = np.where(("filler" in sign) & (rows < 200), -1, rows)
     tables = [table(1000, at).loc[rows].reset_index(drop=True) for at in (1, 2)]
     if sign != "copies":
         tables = [
             (own + table(6000, at + 5) / 20).assign(id=np.where(who < 0, -1, who + 1000 * at))
             for at, own in enumerate(tables)
         ]
+    if sign == "named filler":
+        tables = [own.rename(columns={"id": "customer_id"}) for own in tables]
     labels = np.where(who < 0, 10_000 + np.arange(6000), who)
     told = wf.drift(p, *tables, cv_groups=(labels, labels + 20_000))
     monkeypatch.setattr(tally, "ROWS_KEPT", 2048)
