@@ -14,6 +14,8 @@ from whyfit._arrays import Array, Bools, Floats, Ints
 from whyfit._confidence import Z_95
 from whyfit._estimates.clusters import totals_by
 
+_FEWEST_DEGREES = 3
+
 
 def unit_of(values: float | Array, axis: int | None = None) -> Floats:
     """A power of two near the largest size. Dividing by it is exact, and keeps squares in range."""
@@ -46,10 +48,10 @@ def standard_error(
     clusters: Ints | None = None,
     *,
     weights: Floats | None = None,
+    masses: Floats | None = None,
     sizes: Array | None = None,
     fraction: float = 0.0,
     widen: Literal["skew", "tails", "none"] = "skew",
-    most_freedom: float = np.inf,
 ) -> Floats:
     """The standard error of the mean of `terms` along the first axis; NaN from a single draw.
 
@@ -61,26 +63,33 @@ def standard_error(
         A label for each of the terms, which must then be a vector. A cluster counts as one draw.
     weights
         Each term's weight in the mean. A term of no weight was not seen.
+    masses
+        Instead: the weights that the terms already carry, as those of an influence function do.
     sizes
-        Instead of those two: each term is itself the mean of so many independent draws.
+        Instead of all those: each term is itself the mean of so many independent draws.
     fraction
         The share of a finite population that was drawn, without replacement.
     widen
         ``"tails"`` allows for few terms and heavy tails, and ``"skew"`` for skew as well.
-    most_freedom
-        A limit on the degrees of freedom, where the design shows that few terms carry the variance.
     """
     if weights is not None:  # the delta method, for a ratio of two sums
         seen = weights > 0
         terms, weights = terms[seen], weights[seen] / weights[seen].mean()
         terms = ((terms - np.average(terms, axis=0, weights=weights)).T * weights).T
-        clusters = None if clusters is None else clusters[seen]
+        clusters, masses = None if clusters is None else clusters[seen], weights
     if clusters is not None:
         totals = totals_by(clusters, terms - terms.mean())
         terms = totals * (len(totals) / len(terms))
     count = len(terms)
     if count < 2:
         return np.full(terms.shape[1:], np.nan)
+    most_freedom = np.inf
+    if masses is not None and np.ptp(masses := totals_by(clusters, masses)):
+        # Heavy draws hide some of the error, and leave it resting on a few. If those lie near the
+        # mean by luck the terms show neither, so both come from the weights (Bell and McCaffrey).
+        masses = masses / masses.sum()
+        terms = (terms.T * for_own_mean(masses) * np.sqrt(1 - 1 / count)).T
+        most_freedom = max(effective_size(masses**2), _FEWEST_DEGREES)
     shares = None if sizes is None else (sizes / sizes.sum()).reshape(-1, *[1] * (terms.ndim - 1))
     deviations = terms - _mean(terms, shares)
     unit = unit_of(deviations, axis=0)

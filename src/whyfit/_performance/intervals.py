@@ -13,7 +13,6 @@ from whyfit._arrays import Bools, Floats, Ints
 from whyfit._confidence import Z_95
 from whyfit._estimates import (
     effective_size,
-    for_own_mean,
     share_of,
     standard_error,
     totals_by,
@@ -22,7 +21,7 @@ from whyfit._estimates import (
 )
 from whyfit._losses.formulas import Score, mean_of
 
-_PRIOR_ROWS, _FEWEST_DEGREES = 3, 3
+_PRIOR_ROWS = 3
 _MANY = 10  # hits, and misses, that show their own weights to be no accident
 _SURER = 1.1  # a smaller gain than this is the luck of the estimate
 
@@ -66,26 +65,10 @@ class Estimate(NamedTuple):
         return Estimate(value, low, high, influence, step, excess, self.of_ranks)
 
 
-def _draws(influence: Floats, part: Part) -> Floats:
-    """One independent term for each cluster, with the same mean."""
-    totals = totals_by(part.clusters, influence)
-    return np.asarray(totals * (len(totals) / len(influence)))
-
-
 def error_of(
     influence: Floats, part: Part, widen: Literal["tails", "skew", "none"] = "tails"
 ) -> float:
-    """The standard error. Heavy clusters hide some of it, and leave it resting on a few of them.
-
-    If those happen to lie near the mean, the terms show neither. So both are taken from the weights
-    (Bell and McCaffrey, 2002; Carter, Schnepel and Steigerwald, 2017).
-    """
-    draws, sizes, freedom = _draws(influence, part), totals_by(part.clusters, part.weights), np.inf
-    if len(sizes) > 1 and np.ptp(sizes):
-        shares = sizes / sizes.sum()
-        draws = draws * for_own_mean(shares) * np.sqrt(1 - 1 / len(sizes))
-        freedom = max(effective_size(shares**2), _FEWEST_DEGREES)
-    return float(standard_error(draws, widen=widen, most_freedom=freedom))
+    return float(standard_error(influence, part.clusters, masses=part.weights, widen=widen))
 
 
 def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -> Estimate:
@@ -97,10 +80,10 @@ def skewed(score: Score, part: Part, *, lean: float = 0.0, least: float = 0.0) -
     assert score.influence is not None
     error = error_of(score.influence, part)
     if not lean and error > 0:
-        draws = _draws(score.influence, part)
+        draws = totals_by(part.clusters, score.influence)
         unit = float(unit_of(draws))
         squares = np.square(draws / unit)
-        lean = float(squares @ draws / squares.sum()) / len(draws)
+        lean = float(squares @ draws / squares.sum()) / len(score.influence)
     middle, reach = score.value + Z_95**2 * lean / 2, Z_95 * float(np.hypot(error, Z_95 * lean / 2))
     low, high = np.minimum(middle - reach, score.value), np.maximum(middle + reach, score.value)
     if least == 0 and score.value > 0:  # one huge miss makes the mean unsure, but not perhaps 0

@@ -6,9 +6,9 @@ The coalition of all players is never played, since the model's own predictions 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from whyfit._arrays import Bools, Floats, Ints
+from whyfit._shapley.exact import value_weights
 
 
 class Orders(NamedTuple):
@@ -45,11 +45,9 @@ class Orders(NamedTuple):
 class AllCoalitions:
     def __init__(self, players: int) -> None:
         present = np.arange(2**players)[:, None] >> np.arange(players) & 1 == 1
-        others = present.sum(axis=1, keepdims=True) - present
-        shapley = 1 / (players * special.comb(players - 1, others))
         self.present: Bools = present[None, :-1]
         self.size: int = 2**players - 1
-        self._weights = np.where(present, -shapley, shapley)
+        self._weights = -value_weights(present)  # a coalition is worth the loss that it lacks
 
     def of_rows(self, some: slice) -> "AllCoalitions":
         return self

@@ -34,7 +34,7 @@ def _chance(others: int, joined: Ints) -> Floats:
     return np.asarray(np.divide(1, (others + 1) * sets, out=np.zeros(sets.shape), where=sets > 0))
 
 
-def _value_weights(present: Bools) -> Floats:
+def value_weights(present: Bools) -> Floats:
     """``[coalitions, players]``: the weight of each coalition's worth in each value."""
     others, size = present.shape[1] - 1, present.sum(axis=1, keepdims=True)
     return np.where(present, _chance(others, size - 1), -_chance(others, size))
@@ -48,7 +48,7 @@ def _pair_weights(present: Bools) -> Floats:
     weights = by_members[np.arange(len(present))[:, None, None], members]
     own = np.arange(players)
     weights[:, own, own] = 0
-    weights[:, own, own] = _value_weights(present) - weights.sum(axis=2)
+    weights[:, own, own] = value_weights(present) - weights.sum(axis=2)
     return np.asarray(weights.reshape(len(present), -1))
 
 
@@ -56,7 +56,7 @@ def _enumerate(
     game: Game,
     rows: Floats,
     prediction: Floats,
-    weights_of: Callable[[Bools], Floats] = _value_weights,
+    weights_of: Callable[[Bools], Floats] = value_weights,
 ) -> GameValues:
     """Weighted sums over all coalitions, and their errors from the draws."""
     players, panels = game.players, len(game.sizes)
