@@ -83,7 +83,7 @@ def _levels(
 
 
 def _bins(column: Column, cells: Floats, weights: Floats, bins: int) -> tuple[Ints, list[str]]:
-    """Bins of about equal weight, each named by the least and the greatest value that it holds."""
+    """Bins of about equal weight, named by their ends. The outer ends would each be one row's."""
     cuts = lows = distinct = np.unique(cells[~np.isnan(cells)])
     if len(distinct) > _MOST_VALUES:
         cuts = np.append(quantiles(cells, np.arange(1, bins) / bins, weights), distinct[-1])
@@ -96,4 +96,9 @@ def _bins(column: Column, cells: Floats, weights: Floats, bins: int) -> tuple[In
     )
     pairs = zip(lows, cuts, strict=True)
     names = [" to ".join(dict.fromkeys(column.show(e, digits) for e in pair)) for pair in pairs]
+    if len(distinct) > _MOST_VALUES:
+        if lows[0] < cuts[0]:
+            names[0] = f"up to {column.show(cuts[0], digits)}"
+        if lows[-1] < cuts[-1]:
+            names[-1] = f"over {column.show(cuts[-2], digits)}"
     return np.searchsorted(cuts, cells), names

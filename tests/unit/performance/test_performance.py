@@ -218,6 +218,14 @@ def test_bins_have_equal_weight_and_any_container_or_vector_gives_the_same():
         assert wf.performance(p, rows, y, by=by, **options).to_frame().equals(found.to_frame())
 
 
+def test_bins_name_neither_the_least_nor_the_greatest_value():
+    _, X, y = table()
+    p, income = wf.Predictor(lambda t: t["a"], X), np.append(np.arange(1, 400), 960_000)
+    names = wf.performance(p, X, y, by=income).segments
+    assert names == ("all", "up to 100", "101 to 200", "201 to 300", "over 300")
+    assert wf.performance(p, X, y, by=income.clip(max=20)).segments == ("all", "up to 19", "20")
+
+
 def test_no_form_names_a_rare_text_or_one_customers_own(tmp_path):
     _, X, y = table()
     who = np.array(["all", "missing", "shop", None] * 100)
