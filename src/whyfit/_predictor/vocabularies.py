@@ -6,7 +6,6 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyfit._predictor.adapters.difference import Difference
 from whyfit._predictor.wrappers import booster_library, is_a, is_stock
@@ -39,9 +38,9 @@ def vocabularies(model: Any) -> list[frozenset[str]] | None:
 
 
 def _held_by(part: Any) -> list[Any]:
-    if part is None or part is pd.NA or _is_harmless(part):
+    if part is None or is_a(part, "NAType", library="pandas") or _is_harmless(part):
         return []
-    if isinstance(part, np.ndarray | pd.Index):
+    if isinstance(part, np.ndarray) or is_a(part, "Index", library="pandas"):
         return list(np.ravel(part)) if part.dtype.kind in "OUT" else []
     if isinstance(part, dict):
         return [*part, *part.values()]
