@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import whyfit as wf
 from whyfit._cli.console import ShownNotes
@@ -33,6 +33,7 @@ X = pd.DataFrame(
         "years": _rng.uniform(0.5, 2, _N).round(2),
     }
 )
+NUMBERS = ["debts", "years"]
 KEYS = {name: f"c{at}" for at, name in enumerate(X)}
 RISK = X["debts"] - X["income"].fillna(2000) / 900 + (X["home"] == "rent") - X["insured"]
 RISK += (X["opened"].dt.year - 2020) + (X["action"] == "mill")
@@ -52,7 +53,8 @@ def model_of(kind):
         "grade": lambda: wf.fit_linear(X, _GRADES),
         "loss": lambda: wf.fit_linear(X, (100 * RISK).rename("loss")),
         "claims": lambda: wf.fit_linear(X, _COUNTS, family="poisson", exposure="years"),
-        "no gaps": lambda: LogisticRegression().fit(X[["debts", "years"]], LATE),
+        "no gaps": lambda: LogisticRegression().fit(X[NUMBERS], LATE),
+        "two amounts": lambda: LinearRegression().fit(X[NUMBERS], np.c_[RISK, -RISK]),
         "wide": lambda: LogisticRegression().fit(WIDE, WIDE @ np.arange(80) > 0),
     }
     return fits[kind]()
@@ -67,7 +69,7 @@ def serve(tmp_path_factory):
     @cache
     def service(kind="late", columns=None, id=("loan",), **flags):
         model, path = model_of(kind), folder / "model.json"
-        if isinstance(model, LogisticRegression):
+        if not hasattr(model, "save"):
             (path := folder / "model.pkl").write_bytes(pickle.dumps(model))
             flags["trust_pickle"] = True
         else:

@@ -1,7 +1,7 @@
 """Draw the manual's pictures from its own examples: `python docs/pictures/make.py [PAGE...]`.
 
-A picture that directly follows a Python block shows the last figure which that block draws. That of
-the app is drawn with docs/app.md, and needs chromium.
+A picture that directly follows a Python block shows the last figure which that block draws. Those
+of the app and the report are drawn with docs/app.md and docs/sharing.md, and need chromium.
 """
 
 import contextlib
@@ -51,13 +51,25 @@ def draw_app():
         link = os.path.expandvars(link)  # a token from the environment is not printed
         playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 1400, "height": 790}, device_scale_factor=1.25)
+        tab = browser.new_page(viewport={"width": 1400, "height": 780}, device_scale_factor=1.25)
         tab.goto(f"{link}&sort=high")
         tab.locator("tbody a").nth(12).click()
         tab.get_by_text("Try this change").click()
         tab.get_by_text("You are trying this change").wait_for()
         tab.evaluate("scrollTo(0, 0)")
         save(io.BytesIO(tab.screenshot()), DOCS / "pictures/app.png")
+
+
+def draw_report():
+    """The first screen of the page of `whyfit demo`."""
+    from playwright.sync_api import sync_playwright
+
+    subprocess.run([Path(sys.executable).with_name("whyfit"), "demo", "--quiet"], check=True)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 1120, "height": 672}, device_scale_factor=1.25)
+        tab.goto(Path("report.html").resolve().as_uri())
+        save(io.BytesIO(tab.screenshot()), DOCS / "pictures/report.png")
 
 
 def save(png, path):
@@ -75,3 +87,5 @@ if __name__ == "__main__":
             draw(page)
         if DOCS / "app.md" in pages:
             draw_app()
+        if DOCS / "sharing.md" in pages:
+            draw_report()

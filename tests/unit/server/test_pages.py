@@ -17,6 +17,7 @@ from served_loans import (
     IDS,
     KEYS,
     MARKUP,
+    NUMBERS,
     RISKY,
     SAFE,
     TOKEN,
@@ -135,6 +136,7 @@ def test_every_identifier_has_an_address_and_stays_text(serve):
         assert page.scores == pytest.approx([chances()[at]])
         assert f"loan {name}" in page.text
         assert "img" not in dict(page.tags)
+        assert ("a", {"href": "/report"}) in page.tags
     assert "img" not in dict(get(serve(), q=f'">{MARKUP}', low=f'">{MARKUP}').tags)
 
 
@@ -216,7 +218,7 @@ def test_each_kind_of_column_has_its_control_and_no_rare_text_of_another(serve):
         ("income", "12%", "without %"),
         ("opened", "2021-02-30", "Enter a whole date"),
         ("opened", "0021-02-03", "Enter a whole date"),
-        ("action", "a\0b", "NUL"),
+        ("action", "mil\0l", "cannot take this value. Did you mean “mill”?"),
     ],
 )
 def test_a_bad_cell_gets_its_message_and_the_other_edits_count(serve, name, text, words):
@@ -231,7 +233,7 @@ def test_a_bad_cell_gets_its_message_and_the_other_edits_count(serve, name, text
 def test_a_cell_that_only_the_model_refuses_is_told_in_the_same_way(serve):
     page = row(serve("no gaps"), 0).send({"c0": "9", "c1": ""})
     assert "cannot do without" in page.part("c1-said")
-    own = model_of("no gaps").predict_proba(edited(0, debts=9)[["debts", "years"]])
+    own = model_of("no gaps").predict_proba(edited(0, debts=9)[NUMBERS])
     assert page.scores[1] == pytest.approx(own[0, 1])
 
 
@@ -312,6 +314,14 @@ def test_an_amount_is_decided_by_its_threshold_or_else_brought_to_an_aim(serve):
     assert page.recourse().press("Try this change").scores[1] <= 50
     tried = row(serve("loss"), RISKY).send({"recourse": "1", "aim": "-20"}).press("Try this change")
     assert -120 < tried.scores[1] <= -20
+
+
+def test_of_several_amounts_a_what_if_stays_with_the_one_that_was_largest(serve):
+    own = model_of("two amounts").predict(
+        pd.concat([edited(RISKY), edited(RISKY, debts=-5)])[NUMBERS]
+    )
+    assert own.argmax(axis=1).tolist() == [0, 1]
+    assert row(serve("two amounts"), RISKY).send({"c0": "-5"}).scores == pytest.approx(own[:, 0])
 
 
 def test_a_count_follows_its_exposure_which_no_recourse_changes(serve):

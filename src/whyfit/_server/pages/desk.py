@@ -56,26 +56,29 @@ class Desk:
     def score(self, value: float) -> str:
         return percent(value, self._cutoff) if self.is_chance else amount(value, self._rule)
 
-    @cached_property
-    def score_name(self) -> str:
-        brief, label = self._brief, self.service.predictor.label
-        if self.service.options.every_label and self.subject.classes:
+    def score_name(self, label: Any = None) -> str:
+        """`label` is the row's own, where the predictor has several and none is chosen."""
+        brief, label = self._brief, self.service.predictor.label if label is None else label
+        if label is None and self.service.options.every_label:
+            if not self.subject.classes:
+                return "Largest output"
             return "Chance of that class" if self.is_chance else "Score of that class"
         if self.is_chance or self.subject.classes:
             return f"{'Chance of' if self.is_chance else 'Score for'} {brief.event(label)}"
-        return f"Predicted {brief.event(label)}" if brief.target else "Prediction"
+        is_named = brief.target or label is not None
+        return f"Predicted {brief.event(label)}" if is_named else "Prediction"
 
     @cached_property
     def decisions(self) -> list[str]:
         """In the order of the service's. A bare class such as 1 gets the target's name."""
         if classes := self.subject.classes:
-            return [self.class_name(one) for one in classes]
+            return [self._class_name(one) for one in classes]
         rule = "the cut-off" if self._rule is None else self._rule.shown
         return [f"{side} {rule}" for side in self.service.decisions]
 
-    def class_name(self, label: Any) -> str:
-        says_little = not isinstance(label, str) or label.casefold() in ("yes", "no", "0", "1")
-        return self._brief.event(label) if says_little and self._brief.target else str(label)
+    def _class_name(self, label: Any) -> str:
+        is_answer = self._brief.target and str(label).casefold() in ("yes", "no", "0", "1")
+        return label if isinstance(label, str) and not is_answer else self._brief.event(label)
 
     @cached_property
     def flagged(self) -> int | None:

@@ -79,11 +79,14 @@ class Field:
         if value is None or value in column.levels or column.withheld:
             return ""
         if column.is_categorical:
-            close = nearest(value, self.options)
-            return "This value is new to the model." + f" Did you mean “{close}”?" * bool(close)
+            return f"This value is new to the model.{self.hint(value)}"
         if self.ends is None or column.value(self.ends[0]) <= value <= column.value(self.ends[1]):
             return ""
         return "Unusual: nearly all rows lie from {} to {}.".format(*map(column.show, self.ends))
+
+    def hint(self, unknown: str) -> str:
+        close = nearest(unknown, self.options)
+        return "" if close is None else f" Did you mean “{close}”?"
 
     def _refusal(self, words: str) -> ColumnError:
         return ColumnError(words, self.column.name)

@@ -27,22 +27,27 @@ class Reason(NamedTuple):
 
 
 class Outcome:
-    """Among many classes with no label chosen, it is about the class that the row gets."""
+    """Among many classes with no label chosen, it is about the class that the row gets.
 
-    def __init__(self, desk: Desk, answer: Answer) -> None:
+    Among several amounts it is about the largest, or the one that `before` is about.
+    """
+
+    def __init__(self, desk: Desk, answer: Answer, before: "Outcome | None" = None) -> None:
         service, p, fields = desk.service, desk.service.predictor, answer.fields[0]
         self._desk, self._answer, self.row = desk, answer, answer.table
         self.decided = service.decisions.index(fields["decision"]) if service.decisions else None
         self.points = show_number(fields["points"]) if "points" in fields else ""
         self.is_adverse = bool(answer.gets_label[0])
         model, cells = desk.subject.model.read(self.row)
-        plain, self._own = model.in_units(service.score_units), 0
+        plain = model.in_units(service.score_units)
+        self._own: int = 0  # among the answer's attributions
         # The scores are the model's own, and not sums of Shapley values.
         self._scores = (
             plain.predict_all(cells.values)[0] if p.labels else plain.predict(cells.values)
         )
         if service.options.every_label:
-            self._own = int(self._scores.argmax()) if self.decided is None else self.decided
+            largest = int(self._scores.argmax()) if before is None else before._own
+            self._own = largest if self.decided is None else self.decided
         self.why = answer.attributions[self._own]
         self.label: Any = p.labels[self._own] if service.options.every_label else p.label
         self.score = self.score_for(self.label)

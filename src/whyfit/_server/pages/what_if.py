@@ -82,7 +82,7 @@ class WhatIf:
         while edits := {one.field.column.name: one for one in self.edited}:
             cells = service.cells(at) | {name: one.value for name, one in edits.items()}
             try:
-                return Outcome(self._desk, service.explain([cells]))
+                return Outcome(self._desk, service.explain([cells]), self.before)
             except ValueError as error:
                 if isinstance(error, CellError) and error.column in edits:
                     blamed, words = [edits[error.column]], _refusal(error, edits[error.column])
@@ -162,4 +162,6 @@ def _pressed(form: Mapping[str, str]) -> Mapping[str, str]:
 def _refusal(error: CellError, entry: Entry) -> str:
     if entry.value is None:
         return "The model cannot do without this value. Enter one."
+    if isinstance(entry.value, str) and entry.value not in entry.field.column.levels:
+        return f"The model cannot take this value.{entry.field.hint(entry.value)}"
     return error.problem if error.problem[:1].isupper() else f"This cell {error.problem}"
