@@ -136,8 +136,9 @@ def _judged(
         )
     if broken:
         cure = (
-            f"Most rows have a value of {listing(names[at] for at in broken)} that the reference "
-            "rows hardly ever have. Check the units and the source before using these predictions."
+            f"In {listing(names[at] for at in broken)}, most rows have a value or a gap that the "
+            "reference rows hardly ever have. Check the source and the units before using these "
+            "predictions."
         )
     else:
         cure = (
@@ -166,6 +167,8 @@ def _described(column: Column, reference: Floats, own: Floats) -> _Moved:
             text = f" (median {column.show(median(own))}, against {column.show(median(known))})"
     if abs(gaps.mean() - usual_gaps) > _MOSTLY / 5:
         text = f" (missing in {gaps.mean():.0%} of the rows, against {usual_gaps:.0%})"
+    elif abs(gaps.mean() - usual_gaps) > _MOSTLY / 25:  # even a few new gaps give a large PSI
+        text += f" (missing in {gaps.mean():.0%} of the rows, against {usual_gaps:.0%})"
     # Gaps are foreign only where they have replaced most of the values.
     has_emptied = gaps.mean() - usual_gaps > _MOSTLY
     return _Moved(text, bool(has_emptied or (odd & ~gaps).sum() > _MOSTLY * (~gaps).sum()))

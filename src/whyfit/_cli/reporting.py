@@ -109,7 +109,8 @@ def _identifiers(file: TableFile, table: Table, flags: Flags) -> Array | None:
     kept = [part[part.index.isin(table.index)] for part in parts]
     ids = naming.identifiers([[cell for part in kept for cell in part[name]] for name in names])
     assert ids is not None
-    return ids[np.searchsorted(np.concatenate([part.index for part in kept]), table.index)]
+    numbers = np.concatenate([part.index for part in kept])
+    return np.asarray(ids[np.searchsorted(numbers, table.index)])
 
 
 def _asked(file: TableFile, table: Table, flags: Flags) -> Rows | None:
@@ -146,8 +147,11 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     file, flags = screening.opened(with_settings(flags), notes)
     if flags.by is not None:
         find_column(flags.by, file.names, "--by")
-    data, asked = _read(file, flags, notes)
-    rare = RareLevels()
+    flags, asked = _without_ids(file, flags), None
+    data, rare = screening.read_labelled(file, flags, notes), RareLevels()
+    if flags.show:
+        whole = Reading(file, Notes(), **roles.typing(flags, {})).whole()
+        asked = _asked(file, read_table(whole), flags)
     # Before screening, since the notes on the data may quote what is left out.
     rare.count(data.table, data.repeats)
     rare.count(data.target_table(), None)
@@ -189,17 +193,11 @@ def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     return _with_asked(replace(brief, prefers_readable=True), asked, train.table), introduction
 
 
-def _read(file: TableFile, flags: Flags, notes: Notes) -> tuple[Labelled, Rows | None]:
-    """The rows to fit to and test on, without the --id columns; and those of --show."""
-    ids = {find_column(name, file.names, "--id") for name in flags.id or ()}
-    used = [*(flags.keep or ()), flags.target, *roles.named(flags).values()]
-    ids -= {same_column(name, file.names) for name in filter(None, used)}
-    file.options = replace(file.options, drop=(*file.options.drop, *sorted(ids)))
-    data = screening.read_labelled(file, flags, notes)
-    if not flags.show:
-        return data, None
-    whole = Reading(file, Notes(), **roles.typing(flags, {})).whole()
-    return data, _asked(file, read_table(whole), flags)
+def _without_ids(file: TableFile, flags: Flags) -> Flags:
+    """No model is fitted to an --id column, and no note quotes its cells."""
+    ids = (find_column(name, file.names, "--id") for name in flags.id or ())
+    kept = {same_column(name, file.names) for name in (*(flags.keep or ()), flags.target or "")}
+    return replace(flags, drop=[*(flags.drop or ()), *(name for name in ids if name not in kept)])
 
 
 def _split(data: Labelled, flags: Flags, notes: Notes) -> tuple[Labelled, Labelled]:

@@ -83,8 +83,9 @@ def audit(brief: Brief, lead: Subject, label: Any) -> Checked:
         for status, verb in (("fail", "failed on"), ("warn", "warns about"))
         if names[status]
     )
-    left = len(names["skip"])
-    skipped = f"It skipped {left} more, with too little to examine." * bool(left)
+    left = len(names["skip"]) - (not brief.protected)
+    skipped = f"It skipped {left} more, with too little to examine. " * bool(left)
+    skipped = (skipped + "No column was named as protected." * (not brief.protected)).strip()
     sentence = " ".join(filter(None, [f"{title}.", detail, skipped]))
     if names["fail"]:
         title = f"The audit{only} failed {len(names['fail'])} of {counted(ran, 'check')}"

@@ -205,10 +205,10 @@ def _map(caption: str, view: _View, span: Span) -> Figure:
     x, key = _along(across, whole, middles, plot.BAR_ROOM if down.labels else plot.CHART_ROOM)
     if down.labels:
         band = np.array([40.0]), np.array([960.0])
+        ranges = (f"{view.show(own.min())} to {view.show(own.max())}" for own in values.T)
         rows = [
-            Bar(name, "", cells(np.array([at]), *band), " to ".join(map(view.show, ends)))
-            for at, name in enumerate(down.labels)
-            for ends in [(values[:, at].min(), values[:, at].max())]
+            Bar(name, "", cells(np.array([at]), *band), note)
+            for at, (name, note) in enumerate(zip(down.labels, ranges, strict=True))
         ]
         words = f"{view.scale.words}. Across: {across.name}"
         return Bars(caption, words, rows, x.ticks, [*legend, *key])

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 _RTL = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # Hebrew, Arabic and their neighbours
 _RTL_RUN = re.compile(rf"[{_RTL}](?:[{_RTL}\u200c\d _/-]*[{_RTL}])?(?:_\d+)?(?: ?\([{_RTL} ]+\))?")
-_LONG_NAME = re.compile(r"[A-Za-z0-9_]{24,}")  # such a name may break at its underscores
+_LONG_NAME = re.compile(r"[A-Za-z0-9_]{16,}")  # such a name may break at its underscores
 _LONG_WORD = re.compile(r"\S{16}")
 
 

@@ -11,7 +11,7 @@ from whyfit._checks import counted, listing, refuse_options, seed
 from whyfit._estimates import repeats_in
 from whyfit._losses.observed import Observed, are_reference_rows
 from whyfit._performance.pairing import at_one_cut_off
-from whyfit._performance.segments import column_of, read_by
+from whyfit._performance.segments import read_by
 from whyfit._predictor.adapter import model_name
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.bound import BoundModel
@@ -23,7 +23,7 @@ from whyfit._report.brief import CHOSEN, Brief, Subject, rare_levels
 from whyfit._report.cases import rows_at
 from whyfit._report.result import Report
 from whyfit._table import Table, warn_if_reordered
-from whyfit._table.further import with_columns
+from whyfit._table.further import column_of, with_columns
 from whyfit._table.repeats import Repeats
 
 

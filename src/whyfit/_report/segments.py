@@ -1,19 +1,21 @@
 """The leading model's performance for each level or bin of one column."""
 
-import math
+from scipy import special
 
 from whyfit._checks import counted
+from whyfit._confidence import Z_95
 from whyfit._performance.result import Performance
 from whyfit._performance.segments import OTHER
 from whyfit._report import marks, plot
 from whyfit._report.blocks import Bar, Bars, Block, Grid, Section
-from whyfit._report.brief import Brief
+from whyfit._report.brief import Brief, in_words
 from whyfit._report.marks import SIDE, Span
 from whyfit._report.performance import cell, figure, name_of
 from whyfit._report.scores import Scores
 
 _READ_AT_A_GLANCE = ("actual_to_expected", "coverage", "decision_rate")
 _FEWEST_QUOTED = 30  # rows of a segment that the summary names
+_MOST_QUOTED = 3
 
 
 def section(brief: Brief, scores: Scores) -> Section:
@@ -42,7 +44,7 @@ def section(brief: Brief, scores: Scores) -> Section:
             row.append(cell(leading, found.get(leading, own, of="difference"), signed=True))
     drawn = [_intervals(brief, scores, found, metric, names) for metric in metrics[:2]]
     block = Block("", text, Grid(header, rows), drawn)
-    return Section(_extremes(found, scores, leading, column, names), [block])
+    return Section([_outliers(found, scores, leading, column, names)], [block])
 
 
 def _intervals(
@@ -73,17 +75,26 @@ def _intervals(
     return Bars(name_of(metric, scores, capital=True), measure, rows, legend=legend)
 
 
-def _extremes(
+def _outliers(
     found: Performance, scores: Scores, metric: str, column: str, names: list[str]
-) -> list[str]:
+) -> str:
+    """The smallest segments have the most extreme figures, so only clear gaps are named."""
     each = zip(names, found.segments, found._lines("sizes", segment=None)["rows"], strict=True)
     quoted = [(found.get(metric, own), name) for name, own, n in each if n >= _FEWEST_QUOTED][1:]
-    known = sorted(one for one in quoted if not math.isnan(one[0].value))
+    known = [(own, name) for own, name in quoted if own.low < own.high]
     if len(known) < 2:
-        return [f"Too few values of {column} have enough rows to compare them."]
-    (worst, one), (best, other) = known[0], known[-1]
-    text = (
-        f"By {column}, the {scores.lead.name}'s {name_of(metric, scores)} runs from "
-        f"{figure(metric, worst.value)} ({one}) to {figure(metric, best.value)} ({other})"
-    )
-    return [text + (", and their intervals overlap." if worst.high >= best.low else ".")]
+        return f"Too few values of {column} have enough rows to compare them."
+    # Bonferroni: among many segments, some intervals would miss by chance.
+    whole, wider = found.get(metric).value, special.ndtri(1 - 0.025 / len(known)) / Z_95
+    clear = [
+        (own, name)
+        for own, name in known
+        if not wider * (own.low - own.value) <= whole - own.value <= wider * (own.high - own.value)
+    ]
+    what = f"the {scores.lead.name}'s {name_of(metric, scores)} of {figure(metric, whole)}"
+    if not clear:
+        return f"By {column}, no segment clearly differs from {what}."
+    clear.sort(key=lambda one: -abs(one[0].value - whole))
+    named = [f"{name} ({figure(metric, own.value)})" for own, name in clear[:_MOST_QUOTED]]
+    named += [f"{len(clear) - _MOST_QUOTED} more"] * (len(clear) > _MOST_QUOTED)
+    return f"By {column}, there is a clear difference from {what} for {in_words(named)}."

@@ -49,7 +49,7 @@ def waterfall(
         return Bar(labels[at], text, [*behind, bar])
 
     rows = [level("A typical row" if factors else "On average", why.baseline[0])]
-    rows += map(step, np.flatnonzero(np.abs(values) > ROUNDING * np.abs(values).max()))
+    rows += map(step, np.flatnonzero(np.abs(values) > ROUNDING * np.abs(values).max()).tolist())
     end, rule = "This row", subject.model.threshold(label)
     if readable.units == "probability" != made.units:
         end += f" ({percent(prediction, subject.cutoff_chance(label))} chance)"

@@ -103,7 +103,7 @@ def test_a_scorecard_is_printed_saved_and_explained_against_its_bad_class():
     assert "bad class, which is 'bad'" in wrong.stderr
     whyfit("report loans.csv --model model.json --rows 1")
     page = text_of("report.html")
-    assert "from summaries saved with it" in page and "income (95% band)" in page
+    assert "from summaries saved with it" in page and "income 95% band" in page
     for line in direct.summary().query("rows >= 5").itertuples():
         assert f"{line.bin} {line.rows} {line.bad_rate:.1%} {line.points}" in page
 
@@ -138,7 +138,7 @@ def test_the_cost_of_readability_is_a_paired_difference_that_counts_weights_and_
     X.assign(y=y, w=weights, shop=shops).to_csv("t.csv", index=False)
     flags = Flags(Path("t.csv"), target="y", weight="w", group="shop")
     brief, _ = reporting._own_models(flags, ShownNotes(quiet=True))
-    sentence = reporting.page.performance.measure(brief).sentences[1]
+    sentence = reporting.page.performance.section(brief, reporting.page.gather(brief)).sentences[1]
     at = np.asarray(brief.table.index) - 2
     own, trees = ((one.p.predict(X.iloc[at]) - y[at].to_numpy()) ** 2 for one in brief.subjects[1:])
     sums = pd.DataFrame({"own": own, "trees": trees, "w": 1}).mul(weights[at], axis=0)
@@ -165,7 +165,7 @@ def test_the_additive_model_leads_unless_the_booster_is_clearly_better(triple, l
     assert ("Readability has a cost" in notes) == (lead == "tree")
     assert "The linear model is clearly worse than the additive model" in notes
     page = text_of("report.html")
-    assert "angle (turns) (95% band)" in page and "What is in the linear model?" in page
+    assert "angle (turns) 95% band" in page and "What is in the linear model?" in page
     assert set(re.findall(r"Shapley values (\w+) model", page)) == {lead}
 
 
@@ -180,7 +180,7 @@ def test_curves_name_no_level_that_is_one_customer():
     words = {"levels": {"team": {"n": "north"}}}
     p = wf.Predictor(model, rows)
     page = wf.report(p, rows, cv_groups=owner, n_rows=1, positions=[-1], wording=words).html
-    assert "north (300 rows)" in page and "(rare)" in page and not re.search(r"own\d", page)
+    assert "north <small>300 rows" in page and "(rare)" in page and not re.search(r"own\d", page)
 
 
 @pytest.mark.parametrize(

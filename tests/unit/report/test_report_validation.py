@@ -74,3 +74,16 @@ def test_the_command_compares_two_saved_models_by_a_column_that_neither_takes(tm
     assert f"York {(X['town'] == 'York').sum()} " in page and "Zedville" not in page
     assert "--model names" in run("-t", "late").stderr
     assert "without --target" in run("--model", tmp_path / "b.json").stderr
+
+
+def test_the_summary_names_a_segment_that_differs_and_none_that_is_extreme_by_chance():
+    rng = np.random.default_rng(0)
+    X, state = pd.DataFrame({"a": rng.normal(size=2000)}), rng.integers(0, 40, 2000)
+    y, names = rng.random(2000) < special.expit(2 * X["a"]), [f"s{at % 20}" for at in state]
+    p = wf.Predictor(LogisticRegression().fit(X, y), X[:50])
+    said = " ".join(wf.report(p, X, y, by=names, n_rows=0).summary)
+    assert "no segment clearly differs" in said and "No column was named as protected." in said
+    y = y ^ (state % 20 == 7)
+    said = " ".join(wf.report(p, X, y, by=names, n_rows=0).summary)
+    own = metrics.roc_auc_score(y[state % 20 == 7], X["a"][state % 20 == 7])
+    assert f" for s7 ({own:.3g})" in said
