@@ -108,7 +108,7 @@ class Given:
         is_reference = file is (self.background or (None if own else self.file))
         weighted = is_reference and same_column(weight, file.names)
         reading = self.reading(file, *[weight] * bool(weighted))
-        parts: Iterable[Any] = self.checked(reading)
+        parts: Iterable[Any] = self.checked(reading, quoting=not self.flags.serve)
         if kept is not None:
             kept.extend(parts)
             parts = kept

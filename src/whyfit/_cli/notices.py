@@ -58,9 +58,19 @@ def notices_for(
     background = "borderline" if flags.adverse else None
     options = Options(background=background, groups=said.groups, random_state=flags.seed)
     explainer = reference.explainer(options) if serving else ByRoutes(reference.routes(options))
-    told = flags.reasons, flags.adverse, flags.recourse, for_all
-    described = said.wording, said.protected or (), said.constraints, flags.seed, said.groups
-    return Notices(p, explainer, NoticeOptions(reference.source, *told, *described))
+    chosen = NoticeOptions(
+        reference.source,
+        reasons=flags.reasons,
+        adverse=flags.adverse,
+        recourse=flags.recourse,
+        every_label=for_all,
+        wording=said.wording,
+        protected=said.protected or (),
+        constraints=said.constraints,
+        seed=flags.seed,
+        groups=said.groups,
+    )
+    return Notices(p, explainer, chosen)
 
 
 def _check_decision(

@@ -118,7 +118,8 @@ class Guard:
 
     def _welcome(self, request: Request, cookie: str) -> Response:
         """Trade the token for a cookie, and take it out of the address bar."""
-        if not _same(request.query_params["token"], self._token):
+        # A token has no space, but a + that is pasted into an address reads as one.
+        if not _same(request.query_params["token"].replace(" ", "+"), self._token):
             raise HTTPException(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
         query = urlencode([one for one in request.query_params.multi_items() if one[0] != "token"])
         # Two slashes would name another host.

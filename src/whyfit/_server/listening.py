@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from whyfit._server.application import application
 from whyfit._server.service import Service
@@ -54,8 +55,26 @@ def running(
     """Serve for the length of the block, by default on a free port. Yields the address."""
     listener = listener or listening()
     # Nothing is logged: an address holds an identifier or the token, and a warning may hold a cell.
+    with listener, warnings.catch_warnings(action="ignore"):
+        warnings.showwarning = lambda *_, **__: None  # another thread may change the filters
+        server = _server(application(service, token, [listener.getsockname()[0], *hosts]))
+
+        def serve() -> None:
+            with settings(progress=False):
+                server.run([listener])
+
+        thread = threading.Thread(target=serve, name="whyfit-server", daemon=True)
+        thread.start()
+        try:
+            yield address_of(listener)
+        finally:
+            server.should_exit = True
+            thread.join(_SECONDS_TO_FINISH)
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
-        application(service, token, [listener.getsockname()[0], *hosts]),
+        app,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -64,19 +83,5 @@ def running(
         proxy_headers=False,
         server_header=False,
     )
-    server = uvicorn.Server(config)
-    config.load()
-
-    def serve() -> None:
-        with settings(progress=False):
-            server.run([listener])
-
-    thread = threading.Thread(target=serve, name="whyfit-server", daemon=True)
-    with listener, warnings.catch_warnings(action="ignore"):
-        warnings.showwarning = lambda *_, **__: None  # another thread may change the filters
-        thread.start()
-        try:
-            yield address_of(listener)
-        finally:
-            server.should_exit = True
-            thread.join(_SECONDS_TO_FINISH)
+    config.load()  # here, so that a fault is raised before the link is printed
+    return uvicorn.Server(config)

@@ -139,8 +139,8 @@ class Notices:
 
         Where an `Explainer` has spared the model, one call of it would be most of the work.
         """
-        model, units = bind(self.predictor), self.predictor.units
-        classes = model.adapter.classes
+        model = bind(self.predictor)
+        classes, units = model.adapter.classes, model.units
         if why.provenance.evaluations or self.options.every_label or len(classes) != 2:
             return None
         if units == "prediction" or (cut := model.threshold_in(units)) is None:
@@ -181,7 +181,8 @@ class Notices:
     def _told(
         self, why: Attribution, gets_label: Bools, words: Wording, notes: Notes
     ) -> dict[str, Any]:
-        own, columns = self.options, {}
+        own = self.options
+        columns: dict[str, Any] = {}
         for note in why.provenance.notes:
             notes.add(note)
         if own.reasons:

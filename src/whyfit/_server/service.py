@@ -1,6 +1,7 @@
 """One model and one table, ready for any number of requests."""
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -77,8 +78,9 @@ class Service:
         self.score_units = (plain_units(self.predictor) or ("", bind(self.predictor).units))[1]
         self.scores: Floats = np.empty(len(frame))
         self.decided = np.zeros(len(frame), np.int32)
-        for span in track(spans(len(frame), _ROWS_SCORED_AT_ONCE), "Scoring"):
-            self._score(span)
+        with warnings.catch_warnings(action="ignore"):  # they quote cells; a row's page has them
+            for span in track(spans(len(frame), _ROWS_SCORED_AT_ONCE), "Scoring"):
+                self._score(span)
 
     def _score(self, span: slice) -> None:
         model, table = bind(self.predictor).read(self._frame.iloc[span])

@@ -85,6 +85,13 @@ def test_everything_but_the_health_check_needs_the_token(client, path):
     assert client.post(path, params={"token": TOKEN}).status_code == 401
 
 
+def test_a_link_on_another_site_opens_a_page_first(service):
+    client = TestClient(application(service, "a+b"), "http://127.0.0.1")
+    response = client.get("/?token=a+b", headers={"sec-fetch-site": "cross-site"})
+    assert (response.status_code, response.headers["refresh"]) == (200, "0; url=/")
+    assert client.get("/api/openapi.json").status_code == 200
+
+
 def test_the_link_trades_the_token_for_a_cookie_of_that_port(client, address):
     response = client.get("/row", params={"id": "a&b", "token": TOKEN})
     assert (response.status_code, response.headers["location"]) == (303, "/row?id=a%26b")
@@ -242,7 +249,8 @@ def test_without_a_model_one_is_fitted_without_the_identifier(folder):
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
 def test_the_command_prints_its_link_logs_nothing_and_stops_cleanly(folder):
-    line = "serve flats.csv --model model.json --id ref --port 0"
+    TABLE.replace({"Ely": "Hidden"}).to_csv(folder / "new.csv", index=False)
+    line = "serve new.csv --model model.json --id ref --port 0"
     command = [Path(sys.executable).with_name("whyfit"), *line.split()]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = os.environ | {"WHYFIT_TOKEN": ""}
