@@ -163,7 +163,7 @@ def difference(one: Estimate, other: Estimate, part: Part, are_same: bool = Fals
     """
     if one.influence is None or other.influence is None:
         return Estimate()
-    value, step = one.value - other.value, 0.0 if are_same else min(one.step, other.step)
+    value, step = one.value - other.value, 0.0 if are_same else max(one.step, other.step)
     if not other.influence.any() and (other.low == other.high or not (step or one.influence.any())):
         # Nothing cancels against a sure figure. Two that saw no event will move with the same one.
         ends = one.low - other.low, one.high - other.high
