@@ -24,7 +24,9 @@ _COLUMNS_COMPARED = 200
 _MATTERS = 0.02  # of the model's mean absolute effect
 _DUPLICATE = 0.98
 _PAIRS_NAMED = 4
-_HOW_TO_GROUP = "To do so, list them under [groups] in the --columns file, or in Python pass groups="
+_HOW_TO_GROUP = (
+    "To do so, list them under [groups] in the --columns file, or in Python pass groups="
+)
 _FEWEST_TO_MIX = 60
 _MIXED_ROWS = 1000
 _PAIRS_MEASURED, _RELATED = 20, 0.5

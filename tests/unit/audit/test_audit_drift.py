@@ -57,7 +57,7 @@ def test_the_declined_pass_unless_their_cells_are_wrong():
     check = checked(declined)
     assert check.status == "pass" and "chosen by their prediction" in check.message
     check = checked(declined.assign(Income=12 * declined["Income"]))
-    assert check.status == "fail" and "value of 'Income' that" in check.message
+    assert check.status == "fail" and "In 'Income', most rows" in check.message
 
 
 def test_a_segment_is_a_warning_and_a_lost_column_a_failure():
