@@ -29,6 +29,7 @@ nav:
       - additive-models.md
       - linear-models.md
       - command-line.md
+      - app.md
       - reading-tables.md
       - sql.md
       - sharing.md
