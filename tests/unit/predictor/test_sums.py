@@ -44,11 +44,17 @@ def mixed(table, count=60):
     return pd.DataFrame({name: column.array[rows] for (name, column), rows in cells})
 
 
+def magnification(model):
+    """Of float32 rounding. A probability has a quarter of a score's, times a calibrator's slope."""
+    folds = getattr(model, "calibrated_classifiers_", [])
+    return max([1, *(abs(getattr(c, "a_", 0)) / 4 for fold in folds for c in fold.calibrators)])
+
+
 @pytest.mark.parametrize("name", Z.CASES)
 def test_a_blend_is_read_and_gets_the_values_of_brute_force(name):
     model, table = Z.fitted(name)
     whole, rows = wf.Predictor(model, table), mixed(table)
-    tolerance = 2e-6 if "XGB" in repr(model.get_params()) else 1e-10
+    tolerance = 2e-6 * magnification(model) if "XGB" in repr(model.get_params()) else 1e-10
     for turn, (units, link) in enumerate(Z.CASES[name][3].items()):
         position = (turn + 1) % max(1, len(whole.labels))
         p = whole.replace(units=units, label=whole.labels[position] if whole.labels else None)
