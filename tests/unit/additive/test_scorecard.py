@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import whyfit as wf
 from whyfit._additive.bins import best_steps
-from whyfit._results.cuts import roundest
 from whyfit._additive.scorecard import Scorecard
+from whyfit._results.cuts import roundest
 
 JOBS = dict(zip("abcdefghi", np.linspace(-1.2, 1.2, 9), strict=True))
 
