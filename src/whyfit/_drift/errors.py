@@ -40,7 +40,8 @@ def draws(samples: Sequence[Sample], contributed: Sequence[Floats]) -> Floats:
         # Rows without groups have nothing to do with the other table's at the same position.
         labels.append(rows.labels + np.uint64(at * (rows.groups is None)))
         numbers = np.unique(rows.labels, return_inverse=True)[1]
-        terms.append(own * for_own_mean(np.bincount(numbers, rows.shares))[numbers, None])
+        shares = np.bincount(numbers, rows.shares).astype(float)
+        terms.append(np.multiply(own, for_own_mean(shares)[numbers, None]))
     return totals_by(np.concatenate(labels), np.vstack(terms))
 
 

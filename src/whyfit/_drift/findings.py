@@ -242,5 +242,5 @@ def named_bins(
             elif place == 0:
                 labels[place] = f"up to {tops[place]}"
         shares = shift.shares
-    kept = shares.any(axis=0)
+    kept = np.asarray(shares.any(axis=0))
     return list(compress([*labels, "missing"], kept)), shares[:, kept]

@@ -48,7 +48,7 @@ class Counts(NamedTuple):
     @classmethod
     def of(cls, column: Column, cells: Floats, weights: Floats) -> "Counts":
         if column.is_categorical:
-            sums = np.bincount(column.codes(cells), weights, len(column.levels) + 1)
+            sums = np.bincount(column.codes(cells), weights, len(column.levels) + 1).astype(float)
             seen = np.flatnonzero(sums[:-1])
             return _tidied(level_keys(column)[seen], sums[seen], float(sums[-1]), None)
         cells = np.ascontiguousarray(cells)

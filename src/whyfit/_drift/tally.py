@@ -155,7 +155,7 @@ def structure_sums(structure: Structure, players: Players, rows: Sample) -> Floa
         return None
     values, terms = rows.table.values, np.zeros(len(players))
     if len(structure.weights):
-        terms = np.bincount(players.of_column, rows.weights @ structure.terms(values))
+        terms = np.bincount(players.of_column, rows.weights @ structure.terms(values)).astype(float)
     return np.append(terms, leaves.count(plan, starts, structure.inputs, values, rows.weights))
 
 

@@ -58,7 +58,7 @@ def _noise(signed: Floats, level: Ints, clusters: Ints | None) -> float:
     """The root of the gap's quadratic variation. A cluster's like rows make one jump."""
     if clusters is not None:
         cells = 2 * (clusters.astype(np.int64) * (level.max() + 1) + level) + (signed > 0)
-        signed = np.bincount(np.unique(cells, return_inverse=True)[1], signed)
+        signed = np.bincount(np.unique(cells, return_inverse=True)[1], signed).astype(float)
     return float(np.sqrt(signed @ signed))
 
 

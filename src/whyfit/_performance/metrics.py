@@ -138,7 +138,7 @@ def _macro(among: Ints, other: Ints, part: Part) -> Estimate:
     classes, hits = np.union1d(among, other), among == other
     own, count = np.searchsorted(classes, among), len(classes)
     weights = part.weights / np.bincount(own, part.weights)[own]
-    shares, squares = (np.bincount(own, weights * one, count) for one in (hits, weights))
+    shares, squares = np.array([np.bincount(own, weights * one, count) for one in (hits, weights)])
     sizes = 1 / np.where(squares > 0, squares, np.inf)
     influence = (hits - shares[own]) * weights * len(own)
     total = float(shares.sum())

@@ -233,7 +233,8 @@ def _probed(inputs: Inputs, data: SparseData) -> _Codes:
         is_straight = np.abs(found - line) <= _STRAIGHT * (np.abs(zero) + np.abs(slope * cells))
         is_single = ~differs(found, cells.astype(np.float32).astype(np.float64)).any(axis=0)
     is_same = ~differs(found, cells).any(axis=0)
-    return _Codes(absent, zero, gap, slope, is_straight.all(axis=0), is_single, is_same)
+    kinds = np.array([is_straight.all(axis=0), is_single, is_same])
+    return _Codes(absent, zero, gap, slope, *kinds)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

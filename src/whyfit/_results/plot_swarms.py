@@ -91,11 +91,7 @@ def beeswarm(
     for row, feature in enumerate(features):
         shown = _thinned(values[:, row])
         x = values[shown, row]
-        y = (
-            row
-            + spread(x, width) * (0.6 if feature.levels else 1)
-            + (0.1 if feature.levels else 0)
-        )
+        y = row + spread(x, width) * (0.6 if feature.levels else 1) + (0.1 if feature.levels else 0)
         if feature.values is None:
             _dots(ax, x, y, style.MUTED)
             keys["group"] = _key("group", style.MUTED)

@@ -123,7 +123,7 @@ def _adding_up(values: Floats, std_error: Floats, total: float) -> Floats:
     """The total is known exactly. What the estimates miss goes to them by their variances."""
     sizes = std_error if np.isfinite(std_error).all() and std_error.any() else np.abs(values)
     variances = np.square(sizes / unit_of(sizes))
-    return values + (total - values.sum()) * variances / (variances.sum() or 1.0)
+    return np.asarray(values + (total - values.sum()) * variances / (variances.sum() or 1.0))
 
 
 def _summary(words: str, own: float, baseline: float) -> str:

@@ -65,7 +65,8 @@ class _Strata:
 
 def _nearest(centres: Floats, scores: Floats) -> Ints:
     unit = unit_of(centres)
-    return np.argmin([(((scores - centre) / unit) ** 2).sum(axis=1) for centre in centres], axis=0)
+    distances = [(((scores - centre) / unit) ** 2).sum(axis=1) for centre in centres]
+    return np.asarray(np.argmin(distances, axis=0))
 
 
 def _centres(scores: Floats, shares: Floats) -> Floats:

@@ -212,7 +212,7 @@ def _of_trees(
     ready, used = _prepared(model, structure, player, background, seed)
     floor = np.zeros(len(playing))
     if used is not None and used.is_sampled:
-        floor = np.bincount(player, _rare_entry_errors(trees.trees, columns, used))
+        floor = np.bincount(player, _rare_entry_errors(trees.trees, columns, used)).astype(float)
         if background is not None and background.is_default:
             used.note_thinning(model.notes)
     at_once = min(ready.scores[0].game.rows_per_batch(False), rows_per_batch(16 * len(kept)))
@@ -304,7 +304,7 @@ def _column_means(background: Any, entries: Floats) -> Floats:
     """Over the background, of a number for each stored entry, and 0 for each absent one."""
     matrix = background.rows.matrix
     shares = np.repeat(background.shares, np.diff(matrix.indptr))
-    return np.bincount(matrix.indices, shares * entries, matrix.shape[1])
+    return np.bincount(matrix.indices, shares * entries, matrix.shape[1]).astype(float)
 
 
 def _typical_cells(background: Any, data: SparseData) -> Floats | None:

@@ -224,7 +224,7 @@ class Search:
     def _detrend(self, found: Found) -> bool:
         """If the best rule only shows a trend that other rows share, search what that leaves."""
         fault, inside = found.fault, self._inside(found.rule)
-        judge, rest = self.judges[fault], ~self.covered.any(axis=0)
+        judge, rest = self.judges[fault], ~np.asarray(self.covered.any(axis=0))
         if self.detrended[fault] or not judge.has_trend(self._among(rest)):
             return False
         sides = self._among(inside & ~self.covered[fault]), self._among(rest & ~inside)

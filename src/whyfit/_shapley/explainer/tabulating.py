@@ -40,7 +40,7 @@ class _Ranks(NamedTuple):
 
     def rank(self, cells: Floats) -> Ints:
         if self.step:
-            return np.rint(cells / self.step).astype(np.int64)
+            return np.asarray(np.rint(cells / self.step), np.int64)
         with np.errstate(over="ignore"):
             sizes = np.abs(cells).astype(self.stored).view(self.stored.replace("f", "i"))
         return np.where(cells < 0, -sizes, sizes).astype(np.int64)
