@@ -165,7 +165,7 @@ def coverage(kind, rows, options, tables):
             at, weights[at], customers[at] - customers[at[0]] if "size" in options else None
         )
         own, other = (estimates(one, part) for one in said)
-        for name in true:
+        for name in true.keys() & own.keys():  # a negative amount rules out actual_to_expected
             gap = difference(own[name], other[name], part)
             for paired, found in enumerate((own[name], gap)):
                 if not np.isnan(found.low):
