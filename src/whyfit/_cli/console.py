@@ -60,6 +60,19 @@ class ShownNotes(Notes):
             self._quiet = quiet
 
 
+def reserve_stdout() -> None:
+    """From now on, what compiled code prints goes to standard error, and not among the results.
+
+    SciPy's HiGHS has a stray printf that no option silences. The descriptor is never given back,
+    since C may flush its buffer as late as at exit.
+    """
+    if (old := sys.__stdout__) is None or sys.stdout is not old or sys.__stderr__ is None:
+        return
+    old.flush()
+    sys.stdout = os.fdopen(os.dup(old.fileno()), "w", encoding=old.encoding, errors=old.errors)
+    os.dup2(sys.__stderr__.fileno(), old.fileno())
+
+
 @contextmanager
 def running(quiet: bool) -> Iterator[ShownNotes]:
     notes = ShownNotes(quiet)

@@ -7,11 +7,11 @@ from typing import Any
 
 from whyfit._checks import counted, whole_number
 from whyfit._cli import models
-from whyfit._cli.console import ShownNotes
+from whyfit._cli.console import ShownNotes, reserve_stdout
 from whyfit._cli.description import with_settings
 from whyfit._cli.flags import Flags
 from whyfit._cli.notices import notices_for, refuse_unused_weights, without_all
-from whyfit._files import replacing, writable
+from whyfit._files import is_standard_output, replacing, writable
 from whyfit._parallel import track
 from whyfit._server.notices import Notices, with_ids
 from whyfit._table import make_frame
@@ -24,6 +24,8 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     whole_number("--reasons", flags.reasons, minimum=0)
     if output is not None:
         flags.refuse_overwriting(writable(output))
+    if to_stdout := output is None or is_standard_output(output):
+        reserve_stdout()
     stdout = nullcontext(sys.stdout.buffer)
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
         unused = ("group", "time", "family", "power")
@@ -40,7 +42,7 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
         frames = (
             _lines(notices, reading.frame(part), written(part, ids), notes) for _, part in parts
         )
-        with stdout if output is None else replacing(output) as stream:
+        with stdout if output is None or to_stdout else replacing(output) as stream:
             writer.write(frames, stream, form, ids, notes)
     if output is not None:
         notes.say(f"Wrote {output}: {counted(sum(sample.lengths), 'row')}.")

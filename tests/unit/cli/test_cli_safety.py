@@ -81,6 +81,30 @@ for name in sys.argv[1:]:
 """
 
 
+NOISY_SOLVER = """
+import ctypes
+from scipy import optimize
+from whyfit._cli.app import main
+
+def milp(*given, solve=optimize.milp, **options):
+    ctypes.CDLL(None).puts(b"from the solver")
+    return solve(*given, **options)
+
+optimize.milp = milp
+main()
+"""
+
+
+@linux_only
+@pytest.mark.parametrize("output", ["", "-o /dev/stdout"])
+def test_what_a_solver_prints_from_c_stays_out_of_the_results(output):
+    X[:2].to_csv("two.csv", index=False)
+    line = "explain two.csv --model model.json --background rows.csv --recourse --threshold 0.5"
+    command = [sys.executable, "-c", NOISY_SOLVER, *f"{line} --format json {output}".split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert len(json.loads(done.stdout)) == 2 and "from the solver" in done.stderr
+
+
 @linux_only
 def test_a_model_file_that_is_cut_anywhere_is_refused_by_name():
     names = ["lightgbm.txt", "xgboost.ubj", "xgboost.json", "catboost.json"]
