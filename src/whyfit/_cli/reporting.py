@@ -27,7 +27,7 @@ from whyfit._report import naming, page
 from whyfit._report.brief import CHOSEN, Brief, Rows, Subject, rare_levels
 from whyfit._report.rare_levels import RareLevels
 from whyfit._table import Table, read_table
-from whyfit._table.files.reader import Reading, TableFile, find_column, same_column, written
+from whyfit._table.files.reader import Reading, TableFile, find_column, same_column
 from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats
 
@@ -52,7 +52,9 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
 
 def prepared(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     """The models, loaded or fitted, with the rows to judge them on; and a paragraph on both."""
-    return (_own_models if flags.model is None else _given_model)(flags, notes)
+    if flags.model is not None:
+        return _given_model(flags, notes)
+    return own_models(*screening.opened(with_settings(flags), notes), notes)
 
 
 def _openmp_for(table: Table) -> Any:
@@ -105,8 +107,7 @@ def _identifiers(file: TableFile, table: Table, flags: Flags) -> Array | None:
     """Of the table's rows, as they are written."""
     if not (names := [find_column(name, file.names, "--id") for name in flags.id or ()]):
         return None
-    parts = (written(part, names) for part in file.parts())
-    kept = [part[part.index.isin(table.index)] for part in parts]
+    kept = [part[part.index.isin(table.index)] for part in file.written(names)]
     ids = naming.identifiers([[cell for part in kept for cell in part[name]] for name in names])
     assert ids is not None
     numbers = np.concatenate([part.index for part in kept])
@@ -137,14 +138,13 @@ def _with_asked(brief: Brief, asked: Rows | None, train: Table | None = None) ->
     return replace(brief, asked=asked._replace(table=table, groups=groups))
 
 
-def _own_models(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
+def own_models(file: TableFile, flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     refuse_options("without --model", **{"--background": flags.background})
     if flags.challenger is not None:
         raise ValueError(
             "--challenger is compared with the model that --model names; give that too. "
             "`whyfit fit` makes one from a table."
         )
-    file, flags = screening.opened(with_settings(flags), notes)
     if flags.by is not None:
         find_column(flags.by, file.names, "--by")
     flags, asked = _without_ids(file, flags), None

@@ -14,7 +14,7 @@ from whyfit._cli.flags import Flags
 from whyfit._estimates import deal, hold_out, hold_out_latest, labels_of, one_each
 from whyfit._linear.table.target import OF_CLASSES, POWERS
 from whyfit._table import Column, Table, holds_classes, read_table
-from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column, written
+from whyfit._table.files.reader import Reading, TableFile, find_column, joined, same_column
 from whyfit._table.further import with_columns
 from whyfit._table.repeats import Repeats, find_repeats, is_identifier_name
 
@@ -118,7 +118,7 @@ def repeats_in_file(file: TableFile, table: Table, target: str = "") -> Repeats 
     """The customers, also where the column that tells them apart is not among the table's."""
     read = dict.fromkeys([*table.schema.names, target])
     others = [name for name in file.names if same_column(name, read) is None]
-    frame = joined([written(part, others) for part in file.parts()]) if others else {}
+    frame = joined(list(file.written(others))) if others else {}
     # Parquet may hold lists beside the columns that the model takes.
     if plain := [n for n in frame if isinstance(next(iter(frame[n].dropna()), 0), Hashable)]:
         more = read_table(frame[plain].reindex(table.index))

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from whyfit._checks import Notes, counted, refuse_options, whole_number
-from whyfit._cli import models, reporting
+from whyfit._cli import models, reporting, screening
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import read_description, with_settings
 from whyfit._cli.flags import Flags
@@ -31,7 +31,7 @@ from whyfit._server.cells import CellReader
 from whyfit._server.identifiers import Identifiers
 from whyfit._server.service import Service
 from whyfit._table import Column
-from whyfit._table.files.reader import Reading, TableFile, find_column, written
+from whyfit._table.files.reader import Reading, TableFile, find_column
 
 _PORT = 8000
 _SHORTEST_SAFE_TOKEN = 16
@@ -43,6 +43,7 @@ class _Loaded(NamedTuple):
     for_all: bool
     reference: Reference
     file: TableFile
+    identifiers: Identifiers | None
     names: list[str]  # of all the files' columns
     frame: Any
     known: dict[str, Column]
@@ -56,12 +57,19 @@ def run(flags: Flags, notes: ShownNotes) -> None:
             f"Serving needs {' and '.join(absent)}, which whyfit's 'serve' extra has: "
             f"pip install {' '.join(absent)}"
         )
+    from whyfit._server.guard import is_host_name
     from whyfit._server.listening import listening, running
 
     stated, host = _stated_token(notes), flags.host or "127.0.0.1"
     token, port = stated or secrets.token_urlsafe(24), _PORT if flags.port is None else flags.port
     if not 0 <= port < 2**16:
         raise ValueError(f"--port must be from 1 to 65535, or 0 for any free one; got {port}.")
+    for name in flags.allow_host or ():
+        if not is_host_name(name):
+            raise ValueError(
+                f"--allow-host takes a name such as loans.example, without a scheme, port or "
+                f"wildcard; got {name!r}."
+            )
     with listening(host, port) as listener:  # first, so that a port in use costs no wait
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             notes.insist(
@@ -111,7 +119,6 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
         own = (_fitted if flags.model is None else _given)(replace(flags, serve=True), notes)
         flags, p = own.flags, own.reference.predictor
         copied = list(dict.fromkeys(find_column(n, own.file.names, "--id") for n in flags.id or ()))
-        identifiers = _identifiers(own.file, copied[0]) if copied else None
         undecided = flags.threshold is None and not (flags.adverse or flags.recourse)
         for_all = own.for_all or (bool(p.labels) and p.label is None and undecided)
         notices = notices_for(own.reference, flags, own.names, notes, for_all, serving=True)
@@ -122,7 +129,7 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
             notices,
             CellReader(columns, own.file.options),
             own.frame,
-            Identifiers.numbered(own.frame.index) if identifiers is None else identifiers,
+            own.identifiers or Identifiers.numbered(own.frame.index),
             title=flags.data.name,
             target=said.target_label or target,
             about=(own.about, own.reference.sentence),
@@ -131,8 +138,11 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
         )
 
 
-def _identifiers(file: TableFile, name: str) -> Identifiers:
-    found = Identifiers(name, (written(part, [name])[name] for part in file.parts()))
+def _identifiers(file: TableFile, flags: Flags) -> Identifiers | None:
+    if not (names := [find_column(name, file.names, "--id") for name in flags.id or ()]):
+        return None
+    name = names[0]
+    found = Identifiers(name, (part[name] for part in file.written([name])))
     found.require_distinct(file.path)
     return found
 
@@ -143,11 +153,11 @@ def _given(flags: Flags, notes: ShownNotes) -> _Loaded:
     weighted = bool(flags.weight or flags.background)
     given = models.Given(with_settings(flags, "group", *_FOR_FITTING), notes, weighted)
     given.flags, for_all = without_all(given.flags, given.model)
-    for flag, name in [("--target", flags.target), *(("--id", name) for name in flags.id or ())]:
-        if name is not None:  # a slip shows before the long read
-            find_column(name, given.file.names, flag)
+    if flags.target is not None:  # a slip shows before the long read
+        find_column(flags.target, given.file.names, "--target")
+    file, ids = given.file, _identifiers(given.file, flags)
     parts: list[Any] = []
-    sample, reading = given.sample(given.file, parts)
+    sample, reading = given.sample(file, parts)
     reference = given.reference(sample)
     refuse_unused_weights(reference, given)
     labelled = replace(flags, label=given.flags.label)
@@ -160,18 +170,17 @@ def _given(flags: Flags, notes: ShownNotes) -> _Loaded:
     assert flags.model is not None
     frame, about = reading.whole(parts)[given.inputs], f"The model is that of {flags.model.name}."
     return _Loaded(
-        given.flags, for_all, reference, given.file, given.names, frame, given.known, about, report
+        given.flags, for_all, reference, file, ids, given.names, frame, given.known, about, report
     )
 
 
 def _fitted(flags: Flags, notes: ShownNotes) -> _Loaded:
     """The model that the report would explain."""
     flags, for_all = without_all(with_settings(flags), None)
-    file = TableFile(flags.data, flags.file_options(), notes)
-    if flags.id:  # a slip shows before the long fit
-        _identifiers(file, find_column(flags.id[0], file.names, "--id"))
+    file, flags = screening.opened(flags, notes)
+    ids = _identifiers(file, flags)  # a slip shows before the long fit
     flags = replace(flags, target=find_column(flags.target or "", file.names, "--target"))
-    brief, introduction = reporting.prepared(flags, notes)
+    brief, introduction = reporting.own_models(file, flags, notes)
     with notes.silenced():
         lead = gather(replace(brief, methods={}, notes=Notes())).lead
     model = bind(lead.p)
@@ -189,4 +198,4 @@ def _fitted(flags: Flags, notes: ShownNotes) -> _Loaded:
     def report() -> str:
         return page.build(replace(brief, notes=on_data), introduction).html
 
-    return _Loaded(flags, for_all, reference, file, file.names, frame, {}, about, report)
+    return _Loaded(flags, for_all, reference, file, ids, file.names, frame, {}, about, report)

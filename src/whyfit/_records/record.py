@@ -60,7 +60,8 @@ class Record(NamedTuple):
         for name, key in self.keys.items():
             if name in entries:
                 fields[key.field or name] = entry = entries[name]
-                require(_is_a(entry, key.type), f"{self.name}.{name} cannot be {entry!r:.40}")
+                if not _is_a(entry, key.type):  # only then, as a large entry's repr is slow
+                    raise ValueError(f"{self.name}.{name} cannot be {entry!r:.40}")
                 _match_shape(name, entry, key.shape.split(), sizes)
         value = self.cls(**fields)
         if self.check is not None:

@@ -79,4 +79,6 @@ def _with_keys(cells: Any) -> Any:
     if cells.dtype.kind == "f":  # whole numbers that were stored beside a gap
         cells = cells.map(as_text, na_action="ignore")
     texts = cells.astype("string").str.strip()
-    return make_frame({"text": texts, "key": texts.fillna("").map(folded).astype("string")})
+    # Folded as one text, which is several times as quick.
+    keys = folded("\0".join(texts.fillna("").str.replace("\0", "").tolist())).split("\0")
+    return make_frame({"text": texts}).assign(key=keys).astype("string")

@@ -66,8 +66,7 @@ def figure(text, before):
 
 
 def brief_of(data, **flags):
-    make = reporting._given_model if "model" in flags else reporting._own_models
-    return make(Flags(Path(data), **flags), ShownNotes(quiet=True))
+    return reporting.prepared(Flags(Path(data), **flags), ShownNotes(quiet=True))
 
 
 def test_a_weight_is_no_feature_and_no_leak_and_weights_the_fit_and_its_figures(scorer):

@@ -137,7 +137,7 @@ def test_the_cost_of_readability_is_a_paired_difference_that_counts_weights_and_
     y = (RISK + np.random.default_rng(1).normal(size=N)).round(3)
     X.assign(y=y, w=weights, shop=shops).to_csv("t.csv", index=False)
     flags = Flags(Path("t.csv"), target="y", weight="w", group="shop")
-    brief, _ = reporting._own_models(flags, ShownNotes(quiet=True))
+    brief, _ = reporting.prepared(flags, ShownNotes(quiet=True))
     sentence = reporting.page.performance.section(brief, reporting.page.gather(brief)).sentences[1]
     at = np.asarray(brief.table.index) - 2
     own, trees = ((one.p.predict(X.iloc[at]) - y[at].to_numpy()) ** 2 for one in brief.subjects[1:])

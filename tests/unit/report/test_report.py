@@ -99,7 +99,7 @@ def test_the_command_keeps_a_protected_column_that_no_model_takes(tmp_path, give
         brief, _ = reporting._given_model(replace(flags, model=tmp_path / "m.json"), Notes())
     else:
         dropping = replace(flags, drop=["SEX"])
-        brief, _ = reporting._own_models(dropping, ShownNotes(quiet=True))
+        brief, _ = reporting.prepared(dropping, ShownNotes(quiet=True))
     rows, p = brief.table.to_frame(), brief.subjects[-1].p
     assert p.features == ("height",) and ((rows["height"] > 0) == (rows["Sex"] == "m")).all()
     check = wf.audit(p, brief.table, protected=brief.protected).checks["protected"]

@@ -45,18 +45,24 @@ def parts(rows: Iterator[Row], size: int, options: FileOptions, notes: Notes) ->
     length, block = max(1000, size // len(names)), list(itertools.islice(records, _TAIL))
     if not block:
         raise ValueError("the table is empty: it has column names but no rows.")
-    short, last = 0, max(names)
+    short, last, width = 0, max(names), len(header)
     while block:
         block += itertools.islice(records, length)
         ended = len(block) < length + _TAIL
         while ended and len(block) > 1 and _is_footer(block, len(names), notes):
             block.pop()
-        numbers, cells = zip(*block[: None if ended else length], strict=True)
-        short = short or next((n for n, row in block[: len(cells)] if len(row) <= last), 0)
-        columns = list(itertools.zip_longest(*cells, fillvalue=""))
-        columns += [("",) * len(numbers)] * (len(header) - len(columns))
-        yield numbers, [(name, list(columns[at])) for at, name in names.items()]
-        del block[: len(numbers)], cells, columns
+        numbers = [number for number, _ in block[: None if ended else length]]
+        cells: list[str] = []  # row after row, so that a column is a slice
+        for number, row in block[: len(numbers)]:
+            if len(row) != width:
+                short = short or number * (len(row) <= last)
+                row = (row + [""] * width)[:width]
+            cells += row
+        del block[: len(numbers)]
+        run = range(numbers[0], numbers[-1] + 1)
+        columns = [(name, cells[at::width]) for at, name in names.items()]
+        yield run if len(run) == len(numbers) else numbers, columns
+        del cells, columns
     if short:
         notes.add(f"Rows that end early, first row {short}, lack their last cells.")
 

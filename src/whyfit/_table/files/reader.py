@@ -4,7 +4,7 @@ A `TableFile` has the cells, and parses them once unless the file is large. A `R
 them to settle how each column is written, and then types them a part at a time.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +36,7 @@ def find_column(wanted: str, names: Iterable[str], option: str) -> str:
 
 
 class TableFile:
-    parts: Callable[[], Iterator[grid.Part]]  # each call passes over the cells again
+    _stored: Callable[[], Iterable[grid.Part]]  # a column may be one text, with NULs between cells
 
     def __init__(self, path: Path, options: FileOptions, notes: Notes) -> None:
         if not path.is_file():
@@ -48,20 +48,32 @@ class TableFile:
             if (suffix := path.suffix.lower()) in _NOT_READ:
                 raise ValueError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet.")
             if suffix in grid.PARQUET:
-                self.parts = lambda: grid.parquet_parts(path, options, size)
+                self._stored = lambda: grid.parquet_parts(path, options, size)
             elif suffix in _WORKBOOKS:
                 held = list(layout.parts(grid.sheet_rows(path, options), size, options, notes))
-                self.parts = lambda: iter(held)
+                self._stored = lambda: held
             else:
                 self.sep = sep = grid.separator(path, options)
-                self.parts = lambda: layout.parts(
+                self._stored = lambda: layout.parts(
                     grid.text_rows(path, sep, options), size, options, notes
                 )
                 if options.held or path.stat().st_size <= _MOST_BYTES_HELD:
                     # Joined, the cells take no more memory than the file.
-                    packed = [_each("\0".join, part) for part in self.parts()]
-                    self.parts = lambda: (_each(lambda c: c.split("\0"), part) for part in packed)
-            self.names = list(dict(next(self.parts())[1]))
+                    packed = [
+                        (numbers, [(name, "\0".join(cells)) for name, cells in columns])
+                        for numbers, columns in self._stored()
+                    ]
+                    self._stored = lambda: packed
+            self.names = list(dict(next(iter(self._stored()))[1]))
+
+    def parts(self, only: Container[str | None] | None = None) -> Iterator[grid.Part]:
+        """Each call passes over the cells again, or `only` over those of some columns."""
+        for numbers, columns in self._stored():
+            wanted = (one for one in columns if only is None or one[0] in only)
+            yield numbers, [(n, c.split("\0") if isinstance(c, str) else c) for n, c in wanted]
+
+    def written(self, names: Sequence[str]) -> Iterator[Any]:
+        return (written(part, names) for part in self.parts(names))
 
     def texts(self, names: Sequence[str]) -> dict[str, set[str]]:
         """The distinct cells of these columns, as they are written."""
@@ -72,10 +84,6 @@ class TableFile:
                     cells = given.get(same_column(name, given) or "", [])
                     found[name].update(filter(str.strip, set(_texts(cells))))
         return found
-
-
-def _each(change: Any, part: grid.Part) -> grid.Part:
-    return part[0], [(name, change(cells)) for name, cells in part[1]]
 
 
 @contextmanager
@@ -107,8 +115,8 @@ class Reading:
             stated = (find_column(n, file.names, "--categorical") for n in options.categorical)
             self._labels = set(map(self._names.get, stated))
             used = {*self._names, *(same_column(name, file.names) for name in options.verbatim)}
-            for part in file.parts():
-                _refuse_unreadable(part, used)
+            for part in file.parts(used):
+                _refuse_unreadable(part)
                 for name, cells in self._columns(part):
                     known = options.known.get(name)
                     if name not in self._spellings and _needs_typing(cells, known):
@@ -190,9 +198,9 @@ def _chosen(given: list[str], options: FileOptions) -> dict[str, str]:
     return {name: ours.get(name, name) for name in names if name in ours or not options.only}
 
 
-def _refuse_unreadable(part: grid.Part, used: set[str | None]) -> None:
+def _refuse_unreadable(part: grid.Part) -> None:
     rows, given = part[0], dict(part[1])
-    for name, cells in (column for column in part[1] if column[0] in used):
+    for name, cells in part[1]:
         if cells is not given[name] and list(cells) != list(given[name]):
             raise ValueError(f"it has the name {name!r} twice, over different cells; rename one.")
         if isinstance(cells, list) and UNCALCULATED in cells:

@@ -40,8 +40,8 @@ class Spelling:
         self._untold = list(_TELLING)
 
     def add(self, cells: Sequence[str]) -> None:
-        self.distinct.update(cells if len(self.distinct) <= _MOST_CODES else ())
         counts = Counter(cells if len(self.texts) <= _MOST_TEXTS else ())
+        self.distinct.update((counts or cells) if len(self.distinct) <= _MOST_CODES else ())
         for text, count in counts.most_common(_MOST_TEXTS + 1):
             self.texts[tidy(text)] += count
         if 0 < len(counts) <= _MOST_TEXTS:

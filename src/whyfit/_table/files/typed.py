@@ -139,7 +139,7 @@ def as_known(values: Any, known: Column | None) -> Any:
         if series.dtype == "category" and list(series.cat.categories) == list(dtype.categories):
             return series.cat.set_categories(dtype.categories, dtype.ordered, rename=True)
         return series.cat.as_ordered() if dtype.ordered and series.dtype == "category" else series
-    if isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype):
+    if isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype) and series.dtype != dtype:
         with suppress(TypeError, ValueError, OverflowError):
             cast, present = series.astype(dtype), series.notna()
             if cast.notna().equals(present) and cast[present].tolist() == series[present].tolist():

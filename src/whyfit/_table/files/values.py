@@ -14,7 +14,7 @@ _UNIT = "[$€£¥₹৳%％￥]"
 _OUTER_UNIT = re.compile(rf"(?<![\d. ]){_UNIT} ?| ?{_UNIT}(?=\)?$)")
 _TYPED_FORMS = str.maketrans("−－＋．，％０１２３４５６７８９’", "--+.,%0123456789'")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ ',]\d{2,3})*[ ',]\d{3}(\.\d*)?")
-_PLAIN = re.compile(r"(?i)([-+]?(?:\d+\.?\d*|\.\d+))(?:e([-+]?\d+))?|[-+]?inf(?:inity)?")
+_PLAIN = re.compile(r"(?i)([-+]?(?:\d+\.?\d*|\.\d+))(?:e([-+]?\d{1,9}))?|[-+]?inf(?:inity)?")
 
 ISO = "ISO8601"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
