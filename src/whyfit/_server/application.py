@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hashlib
-import re
 from collections.abc import Collection
 
 from starlette.applications import Starlette
@@ -14,11 +13,11 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from whyfit._report.rendering import render
 from whyfit._server import api, pages
 from whyfit._server.guard import POLICY, Guard, policy_text, refusal
 from whyfit._server.service import Service
 
-_SCRIPT = re.compile(r"<script\b[^>]*>(.*?)</script>", re.DOTALL)
 _WAY_BACK = '<p><a href="/">Back to the rows</a></p>'
 
 
@@ -40,7 +39,7 @@ def _report(service: Service) -> Response:
         html = service.report().replace("<header>", f"<header>{_WAY_BACK}", 1)
     except (ValueError, OSError) as error:
         raise HTTPException(422, f"The report cannot be made. {error}") from None
-    digests = (hashlib.sha256(script.encode()).digest() for script in _SCRIPT.findall(html))
-    scripts = " ".join(f"'sha256-{base64.b64encode(one).decode()}'" for one in digests)
-    own = {"script-src": scripts or "'none'", "style-src": "'unsafe-inline'"}
+    # From the source, and not from the page, or a script that got into the page would be allowed.
+    digest = base64.b64encode(hashlib.sha256(render("page.js").encode()).digest()).decode()
+    own = {"script-src": f"'sha256-{digest}'", "style-src": "'unsafe-inline'"}
     return HTMLResponse(html, headers={"content-security-policy": policy_text(POLICY | own)})

@@ -44,13 +44,20 @@ _NO_TOKEN = (
 )
 
 
+def is_host_name(name: str) -> bool:
+    """Whether a Host header could hold it, before its port."""
+    name = name.lower().strip("[]")
+    return bool(_HOST.fullmatch(f"[{name}]:80" if name.count(":") > 1 else f"{name}:80"))
+
+
 def policy_text(policy: Mapping[str, str]) -> str:
     return "; ".join(f"{name} {sources}" for name, sources in policy.items())
 
 
 _HEADERS = {
     "content-security-policy": policy_text(POLICY),
-    "referrer-policy": "no-referrer",
+    # With no-referrer, the Origin of our own forms would be "null", like that of a stranger's.
+    "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
     "x-frame-options": "DENY",
     "cross-origin-opener-policy": "same-origin",
@@ -128,7 +135,9 @@ class Guard:
         if request.headers.get("sec-fetch-site") == "cross-site":
             # After a link on another site, a redirect would go without the strict cookie.
             response = PlainTextResponse("Opening whyfit ...", 200, {"refresh": f"0; url={where}"})
-        response.set_cookie(cookie, self._cookie, httponly=True, samesite="strict")
+        # Behind a proxy with TLS, the browser must never send it in the clear.
+        secure = request.headers.get("x-forwarded-proto") == "https"
+        response.set_cookie(cookie, self._cookie, secure=secure, httponly=True, samesite="strict")
         return response
 
 
@@ -149,7 +158,7 @@ def _require_own_origin(request: Request, credential: str) -> None:
     if request.method in ("GET", "HEAD"):
         return
     site, origin = (request.headers.get(name) for name in ("sec-fetch-site", "origin"))
-    if site is not None:  # with no referrer, a form's Origin is "null" even from our own pages
+    if site is not None:  # browsers send it only to localhost, or over TLS
         is_own = site == "same-origin"
     elif origin is not None:
         is_own = origin.partition("://")[2].lower() == request.headers["host"].lower()

@@ -22,8 +22,9 @@ _KINDS = {
     "duration": ("string", "A duration, such as '3 days'."),
 }
 _REFUSALS = {
-    "400": "The body is not JSON.",
+    "400": "The body is not JSON, an object has a key twice, or the Host header is foreign.",
     "401": "The token is absent or wrong.",
+    "403": "Another site's page sent the request.",
     "413": f"The body has more than {MOST_BYTES:,} bytes, or more than {MOST_ROWS:,} rows.",
     "422": "The body has another shape, or a cell is absent or cannot be used.",
 }

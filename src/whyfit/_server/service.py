@@ -1,8 +1,8 @@
 """One model and one table, ready for any number of requests."""
 
-import threading
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,8 @@ class Service:
         `decided` has positions among `decisions`, which are none if the model decides nothing.
     about
         Sentences on the model, and on what the rows are compared with.
+    report
+        Gives the page of `whyfit report`, which the first call builds.
     """
 
     def __init__(
@@ -73,8 +75,7 @@ class Service:
         self.columns, self.identifiers, self.copied = reader.columns, identifiers, tuple(copied)
         self.title, self.target, self.about = title, target, tuple(about)
         self._reader, self._frame, self.numbers = reader, frame, frame.index
-        self._build_report, self._reporting = report, threading.Lock()
-        self._report: str | None = None
+        self.report = cache(report)
         self.score_units = (plain_units(self.predictor) or ("", bind(self.predictor).units))[1]
         self.scores: Floats = np.empty(len(frame))
         self.decided = np.zeros(len(frame), np.int32)
@@ -141,13 +142,6 @@ class Service:
             except ColumnError as earlier:
                 stop, error = middle, earlier
         return CellError(start, error.column, str(error), ": ")
-
-    def report(self) -> str:
-        """The page of `whyfit report`. The first call builds it, and others wait for that."""
-        with self._reporting:
-            if self._report is None:
-                self._report = self._build_report()
-            return self._report
 
 
 def _copies(name: str, rows: Sequence[Row]) -> Any:

@@ -23,6 +23,7 @@ from whyfit._cli.app import app
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.flags import Flags
 from whyfit._cli.serving import service_for
+from whyfit._table.files import grid
 
 httpx = pytest.importorskip("httpx")
 pytest.importorskip("starlette")
@@ -90,6 +91,12 @@ def test_a_link_on_another_site_opens_a_page_first(service):
     response = client.get("/?token=a+b", headers={"sec-fetch-site": "cross-site"})
     assert (response.status_code, response.headers["refresh"]) == (200, "0; url=/")
     assert client.get("/api/openapi.json").status_code == 200
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_behind_tls_the_cookie_is_secure(client, scheme):
+    response = client.get("/", params={"token": TOKEN}, headers={"x-forwarded-proto": scheme})
+    assert ("Secure" in response.headers["set-cookie"]) == (scheme == "https")
 
 
 def test_the_link_trades_the_token_for_a_cookie_of_that_port(client, address):
@@ -166,19 +173,21 @@ def test_a_large_body_is_refused_before_its_end_is_sent(address, chunked):
 @pytest.mark.parametrize(("path", "headers"), [("/", BEARER), ("/x", BEARER), ("/", {})])
 def test_every_answer_has_the_strict_headers(client, path, headers):
     found = client.get(path, headers=headers).headers
-    assert (found["cache-control"], found["referrer-policy"]) == ("no-store", "no-referrer")
+    assert (found["cache-control"], found["referrer-policy"]) == ("no-store", "same-origin")
     assert "default-src 'none'" in found["content-security-policy"]
     assert "unsafe" not in found["content-security-policy"]
 
 
-def test_the_report_is_built_once_and_only_its_own_script_may_run(client, service):
+def test_the_report_is_built_once_and_only_its_own_script_may_run(client, service, monkeypatch):
     response = client.get("/report", headers=BEARER)
     assert service.report() is service.report()
     assert '<a href="/">' in response.text and response.text.endswith(service.report()[-999:])
     scripts = re.findall(r"<script>(.*?)</script>", response.text, re.S)
     digests = [base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts]
     allowed = re.search("script-src ([^;]*)", response.headers["content-security-policy"])[1]
-    assert allowed.split() == ([f"'sha256-{one}'" for one in digests] or ["'none'"])
+    assert allowed.split() == [f"'sha256-{one}'" for one in digests]
+    monkeypatch.setattr(service, "report", lambda: "<script>other()</script>")
+    assert allowed in client.get("/report", headers=BEARER).headers["content-security-policy"]
 
 
 def test_slow_work_holds_up_neither_the_health_check_nor_a_short_request(
@@ -202,6 +211,15 @@ def test_slow_work_holds_up_neither_the_health_check_nor_a_short_request(
         assert not slow.done()
         finish.set()
         assert slow.result().status_code == 200
+
+
+def test_text_that_python_cannot_convert_is_an_ordinary_bad_cell(client):
+    client.headers.update(BEARER)
+    vast = "1e" + "9" * 5000 + "%"
+    answer = client.post("/api/explain", json={"rows": [{"size": vast, "town": "Ayr"}]})
+    assert (answer.status_code, answer.json()["column"]) == (422, "size")
+    assert "Enter a percentage" in client.get("/", params={"low": vast}).text
+    assert "Enter a number" in client.post("/row?id=R1", data={"set": r'{"c0": "\ud800"}'}).text
 
 
 def test_a_failure_quotes_no_cell(service, monkeypatch, capsys):
@@ -229,6 +247,8 @@ def test_a_bad_start_says_why(folder, monkeypatch):
     assert "'ref'" in refusal(f"{serve} flats.csv --id reff")
     assert "--target" in refusal("serve flats.csv --port 0")
     assert "--serve" in refusal("demo --port 0")
+    for name in ("a.test:8000", "https://a.test", "*.a.test"):
+        assert "--allow-host" in refusal(f"{serve} flats.csv --allow-host ::1 --allow-host {name}")
     assert "65535" in refusal("demo --serve --port 70000")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal(f"demo --serve --port {taken.getsockname()[1]}")
@@ -236,10 +256,13 @@ def test_a_bad_start_says_why(folder, monkeypatch):
     assert "pip install uvicorn" in refusal(f"{serve} flats.csv")
 
 
-def test_without_a_model_one_is_fitted_without_the_identifier(folder):
+def test_without_a_model_one_is_fitted_without_the_identifier(folder, monkeypatch):
+    parsed, parse = [], grid.text_rows
+    monkeypatch.setattr(grid, "text_rows", lambda *given: parsed.append(1) or parse(*given))
     flags = Flags(folder / "flats.csv", target="SOLD", id=["ref"])
     service = service_for(flags, ShownNotes(quiet=True))
     assert list(service.predictor.features) == list(X) and len(service) == len(X)
+    assert len(parsed) == 1
     chances = service.predictor.model.predict_proba(X)[:, 1]
     np.testing.assert_allclose(service.scores, chances)
     assert service.explain(X[:1].to_dict("records")).fields[0]["probability"] == pytest.approx(

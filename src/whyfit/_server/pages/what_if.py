@@ -155,7 +155,8 @@ def _pressed(form: Mapping[str, str]) -> Mapping[str, str]:
     """The cells' texts, after any button that sets them. One that is left out is the original."""
     if "set" in form:
         with suppress(ValueError, AttributeError, RecursionError):
-            return {key: str(text) for key, text in json.loads(form["set"]).items()}
+            texts = json.loads(form["set"]).items()  # JSON can hold half of a surrogate pair
+            return {key: str(text).encode(errors="replace").decode() for key, text in texts}
     return {key: text for key, text in form.items() if key != form.get("undo")}
 
 
