@@ -113,7 +113,8 @@ def sheet_rows(path: Path, options: FileOptions) -> Iterator[Row]:
     try:
         source = _with_faults_as_text(path) if zipfile.is_zipfile(path) else path
         with calamine.load_workbook(source) as book:
-            sheet = _chosen_sheet(book, options.sheet, calamine.SheetVisibleEnum.Visible)
+            merged = path.suffix.lower() != ".ods"  # calamine cannot find them there
+            sheet = _chosen_sheet(book, options.sheet, calamine.SheetVisibleEnum.Visible, merged)
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error):
         raise ValueError("it is not a whole workbook, or has a password. Save it again.") from None
     rows = sheet.to_python(skip_empty_area=False)
@@ -123,13 +124,14 @@ def sheet_rows(path: Path, options: FileOptions) -> Iterator[Row]:
     return enumerate((list(map(as_text, row)) for row in rows), 1)
 
 
-def _chosen_sheet(book: Any, wanted: str | None, visible: Any) -> Any:
+def _chosen_sheet(book: Any, wanted: str | None, visible: Any, merged: bool) -> Any:
     titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
     if wanted is not None:
         titles = [title for title in book.sheet_names if title.casefold() == wanted.casefold()]
         if not titles:
             raise ValueError(f"it has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}")
-    sheets = [book.get_sheet_by_name(title) for title in titles or book.sheet_names]
+    titles = titles or book.sheet_names
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=merged) for title in titles]
     tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
     if len(tables) > 1:
         names = listing(sheet.name for sheet in tables)
