@@ -46,8 +46,8 @@ def are_reference_rows(model: BoundModel, values: Floats) -> bool:
 
 
 def same_rows() -> Check:
-    text = "The rows are among the reference rows. Audit new rows to see whether those differ."
-    return Check("pass", text, {"moved": ()})
+    text = "Not checked: these rows are themselves reference rows, so they cannot show a shift."
+    return Check("skip", text, {"moved": ()})
 
 
 def only_gross(check: Check) -> Check:

@@ -14,6 +14,7 @@ In reading order:
 - cases.py: picks the single rows. row.py, waterfall.py and recourse.py explain one, as in the app.
 - blocks.py: the tables and figures that sections are made of, as plain values.
 - marks.py, plot.py, effect_figures.py: the shapes and axes of those figures.
+- plain_words.py: takes the advice on flags and keywords out of notes and the audit.
 - rendering.py and templates/: from those values to HTML. The browser lays out all the text.
 - result.py: the `Report`.
 - drift_page.py: the page of `whyfit drift`, from the same pieces.

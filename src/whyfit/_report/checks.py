@@ -8,6 +8,7 @@ from whyfit._checks import counted
 from whyfit._predictor.predictor import bind
 from whyfit._report.blocks import Headline
 from whyfit._report.brief import Brief, Subject, in_words
+from whyfit._report.plain_words import QUOTED, plainly
 
 # For each check: what it asks, and its topic in the summary.
 _WORDS = {
@@ -30,12 +31,8 @@ _WORDS = {
     "drift": ("Are these rows like the reference rows?", "rows unlike the reference rows"),
 }
 _STATUS = {"fail": "Failed", "warn": "Caution", "pass": "Passed", "skip": "Not run"}
-_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
-_SENTENCE = re.compile(rf"(?:{_QUOTED}|.)+?(?:\.(?: |$)|$)")
-# The audit keeps its advice on options and calls in sentences of their own.
-_FOR_THE_CALLER = re.compile(r"\w=|`|^(Nothing to do|Pass more rows|Give the predictor)")
 _NEXT_COLUMN = re.compile(  # where the check of protected columns turns to another, or to advice
-    rf"(?<=\.) (?=The model (?:is not given|uses {_QUOTED}[: ])|Changing |Every row |Have someone)"
+    rf"(?<=\.) (?=The model (?:is not given|uses {QUOTED}[: ])|Changing |Every row |Have someone)"
 )
 
 
@@ -62,7 +59,8 @@ def audit(brief: Brief, lead: Subject, label: Any) -> Checked:
     rule = rows.model.threshold()
 
     def answer(name: str) -> list[str]:
-        text = plainly(found.checks[name].message).replace(f" ({rule})", "")  # the scope says it
+        text = re.sub(r"^Not checked: | \(largest gap \S+\)", "", found.checks[name].message)
+        text = plainly(text[:1].upper() + text[1:]).replace(f" ({rule})", "")  # the scope says it
         text = text.replace(f"the decision {label!r}", f"deciding for {brief.event(label)}")
         return [brief.reworded(part) for part in _NEXT_COLUMN.split(brief.named(text, made))]
 
@@ -91,9 +89,3 @@ def audit(brief: Brief, lead: Subject, label: Any) -> Checked:
         title = f"The audit{only} failed {len(names['fail'])} of {counted(ran, 'check')}"
     headline = Headline(findings[0].status, title, detail or skipped, "audit")
     return Checked(headline, sentence, scope, findings)
-
-
-def plainly(message: str) -> str:
-    sentences = _SENTENCE.findall(re.sub(r"^Not checked: | \(largest gap \S+\)", "", message))
-    text = "".join(s for s in sentences if not _FOR_THE_CALLER.search(re.sub(_QUOTED, "", s)))
-    return (text[:1].upper() + text[1:]).strip()

@@ -52,6 +52,12 @@ class Curves:
             if fit.power
             else " and add them up. Zero is the average row."
         )
+        if len(self._labels) > 1:
+            text = (
+                f"The {name} has a curve for each column and class. Each column is drawn for the "
+                "class that it moves most, so only curves of one class add up. Zero is the "
+                "average row."
+            )
         text += (
             " The strongest comes first, and all share one scale. Bands and lines are 95% "
             "intervals, and the marks along the bottom show where the training rows lie. "
@@ -75,8 +81,8 @@ class Curves:
         if not count:
             return Block(text=f"The {name} has no interactions: each column acts on its own.")
         text = (
-            f"The {name} has {counted(count, 'pair')} of columns that do more together than each "
-            "does alone, and no other interaction."
+            f"The {name} has {counted(count, 'pair')} of columns whose effects depend on each "
+            "other, and no other interaction."
         )
         drawn = self._figures[-min(count, _PAIRS_DRAWN) :]
         return Block("", text, self._sizes("Pair", self._pairs), drawn)
@@ -143,7 +149,7 @@ class Curves:
         ]
         size = "Typical factor" if in_factors else "Typical effect"
         size += f" on {self._brief.event(self._subject.p.label)}"
-        size += " (log-odds)" * (self._fit.family == "binomial")
+        size += {"binomial": " (log-odds)", "multinomial": " (raw score)"}.get(self._fit.family, "")
         return Grid([heading, size, "Against the strongest term"], rows)
 
     def _card(self) -> list[Block]:

@@ -15,7 +15,7 @@ from whyfit._effects.plot import GridAxis, Scale
 from whyfit._effects.result import Effect
 from whyfit._report import marks, plot
 from whyfit._report.blocks import Bar, Bars, Chart, Figure, Legend
-from whyfit._report.brief import Brief
+from whyfit._report.brief import ROUNDING, Brief
 from whyfit._report.marks import SIDE, Mark, Span
 from whyfit._results.attribution import signed
 from whyfit._table import show_number
@@ -75,6 +75,9 @@ def _view(brief: Brief, effect: Effect) -> _View:
     values, errors, counts = arrays
     scale = effect._scale(effect._is_level, effect._rates is not None)
     scale = scale._replace(words=brief.named(scale.words, effect.provenance))
+    if scale.threshold is not None:
+        scale = scale._replace(decision=brief.named(str(scale.decision), effect.provenance))
+    values = np.where(np.abs(values) < ROUNDING * np.abs(values).max(), 0.0, values)
     return _View([axes[at] for at in order], values, Z_95 * errors, counts, scale)
 
 

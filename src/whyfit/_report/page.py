@@ -110,7 +110,7 @@ def _check_wording(brief: Brief) -> None:
 
 def _methods(brief: Brief) -> Grid:
     def described(records: list[Provenance]) -> list[str]:
-        methods = dict.fromkeys(map(str, records))
+        methods = dict.fromkeys(str(one).replace("_", " ") for one in records)
         units = dict.fromkeys(brief.named(one.quantity, one) for one in records)
         return ["; ".join(list(methods)[:3]), "; ".join(list(units)[:3])]
 

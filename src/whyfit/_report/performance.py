@@ -135,12 +135,15 @@ def _in_full(brief: Brief, scores: Scores) -> Block:
         kinds += ["against", "difference"]
         header += [other.capitalize(), f"{lead.capitalize()} less {other}"]
         text = "The differences are taken row by row. One whose range holds 0 may be chance."
+    is_paired = bool(text)
+    if len(scores.lead.classes) > 2 and scores.lead.p.label is None:
+        text += " The AUC, precision and recall are means over the classes."
     rows = [
         [name_of(name, scores, capital=True)]
         + [cell(name, found.get(name, of=kind), signed=kind == "difference") for kind in kinds]
         for name in found.metrics
     ]
-    return Block("Every metric", text, Grid(header, rows), folded=not text)
+    return Block("Every metric", text.strip(), Grid(header, rows), folded=not is_paired)
 
 
 def _apart(name: str, found: Performance, other: str) -> tuple[str, str]:

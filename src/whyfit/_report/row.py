@@ -50,11 +50,13 @@ def case(brief: Brief, name: str, row: Table, accounts: Sequence[Account]) -> Ca
     taken = [column for column in brief.protected or () if column in lead.p.features]
     plain = replace(why, provenance=brief.plain(why.provenance), _typical=_quotable(brief, why))
     worded = reasons(without_offsets(lead, plain), wording=brief.wording, protected=taken)
+    made = replace(worded.provenance, label=why.provenance.label)  # or it is spelled out twice
+    brief.made("Reasons", lead, replace(worded, provenance=made))
     return Case(
         name,
         [verdict(brief, one.subject, row, one.label, one.prediction) for one in accounts],
         [waterfall(brief, *one) for one in accounts],
-        brief.made("Reasons", lead, worded).sentences[0],
+        worded.sentences[0],
     )
 
 

@@ -1,6 +1,7 @@
 """In which direction each column acts: a dot for each row's effect, and that in words."""
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.stats import rankdata
 
 from whyfit._arrays import Floats
@@ -13,7 +14,7 @@ from whyfit._results.plot_swarms import spread
 from whyfit._table import Column
 
 _COLUMNS, _DOTS = 8, 250
-_ONE_WAY = 0.7  # the rank correlation of cell and effect from which a direction is named
+_ONE_WAY = 0.5  # the share of the effects' variance by which one direction must fit better
 _KINDS = {
     "down": "low value",
     "grey": "middling, or a category",
@@ -56,12 +57,19 @@ def swarms(brief: Brief, caption: str, why: Attribution) -> Bars:
 
 
 def _direction(ranks: Floats, effects: Floats) -> str:
+    """By the effects' sizes. Their ranks would let a flat stretch's ripples hide a steep rise."""
     if not np.ptp(effects):
         return ""
-    together = np.corrcoef(ranks, rankdata(effects))[0, 1]
-    if abs(together) < _ONE_WAY:
+    effects = (effects - effects.mean()) / np.ptp(effects)
+    _, which, rows = np.unique(ranks, return_inverse=True, return_counts=True)
+    means = np.bincount(which, effects) / rows
+    rising, falling = (
+        rows @ isotonic_regression(means, weights=rows, increasing=way).x ** 2 / (effects @ effects)
+        for way in (True, False)
+    )
+    if abs(rising - falling) < _ONE_WAY:
         return "no single direction"
-    return f"high values tend to {'raise' if together > 0 else 'lower'} it"
+    return f"high values tend to {'raise' if rising > falling else 'lower'} it"
 
 
 def _is_coded(brief: Brief, column: Column, cells: Floats) -> bool:

@@ -31,8 +31,8 @@ def statuses(p, X, *y, **options):
 def test_an_honest_model_of_independent_columns_passes_every_check_that_runs():
     X = independent()
     found = statuses(wf.Predictor(lambda t: t[:, 0] * t[:, 1] * t[:, 2] + t[:, 0], X), X)
-    names = "additivity brute_force stability correlation off_manifold manipulation drift"
-    assert found == dict.fromkeys(names.split(), "pass") | {"protected": "skip"}
+    names = "additivity brute_force stability correlation off_manifold manipulation"
+    assert found == dict.fromkeys(names.split(), "pass") | {"protected": "skip", "drift": "skip"}
 
 
 def test_a_model_that_depends_on_its_batch_or_on_chance_fails():

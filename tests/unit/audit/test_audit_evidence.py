@@ -17,7 +17,8 @@ def table(rows, columns="abc"):
 def skipped(f, X, **options):
     checks = wf.audit(wf.Predictor(f, X), X, **options).checks
     assert {check.status for check in checks.values()} <= {"pass", "skip"}
-    return {name for name, check in checks.items() if check.status == "skip"} - {"protected"}
+    found = {name for name, check in checks.items() if check.status == "skip"}
+    return found - {"protected", "drift"}  # X is its own reference
 
 
 def test_a_check_with_nothing_to_examine_is_skipped():

@@ -82,7 +82,7 @@ def test_an_exposure_is_no_driver_and_no_gap():
     model.coef_[1] = 0
     p = wf.Predictor(model, X[["a", "b", "years"]], exposure="years")
     checks = wf.audit(p, X, protected="g").checks
-    assert {check.status for check in checks.values()} == {"pass"}
+    assert {name for name, check in checks.items() if check.status != "pass"} == {"drift"}
     own = X[X["g"] == 1]
     rate = np.average(model.predict(own[["a", "b"]]), weights=own["years"])
     assert checks["protected"].figures["g"]["groups"]["1"]["model"] == pytest.approx(rate)

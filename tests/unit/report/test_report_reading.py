@@ -15,9 +15,10 @@ from typer.testing import CliRunner
 import whyfit as wf
 from whyfit._cli.app import app
 from whyfit._report import plot
-from whyfit._report.checks import plainly
 from whyfit._report.marks import SIDE, Span
+from whyfit._report.plain_words import plain_notes, plainly
 from whyfit._report.rendering import isolated
+from whyfit._report.swarms import _direction
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
 
@@ -145,6 +146,42 @@ def test_an_audit_that_finds_much_names_the_target_and_no_option_or_function():
 def test_advice_for_the_caller_goes_but_a_name_that_looks_like_it_stays():
     message = "It uses 'a=1. b'. To do so, pass groups=. `drift` gives more. Nothing to do."
     assert plainly(message) == "It uses 'a=1. b'."
+
+
+@pytest.mark.parametrize(
+    ("note", "shown"),
+    [
+        ("Left out 'a --b'. To model it, name it with --keep.", "Left out 'a --b'."),
+        ("These figures mislead: pass sample_weight too.", "These figures mislead."),
+        ("Have 'sex' reviewed; whyfit.audit measures it.", "Have 'sex' reviewed."),
+        ("tol=0.1 was not reached. Raise budget=.", "tol=0.1 was not reached."),
+    ],
+)
+def test_a_note_keeps_its_finding_and_loses_its_advice(note, shown):
+    assert plain_notes([note]) == [shown]
+
+
+def test_a_steep_rise_after_a_rippled_flat_has_a_direction_and_a_valley_has_none():
+    ranks = np.arange(200.0)
+    hinge = np.where(ranks < 170, -ranks / 2000, (ranks - 170) / 10)
+    assert _direction(ranks, hinge) == "high values tend to raise it"
+    assert _direction(ranks, -1e-200 * hinge) == "high values tend to lower it"
+    assert _direction(ranks, (ranks - 100) ** 2) == "no single direction"
+
+
+def test_a_page_on_the_reference_rows_claims_no_check_of_them_and_names_the_class_once():
+    X, y = table(100)
+    y = (y > 0).astype(int).rename("late")
+    p = wf.Predictor(LogisticRegression().fit(X, y), X, threshold=0.3)
+    page = text_of(wf.report(p, X, y, n_rows=1).html)
+    assert "Not run Are these rows like the reference rows?" in page
+    assert "cut-off: probability of late = 1 above 30%" in page
+    assert not re.search(r"late = late|label 1|X holds|pass held-out", page)
+
+
+def test_a_long_name_may_break_at_its_joints_but_not_in_a_number():
+    assert isolated("political.knowledge_now") == "political.<wbr>knowledge_<wbr>now"
+    assert isolated("0.123456789012345678") == "0.123456789012345678"
 
 
 def test_right_to_left_names_do_not_reorder_their_neighbours():
