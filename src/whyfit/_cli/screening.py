@@ -197,7 +197,7 @@ def latest(data: Labelled, flags: Flags, notes: Notes) -> Bools:
         early = 1 - aside[whole].mean()
         if early > 0.5 and flags.group:
             notes.add(
-                f"Each --group is held out whole, so {early:.0%} of the held-out rows are not "
+                f"Each group is held out whole, so {early:.0%} of the held-out rows are not "
                 "among the latest. To test on the latest alone, leave --group out."
             )
         elif early > 0.5:

@@ -108,6 +108,23 @@ def test_merged_cells_fill_their_rows_and_a_cut_sheet_is_refused(tmp_path):
         read(cut)
 
 
+def test_an_opendocument_sheet_is_read(tmp_path):
+    def cell(value):
+        kind = "string" if isinstance(value, str) else "float"
+        held = f'office:value="{value}"' * (kind == "float")
+        opening = f'<table:table-cell office:value-type="{kind}" {held}>'
+        return f"{opening}<text:p>{value}</text:p></table:table-cell>"
+
+    table = SHOPS[["shop", "x", "y"]]
+    rows = [list(table), *table.to_numpy().tolist()]
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="shops">{body}</table:table>')
+    assert read(tmp_path / "t.ods")[0].to_dict("list") == table.to_dict("list")
+
+
 def with_subtotals(table, by, above=False):
     def total(rows, label):
         return rows[["w", "x", "y"]].sum().to_frame().T.assign(**{by: label})

@@ -118,7 +118,7 @@ def sheet_rows(path: Path, options: FileOptions) -> Iterator[Row]:
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error):
         raise ValueError("it is not a whole workbook, or has a password. Save it again.") from None
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merged else ():
         for row in rows[top + 1 : bottom + 1]:  # a merged cell holds for each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
     return enumerate((list(map(as_text, row)) for row in rows), 1)
