@@ -171,7 +171,8 @@ def coverage(kind, rows, options, tables):
                 if not np.isnan(found.low):
                     wanted = true[name] - paired * rival[name]
                     held[name, paired].append(found.low <= wanted <= found.high)
-    return {name: [np.mean(held[name, paired]) for paired in (0, 1)] for name in true}
+    given = [name for name in true if held[name, 0]]
+    return {name: [np.mean(held[name, paired]) for paired in (0, 1)] for name in given}
 
 
 def a_million_rows():
