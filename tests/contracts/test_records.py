@@ -85,7 +85,7 @@ KEYS = {
     ),
     "WeakSpots": (
         "verdict off_everywhere overall rules sentences measures rows share actual expected gap "
-        "low high p_adjusted provenance kind overall_measure conditions schema"
+        "low high p_adjusted provenance kind overall_measure conditions schema highest"
     ),
 }
 

@@ -72,7 +72,7 @@ def _view(brief: Brief, effect: Effect) -> _View:
     order = sorted(range(len(axes)), key=lambda at: len(axes[at].labels or ()))
     values, errors = (effect.values, effect.std_error) if effect._rates is None else effect._rates
     arrays = (one[np.ix_(*kept)].transpose(order) for one in (values, errors, effect._support()))
-    values, errors, counts = arrays
+    values, errors, counts = map(np.asarray, arrays)
     scale = effect._scale(effect._is_level, effect._rates is not None)
     scale = scale._replace(words=brief.named(scale.words, effect.provenance))
     if scale.threshold is not None:

@@ -83,7 +83,7 @@ def test_the_printed_table_gives_the_points_and_they_give_the_probabilities(good
     X["months"] = X["months"].astype(float).where(X.index > 5).astype("Int64")
     X.loc[10 : 9 + len(cuts), "income"] = cuts
     X.loc[:2, "job"] = ["never seen", None, "a"]
-    with pytest.warns(wf.ReliabilityWarning, match="never seen"):
+    with pytest.warns(wf.ReliabilityWarning, match="'job' has levels that the model has no effect"):
         points, chances = card.points(X), card.predict_proba(X)[:, list(card.classes_).index(good)]
     assert points.dtype == np.int64
     np.testing.assert_array_equal(points, by_hand(card, X))
