@@ -10,6 +10,7 @@ built, with no sentences. whyfit's values are interventional, against every trai
 import pickle
 import sys
 import time
+import warnings
 
 import catboost
 import numpy as np
@@ -107,6 +108,7 @@ def measure(name, fit, X, y, own, count):
 
 
 def main(count):
+    warnings.simplefilter("ignore", wf.ReliabilityWarning)  # of the one unseen level
     describe_machine("lightgbm", "xgboost", "catboost", "scikit-learn")
     print(f"{TREES} trees, 13 columns, {count:,} requests; milliseconds, but for the load.\n")
     print_header(

@@ -72,13 +72,13 @@ def _view(brief: Brief, effect: Effect) -> _View:
     order = sorted(range(len(axes)), key=lambda at: len(axes[at].labels or ()))
     values, errors = (effect.values, effect.std_error) if effect._rates is None else effect._rates
     arrays = (one[np.ix_(*kept)].transpose(order) for one in (values, errors, effect._support()))
-    values, errors, counts = map(np.asarray, arrays)
+    values, errors, counts = arrays
     scale = effect._scale(effect._is_level, effect._rates is not None)
     scale = scale._replace(words=brief.named(scale.words, effect.provenance))
     if scale.threshold is not None:
         scale = scale._replace(decision=brief.named(str(scale.decision), effect.provenance))
     values = np.where(np.abs(values) < ROUNDING * np.abs(values).max(), 0.0, values)
-    return _View([axes[at] for at in order], values, Z_95 * errors, counts, scale)
+    return _View([axes[at] for at in order], values, Z_95 * errors, counts.astype(int), scale)
 
 
 def _figure(caption: str, view: _View, span: Span) -> Figure:
