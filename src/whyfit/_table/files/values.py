@@ -29,10 +29,10 @@ _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 def parse(texts: Sequence[str], kind: str, form: str) -> Any:
     """An array with a gap where a text does not fit. `form` is a decimal mark or a date format."""
-    if kind == "date":
-        return _dates(pd.Series(texts, dtype=object), form)
+    if kind == "date":  # pandas 2 refuses a subclass of str
+        return _dates(pd.Series([*map(str, texts)], dtype=object), form)
     if kind == "duration":
-        spans = [None if is_number(text) else text for text in texts]
+        spans = [None if is_number(text) else str(text) for text in texts]
         return pd.to_timedelta(spans, errors="coerce").to_numpy("m8[us]")
     numbers = np.array([number(text, form) for text in texts], float)
     return np.where(np.isin(numbers, (0, 1)), numbers, np.nan) if kind == "boolean" else numbers
