@@ -44,9 +44,9 @@ def common_levels(column: Column, cells: Floats) -> Bools:
     return np.asarray(common & (_counts(column, cells) > 0))
 
 
-def judged(table: Table) -> Table:
+def judged(table: Table, repeats: Callable[[], Repeats | None] | None = None) -> Table:
     """The table with `Column.common` set for each of its categories."""
-    repeats = cache(lambda: find_repeats(table))
+    repeats = repeats or cache(lambda: find_repeats(table))
     columns = tuple(
         replace(column, common=judge(column, cells, repeats))
         if column.kind == "category"

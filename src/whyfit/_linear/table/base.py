@@ -44,7 +44,6 @@ from whyfit._predictor.offsets import read_offsets
 from whyfit._records import saving
 from whyfit._sql.export import to_sql
 from whyfit._table import Table, holds_classes, read_weights, warn_if_reordered
-from whyfit._table.repeats import find_repeats
 
 F = TypeVar("F", bound=TableFit)
 
@@ -117,7 +116,7 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, min_rows: int | None = None
     ) -> Training:
-        table, text_dates = read_training_rows(X, self.categorical)
+        table, text_dates, find_repeats = read_training_rows(X, self.categorical)
         values = read_target(y, len(table))
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
         warn_if_reordered(table.index, _checks.Notes(), **vectors)
@@ -125,7 +124,7 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
         offsets = read_offsets(table.schema, self.offset, self.exposure)
         shifts = offsets.terms(table.schema, table.values, "X").sum(axis=1)
         target = self._target(values, shares, shifts if offsets.columns else None)
-        repeats = find_repeats(table) if groups is None else None
+        repeats = find_repeats() if groups is None else None
         if groups is None:
             clusters = None if repeats is None else repeats.groups
         elif not (clusters := numbered(groups, len(table), "cv_groups")).any():

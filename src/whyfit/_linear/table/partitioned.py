@@ -128,8 +128,8 @@ def read_partitions(
         read_training_rows(cells.to_frame(), [cells.name] if is_named else None)
         for cells, is_named in zip(found.columns, named, strict=True)
     ]
-    schema = replace(schema, columns=tuple(table.schema.columns[0] for table, _ in read))
-    text_dates = tuple(at for at, (_, dates) in enumerate(read) if dates)
+    schema = replace(schema, columns=tuple(table.schema.columns[0] for table, *_ in read))
+    text_dates = tuple(at for at, (_, dates, _) in enumerate(read) if dates)
     values, power = read_target(found.y.dropna(), found.y.count()), None
     if isinstance(model, AmountsModel):
         power = model._power(values)

@@ -2,7 +2,9 @@
 
 import datetime
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from whyfit._arrays import Floats
 from whyfit._linear.table.target import LARGEST
 from whyfit._table import DAY, Column, Schema, Table, conform, read_table
 from whyfit._table.column import SECOND
+from whyfit._table.privacy import judged
+from whyfit._table.repeats import Repeats, find_repeats
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?")
 _ISO_MONTH = re.compile(r"\d{4}-(0[1-9]|1[0-2])")
@@ -24,9 +28,11 @@ class _Unspoken(_checks.Notes):
         self.add(text)
 
 
-def read_training_rows(X: Any, categorical: Any) -> tuple[Table, tuple[int, ...]]:
-    """The table, and the positions of the dates that came as text."""
-    table = read_table(X, categorical=categorical, what="X", exact=False)
+def read_training_rows(
+    X: Any, categorical: Any
+) -> tuple[Table, tuple[int, ...], Callable[[], Repeats | None]]:
+    """The table, the positions of the dates that came as text, and one search for its repeats."""
+    table = read_table(X, categorical=categorical, what="X", exact=False, shown=False)
     named = () if categorical is None else table.schema.positions(categorical)
     columns = list(table.schema.columns)
     dates = tuple(at for at, c in enumerate(columns) if at not in named and _are_dates(c))
@@ -39,7 +45,9 @@ def read_training_rows(X: Any, categorical: Any) -> tuple[Table, tuple[int, ...]
         step = next(step for step in (DAY, SECOND, 1) if not np.nansum(cells % step))
         columns[at] = replace(dated, step=float(step))
     schema = replace(table.schema, columns=tuple(columns))
-    return _finite(Table(values, schema, table.index)), dates
+    dated_table = _finite(Table(values, schema, table.index))
+    repeats = cache(partial(find_repeats, dated_table))
+    return dated_table if table is X else judged(dated_table, repeats), dates, repeats
 
 
 def read_later_rows(X: Any, schema: Schema, text_dates: tuple[int, ...]) -> Table:
