@@ -2,7 +2,6 @@
 
 import copy
 import operator
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from whyfit._predictor.bound import BoundModel, Tally, threshold_of
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._predictor.readers import lightgbm_trees
 from whyfit._predictor.sparse_data import SparseData, read_sparse, rows_to_predict
-from whyfit._predictor.thresholds import Threshold, read_threshold, set_threshold
-from whyfit._predictor.wrappers import booster_library, is_a, members_of
+from whyfit._predictor.thresholds import read_threshold, set_threshold
+from whyfit._predictor.wrappers import booster_library, is_a, is_stock, members_of
 from whyfit._table import Table, read_table, read_weights, warn_if_reordered
 from whyfit._table.sparse import SparseSchema, is_sparse
 
@@ -264,50 +263,60 @@ def bind(p: Predictor, *, corner: bool = False) -> BoundModel:
 
 
 class Snapshot(NamedTuple):
-    """The objects that fitting left in a model. Fitting again puts others in their place.
+    """The objects in a model's attributes. A new fit or setting puts others in their place.
 
     Agreement on the rows at hand cannot tell: two trees often give one row the same answer.
     """
 
-    fitted: tuple[Any, ...]  # held, so that no newer object can take over an address
-    rounds: tuple[Any, ...]  # of each native booster, which grows and stops in place
-    threshold: Threshold | None
+    held: list[Any]  # so that no newer object can take over an address
+    states: list[Any]  # what changes in place: the threshold, and a booster's rounds or scale
 
     @classmethod
     def of(cls, model: Any) -> "Snapshot":
         model = getattr(model, "__self__", model)  # a method, such as predict_proba
-        fitted = tuple(_fitted(model))
-        rounds = tuple(_rounds(part) for part in fitted if type(part).__name__ == "Booster")
-        return cls(fitted, rounds or (_rounds(model),), set_threshold(model))
+        snapshot = cls([], [set_threshold(model)])
+        snapshot.add(model)
+        return snapshot
 
     def matches(self, model: Any) -> bool:
         now = self.of(model)
-        alike = now[1:] == self[1:] and len(now.fitted) == len(self.fitted)
-        return alike and all(map(operator.is_, now.fitted, self.fitted))
+        alike = now.states == self.states and len(now.held) == len(self.held)
+        return alike and all(map(operator.is_, now.held, self.held))
+
+    def add(self, model: Any) -> None:
+        if not ((library := booster_library(model)) or is_a(model, "BaseEstimator")):
+            return
+        own = vars(model).copy()
+        if not is_stock(model):  # the user's code may keep a count or a log of its calls
+            own = {name: part for name, part in own.items() if _is_watched(name)}
+        self.held.extend([model, *own.values()])
+        for name, part in own.items():
+            if type(part) is list and _is_watched(name):  # which a warm start extends
+                self.held.extend(part)
+        if library == "catboost":
+            self.states.append(model.get_scale_and_bias())
+        elif is_a(model, "Booster", library="xgboost"):
+            self.states.append((model.num_boosted_rounds(), model.attr("best_iteration")))
+        elif is_a(model, "Booster", library="lightgbm"):
+            self.states.append(lightgbm_trees.rounds(model))
+        for inner in _within(model):
+            self.add(inner)
 
 
-def _fitted(model: Any) -> Iterator[Any]:
-    if not (is_a(model, "BaseEstimator") or booster_library(model)):
-        return
-    yield model
-    if not is_a(model, "BaseEnsemble"):  # a blend's members may be frozen, and fitted elsewhere
-        for member in members_of(model):
-            yield from _fitted(member)
-    for name, part in list(vars(model).items()):
-        if name in ("steps", "transformer_list") or (
-            name == "transformers_" and is_a(model, "ColumnTransformer")
-        ):
-            for _, step, *_ in part:
-                yield from _fitted(step)
-        elif name == "estimator" and is_a(model, "FrozenEstimator", "FixedThresholdClassifier"):
-            yield from _fitted(part)
-        elif name == "weights" and is_a(model, "_BaseVoting"):  # they apply without a new fit
-            yield from [part, *part] if isinstance(part, list) else [part]
-        elif name.startswith("_") or name.endswith("_"):
-            yield from part if isinstance(part, list) else [part]  # a warm start extends a list
+def _is_watched(name: str) -> bool:
+    return "_" in (name[0], name[-1]) or name in ("weights", "missing")
 
 
-def _rounds(model: Any) -> Any:
-    if is_a(model, "Booster", library="xgboost"):
-        return model.num_boosted_rounds(), model.attr("best_iteration")
-    return lightgbm_trees.rounds(model) if is_a(model, "Booster", library="lightgbm") else 0
+def _within(model: Any) -> list[Any]:
+    """The parts that can be fitted or set from outside, as a blend's frozen members can."""
+    own = vars(model)
+    if "_Booster" in own:
+        return [own["_Booster"]]
+    if is_a(model, "FrozenEstimator", "FixedThresholdClassifier"):
+        return [model.estimator, own.get("estimator_")]
+    if is_a(model, "Pipeline", "FeatureUnion", "ColumnTransformer"):
+        lists = (own.get(name, ()) for name in ("steps", "transformer_list", "transformers_"))
+        return [entry[1] for entries in lists for entry in entries]
+    if is_a(model, "BaseSearchCV"):
+        return [own.get("best_estimator_")]
+    return [] if is_a(model, "BaseEnsemble") else members_of(model)

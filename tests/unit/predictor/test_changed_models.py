@@ -106,10 +106,45 @@ def test_float32_rounding_that_swamps_the_trees_means_the_black_box(mean, algori
     np.testing.assert_allclose(why.values, expected, rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
-def test_an_explainer_follows_a_new_best_iteration(name):
-    model = MODELS[name]().fit(X, Y)
-    explain, before = wf.Explainer(wf.Predictor(model, X)), model.predict(X[:1])
-    (model.get_booster() if name == "xgboost" else model.booster_).best_iteration = 1
-    assert model.predict(X[:1]) != pytest.approx(before)
-    assert explain(X[:1]).prediction == pytest.approx(model.predict(X[:1]), abs=1e-6)
+def other(name):
+    return MODELS[name]().fit(X, -Y)
+
+
+CHANGES = {
+    "xgboost best_iteration": lambda m: setattr(m.get_booster(), "best_iteration", 1),
+    "xgboost missing": lambda m: m.set_params(missing=X[0, 0]),
+    "xgboost base_score": lambda m: m.set_params(base_score=5.0),
+    "xgboost load_model": lambda m: m.load_model(other("xgboost").get_booster().save_raw()),
+    "search best_iteration": lambda m: m.best_estimator_.get_booster().set_attr(best_iteration="1"),
+    "lightgbm best_iteration": lambda m: setattr(m.booster_, "best_iteration", 1),
+    "lightgbm model_from_string": lambda m: m.booster_.model_from_string(
+        other("lightgbm").booster_.model_to_string()
+    ),
+    "catboost shrink": lambda m: m.shrink(2),
+    "catboost set_scale_and_bias": lambda m: m.set_scale_and_bias(2.0, 1.0),
+    "pipeline with_mean": lambda m: m.set_params(standardscaler__with_mean=False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_explainer_follows_a_new_setting(change):
+    model = MODELS[change.split()[0]]().fit(X, Y)
+    rows = X[[0, *range(12, 20)]]
+    explain, before = wf.Explainer(wf.Predictor(model, X[2:12])), model.predict(rows)
+    CHANGES[change](model)
+    assert model.predict(rows) != pytest.approx(before)
+    why, expected = explain(rows), brute_force_shapley(model.predict, rows, X[2:12])
+    np.testing.assert_allclose(why.values, expected, atol=1e-5)
+    np.testing.assert_allclose(why.prediction, model.predict(rows), atol=1e-5)
+
+
+def test_a_model_that_counts_its_calls_is_not_read_again_for_that():
+    class Counting(linear_model.Ridge):
+        def predict(self, rows):
+            self.calls = getattr(self, "calls", 0) + 1
+            return super().predict(rows)
+
+    p = wf.Predictor(Counting().fit(X, Y), X)
+    cache = bind(p).cache
+    p.predict(X)
+    assert bind(p).cache is cache
