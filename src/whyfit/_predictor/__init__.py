@@ -10,6 +10,7 @@ method that sum, once it has reproduced the model's own answers. In reading orde
 - ``structure``: a model as a sum of parts with a link. ``joint`` has terms of several columns.
 - ``routing``: the choice between that structure and calls of the model.
 - ``reading`` and ``route_notes``: the check of what was read, and what a result says of its route.
+- ``clips``: the rows for which a calibrator's clip cannot be left out.
 - ``difference``: the predictor ``p - q``.
 - ``thresholds`` and ``decisions``: the rule that makes a score a decision, and what it decides.
 - ``goals``: the outcome that an anchor keeps, or a counterfactual reaches.

@@ -8,6 +8,7 @@ from whyfit._checks import Notes
 from whyfit._predictor import route_notes
 from whyfit._predictor.adapter import Units
 from whyfit._predictor.bound import BoundModel, Tally
+from whyfit._predictor.clips import clips_of
 from whyfit._predictor.structure import Kind, Structure, Unreadable
 
 _PARTS = {"tree": "trees", "linear": "terms", None: "parts"}
@@ -47,12 +48,14 @@ def choose_route(
     that meets `Unreadable` later, in a check of its own, reports that with `model.note_black_box`.
     """
     try:
-        structure = model.read_structure(only, True) if every_label else model.read_structure(only)
+        structure = model.read_structure(only, every_label)
         if additive and not structure.link.is_identity:
             text = route_notes.no_sum(model.stated_units).replace("parts", _PARTS[only])
             raise Unreadable(text, expected=True)
         if structure.joint and not joint:
             raise Unreadable(structure.joint[0].reason)
+        if model.given and len(structure.weights):  # the model itself checks a row's own score
+            clips_of(model, structure)
         answers = tuple(model.verify(structure, values) for values in matrices)
     except Unreadable as reason:
         if not (quiet or every_label or (only and reason.expected)):

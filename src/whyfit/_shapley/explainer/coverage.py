@@ -54,7 +54,7 @@ class Coverage:
         usual_gaps = np.isnan(values) & (values.view(np.int64) & GAP_BITS == 0)
         return np.asarray(inside | usual_gaps & self.gaps)
 
-    def summary(self, open_columns: list[int]) -> str:
+    def summary(self, open_columns: list[int], has_clip: bool) -> str:
         """`open_columns` take any level, whatever `widening` says."""
         columns = self.schema.columns
         gaps = [c.name for c, covered in zip(columns, self.gaps, strict=True) if not covered]
@@ -65,6 +65,7 @@ class Coverage:
         whole = [columns[at].name for at in np.flatnonzero(self.steps)]
         kinds += [f"a finer value than the reference rows have in {listing(whole)}"] * bool(whole)
         kinds += [f"an unseen level of {listing(levels)}"] * bool(levels)
+        kinds += ["cells that may reach its calibrator's clip"] * has_clip
         return f"The model is called only for a row with {', or '.join(kinds)}."
 
 

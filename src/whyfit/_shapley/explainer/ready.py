@@ -104,11 +104,12 @@ class ReadyRoutes(Routes):
             for some in (rows, *rows[:4, None])
         ]
         if ready.shortcut is not None and not any(answers):
-            ready.shortcut, ready.reason = None, "it has no finite answer for its reference rows"
+            ready.shortcut, ready.reason = None, "even its reference rows need it"
         return ready
 
     def summary(self) -> str:
         ready = list(self._ready.values())[-1]
         if ready.shortcut is None:
             return f"Every row goes to the model, because {ready.reason}."
-        return ready.shortcut.coverage.summary(ready.shortcut.levels.open_columns)
+        own = ready.shortcut
+        return own.coverage.summary(own.levels.open_columns, bool(own.clips))

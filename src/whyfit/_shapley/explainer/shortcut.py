@@ -11,7 +11,9 @@ from whyfit._checks import Notes
 from whyfit._masking.background import sample_rows
 from whyfit._predictor import parts
 from whyfit._predictor.bound import BoundModel
+from whyfit._predictor.clips import Clip, clips_of
 from whyfit._predictor.readers import probing
+from whyfit._predictor.reading import answers_for
 from whyfit._predictor.structure import Inputs, Structure, Unreadable, require_agreement
 from whyfit._predictor.wrappers import booster_library
 from whyfit._shapley import routes
@@ -38,6 +40,7 @@ class Shortcut:
     widening: frozenset[int]  # the columns that a request may widen
     levels: LevelTables
     has_checked_data: bool  # whether every reference row went to the model
+    clips: list[Clip]  # a calibrator's, if the structure leaves it out
 
     def has_checked(self, request: Request) -> bool:
         """Whether these are the reference rows, to the last bit, and the model has seen them."""
@@ -50,11 +53,15 @@ class Shortcut:
         structure, is_covered = self._structure_for(request.table)
         if structure is None:
             return None
-        theirs = None if is_covered else _answers(request, structure)
+        rows = request.table.values
+        theirs = None if is_covered else answers_for(request.model, structure, rows)
         try:
+            for clip in self.clips:
+                clip.with_rows(structure, rows)
             found = routes.route_of(structure).unchecked(request, structure, self.ready)
             if theirs is not None:
-                found = [self._checked(*pair) for pair in zip(found, theirs.T, strict=True)]
+                pairs = zip(found, theirs.reshape(len(rows), -1).T, strict=True)
+                found = [self._checked(*pair) for pair in pairs]
         except (Unreadable, ValueError):  # the model will say what is wrong with the rows
             return None
         is_finite = all(np.isfinite(own.prediction).all() for own in found)
@@ -84,11 +91,6 @@ class Shortcut:
         return found._replace(prediction=theirs)
 
 
-def _answers(request: Request, structure: Structure) -> Floats:
-    model, rows = request.model, request.table.values
-    return model.predict(rows)[:, None] if structure.n_scores == 1 else model.predict_all(rows)
-
-
 def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
     """Raises `Unreadable` with the reason why every row has to go to the model."""
     model = request.model
@@ -97,6 +99,11 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
         raise Unreadable("it has prediction code of its own, which could overrule any row")
     if structure.inputs.tested is not None:
         raise Unreadable(f"its Pipeline's {structure.inputs.tested} could mix any row's columns")
+    if clips := clips_of(model, structure):
+        if model.difference is not None:
+            raise Unreadable("one of its two models has a calibrator's clip that a row could reach")
+        # Each request is held against the clip, so the trials of far cells can do without it.
+        model = replace(model, adapter=replace(model.adapter, log_odds_range=None))
     ready = routes.route_of(structure).prepare(request, structure, single_rows=True)
     widening = _widening(request, structure, method, every_label)
     coverage = find_coverage(model, structure, widening)
@@ -116,7 +123,7 @@ def earn_shortcut(request: Request, method: str, every_label: bool) -> Shortcut:
         under = structure.inputs.under or partial(_read_anew, request, method, every_label)
         levels = tabulate_levels(model, quick, under)
     return Shortcut(
-        structure, quick, ready, coverage, frozenset(widening), levels, has_checked_data
+        structure, quick, ready, coverage, frozenset(widening), levels, has_checked_data, clips
     )
 
 
