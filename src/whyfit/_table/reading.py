@@ -170,10 +170,8 @@ def _recognise(data: Any, what: str) -> tuple[Container, Any]:
     elif container == "numpy":
         data = _as_array(data, what)
     if 0 in data.shape:
-        raise ValueError(
-            f"{what} is empty: it has {counted(data.shape[0], 'row')} and "
-            f"{counted(data.shape[1], 'column')}. Pass at least one of each."
-        )
+        lacking = "columns" if data.shape[0] else "rows"
+        raise ValueError(f"{what} is empty: it has no {lacking}. Pass at least one.")
     return container, data
 
 
@@ -193,6 +191,8 @@ def _as_array(data: Any, what: str) -> Array:
     array = np.asarray(data)
     if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
         array = np.array(data, object)  # a list that mixes numbers and text keeps its numbers
+    if array.shape == (0,):  # a list of no rows
+        return array.reshape(0, 0)
     if array.ndim != 2:
         got = f"shape {array.shape}" if array.ndim else type(data).__name__
         raise (ValueError if array.ndim else TypeError)(
@@ -220,7 +220,7 @@ def _as_rows(data: Any, schema: Schema, what: str) -> Any:
         return pd.DataFrame([data.to_dict()], index=None if data.name is None else [data.name])
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(list(data), dtype=object)
-    if isinstance(data, list | tuple | np.ndarray | pd.Series) and np.ndim(data) == 1:
+    if isinstance(data, list | tuple | np.ndarray | pd.Series) and np.ndim(data) == 1 and len(data):
         cells = np.asarray(data) if hasattr(data, "dtype") else np.array(data, object)
         return cells.reshape(-1, 1) if len(schema) == 1 else cells.reshape(1, -1)
     return data

@@ -74,7 +74,7 @@ class SparseSchema(Schema):
 
         if not is_sparse(data):
             try:
-                data = np.atleast_2d(np.asarray(data, np.float64))
+                data = np.atleast_1d(np.asarray(data, np.float64))
             except (TypeError, ValueError):
                 raise TypeError(
                     f"{what} must be a sparse matrix, as the predictor's data is, or an array of "
@@ -83,7 +83,7 @@ class SparseSchema(Schema):
         rows = data.reshape(1, -1) if data.ndim == 1 else data
         if rows.ndim != 2 or rows.shape[1] != self.width or 0 in rows.shape:
             raise ValueError(
-                f"{what} has shape {rows.shape}, but must have at least one row of "
+                f"{what} has shape {data.shape}, but must have at least one row of "
                 f"{counted(max(self.width, 1), 'column')}."
             )
         if rows.dtype.kind not in "fiub":

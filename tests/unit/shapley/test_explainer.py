@@ -392,3 +392,11 @@ def test_a_large_sparse_matrix_is_handed_to_shapley():
     explain, expected = wf.Explainer(p), wf.shapley(p, matrix[:2])
     assert_allclose(explain(matrix[:2]).prediction, expected.prediction)
     assert_allclose(explain.by_label(matrix[:2])[0].prediction, -expected.prediction)
+
+
+@pytest.mark.parametrize("nothing", [[], (), np.array([]), X[:0]])
+def test_no_rows_are_called_that(nothing):
+    p, explain = served("booster")
+    for call in (explain, p.predict, lambda rows: wf.Predictor(p.model, rows)):
+        with pytest.raises(ValueError, match="is empty: it has no rows"):
+            call(nothing)
