@@ -36,10 +36,8 @@ _PARAMETERS: dict[Any, tuple[str, ...]] = {
 _COUNT_MODELS = ("Poisson", "NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson")
 _EXPLAINED_IN_LOGS = ("_GeneralizedLinearRegressor", "BaseHistGradientBoosting")
 _TARGET_INVERSES = ((np.exp, "log"), (np.expm1, "log1p"), (np.square, "square root"))
-RISING_TRANSFORMERS = (
-    *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
-    *("PowerTransformer", "QuantileTransformer"),
-)
+SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
+RISING_TRANSFORMERS = (*SCALERS, "PowerTransformer", "QuantileTransformer")
 # Without a raw score, the link only says that the parts, if any can be read, should add up.
 _UNKNOWN = DeclaredLink(None, "identity")
 

@@ -14,7 +14,7 @@ import numpy as np
 from whyfit._arrays import Floats
 from whyfit._predictor.adapter import Adapter, Units, model_name
 from whyfit._predictor.adapters.difference import Difference, Side
-from whyfit._predictor.adapters.regressors import RISING_TRANSFORMERS
+from whyfit._predictor.adapters.regressors import RISING_TRANSFORMERS, SCALERS
 from whyfit._predictor.readers import calibrations, dispatch, scikit_trees
 from whyfit._predictor.readers.expressions import (
     Sum,
@@ -38,7 +38,6 @@ from whyfit._trees.links import Link
 
 Reader = Callable[[Member, Units, int], Sum]
 
-_AFFINE = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 _FAR = 2.0**20  # a line's slope is measured over this much, so that its intercept costs no digits
 _UNITS_OF: dict[str, Units] = {"predict_proba": "probability", "decision_function": "raw"}
 
@@ -216,7 +215,7 @@ def _transformed_target(blend: Member, units: Units, position: int) -> Sum:
 
 
 def _is_affine(step: Any) -> bool:
-    return is_stock(step) and is_a(step, *_AFFINE)
+    return is_stock(step) and is_a(step, *SCALERS)
 
 
 def _inverse(transformer: Any, scores: Floats) -> Floats:

@@ -4,8 +4,9 @@ import copy
 import importlib
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from whyfit._shapley.explainer.trials import passing
 from whyfit._shapley.routes import NO_LABELS, Options
 from whyfit._shapley.shapley import shapley
 from whyfit._table import ColumnError
+
+T = TypeVar("T")
 
 _MOST_WARNINGS = 64
 
@@ -85,26 +88,24 @@ class Explainer:
         Raises `ColumnError`, whose ``column`` is the name, if a column is absent, or has a cell
         that cannot be read or that the model refuses.
         """
-        _forget_old_warnings()
-        bound, routes = self._current()
-        try:
-            return routes.explain(X)
-        except ValueError as error:
-            self._blame_column(error, bound, X)
-            raise
+        return self._answer(self._current().routes.explain, X)
 
     def by_label(self, X: Any) -> dict[Any, Attribution]:
         """What each of the predictor's `labels` would get, in one pass where the units add up.
 
         If the predictor has a label of its own, the first short call prepares the others.
         """
+        return self._answer(self._current().routes.by_label, X)
+
+    def _answer(self, route: Callable[[Any], T], X: Any) -> T:
         _forget_old_warnings()
-        bound, routes = self._current()
         try:
-            return routes.by_label(X)
+            return route(X)
         except ValueError as error:
-            self._blame_column(error, bound, X)
-            raise
+            is_plain = isinstance(error, ColumnError) or self._p._sparse
+            if is_plain or (name := _refused_column(self._built.bound, X)) is None:
+                raise
+            raise ColumnError(f"The model refuses the column {name!r}. {error}", name) from error
 
     def _current(self) -> _Built:
         if self._p._current() is not self._built.bound:
@@ -116,12 +117,6 @@ class Explainer:
     def _build(self) -> None:
         bound, kind = self._p._current(), _SparseRoutes if self._p._sparse else ReadyRoutes
         self._built = _Built(bound, kind(self._p, self._options))
-
-    def _blame_column(self, error: ValueError, bound: BoundModel, X: Any) -> None:
-        if isinstance(error, ColumnError) or self._p._sparse:
-            return
-        if (name := _refused_column(bound, X)) is not None:
-            raise ColumnError(f"The model refuses the column {name!r}. {error}", name) from error
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_p": self._p, "_options": self._options}
@@ -163,7 +158,7 @@ class _Unheard(Notes):
 
 def _forget_old_warnings() -> None:
     """Python keeps each text that it has shown in the caller's module: one for every new level."""
-    caller = sys._getframe(1).f_back  # none if a thread starts with the explainer itself
+    caller = sys._getframe(2).f_back  # none if a thread starts with the explainer itself
     shown = caller.f_globals.get("__warningregistry__", {}) if caller else {}
     if len(shown) > _MOST_WARNINGS:
         for key in list(shown):

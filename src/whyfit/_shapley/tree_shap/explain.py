@@ -11,8 +11,8 @@ from whyfit._checks import Notes
 from whyfit._masking.background import Background
 from whyfit._masking.rare_rows import allow_for_unseen_rows
 from whyfit._parallel import spans, track
-from whyfit._predictor.bound import BoundModel
 from whyfit._predictor.readers import probing
+from whyfit._predictor.reading import answers_for
 from whyfit._predictor.structure import Structure, Unreadable, require_agreement
 from whyfit._settings import rows_per_batch
 from whyfit._shapley.joint_shap.parts import growth_of
@@ -65,7 +65,7 @@ def _values(
         at_once = min(at_once, rows_per_batch(16 * len(structure.inputs.owner)))
     for batch in track(spans(len(rows), at_once), "Tree Shapley values" if at_once > 1 else None):
         inputs = structure.inputs.of(rows[batch])
-        theirs = _answers(request.model, rows[batch], len(scores)) if check else None
+        theirs = _answers(request, structure, rows[batch]) if check else None
         for at, (score, own) in enumerate(zip(scores, found, strict=True)):
             error = None if own.std_error is None else own.std_error[batch]
             ours = score.fill(inputs, own.values[batch], error)
@@ -80,8 +80,8 @@ def _values(
     return found
 
 
-def _answers(model: BoundModel, rows: Floats, scores: int) -> Floats:
-    return model.predict(rows)[:, None] if scores == 1 else model.predict_all(rows)
+def _answers(request: Request, structure: Structure, rows: Floats) -> Floats:
+    return answers_for(request.model, structure, rows).reshape(len(rows), -1)
 
 
 def _allow_for_sampling(
@@ -166,7 +166,7 @@ def _by_background(request: Request, structure: Structure) -> _Prepared:
         ready, ours = prepared.by_backgrounds(structure, plans, players, count, backgrounds, seed)
         size = max(score.size for score in ready.scores)
         for rows, sample in samples.items():
-            theirs = _answers(model, sample.rows, len(plans))
+            theirs = _answers(request, structure, sample.rows)
             require_agreement(ours[rows], theirs, structure.precision, size)
         return _Prepared(ready)
 
