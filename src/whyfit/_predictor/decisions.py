@@ -14,8 +14,9 @@ from whyfit._table import holds_classes
 
 # Names of classes that say which of two people want.
 _WANTED = re.compile(
-    r"good|approved?|accept(ed)?|granted|(fully |re)?paid( off)?|pass(ed)?|eligible|hired|admitted"
-    r"|legit(imate)?|genuine|low risk|(no|non|not) ?(default|fraud|churn)(ed)?"
+    r"good|approv(ed?|al)|accept(ed|ance)?|grant(ed)?|(fully |re)?paid( off)?|pass(ed)?"
+    r"|eligib(le|ility)|success(ful)?|(credit ?)?worthy|\bhired|\badmitted|legit(imate)?|genuine"
+    r"|low risk|\b(no|non|not) ?(default|fraud|churn)(ed)?"
 )
 _UNWANTED = re.compile(
     r"bad|default(ed)?|declined?|reject(ed)?|denied|refused|fraud|charged off|fail(ed)?|high risk"
@@ -87,6 +88,11 @@ def label_is_wanted(model: BoundModel) -> bool:
     names = _plain(classes)
     own = names.pop(model.position)
     return bool(_WANTED.fullmatch(own)) or all(map(_UNWANTED.fullmatch, names))
+
+
+def sounds_wanted(target: str) -> bool:
+    """Whether any part of a name, such as "loan_approved", is something that people want."""
+    return bool(_WANTED.search(_plain([target])[0]))
 
 
 def are_verdicts(answers: Floats) -> bool:
