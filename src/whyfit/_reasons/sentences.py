@@ -170,7 +170,7 @@ class SentenceWriter:
         """The sentence and the code. With `blank`, the cell's own text is left open."""
         words, name = self.words, self.why.features[feature]
         case, empty = "raises" if effect > 0 else "lowers", all(map(math.isnan, cells))
-        raises, lowers, missing = words.codes(name) if words.has_codes else (name, name, None)
+        raises, lowers, missing = words.codes(name)
         # One text cannot be true both of a factor that raises and of one that lowers.
         code, fits = raises if effect > 0 else lowers, self.direction != "both" or raises != lowers
         if empty and missing is not None:
@@ -182,31 +182,25 @@ class SentenceWriter:
         elif len(cells) > 1:
             fact = self._of_group(feature, cells)
         else:
-            fact = self._fact(name, self.why._columns[feature][0], cells[0], blank)
+            fact = self._of_cell(name, self._norm(self.why._columns[feature][0]), cells[0], blank)
         if not words.in_factors:
             return words.fill(case, fact=fact, outcome=words.outcome), code
         factor = words.numerals(show_factor(effect))
         return words.fill("multiplies", fact=fact, outcome=words.outcome, factor=factor), code
 
-    def _fact(self, name: str, at: int, cell: float, blank: bool) -> str:
-        norm = self._norms.get(at) or self._norm(at)
-        usual = math.nan if norm.misleads(cell) else norm.usual
-        value = _BLANK if blank else self.words.cell(norm.column, cell)
-        return self._of_cell(name, norm.column, cell, value, usual, norm.text)
-
     def _norm(self, at: int) -> _Norm:
-        why, column = self.why, self.why._rows.schema.columns[at]
-        usual = math.nan if why._typical is None else why._typical.item(at)
-        average = math.nan if why._average is None else why._average.item(at)
-        codes = [code for position, code in why._special if position == at]
-        self._norms[at] = _Norm(column, usual, self.words.cell(column, usual), average, codes)
+        if at not in self._norms:
+            why, column = self.why, self.why._rows.schema.columns[at]
+            usual = math.nan if why._typical is None else why._typical.item(at)
+            average = math.nan if why._average is None else why._average.item(at)
+            codes = [code for position, code in why._special if position == at]
+            self._norms[at] = _Norm(column, usual, self.words.cell(column, usual), average, codes)
         return self._norms[at]
 
-    def _of_cell(
-        self, name: str, column: Column, cell: float, value: str, usual: float, typical: str
-    ) -> str:
-        """One fact. `value` and `typical` are in words; a NaN `usual` means no comparison."""
-        words = self.words
+    def _of_cell(self, name: str, norm: _Norm, cell: float, blank: bool) -> str:
+        words, column, typical = self.words, norm.column, norm.text
+        usual = math.nan if norm.misleads(cell) else norm.usual  # NaN for no comparison
+        value = _BLANK if blank else words.cell(column, cell)
         named = words.named_levels(column, cell, usual)
         if math.isnan(usual):
             key = "plain"
