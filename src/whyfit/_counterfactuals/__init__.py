@@ -15,7 +15,7 @@ The problem, in reading order:
 - describing.py: the goal, the changes and the notes in words.
 - processes.py: a long batch on several cores.
 - constraints.py: the user's `Constraints`.
-- profile.py: each column's range and spread, which give the default bounds and costs.
+- profile.py: each column's range, grid and spread, which give the default bounds, steps and costs.
 - dummies.py: one-hot dummies folded into one category, so that searches need not know of them.
 - axis.py, space.py: the values that one column may take, and the rows that are allowed.
 

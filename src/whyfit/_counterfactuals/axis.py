@@ -7,9 +7,12 @@ import numpy as np
 
 from whyfit._arrays import Floats
 from whyfit._table import Column
+from whyfit._table.amounts import narrow_float
 
 _DIGITS_OF_SPREAD = 6
-_NARROW = {"float32": np.float32, "float": np.float32, "float16": np.float16}
+_MOST_DECIMALS = 15
+# Each cell lies on a coarser grid by a chance of at most a half, so these by one in a million.
+_CELLS_FOR_A_GRID = 20
 
 
 class Lattice(NamedTuple):
@@ -26,15 +29,6 @@ class Lattice(NamedTuple):
     stored: Any = np.float64
     decimals: int | None = None  # rounding that removes the noise of the multiplication
 
-    @classmethod
-    def natural(cls, column: Column, spread: float, whole: bool) -> "Lattice":
-        """The column's own steps, or whole numbers, or else a fine decimal resolution."""
-        stored = _NARROW.get(str(column.dtype).lower().removesuffix("[pyarrow]"), np.float64)
-        if column.step or whole:
-            return cls(0.0, column.step or 1.0, False, stored)
-        decimals = min(300, _DIGITS_OF_SPREAD - math.floor(math.log10(spread)))
-        return cls(0.0, 10.0**-decimals, True, stored, decimals)
-
     def stepping(self, origin: float, step: float) -> "Lattice":
         """The lattice of a step that the user gave, counted from the row's cell."""
         decimals = 9 - math.floor(math.log10(step))
@@ -47,6 +41,9 @@ class Lattice(NamedTuple):
         if self.decimals is not None:
             values = np.round(values, self.decimals)
         return np.asarray(values, self.stored).astype(np.float64) + 0.0
+
+    def has(self, value: float) -> bool:
+        return bool(self.at(np.rint((value - self.origin) / self.step)) == value)
 
     def storable(self, values: Any, way: int) -> Any:
         """The nearest values that the dtype holds, upwards if `way` is 1 and downwards if -1."""
@@ -67,6 +64,37 @@ class Lattice(NamedTuple):
     def past(self, values: Any, way: int) -> Any:
         """Like `snap`, but never the value itself."""
         return self.snap(np.nextafter(values, way * np.inf), way)
+
+
+def lattices_of(column: Column, cells: Floats, centre: float, spread: float) -> list[Lattice]:
+    """Those that hold a column's cells, coarsest first: their grid, whole numbers, the dtype's."""
+    stored = np.dtype(narrow_float(column) or "f8").type
+    found = [Lattice(0.0, column.step, False, stored)]
+    if not column.step:
+        decimals = min(300, _DIGITS_OF_SPREAD - math.floor(math.log10(spread)))
+        found = [Lattice(0.0, 10.0**-decimals, True, stored, decimals)]
+        if len(cells) and (cells == np.floor(cells)).all():
+            found.insert(0, Lattice(0.0, 1.0, False, stored))
+    # A heap of equal cells, such as zeros, says nothing about the steps between the others.
+    if np.count_nonzero(cells != centre) >= _CELLS_FOR_A_GRID and (grid := _grid(cells, found[-1])):
+        found.insert(0, grid)
+    return found
+
+
+def _grid(cells: Floats, finest: Lattice) -> Lattice | None:
+    """The greatest common divisor of the cells' differences, if they have few enough decimals."""
+    resolution = float(np.spacing(finest.stored(np.abs(cells).max())))
+    for decimals in range(min(_MOST_DECIMALS, max(1, finest.decimals or 0))):
+        scale = 10.0**decimals
+        if resolution * scale > 1:
+            break
+        parts = cells[:_CELLS_FOR_A_GRID], cells  # the first few rule out most columns
+        if all((finest.stored(np.round(some, decimals)) == some).all() for some in parts):
+            units = np.rint(cells * scale).astype(np.int64)
+            step = int(np.gcd.reduce(units - units[0]))
+            origin = int(units[0]) % step
+            return Lattice(origin / scale, step / scale, False, finest.stored, decimals or None)
+    return None
 
 
 class Axis(NamedTuple):

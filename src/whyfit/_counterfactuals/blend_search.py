@@ -13,7 +13,7 @@ import numpy as np
 
 from whyfit._arrays import Bools, Floats, Ints
 from whyfit._counterfactuals.axis import Axis
-from whyfit._counterfactuals.knapsack import first_probes, pieces_of
+from whyfit._counterfactuals.knapsack import first_probes, least_hidden, pieces_of
 from whyfit._counterfactuals.local_search import LocalSearch
 from whyfit._counterfactuals.margin import Margin
 from whyfit._counterfactuals.profile import Profile
@@ -101,9 +101,7 @@ class BlendSearch(TreeSearch):
                 if self._inset > 0:
                     break
                 self._inset = self._rounding
-        # A piece that is only interpolated could hide a better answer, if it starts cheaper.
-        starts = [float(self._space.axes[p.column].costs(np.array(p.near))) for p in self._rough]
-        least = min([self._grid.cheapest_dropped, *starts])
+        least = min(self._grid.cheapest_dropped, least_hidden(self._space, self._rough))
         return Found(self._row, finished and self._complete and bool(self._cost <= least))
 
     def _bound(self, margin: Margin, local: LocalSearch, movable: Bools, work: int) -> bool:

@@ -37,7 +37,8 @@ class Constraints:
     increase_only, decrease_only
         Columns that may move one way. For a boolean, an increase is from False to True.
     steps
-        A column changes by whole multiples of its step. For dates and durations, in days.
+        A column changes by whole multiples of its step. For dates and durations, in days. The
+        default is the grid that the data lies on, such as halves or multiples of 25.
     costs
         The cost of changing a column by one unit (a day, for dates and durations), or of changing
         a category. The default is one over the column's robust spread, and 1 for a category.

@@ -31,9 +31,9 @@ def counterfactuals(
 
     The cost is the sum, over changed columns, of ``costs[column]`` times the absolute change (once,
     for a category). By default a change of one median absolute deviation costs 1, as does a change
-    of category, and numbers stay within the data's range. Supplying a missing number costs one
-    such deviation, plus its distance from the median. One-hot dummies move together, as one
-    category. A text that is rare enough to identify someone is never proposed.
+    of category, and numbers stay within the data's range and on its grid. Supplying a missing
+    number costs one such deviation, plus its distance from the median. One-hot dummies move
+    together, as one category. A text that is rare enough to identify someone is never proposed.
 
     Linear models are solved as a knapsack, trees by branch and bound, and other models by a batched
     search. Every row returned was predicted by the model itself and checked against every
@@ -181,8 +181,8 @@ def adversarial_examples(
     """For each row, the smallest perturbation that flips the model's decision.
 
     Its size measures how robust the decision is. This is `counterfactuals` with no regard for
-    realism: numbers may go ten times the length of the data's range beyond it, though whole
-    numbers stay whole and dummies valid. The search, its `budget` for each row and the cost are the
+    realism: numbers may go ten times the length of the data's range beyond it, though they stay on
+    its grid, and dummies valid. The search, its `budget` for each row and the cost are the
     same. Where ``optimal`` is false a smaller perturbation may exist, so the decision may be more
     fragile than it looks.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfit._arrays import Floats, differs
 from whyfit._checks import listing
+from whyfit._counterfactuals.axis import Lattice
 from whyfit._counterfactuals.dummies import Folding
 from whyfit._counterfactuals.profile import Profile
 from whyfit._counterfactuals.solving import Answers
@@ -56,7 +57,8 @@ def shortage(
     if answers.proved:
         return "impossible", (
             f"The goal is impossible: no allowed change can {wish(goal)}. Loosen the "
-            "constraints; a column without bounds stays within the range of the data."
+            "constraints; a column without bounds stays within the range of the data, and one "
+            "without steps on the data's grid."
         )
     return "not_found", (
         f"No allowed change was found within the budget of {budget:,}, though one may exist. "
@@ -94,21 +96,30 @@ def changes_of(
     )
     plain = [at for first in changed for at in members.get(first, [first]) if moved[at]]
     columns, spread = folding.schema.columns, profile.spread
-    return tuple(_change(columns[at], before[at], after[at], spread[at]) for at in plain)
-
-
-def _change(column: Column, before: float, after: float, spread: float) -> Change:
-    """A number is rounded in the direction of its change, so that the text does not fall short."""
-    if column.kind != "number" or not math.isfinite(before):
-        return column.name, column.show(before), column.show(after)
-    rounding = ROUND_CEILING if after > before else ROUND_FLOOR
-    exact = shortest_decimal(column, float(after))
-    # Enough digits to show the first two of the change itself. A row that sits on a tree's cut
-    # moves by a hair, which is shown as the least step that means something in that column.
-    digits, fewer = (
-        max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(change).adjusted()))
-        for change in (after - before, max(abs(after - before), _LEAST_SHOWN * spread))
+    return tuple(
+        _change(columns[at], before[at], after[at], spread[at], space.axes[at].lattice)
+        for at in plain
     )
-    unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - fewer))
-    shown = after if abs(after) > 1e15 else float(exact.quantize(unit, rounding))
+
+
+def _change(column: Column, before: float, after: float, spread: float, grid: Lattice) -> Change:
+    """A number is rounded in the direction of its change, so that the text does not fall short."""
+    if column.kind != "number":
+        return column.name, column.show(before), column.show(after)
+    exact = shortest_decimal(column, float(after))
+    shown, digits = after, _DIGITS
+    if math.isfinite(before):
+        # Enough digits to show the first two of the change itself. A row that sits on a tree's cut
+        # moves by a hair, which is shown as the least step that means something in that column.
+        digits, fewer = (
+            max(_DIGITS, min(15, exact.adjusted() + 2 - Decimal(change).adjusted()))
+            for change in (after - before, max(abs(after - before), _LEAST_SHOWN * spread))
+        )
+        unit = Decimal(1).scaleb(min(0, exact.adjusted() + 1 - fewer))
+        rounding = ROUND_CEILING if after > before else ROUND_FLOOR
+        shown = after if abs(after) > 1e15 else float(exact.quantize(unit, rounding))
+    # Nor may the text leave the grid, as 12.13 would one of eighths.
+    written = grid.stored(show_number(shown, digits).replace(",", ""))
+    if grid.decimals and not grid.fine and not grid.has(float(written)):
+        shown, digits = float(exact), max(digits, len(exact.as_tuple().digits))
     return column.name, column.show(before, digits), column.show(shown, digits)

@@ -105,6 +105,12 @@ def _runs(at: int, axis: Axis, values: Floats, gains: Floats, noise: float) -> l
     return pieces
 
 
+def least_hidden(space: SearchSpace, pieces: list[Piece]) -> float:
+    """A piece that is only interpolated could hide an answer, which would cost at least this."""
+    rough = (space.axes[p.column].costs(np.array(p.near)) for p in pieces if not p.straight)
+    return min(map(float, rough), default=math.inf)
+
+
 class _Solution(NamedTuple):
     row: Floats | None
     proved: bool
@@ -169,12 +175,8 @@ class LinearSearch:
                 self.candidates[at] = np.union1d(self.candidates[at], space.axes[at].nearest(more))
             if rough:
                 self._pieces = pieces_of(self._model, space, self.candidates)[0]
-        # A piece that is only interpolated could hide a better answer, if it starts cheaper.
         cost = math.inf if found.row is None else space.costs(found.row)
-        unproved = (
-            space.axes[p.column].costs(np.array(p.near)) for p in self._pieces if not p.straight
-        )
-        return Found(found.row, found.proved and not any(least < cost for least in unproved))
+        return Found(found.row, found.proved and bool(cost <= least_hidden(space, self._pieces)))
 
 
 def _alternatives(aim: Margin, scores: Floats) -> list[list[Condition]]:

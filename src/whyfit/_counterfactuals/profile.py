@@ -1,4 +1,4 @@
-"""What the data says of each column: its range, its spread, and how far apart rows lie."""
+"""What the data says of each column: its range, spread and grid, and how far apart rows lie."""
 
 from functools import cached_property
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from whyfit._arrays import Floats, Ints
+from whyfit._counterfactuals.axis import Lattice, lattices_of
 from whyfit._estimates import median, quantiles
 from whyfit._masking.background import sample_positions
 from whyfit._masking.typical import special_codes
@@ -35,12 +36,12 @@ class Profile:
         self.categorical = np.array([column.is_categorical for column in schema.columns])
         self.marks = np.full((_MARKS, len(schema)), np.nan)  # real cells at even quantiles
         self.spread = np.array([column.step or 1.0 for column in schema.columns])
-        self.whole = np.zeros(len(schema), bool)
         self.levels: dict[int, Floats] = {}  # those that may be proposed unasked; also of labels
         self.withheld: set[int] = set()  # the columns that have others, which could name a person
         self._data, self._weights = data, weights
-        names = schema.select(model.features).names
-        labelled = {model.features[at] for at in label_columns(model.adapter.model, names)}
+        self._lattices: dict[int, list[Lattice]] = {}
+        self.labelled: set[int] = set()  # the columns of numbers that the model takes as labels
+        labelled = label_columns(model)
         for at, column in enumerate(schema.columns):
             cells = np.ascontiguousarray(data[:, at])
             known = np.isfinite(cells) & ~np.isin(cells, self.codes.get(at, ()))
@@ -54,15 +55,25 @@ class Profile:
             elif len(cells):
                 self.marks[:, at] = quantiles(cells, np.linspace(0, 1, _MARKS), own)
                 self.marks[-1, at] = cells.max()  # however little it weighs
-                self.whole[at] = (cells == np.floor(cells)).all()
                 self.spread[at] = _robust_spread(cells, own) or self.spread[at]
-                # Where no whole number between them is missing, labels can move as numbers do.
                 if at in labelled and not column.is_temporal:
+                    self.labelled.add(at)
                     held = np.unique(cells)
-                    if not self.whole[at] or len(held) <= np.ptp(held):
+                    # Where no whole number between them is missing, labels move as numbers do.
+                    if (held != np.floor(held[0]) + np.arange(len(held))).any():
                         self.levels[at] = held
+            if not column.is_categorical:
+                centre = self.marks[_MARKS // 2, at]
+                self._lattices[at] = lattices_of(column, cells, centre, self.spread[at])
         self.low, self.centre, self.high = self.marks[[0, _MARKS // 2, -1]]
-        self.is_flag = self.whole & (self.low == 0) & (self.high == 1)
+
+    def lattice(self, at: int, *cells: float) -> Lattice:
+        """The coarsest of a column's lattices that holds these cells as well as the data's."""
+        *coarser, finest = self._lattices[at]
+        return next((one for one in coarser if all(map(one.has, cells))), finest)
+
+    def is_flag(self, at: int) -> bool:
+        return bool(self.low[at] == 0 and self.high[at] == self.lattice(at).step == 1)
 
     def remoteness(self, rows: Floats) -> Floats:
         """Each row's distance from the data, over the distance that 99% of real rows are within."""

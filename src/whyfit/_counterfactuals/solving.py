@@ -53,8 +53,7 @@ def solve(
     for turn in range(count):
         share = max(1, (budget - first) // (count - 1) if turn else first)
         found = Found(None, False) if exact is None else exact.cheapest(goal, share)
-        allowed = found.row is not None and space.allows(found.row)
-        if exact is None or not (allowed or (found.row is None and found.proved)):
+        if not (found.proved if found.row is None else space.allows(found.row)):
             hints = [] if found.row is None else [found.row]
             search = BlackBoxSearch(space, profile, goal, share, seed)
             found = search.cheapest(hints, {} if exact is None else exact.candidates)

@@ -118,7 +118,8 @@ class Limits:
             held = "is fixed" if at in self._fixed else "cannot get there by the moves allowed"
             raise Contradiction(
                 f"The constraints contradict each other: {column.name!r} is {column.show(cell)}, "
-                f"outside its bounds, and it {held}. Widen the bounds or let it move."
+                f"outside its bounds, and it {held}. Widen the bounds, let it move, or give it "
+                "finer steps."
             )
         return axis
 
@@ -142,13 +143,14 @@ class Limits:
             low, high = _times(cell, *self._relative[at])
             least, most = max(least, low), min(most, high)
         stays = cell in codes or not (cell < least or cell > most)
+        if at in profile.labelled:  # there is no label beyond the data's
+            least, most = max(least, profile.low[at]), min(most, profile.high[at])
         ends = [end for end in (profile.centre[at], least, most) if math.isfinite(end)]
         fillable = ends and not (self._keep_missing or at in self._relative)
         if at in self._fixed or not (known or fillable):
             return Axis(cell, stays, 0.0)
         anchor, spread = cell if known else float(ends[0]), float(profile.spread[at])
-        whole = bool(profile.whole[at]) and anchor.is_integer()
-        lattice = Lattice.natural(column, spread, whole)
+        lattice = profile.lattice(at, cell) if known else profile.lattice(at)
         if at in self._steps:
             lattice = lattice.stepping(anchor, self._steps[at])
         low, high = self._range(at, anchor, lattice, least, most)
@@ -166,9 +168,9 @@ class Limits:
         """The least and greatest values on the lattice: within the bounds, or else the data."""
         low, high = min(anchor, self._profile.low[at]), max(anchor, self._profile.high[at])
         # A flag, such as the one dummy of two levels, means nothing beyond 0 and 1.
-        if not (self._schema.columns[at].is_temporal or self._profile.is_flag[at]):
+        if not (self._schema.columns[at].is_temporal or self._profile.is_flag(at)):
             low, high = low - self._reach * (high - low), high + self._reach * (high - low)
-        if lattice.step == 1 and (least, most) == _OPEN and low % 1 == high % 1 == anchor % 1 == 0:
+        if (least, most) == _OPEN and not lattice.fine and lattice.has(low) and lattice.has(high):
             return float(low), float(high)
         inward = lattice.storable if lattice.fine else lattice.snap
         first = float(inward(least if math.isfinite(least) else low, 1))

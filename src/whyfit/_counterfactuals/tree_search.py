@@ -117,9 +117,7 @@ class CutFinder:
         """The span to search, on the column's own lattice; None if its cuts are known."""
         axis, profile = space.axes[at], self._profile
         low, high = min(axis.low, axis.anchor), max(axis.high, axis.anchor)
-        whole = not axis.lattice.fine and axis.anchor % 1 == axis.lattice.step % 1 == 0
-        column = space.schema.columns[at]
-        lattice = Lattice.natural(column, profile.spread[at], whole and profile.whole[at])
+        lattice = profile.lattice(at, axis.anchor, *axis.lattice.at(np.arange(2)))
         low, high = min(low, profile.low[at]), max(high, profile.high[at])
         # Cuts from a wider span would serve, but the answer would then depend on earlier rows.
         if known is not None and (known.low, known.high, known.lattice) == (low, high, lattice):

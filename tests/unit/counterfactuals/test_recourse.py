@@ -274,7 +274,7 @@ def test_a_fee_is_part_of_the_cost_that_is_proved_least(trees):
 
 
 def test_a_row_that_sits_on_a_cut_is_shown_a_step_that_can_be_read():
-    rows = pd.DataFrame({"ratio": np.arange(100) / 100})
+    rows = pd.DataFrame({"ratio": np.linspace(0, 1, 100)})  # on no grid
     p = wf.Predictor(lambda t: (t.ratio >= 0.31) * 1, rows)
     on_it, beside = wf.recourse(p, pd.DataFrame({"ratio": [0.31, 0.31002]}), budget=3000)
     assert on_it.changes[0] == (("ratio", "0.31", "0.3099"),)
