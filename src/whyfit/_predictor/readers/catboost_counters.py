@@ -135,7 +135,7 @@ def tests_of(dump: dict[str, Any]) -> list[Test]:
 
     tests = [Test((above(own, at),)) for own in numbers.values() for at in own["borders"] or ()]
     tests += [Test((equal(own, at),)) for own in labels.values() for at in own.get("values", ())]
-    tables = {name: Counts.of(name, table) for name, table in dump.get("ctr_data", {}).items()}
+    tables = {name: Counts.of(name, own) for name, own in (dump.get("ctr_data") or {}).items()}
     for counter in known.get("ctrs", ()):
         elements, counts = tuple(map(element, counter["elements"])), tables[counter["identifier"]]
         values = counts.statistic(counter)

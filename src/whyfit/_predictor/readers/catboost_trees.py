@@ -35,6 +35,7 @@ _COMBINES = (
     "some of its splits count combinations of columns (fitting with max_ctr_complexity=1 avoids "
     "that)"
 )
+_remembered_hash = lru_cache(2**16)(city_hash)  # for short labels, since a server is sent any
 
 
 class _Tree(NamedTuple):
@@ -50,6 +51,8 @@ def read(model: Any, schema: Schema) -> ParsedTrees:
     known = dump["features_info"]
     if known.get("text_features") or known.get("embedding_features"):
         raise Unreadable("it has text or embedding columns")
+    if known.get("ctrs") and _loses_tables(model, known["ctrs"]):
+        raise Unreadable("it counts a column in several ways, of which CatBoost exports only one")
     tests, (scale, bias) = tests_of(dump), dump["scale_and_bias"]
     symmetric, joint = dump.get("oblivious_trees", []), []
     if any(len(test.elements) > 1 for test in tests):
@@ -83,14 +86,42 @@ def read(model: Any, schema: Schema) -> ParsedTrees:
 
 
 def export(model: Any) -> dict[str, Any]:
+    dump: dict[str, Any] = json.loads(_saved(model, "json"))
+    return dump
+
+
+def _loses_tables(model: Any, counters: list[dict[str, Any]]) -> bool:
+    """The export names a table without its target or the target's borders, so one may replace
+    another. Only the binary format, a FlatBuffer after 8 bytes, says which a counter uses.
+    """
+    saved = _saved(model, "cbm")
+
+    def number(at: int, width: int = 4) -> int:
+        return int.from_bytes(saved[at : at + width], "little", signed=width == 4)
+
+    def field(pointer: int, *path: int) -> int:
+        """Where a field of nested tables is, by its place in each schema; 0 if it is left out."""
+        for place in path:
+            table = pointer + number(pointer)
+            fields, slot = table - number(table), 4 + 2 * place
+            offset = number(fields + slot, 2) if slot < number(fields, 2) else 0
+            pointer = offset and table + offset
+        return pointer
+
+    listed = field(8, 1, 7)  # ModelTrees.CtrFeatures, and then Ctr.Base.TargetBorderClassifierIdx
+    places = (field(listed + number(listed) + 4 + 4 * at, 0, 0, 2) for at in range(len(counters)))
+    names = [counter["identifier"] for counter in counters]
+    return len(set(zip(names, (at and number(at) for at in places), strict=True))) > len(set(names))
+
+
+def _saved(model: Any, form: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
+        path = Path(folder) / "model"
         try:
-            model.save_model(str(path), format="json")
+            model.save_model(str(path), format=form)
         except Exception as error:  # CatBoost's own type, which is not imported here
             raise Unreadable(f"CatBoost cannot export it ({error})") from None
-        dump: dict[str, Any] = json.loads(path.read_bytes())
-    return dump
+        return path.read_bytes()
 
 
 def _symmetric(trees: list[dict[str, Any]]) -> Iterator[_Tree]:
@@ -148,14 +179,14 @@ class _Test(NamedTuple):
     exceptions: Ints | None = None  # the hashes of labels; None for a numeric test
 
 
-@lru_cache(maxsize=2**16, typed=True)
 def label_code(label: Any) -> float:
     """The low half of the hash of a label's text. A whole number is taken as its digits."""
     if label is None:
         return math.nan
     if not isinstance(label, str | bytes):
         label = str(int(label))
-    return float(city_hash(label.encode() if isinstance(label, str) else label) & 0xFFFFFFFF)
+    text = label.encode() if isinstance(label, str) else label
+    return float((_remembered_hash if len(text) <= 100 else city_hash)(text) & 0xFFFFFFFF)
 
 
 def _on_one_column(test: Test) -> _Test:
