@@ -63,9 +63,10 @@ def _statsmodels(result: Any) -> Terms:
 def _with_categories(model: Any) -> Terms:
     """glum expands a category itself. Its input here is the coefficient of its level."""
     stored, names = coefficients(model), list(dict.fromkeys(model.term_names_))
-    by_name = dict(zip(model.feature_names_, stored.weights[:, 0], strict=True))
+    columns = list(zip(model.term_names_, model.feature_names_, stored.weights[:, 0], strict=True))
     weights, labels, gaps = np.ones((len(names), 1)), {}, {}
     for at, name in enumerate(names):
+        by_name = {feature: weight for term, feature, weight in columns if term == name}
         if name not in model.categorical_levels_:
             weights[at] = by_name[name]
             continue
