@@ -34,6 +34,7 @@ from whyfit._predictor.wrappers import (
     booster_library,
     final_step,
     first_step,
+    formula_of,
     is_a,
     is_statsmodels,
     overrides_predictions,
@@ -170,9 +171,14 @@ def adapt(
         rows_of(table.values[:ROWS_TRIED]),
         partial(_passed, model) if passed else model,
     )
-    plain = recognise.adapt(
-        called, sample, units, notes, lambda: rows_of(probing.scattered(table.values))
-    )
+
+    def probe() -> Any:
+        rows = probing.scattered(table.values)
+        if formula_of(final_step(model)) is not None:  # which may fill a gap from the other rows
+            rows = np.vstack([rows, table.values[np.unique(np.isnan(table.values).argmax(axis=0))]])
+        return rows_of(rows)
+
+    plain = recognise.adapt(called, sample, units, notes, probe)
     if not refitted:
         _note_what_is_missing(plain, offsets, notes)
     if offsets is None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from joint_zoo import case, table
+from joint_zoo import LABELS, case, table
 from numpy.testing import assert_allclose
 from oracles import brute_force_shapley
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -164,3 +164,52 @@ def test_products_that_are_bent_afterwards_stay_a_black_box():
     rows = pd.DataFrame(X[["a", "b"]])
     found = wf.shapley(wf.Predictor(make_pipeline(*steps).fit(rows, Y), rows[:9]), rows[:2])
     assert found.provenance.algorithm == "exact" and "mixes columns" in found.provenance.notes[0]
+
+
+def catboost_regressor(**options):
+    settings = {"verbose": 0, "thread_count": 1, "allow_writing_files": False, "depth": 2}
+    return pytest.importorskip("catboost").CatBoostRegressor(**settings | options)
+
+
+@pytest.mark.filterwarnings("ignore:Column .* that the reference data lack")
+def test_counters_that_catboost_does_not_export_are_not_guessed():
+    rows, targets = X[["town", "a"]], np.column_stack([Y, X["town"] > "t3"])
+    model = catboost_regressor(loss_function="MultiRMSE", iterations=3, cat_features=[0])
+    model.fit(rows, targets)
+    for town in rows[
+        "town"
+    ].unique():  # for some, the table that is exported gives the same answers
+        reference = rows[rows["town"] == town][:4]
+        found = wf.Explainer(wf.Predictor(model, reference, label=0))(rows[:12])
+        expected = brute_force_shapley(lambda t: model.predict(t)[:, 0], rows[:12], reference)
+        assert_allclose(found.values, expected, atol=1e-10)
+        assert "exports only one" in " ".join(found.provenance.notes)
+
+
+@pytest.mark.parametrize("trees", [1, 20])
+def test_counters_that_a_shortened_catboost_no_longer_uses_do_no_harm(trees):
+    model = catboost_regressor(iterations=60, depth=1, learning_rate=0.5, cat_features=LABELS)
+    model.fit(X, X["a"] + Y / 5).shrink(trees)
+    assert_exact(wf.Predictor(model, X), model.predict)
+
+
+def test_glum_s_columns_may_share_the_names_of_levels():
+    rows = pd.DataFrame({"job": X["job"], "last": X["job"].array[::-1]}).astype("category")
+    glum = pytest.importorskip("glum")
+    model = glum.GeneralizedLinearRegressor(alpha=0.01, categorical_format="{category}")
+    assert_exact(wf.Predictor(model.fit(rows, Y), rows), model.predict, rows[:3], rows[3:9])
+
+
+def test_a_formula_that_fills_one_rare_gap_from_other_rows_is_refused():
+    rows = pd.concat([X.assign(y=Y)] * 10, ignore_index=True)
+    rows.loc[1234, "a"] = np.nan
+    result = pytest.importorskip("statsmodels.formula.api").ols("y ~ a.fillna(a.mean())", rows)
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        wf.Predictor(result.fit(), rows[["a"]])
+
+
+def test_a_formula_in_a_pipeline_may_not_look_at_other_rows_either():
+    glum, rows = pytest.importorskip("glum"), X[["a", "b"]]
+    model = make_pipeline(glum.GeneralizedLinearRegressor(formula="I(a - a.mean()) + b"))
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        wf.Predictor(model.fit(rows, Y), rows)

@@ -46,7 +46,7 @@ def adapt(model: Any, sample: Any, units: Any, notes: Notes, probe: Probe | None
         raise TypeError(f"model is the class {model.__name__}; pass a fitted instance of it.")
     if pytorch.is_module(model):
         return pytorch.adapt(model, sample, probe, units, notes)
-    if formula_of(model) is not None:
+    if formula_of(unwrap(model).final) is not None:
         _require_rows_apart(model, probe())
     if is_statsmodels(model):
         return statsmodels_results.adapt(model, sample, probe, units, notes)
@@ -73,7 +73,8 @@ def _require_rows_apart(model: Any, rows: Any) -> None:
         partial(statsmodels_results.answers, model) if is_statsmodels(model) else model.predict
     )
     count = len(rows)
-    parts = [slice(start, start + size) for start, size in ((count // 2, 1), (count // 4, 8))]
+    # Every row is sent twice, since a gap that is filled from the others shows in only a few.
+    parts = [slice(1), slice(count // 2 + 1), slice(count // 2, None)]
     try:
         whole, *apart = (as_numbers(ask(model, predict, rows[at])) for at in (slice(None), *parts))
     except ValueError:  # which is reported if the user asks about such a row
