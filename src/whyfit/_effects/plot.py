@@ -68,10 +68,12 @@ class GridAxis(NamedTuple):
         if self.kind == "date":
             texts = [f"{moment:%Y-%m-%d}" for moment in dates.num2date(points)]  # type: ignore[no-untyped-call]
         else:
-            # The shortest number in each of these steps names it.
+            # The shortest number in each of these steps names it. The outer two have no end, so
+            # they are taken to reach as far past their points as they do before them.
+            edges = np.r_[2 * self.points[0] - cuts[0], cuts, 2 * self.points[count - 1] - cuts[-1]]
             for digits in range(6, 1, -1):
                 short = np.array([float(f"{point:.{digits}g}") for point in self.points[at]])
-                points = np.where(np.searchsorted(cuts, short) == at, short, points)
+                points = np.where(np.searchsorted(edges, short) == at + 1, short, points)
             texts = style.tick_texts(points.tolist())
         ticks = at.astype(float).tolist(), texts
         name, cuts = f"{self.name}, by rank", np.arange(count - 1) + 0.5

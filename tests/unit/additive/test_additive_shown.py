@@ -141,6 +141,17 @@ def test_bad_input_names_the_cause(call, message):
         call(fitted()[0])
 
 
+def test_a_map_names_its_outer_steps_by_numbers_near_the_data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"year": rng.uniform(2016.5, 2017.6, 1500), "flag": rng.random(1500) < 0.5})
+    y = (X["year"] - 2017) * X["flag"] + rng.normal(0, 0.1, 1500)
+    model = wf.fit_additive(X, y, pairs=[("year", "flag")])
+    ax = model.effect(("year", "flag")).plot(kind="heatmap", ax=Figure().subplots())
+    named = [float(tick.get_text().replace(",", "")) for tick in ax.get_xticklabels()]
+    assert "by rank" in ax.get_xlabel()
+    assert len(named) == 5 and all(2016.4 < year < 2017.7 for year in named)
+
+
 def test_the_panels_are_ranked_and_share_a_scale_in_factors():
     model = fitted()[0]
     axes = {ax.get_title("left"): ax for ax in model.plot()}
