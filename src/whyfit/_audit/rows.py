@@ -19,7 +19,7 @@ def read_rows(
 ) -> tuple[Observed, list[str]]:
     """The rows, and the protected columns' names. The table has those even if unmodelled."""
     effect = "count as one in tests and intervals"
-    rows = read_observed(p, X, y, sample_weight, cv_groups, seed, effect, beyond=True, needed=False)
+    rows = read_observed(p, X, y, sample_weight, cv_groups, seed, effect, needed=False)
     several, table = np.iterable(protected) and not isinstance(protected, str), rows.table
     names = list(protected) if several else [] if protected is None else [protected]
     for name in names:

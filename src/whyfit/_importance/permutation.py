@@ -11,7 +11,7 @@ from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
 from whyfit._importance.shuffling import Subgroups, shuffles
 from whyfit._importance.swapping import Swap, Swapper, swapper_for
 from whyfit._losses.losses import Loss, read_loss
-from whyfit._losses.observed import are_reference_rows, read_observed
+from whyfit._losses.observed import read_observed
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import on_threads, spans, track
 from whyfit._predictor.bound import provenance_of
@@ -89,13 +89,11 @@ def permutation_importance(
     repeats, chosen_seed = whole_number("n_repeats", n_repeats), seed(random_state)
     effect = "count as one in the errors"
     p = p if conditional else on_used_columns(p, groups)
-    data = read_observed(
-        p, X, y, sample_weight, cv_groups, chosen_seed, effect
-    ).without_weightless()
+    given = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
+    data = given.without_weightless()
     model, table, clusters = data.model, data.table, data.clusters
-    draws = len(table) if clusters is None else clusters.max() + 1
     fewest = _FEWEST_CONDITIONAL_ROWS if conditional else 2
-    if draws < fewest:
+    if (draws := data.people) < fewest:
         among = " among similar rows" if conditional else ""
         what = "rows" if clusters is None else "groups of rows"
         raise ValueError(f"Shuffling{among} needs at least {fewest} {what}; X has {draws}.")
@@ -106,11 +104,7 @@ def permutation_importance(
         )
     judged = read_loss(model, loss, data.y, data.weights)
     players = players_of(model, groups)
-    if are_reference_rows(table.values, model.data):
-        model.notes.warn(
-            "X holds the predictor's own reference rows. If the model was trained on them, a "
-            "feature that it overfits looks important; pass held-out rows."
-        )
+    data.warn_if_reference_rows()
     found = permuted_losses(
         judged,
         table.values,

@@ -40,19 +40,18 @@ def random_folds(data: Observed, folds: int) -> list[Split]:
     rows, names, classes = len(seen), data.model.adapter.classes, None
     if rows < 2 * folds:
         raise ValueError(f"{folds} folds need at least {2 * folds} rows; X has {rows}.")
-    labels = np.arange(rows) if data.clusters is None else data.clusters
-    if (count := int(labels.max()) + 1) < folds:
+    if (count := data.people) < folds:
         raise ValueError(f"{folds} folds need at least {folds} groups of rows; X has {count}.")
     if names:
         classes = class_positions(data.model, data.y)
-        counts = class_counts(labels, classes, len(names))
+        counts = class_counts(data.labels, classes, len(names))
         if counts.min() < 2:
             few = counted(int(counts.min()), "row" if data.clusters is None else "group")
             raise ValueError(
                 f"y has {few} of class {names[counts.argmin()]!r}; refitting needs at least 2 of "
                 "each."
             )
-    splits = splits_by(deal(labels, folds, data.seed, classes))
+    splits = splits_by(deal(data.labels, folds, data.seed, classes))
     return [Split(seen[train], seen[test]) for train, test in splits]
 
 

@@ -59,10 +59,16 @@ class Observed(NamedTuple):
 
     def for_challenger(self, challenger: Predictor, X: Any) -> tuple[BoundModel, Floats]:
         """A second model, which shares this one's notes, and its own columns of the rows `seen`."""
-        model, table = replace(bind(challenger), notes=self.model.notes, sent=self.model.sent).read(
-            X
-        )
+        model = replace(bind(challenger), notes=self.model.notes, sent=self.model.sent)
+        model, table = model.read(X)
         return model, table.values[self.seen]
+
+    def warn_if_reference_rows(self) -> None:
+        if are_reference_rows(self.table.values, self.model.data):
+            self.model.notes.warn(
+                "X holds the predictor's own reference rows. If the model was trained on them, a "
+                "feature that it overfits looks important; pass held-out rows."
+            )
 
     def require_reproduced(self, same_rows: bool = False) -> None:
         given = (self.model, self.table.values, self.y, self.weights, self.seed)
@@ -86,12 +92,11 @@ def read_observed(
     seed: int,
     effect: str | None,
     *,
-    beyond: bool = False,
     needed: bool = True,
 ) -> Observed:
     """`effect` says what the clusters are used for, to end their note. None looks for none.
 
-    With `beyond`, they are also looked for in the columns of `X` that the model does not take.
+    They are also looked for in the columns of `X` that the model does not take.
     Unless it is `needed`, `y` may be None.
     """
     bind(p).require_one_model()
@@ -101,8 +106,7 @@ def read_observed(
     warn_if_reordered(
         table.index, model.notes, y=y, sample_weight=sample_weight, cv_groups=cv_groups
     )
-    whole = X if beyond else None
-    clusters = read_clusters(table, cv_groups, model.notes, effect, whole) if effect else None
+    clusters = read_clusters(table, cv_groups, model.notes, effect, X) if effect else None
     if weights is not None and clusters is not None and not np.ptp(clusters[weights > 0]):
         raise ValueError("Only one group of rows has any sample_weight; at least 2 must.")
     return Observed(model, table, target, weights, clusters, seed)

@@ -86,9 +86,7 @@ def performance(
         raise ValueError(f"bins must be at most {_MOST_BINS}; got {count:,}.")
     if against is not None:
         p, against = at_one_cut_off(p, against, notes)
-    every = read_observed(
-        p, X, y, sample_weight, cv_groups, 0, "count as one in the intervals", beyond=True
-    )
+    every = read_observed(p, X, y, sample_weight, cv_groups, 0, "count as one in the intervals")
     data, seen = every.without_weightless(), every.seen
     model, weights = data.model, data.all_weights
     for note in notes:

@@ -8,7 +8,7 @@ from whyfit._arrays import Floats
 from whyfit._checks import counted, seed, whole_number
 from whyfit._estimates import unit_of
 from whyfit._losses.losses import read_loss
-from whyfit._losses.observed import Observed, are_reference_rows, read_observed
+from whyfit._losses.observed import Observed, read_observed
 from whyfit._losses.per_row import per_row
 from whyfit._masking.players import players_of
 from whyfit._predictor.bound import provenance_of
@@ -81,17 +81,13 @@ def sage(
     chosen_seed = seed(random_state)
     budget = None if budget is None else whole_number("budget", budget)
     effect = "count as one in the errors"
-    given = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect, beyond=True)
+    given = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     data = given.without_weightless()
     model, rows = data.model, data.table.values
     if len(rows) < 2:
         raise ValueError("SAGE values need at least 2 rows, for their errors; X has 1.")
     judged, players = read_loss(model, loss, data.y, data.weights), players_of(model, groups)
-    if are_reference_rows(rows, model.data):
-        model.notes.warn(
-            "X holds the predictor's own reference rows. If the model was trained on them, a "
-            "feature that it overfits looks important; pass held-out rows."
-        )
+    data.warn_if_reference_rows()
     removal = Removal(judged, rows, players)
     own = judged.score(removal.own).value
     baseline = judged.score(removal.scale.judged(np.tile(removal.empty, (len(rows), 1)))).value

@@ -106,7 +106,7 @@ def weak_spots(
     if against is not None:
         p, against = at_one_cut_off(p, against, notes if _judges_decisions(p, loss) else _Moot())
     effect = "stay in one half, and count as one in the tests"
-    every = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect, beyond=True)
+    every = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     data = every.without_weightless()
     _require_enough(data)
     model, judged = data.model, read_loss(data.model, loss, data.y, data.weights)
@@ -143,7 +143,7 @@ def _require_enough(data: Observed) -> None:
             f"Weak spots are found on some rows and confirmed on others, which takes at least "
             f"{_FEWEST_ROWS} rows; X has {len(data.y)}. Pass more."
         )
-    if data.clusters is not None and (count := data.clusters.max() + 1) < _FEWEST_CLUSTERS:
+    if (count := data.people) < _FEWEST_CLUSTERS:
         raise ValueError(
             f"Weak spots are found on some groups of rows and confirmed on others, which takes at "
             f"least {_FEWEST_CLUSTERS} groups; X has {count}. Pass more, or finer cv_groups."
@@ -177,10 +177,8 @@ def _searched_rows(data: Observed, faults: int) -> Bools:
     """Half of them, or fewer where the search would be long. The rest then confirm more surely."""
     count = len(data.y)
     parts = max(2, -(-count // max(_TERMS_SEARCHED // faults, _FEWEST_SEARCHED)))
-    if data.clusters is None:
-        return np.asarray(deal(count, parts, data.seed) == 0)
-    parts = min(parts, 2 * (int(data.clusters.max()) + 1) // _FEWEST_CLUSTERS)
-    return np.asarray(deal(data.clusters, parts, data.seed) == 0)
+    parts = min(parts, 2 * data.people // _FEWEST_CLUSTERS)
+    return np.asarray(deal(data.labels, parts, data.seed) == 0)
 
 
 def _confirmed(

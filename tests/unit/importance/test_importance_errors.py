@@ -137,3 +137,13 @@ def test_sobol_intervals_cover_a_flag_that_each_replicate_meets_about_once():
     p = wf.Predictor(lambda t: t[:, 0] + t[:, 1], X)
     found = [wf.sobol(p, random_state=seed).details for seed in range(20)]
     assert np.mean([(one["total_low"] < 0.5) & (one["total_high"] > 0.5) for one in found]) >= 0.95
+
+
+@pytest.mark.parametrize("method", [wf.permutation_importance, wf.loco])
+def test_customers_are_found_in_a_column_that_the_model_does_not_take(method):
+    rng, customer = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    X = pd.DataFrame({"x": rng.normal(size=40)[customer] + rng.normal(size=200) / 3})
+    y = X["x"] + rng.normal(size=40)[customer]
+    p = wf.Predictor(LinearRegression().fit(X, y), X + 1)
+    found = method(p, X.assign(customer_id=customer), y).std_error
+    assert found == method(p, X, y, cv_groups=customer).std_error > method(p, X, y).std_error
