@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import Embedding
+from whyfit._estimates import Embedding, std_of
 from whyfit._masking.players import Players
 from whyfit._table import Schema, typical_row
 
@@ -43,7 +43,7 @@ def noisy(schema: Schema, rows: Floats, generator: np.random.Generator) -> Float
     for at, column in enumerate(schema.columns):
         finite = rows[np.isfinite(rows[:, at]), at]
         if len(finite) and not (column.is_categorical or column.is_temporal):
-            made[:, at] = rows[:, at] + finite.std() * generator.standard_normal(len(rows))
+            made[:, at] = rows[:, at] + std_of(finite) * generator.standard_normal(len(rows))
     return made
 
 

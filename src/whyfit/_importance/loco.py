@@ -8,7 +8,7 @@ import numpy as np
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import listing, one_of, seed
 from whyfit._confidence import Z_95
-from whyfit._estimates import Split, among, quantiles
+from whyfit._estimates import Split, among, quantiles, std_of, totals_by
 from whyfit._importance.loss_increase import COMPARISONS, LossIncrease
 from whyfit._importance.refits import explaining_new_levels, learned_players, read_splits
 from whyfit._losses.losses import Loss, Outputs, read_loss
@@ -129,8 +129,7 @@ def _with_luck_of_fits(
     own, gain = increase.before, np.maximum(values - increase.neutral, 0)
     spread = np.sqrt(2) * abs(own.value)
     if own.influence is not None:
-        totals = own.influence if clusters is None else np.bincount(clusters, own.influence)
-        spread = totals.std() * increase.draws / len(own.influence)
+        spread = std_of(totals_by(clusters, own.influence)) * increase.draws / len(own.influence)
     floor = Z_95 * spread / np.sqrt(increase.draws * increase.effective_draws)
     floor /= own.value if increase.is_ratio else 1
     moved = std_error != 0
@@ -152,8 +151,7 @@ def _error_of_unseen(data: Observed, loss: Loss, players: list[tuple[int, ...]])
         changed = values.copy()
         changed[:, columns] = _typical(data, np.arange(len(values)), columns)
         parts = cast(Floats, loss.score(loss.outputs.of(changed)).influence) - before
-        totals = parts if data.clusters is None else np.bincount(data.clusters, parts)
-        errors[at] = 3 * totals.max() / len(values) / Z_95
+        errors[at] = 3 * totals_by(data.clusters, parts).max() / len(values) / Z_95
     return errors
 
 

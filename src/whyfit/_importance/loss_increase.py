@@ -73,15 +73,16 @@ class LossIncrease:
             float(standard_error(increases, widen="none")) if len(increases) > 1 else 0.0
         )
         if self.before.influence is None:
-            variance = self._jackknife(changed, donors)
+            error = self._jackknife(changed, donors)
         else:
             parts = np.array([score.influence for score in scores])
             if self.is_ratio:
                 parts = (parts - value * self.before.influence) / self.before.value
             else:
                 parts -= self.before.influence
-            variance = self._variance_of_mean(parts, donors)
-        return value, max(float(np.sqrt(variance)), between_shuffles)
+            unit = float(unit_of(parts))  # so that their third powers stay in range
+            error = unit * float(np.sqrt(self._variance_of_mean(parts / unit, donors)))
+        return value, max(error, between_shuffles)
 
     def value_of(self, changed: Floats) -> float:
         """The increase alone, for outputs ``[n, outputs]``."""
@@ -99,14 +100,14 @@ class LossIncrease:
         return bool(np.isclose(value, self.before.value, rtol=0.1, atol=0))
 
     def _jackknife(self, changed: Floats, donors: Ints | None) -> float:
-        """For a loss that is one number: leave out a group of rows, as takers and as donors."""
+        """The error of a loss that is one number: leave out some rows, as takers and as donors."""
         if self._can_resample:
             try:
                 increases = [
                     self._without(g, changed, donors) for g in range(self._group.max() + 1)
                 ]
                 # Tukey's pseudo-values, but for their sign and a constant.
-                return float(standard_error((len(increases) - 1) * np.array(increases)) ** 2)
+                return float(standard_error((len(increases) - 1) * np.array(increases)))
             except (ValueError, ZeroDivisionError):
                 pass
         self._loss.outputs.model.notes.warn(

@@ -10,7 +10,7 @@ from scipy import stats
 
 from whyfit._arrays import Floats, Ints
 from whyfit._checks import one_of, refuse_options, seed, whole_number
-from whyfit._estimates import Split, among, holm, quantiles
+from whyfit._estimates import Split, among, holm, quantiles, unit_of
 from whyfit._importance.model_importance import own_importance
 from whyfit._importance.permutation import permuted_losses
 from whyfit._importance.refits import explaining_new_levels, learned_players, random_folds
@@ -169,13 +169,13 @@ def _weights_go_with_y(data: Observed) -> bool:
     Any others must stay, or chance would lose their tie to the columns and look smaller than it is.
     """
     data = data.without_weightless()
-    if data.weights is None or not np.ptp(data.weights):
+    if (weights := data.uneven) is None:
         return False
     if data.model.adapter.classes:
         kinds = class_positions(data.model, data.y)
     else:
         kinds = np.searchsorted(quantiles(amounts(data.y), np.linspace(0, 1, 9)[:-1]), data.y)
-    samples = [data.weights[kinds == kind] for kind in np.unique(kinds)]
+    samples = [weights[kinds == kind] for kind in np.unique(kinds)]
     return len(samples) > 1 and bool(stats.kruskal(*samples).pvalue < _TIED_TO_Y)
 
 
@@ -212,6 +212,7 @@ def adjusted(importances: Floats, p_values: Floats, correction: str) -> Floats:
 
 def _standard_scores(importances: Floats) -> Floats:
     """On one scale for all features, found without knowing which fit is the real one."""
+    importances = importances / unit_of(importances)
     # Leaving out each feature's largest value stops a real effect from inflating its own scale.
     others = np.sort(importances, axis=0)[:-1]
     centre, used = others.mean(axis=0), (others != 0).sum(axis=0)

@@ -12,6 +12,8 @@ from whyfit._predictor.thresholds import Threshold
 # A true class with probability 0 costs this much, as in scikit-learn.
 _LARGEST_LOG_LOSS = -float(np.log(np.finfo(np.float64).eps))
 _LEAST_MEAN = float(np.finfo(np.float32).tiny)  # for a booster's, if it has underflowed
+_LARGEST_LOSS = 1e302  # which leaves room for sums over rows and repeats
+_LEAST_AMOUNT = 1e-150  # whose square still has all its digits
 
 
 class Score(NamedTuple):
@@ -21,15 +23,26 @@ class Score(NamedTuple):
 
 
 def mean_of(per_row: Floats, weights: Floats | None) -> Score:
-    if weights is None:
-        value = per_row.mean()
-        return Score(float(value), per_row - value)
-    value = np.average(per_row, weights=weights)
-    return Score(float(value), (per_row - value) * (weights / weights.mean()))
+    with np.errstate(over="ignore"):
+        value = float(np.average(per_row, weights=weights))
+    if abs(value) > _LARGEST_LOSS:
+        raise ValueError(
+            "The loss is too large to compute. Divide y and the model's predictions, or any very "
+            "large weights, by a constant, or use a loss that squares nothing, such as 'mae'."
+        )
+    influence = per_row - value
+    return Score(value, influence if weights is None else influence * (weights / weights.mean()))
 
 
 def squared(target: Array, outputs: Floats, weights: Floats | None) -> Score:
-    return mean_of(np.square(outputs - target.reshape(outputs.shape)).sum(axis=1), weights)
+    with np.errstate(over="ignore"):
+        score = mean_of(np.square(outputs - target.reshape(outputs.shape)).sum(axis=1), weights)
+    if score.value < _LEAST_AMOUNT**2 and 0 < np.abs(target).max() < _LEAST_AMOUNT:
+        raise ValueError(
+            "y is too small to square. Multiply it and the model's predictions by a constant, or "
+            "use loss='mae'."
+        )
+    return score
 
 
 def absolute(target: Array, outputs: Floats, weights: Floats | None) -> Score:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from whyfit._arrays import Floats, Ints
-from whyfit._estimates import std_of
+from whyfit._estimates import std_of, unit_of
 from whyfit._parallel import spans, track
 from whyfit._results.conditions import Condition
 from whyfit._solver.design import design_of
@@ -113,9 +113,10 @@ def select(
     for at, term in enumerate(terms):
         cells = term.at(matrix)
         means[at] = shares @ cells
-        if np.ptp(cells):
-            weighted = shares * (cells := cells - means[at])
-            spreads[at], moments[at] = math.sqrt(weighted @ cells), weighted @ centred
+        if size := np.ptp(cells):
+            unit = unit_of(size)  # so that the squares of a column stay in range
+            weighted = shares * (cells := (cells - means[at]) / unit)
+            spreads[at], moments[at] = unit * math.sqrt(weighted @ cells), weighted @ centred * unit
     # Screen by correlation with the target, so that the Gram matrix stays small.
     varied = np.flatnonzero(spreads > 0)
     kept = np.sort(

@@ -16,7 +16,15 @@ from whyfit._checks import (
     suggestion,
     whole_number,
 )
-from whyfit._estimates import among, random_places, read_clusters, share_of, standard_error, std_of
+from whyfit._estimates import (
+    among,
+    random_places,
+    read_clusters,
+    share_of,
+    standard_error,
+    std_of,
+    unit_of,
+)
 from whyfit._masking.background import sample_positions
 from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.predictor import Predictor, bind
@@ -219,6 +227,8 @@ def _fit(
     random_state: int,
 ) -> dict[str, Any]:
     """The fields of a `Surrogate` that the fitting rows decide."""
+    unit = float(unit_of(target))  # so that squares stay in range; it is 1 for a class
+    target = target / unit
     nodes = fit_tree(grower, target, most) if kind == "tree" else ()
     terms: list[Term] = [Rule.of(node.path) for node in nodes if node.is_leaf]
     terms = terms or rulefit.choose(kind, grower, target, most, gaps, random_state)
@@ -234,12 +244,12 @@ def _fit(
         for term, cells in zip(terms, columns.T, strict=True)
     ]
     return {
-        "weights": weights[order],
+        "weights": unit * weights[order],
         "coverage": np.array(coverage)[order],
-        "intercept": intercept,
+        "intercept": unit * intercept,
         "_terms": tuple(terms[at] for at in order),
         "_spreads": spreads[order],
-        "_nodes": nodes,
+        "_nodes": tuple(replace(node, value=unit * node.value) for node in nodes),
     }
 
 
@@ -276,7 +286,8 @@ def _r_squared(
     """With its standard error, by the delta method. A constant target is met or it is not."""
     if np.ptp(target) == 0:
         return float(np.allclose(answers, target, rtol=1e-12, atol=0)), 0.0
-    shares = weights / weights.sum()
+    shares, unit = weights / weights.sum(), unit_of(target)
+    target, answers = target / unit, answers / unit
     errors, spreads = (target - answers) ** 2, (target - shares @ target) ** 2
     ratio = shares @ errors / (shares @ spreads)
     influence = (errors - ratio * spreads) / (shares @ spreads)

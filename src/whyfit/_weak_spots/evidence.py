@@ -48,7 +48,7 @@ class Judge:
         dispersion = terms @ terms / (usual.sum() or 1.0)
         if fault.knows_variance:  # but events may be the light rows, as after undersampling
             light, heavy = np.quantile(self.weights, [0.001, 0.999])
-            dispersion = max(dispersion, light / heavy / self.unit**2)
+            dispersion = max(dispersion, light / heavy / self.unit / self.unit)
         self.usual: Floats = dispersion * usual  # each weighted term's variance, for a true model
         # Losses of two models are skewed either way, row by row.
         totals = totals_by(clusters, terms)
