@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats
-from whyfit._estimates import std_of
+from whyfit._estimates import std_of, unit_of
 from whyfit._masking.players import Players, players_of
 from whyfit._parallel import spans
 from whyfit._predictor.adapter import model_name
@@ -60,9 +60,14 @@ def own_importance(model: BoundModel, players: Players) -> Importance:
     except Unreadable as reason:
         raise ValueError(
             f"The model ({model_name(model.adapter.model)}) has no importance of its own by "
-            f"column, because {reason}. Use permutation_importance or sobol."
+            f"column, because {reason}. Use {_instead(model)}."
         ) from None
     return _of_gains(model, gains, players)
+
+
+def _instead(model: BoundModel) -> str:
+    """A difference between two models has no target, and so no loss."""
+    return "sobol" if model.difference is not None else "permutation_importance or sobol"
 
 
 def _of_gains(model: BoundModel, gains: Gains, players: Players) -> Importance:
@@ -97,7 +102,7 @@ def _of_terms(model: BoundModel, linear: Structure, players: Players) -> Importa
     model.notes.add(
         f"{'Coefficients' if is_linear else 'Effects'} of correlated columns can be large and "
         "cancel each other, and a penalty shrinks them. "
-        "Group such columns, or check against permutation_importance."
+        f"Group such columns, or check against {_instead(model)}."
     )
     algorithm = "standardised coefficients" if is_linear else "additive terms"
     provenance = provenance_of(model, algorithm, exact=True)
@@ -117,7 +122,7 @@ def _directions(model: BoundModel, players: Players, terms: Floats) -> Array:
     for at, (column, *others) in enumerate(players.columns):
         seen = np.isfinite(model.data[:, column])
         if not others and model.schema.columns[column].kind != "category" and seen.any():
-            cells, term = model.data[seen, column], terms[at, seen]
+            cells, term = (v / unit_of(v) for v in (model.data[seen, column], terms[at, seen]))
             weights = np.ones(len(cells)) if model.weights is None else model.weights[seen]
             slope = (weights * (cells - np.average(cells, weights=weights))) @ (term - term[0])
             directions[at] = "up" if slope > 0 else "down" if slope < 0 else ""

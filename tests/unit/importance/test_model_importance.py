@@ -117,3 +117,12 @@ def test_a_wrapper_is_refused_with_a_cure_that_works():
         with pytest.raises(ValueError, match=words):
             importance(model, rows)
         assert importance(cured, rows).values == pytest.approx(PARTS[:, :3].std(axis=0))
+
+
+def test_a_difference_of_two_models_is_sent_only_to_a_method_that_takes_it():
+    models = LinearRegression().fit(NUMBERS, y), LinearRegression().fit(NUMBERS, -y)
+    p, q, other = (wf.Predictor(m, NUMBERS) for m in (*models, lambda t: np.sin(t["weak"])))
+    with pytest.raises(ValueError, match=r"Use sobol\."):
+        wf.model_importance(p - other)
+    assert "against sobol." in repr(wf.model_importance(p - q))
+    assert wf.sobol(p - other, n_samples=64).values.argmax() == 2
