@@ -20,7 +20,7 @@ from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._predictor.decisions import decides
 from whyfit._records.provenance import Provenance
 from whyfit._records.result import beyond_rounding, show_factor
-from whyfit._results.importance import Importance
+from whyfit._results.importance import NOTABLE_PSI, Importance
 from whyfit._table import Column, show_number
 from whyfit._table.privacy import FEWEST_ROWS
 
@@ -30,7 +30,6 @@ EVENS_OUT = "moved, and matters to single rows"
 UNCLEAR = "moved; effect unclear"
 SUBTLE = "moved little, but matters"
 
-_NOTABLE_PSI = 0.1  # the usual line between a stable column and one to look at
 _NOTABLE_SHARE = 0.01  # of rows that turn to gaps or new levels
 _LEVEL = 0.05  # the chance of a false finding, among all the columns
 _LEVEL_ALONE = 0.01  # for a part that no shift of its column bears out
@@ -61,7 +60,7 @@ class Shifts(NamedTuple):
     def moved(self, level: float = _LEVEL) -> Bools:
         """By more than chance, and by enough to care."""
         odd = np.maximum(np.ptp(self.gaps, axis=0), [one.new_share for one in self.each])
-        notable = (self.psi >= _NOTABLE_PSI) | (odd >= _NOTABLE_SHARE)
+        notable = (self.psi >= NOTABLE_PSI) | (odd >= _NOTABLE_SHARE)
         return np.asarray(notable & (self.p_values < level / len(self.each)))
 
 

@@ -11,9 +11,11 @@ from whyfit._checks import one_of, whole_number
 from whyfit._records.provenance import Provenance
 from whyfit._records.record import Key, Texts, record, require
 from whyfit._records.result import Result, beyond_rounding, frozen
-from whyfit._table import make_frame
+from whyfit._table import make_frame, show_number
 
 _BARS_SHOWN = 20
+NOTABLE_PSI = 0.1  # the usual line between a stable column and one to look at
+_FEWEST_FOR_PSI = 100  # rows; with fewer, chance alone takes even a flag across that line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,8 +82,11 @@ class Importance(Result):
         cut = f", top {len(shown)} of {len(self):,}" if len(shown) < len(self) else ""
         details = {name: cells[shown] for name, cells in self.details.items()}
         remarks = [f"adjusted p = {p:.2g}" for p in details.get("p_adjusted", ())]
-        for psi, finding in zip(details.get("psi", ()), details.get("finding", ()), strict=False):
-            remarks.append(f"PSI {psi:.2f}: {finding}".removesuffix(": "))
+        if "psi" in details:
+            for psi, finding in zip(self._shown_psi()[shown], details["finding"], strict=True):
+                remarks.append(
+                    finding if np.isnan(psi) else f"PSI {psi:.2f}: {finding}".strip(": ")
+                )
         return importance_bars(
             [self.features[at] for at in shown],
             self.values[shown],
@@ -94,6 +99,12 @@ class Importance(Result):
             remarks=remarks,
             ax=ax,
         )
+
+    def _shown_psi(self) -> Floats:
+        """NaN where it is mostly noise: chance explains it, yet it looks large or has few rows."""
+        psi, rows = self.details["psi"], min(self.figures[f"rows_{n}"] for n in ("before", "after"))
+        by_chance = self.details["psi_p_value"] >= 0.05 / len(self)
+        return np.where(by_chance & ((psi >= NOTABLE_PSI) | (rows < _FEWEST_FOR_PSI)), np.nan, psi)
 
     def _ranking(self) -> Ints:
         if not self._signed:
@@ -111,6 +122,8 @@ class Importance(Result):
         if np.any(self.std_error != 0) or self._printed:
             columns["std_error"] = self.std_error
         columns |= self.details
+        if "psi" in columns and np.isnan(psi := self._shown_psi()).any():
+            columns["psi"] = np.where(np.isnan(psi), "too few rows", [*map(show_number, psi)])
         if self._printed:
             columns = {name: columns[name] for name in self._printed}
         names = [self.features[at] for at in order]

@@ -435,3 +435,12 @@ def test_no_warning_names_one_persons_text(units):
         found = wf.drift(p, rows, later, budget=20_000)
     assert "Jane" not in repr(found) + "".join(str(one.message) for one in caught)
     assert "in 0.17% of the later rows" in repr(found)
+
+
+@pytest.mark.parametrize(("rows", "hidden"), [(8, 4), (60, 3), (3000, 0)])
+def test_a_psi_that_is_mostly_noise_is_neither_printed_nor_drawn(rows, hidden):
+    before, after = table(rows, 1), table(rows, 2)
+    found = wf.drift(predictor("linear"), before, after.assign(a=after["a"] + 1.2))
+    assert repr(found).count("too few rows") == hidden and np.isfinite(found.details["psi"]).all()
+    remarks = [text.get_text() for text in found.plot(ax=Figure().subplots()).texts]
+    assert sum("PSI" in remark for remark in remarks) == 4 - hidden
