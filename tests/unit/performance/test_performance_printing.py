@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import GaussianNB
 
 import whyfit as wf
 from whyfit._performance.result import Interval
@@ -32,3 +34,17 @@ def test_segments_of_one_class_leave_the_curve_of_all_rows():
     p = wf.Predictor(wf.fit_linear(X, Y > 0, cv=2), X)
     ax = wf.performance(p, X, Y > 0, by=Y > 0).plot(kind="roc", ax=Figure().subplots())
     assert max(len(line.get_xdata()) for line in ax.get_lines()) > 10
+
+
+def test_segments_of_many_classes_show_more_than_the_auc():
+    y = np.digitize(Y, [-1, 1])
+    found = wf.performance(wf.Predictor(GaussianNB().fit(X, y), X), X, y, by="a")
+    assert repr(found).splitlines()[1].split()[2:] == ["auc", "log_loss", "accuracy"]
+
+
+def test_the_title_of_paired_curves_has_both_aucs():
+    rows = X.assign(noisy=X["a"] + np.random.default_rng(1).normal(size=len(X)))
+    p, q = (wf.Predictor(GaussianNB().fit(rows[[n]], Y > 0), rows[[n]]) for n in rows)
+    ax = wf.performance(p, rows, Y > 0, against=q).plot(kind="roc", ax=Figure().subplots())
+    ours, theirs = (roc_auc_score(Y > 0, rows[name]) for name in rows)
+    assert f"AUC {ours:.3f} against {theirs:.3f}" in ax.get_title("left")

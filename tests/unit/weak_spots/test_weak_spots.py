@@ -296,3 +296,17 @@ def test_a_wrong_slope_is_drawn_where_it_shows():
     highest = a >= np.quantile(a, 0.75)
     drawn = spots.plot(ax=Figure().subplots()).patches[-1].get_width()
     assert_allclose(drawn, (a / 2 + noise)[highest].mean(), rtol=0.01)
+
+
+def test_the_table_of_a_rate_is_in_per_cent_like_its_sentences():
+    model = Softmax((0, 0))
+    spots = wf.weak_spots(predictor(model), X, model.drawn(2.0 * PLANTED))
+    header, first = repr(spots).splitlines()[2:4]
+    assert "gap (points)" in header and f" {100 * spots.gap[0]:.3g} " in first
+    assert all(f" {100 * own[0]:.3g}% " in first for own in (spots.actual, spots.expected))
+
+
+def test_the_table_does_not_call_a_challengers_loss_expected():
+    other = predictor(lambda x: x.a + 2 * ((x.job == "freelance") & (x.amount > 1200)))
+    header = repr(found(2.0 * PLANTED, against=other)).splitlines()[2]
+    assert " loss " in header and "the other's" in header and "expected" not in header
