@@ -91,7 +91,7 @@ class Fit:
         inflation = clustered / variance * left / clusters_left if variance else 1.0
         # Heavy rows draw the fit to themselves, which hides the residuals that count most.
         variance *= (1 + spent * max(self.rows.squared_weights - 1 / rows, 0.0)) ** 2
-        if self.rows.has_classes:  # their variance follows from their mean
+        if self.rows.loss.classes:  # their variance follows from their mean
             self.scale = misfit / variance if variance else rows
         else:
             self.scale = curvature / max(variance / left, _LEAST_NOISE * curvature**2 / rows)
@@ -106,7 +106,7 @@ class Fit:
         strength = information.max(axis=0) / self.precision
         moved = not abs(self.sums.loss - self._gram_loss) <= 0.05 * self.sums.loss
         missed = (strength[~self.dense] > _STALE_FROM).any() and self.dense.sum() < _MOST_DENSE
-        if missed or (moved and not self.rows.is_quadratic) or not self.dense[0]:
+        if missed or (moved and not self.rows.loss.is_quadratic) or not self.dense[0]:
             self._renew_gram(strength)
         self.variance, self.roots = 1 / (information + self.precision), []
         for score, gram in enumerate(self._gram):
@@ -207,7 +207,8 @@ class Fit:
 def intercept(constant: Floats) -> Term:
     one = np.ones((1, 1))
     coefs = (constant - constant.mean() * (len(constant) > 1))[:, None]
-    return Term(Prior((), one, ("intercept",), one), np.array([_FLAT]), coefs, 1.0)
+    prior = Prior((), one, ("intercept",), one, np.ones(1), np.zeros(1, np.intp))
+    return Term(prior, np.array([_FLAT]), coefs, 1.0)
 
 
 def _slices(sizes: Ints | list[int]) -> list[slice]:

@@ -71,7 +71,8 @@ def recorded(
     fit: Fit, schema: Schema, encoding: LinearEncoding, target: Target, signs: Mapping[int, float]
 ) -> AdditiveFit:
     """In the target's own units."""
-    terms = [_term(fit, at, target.spread, signs) for at in range(1, len(fit.priors))]
+    freedoms = fit.freedoms()
+    terms = [_term(fit, at, target.spread, signs, freedoms) for at in range(1, len(fit.priors))]
     terms.sort(key=lambda term: (-round(term.spread / target.spread, DIGITS), term.axes))
     terms = [term for term in terms if term.spread > 1e-7 * target.spread]
     used = sorted({at for term in terms for at in term.axes})
@@ -85,16 +86,13 @@ def recorded(
     )
 
 
-def _term(fit: Fit, at: int, unit: float, signs: Mapping[int, float]) -> AdditiveTerm:
+def _term(
+    fit: Fit, at: int, unit: float, signs: Mapping[int, float], freedoms: Floats
+) -> AdditiveTerm:
     prior, values = fit.priors[at], fit.tables[:, fit.cells[at]].T.copy()
-    axes = [fit.rows.axes[axis] for axis in prior.axes]
-    shares, counts = axes[0].shares, axes[0].counts
-    if len(axes) == 2:
-        joint = fit.rows.joint_shares(np.array([prior.axes]))[0]
-        joint = joint[: axes[0].coarse_size, : axes[1].coarse_size]
-        shares, counts = joint[..., 0].copy(), joint[..., 1].astype(np.intp)
-    elif sign := signs.get(prior.axes[0]):  # so that not even rounding goes against it
-        values[: axes[0].steps] = sign * np.maximum.accumulate(sign * values[: axes[0].steps])
+    shares, steps = prior.shares, fit.rows.axes[prior.axes[0]].steps
+    if sign := signs.get(prior.axes[0]):  # so that not even rounding goes against it
+        values[:steps] = sign * np.maximum.accumulate(sign * values[:steps])
     values, errors = (unit * own.reshape(*shares.shape, -1) for own in (values, fit.std_error(at)))
-    freedom = float(fit.freedoms()[fit.directions[at]].sum())
-    return AdditiveTerm(prior.axes, values, errors, shares, counts, freedom)
+    freedom = float(freedoms[fit.directions[at]].sum())
+    return AdditiveTerm(prior.axes, values, errors, shares, prior.counts, freedom)

@@ -47,7 +47,6 @@ class PartitionedRows(Rows):
     ) -> None:
         self.axes, self.loss, self._parts = axes, target.loss, parts
         self.count, self.cluster_count = counts
-        self.has_classes, self.is_quadratic = bool(self.loss.classes), self.loss.is_quadratic
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self)

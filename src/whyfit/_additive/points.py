@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
 
 from whyfit import _checks
 from whyfit._additive.bins import grouped_cells
@@ -16,6 +15,7 @@ from whyfit._additive.evidence import Fit
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._linear.table.base import Training
 from whyfit._linear.table.encoding import LinearEncoding
+from whyfit._losses.guess import constant_log_odds
 from whyfit._table.privacy import FEWEST_ROWS
 
 _COARSE = 0.01  # the variance of the log odds that rounding may cost without a warning
@@ -61,7 +61,7 @@ def scored(
             f"With double={scale.double:g}, whole points are so coarse that rounding moves the log "
             f"odds by about {math.sqrt(lost):.2f}. Pass a larger double, such as 20."
         )
-    constant = _best_constant(totals / card.points_per_unit, loss.weights, loss.targets)
+    constant = constant_log_odds(loss.targets, loss.weights, totals / card.points_per_unit)
     base = round(card.even_points + constant * card.points_per_unit)
     return replace(
         card,
@@ -69,15 +69,6 @@ def scored(
         axes=tuple(axes),
         parts=tuple(sorted(terms, key=lambda term: -term.spread)),
         base_points=base,
-    )
-
-
-def _best_constant(scores: Floats, weights: Floats, targets: Floats) -> float:
-    """What makes the mean probability the observed rate."""
-    rate = float(np.clip(weights @ targets, 1e-12, 1 - 1e-12))
-    low, high = special.logit(rate) - [scores.max() + 1, scores.min() - 1]
-    return float(
-        optimize.brentq(lambda c: weights @ special.expit(scores + c) - rate, low, high, xtol=1e-9)
     )
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from whyfit._additive.cells import AdditiveAxis
-from whyfit._arrays import Array, Floats
+from whyfit._arrays import Floats, Ints
 
 CURVE_DIRECTIONS, PAIR_DIRECTIONS = 128, 100
 # The Matern smoothness plus a half, and the frequency at which the variance starts to fall.
@@ -31,6 +31,8 @@ class Prior(NamedTuple):
     basis: Floats  # [cells, directions]; each direction has mean 0 over the training rows
     kinds: tuple[str, ...]
     spectra: Floats  # [kinds, directions]; each kind gives the term a variance of about 1
+    shares: Floats  # of the training weight: [cells], or for a pair [coarse cells, coarse cells]
+    counts: Ints  # as shares, of the training rows
 
 
 class Shapes(NamedTuple):
@@ -106,13 +108,12 @@ def curve_prior(at: int, axis: AdditiveAxis) -> Prior | None:
     if np.isnan(frequencies).any():
         spectra["gap" if steps else "levels"] = 1.0 * np.isnan(frequencies)
     scaled = np.array([_unit(spectrum, basis, shares) for spectrum in spectra.values()])
-    prior = Prior((at,), basis, tuple(spectra), scaled)
-    return _supported(prior, axis.counts, fewest)
+    return _supported(Prior((at,), basis, tuple(spectra), scaled, axis.shares, axis.counts), fewest)
 
 
-def _supported(prior: Prior, counts: Array, fewest: float) -> Prior | None:
+def _supported(prior: Prior, fewest: float) -> Prior | None:
     """Without the directions that rest on so few rows that an outlier would pass for an effect."""
-    squares = prior.basis**2
+    counts, squares = prior.counts.ravel(), prior.basis**2
     kept = (counts @ squares) ** 2 > 0.9 * fewest * (counts @ squares**2)
     kept &= counts @ squares > 1e-18 * counts.sum()  # else rounding is all that the rows have of it
     used = np.asarray(prior.spectra[:, kept].any(axis=1))
@@ -153,8 +154,10 @@ def pair_prior(
     first, second = np.divmod(kept, columns.shape[1])
     basis = _purified(rows[:, None, first] * columns[None, :, second], shares)
     basis = basis.reshape(-1, len(kept))
-    prior = Prior(axes, basis, (*_SURFACES,), spectra[:, kept])
-    return _supported(prior, counts.ravel(), min(_PAIR_SUPPORT, counts.sum() / 10))
+    prior = Prior(
+        axes, basis, (*_SURFACES,), spectra[:, kept], shares.copy(), counts.astype(np.intp)
+    )
+    return _supported(prior, min(_PAIR_SUPPORT, counts.sum() / 10))
 
 
 def _purified(surfaces: Floats, shares: Floats) -> Floats:

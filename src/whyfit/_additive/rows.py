@@ -39,16 +39,12 @@ class Rows:
         self.axes, self.cells, self.loss, self.clusters = axes, cells, loss, clusters
         self.count = cells.shape[1]
         self.cluster_count = self.count if clusters is None else int(clusters.max()) + 1
-        self.has_classes, self.is_quadratic = bool(loss.classes), loss.is_quadratic
         self._layout: Layout = ()
         self._last: tuple[Floats, float, Floats, Floats] | None = None
 
     def __sizeof__(self) -> int:
         """Roughly, with its caches. Dask goes by it to leave a partition where it is."""
         return int(3 * self.cells.nbytes + 8 * self.count * (4 + 3 * self.loss.width))
-
-    def best_constant(self) -> Floats:
-        return self.loss.best_constant()
 
     @cached_property
     def squared_weights(self) -> float:

@@ -69,7 +69,7 @@ def fit_terms(rows: Rows, plan: TermRules) -> Fit:
 
 def _fit_curves(rows: Rows, wanted: set[int]) -> Fit:
     """Too many columns are screened: on their own, and then on what the best leave unexplained."""
-    fit, waiting = Fit(rows, [intercept(rows.best_constant())]), set(range(len(rows.axes)))
+    fit, waiting = Fit(rows, [intercept(rows.loss.best_constant())]), set(range(len(rows.axes)))
     rounds = [MOST_CURVES] if len(waiting) <= MOST_CURVES else [MOST_CURVES // 3] * 3
     for room in rounds:
         chosen = waiting

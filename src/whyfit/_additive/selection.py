@@ -214,7 +214,7 @@ class _Posterior:
         fit, cells = self.fit, self.fit.cells[term]
         sizes, curvatures = np.abs(fit.tables[:, cells]).clip(0, 10), fit.sums.cells[:, cells, 1]
         parabola = (curvatures * sizes**2).sum() / 2
-        if fit.rows.is_quadratic or len(fit.layout[term]) == 2 or not parabola > 0:
+        if fit.rows.loss.is_quadratic or len(fit.layout[term]) == 2 or not parabola > 0:
             return 1.0
         return max(1.0, float((curvatures * (np.expm1(sizes) - sizes)).sum() / parabola))
 

@@ -54,9 +54,8 @@ class Tally:
         used = np.flatnonzero(self.weights)
         shares = self.weights[used] / self.weights.sum()
         copies = self.counts[[2, 2 + has_people]][:, used]
-        return summarise_columns(_alone(column, self.values), used, shares, None, special, copies)[
-            0
-        ]
+        table = _alone(column, self.values)
+        return summarise_columns(table, used, shares, None, special, copies)[0]
 
 
 def _narrow(counts: Sequence[Array]) -> Ints:

@@ -9,12 +9,7 @@ from whyfit._audit import data_checks, explanation_checks, reference
 from whyfit._audit.manipulation import manipulation
 from whyfit._audit.protected import protected_check, require_truth
 from whyfit._audit.result import Audit
-from whyfit._audit.rows import (
-    independent,
-    note_weights,
-    plain_offsets,
-    read_rows,
-)
+from whyfit._audit.rows import independent, note_weights, plain_offsets, read_rows
 from whyfit._checks import seed
 from whyfit._losses.observed import Observed
 from whyfit._masking.background import reference_clusters

@@ -60,11 +60,7 @@ def require_truth(model: BoundModel, y: Array | None) -> None:
 
 
 def protected_check(
-    model: BoundModel,
-    values: Floats,
-    rows: Observed,
-    protected: Sequence[str],
-    reliance: Floats,
+    model: BoundModel, values: Floats, rows: Observed, protected: Sequence[str], reliance: Floats
 ) -> Check:
     """Warn if a protected column moves predictions or its groups fare unequally; fail if both."""
     if not protected:
@@ -72,10 +68,8 @@ def protected_check(
             "no column was named as protected. If the data hold any, such as sex or age, list "
             "them as protected = [...] in the --columns file, or in Python pass protected=[...]."
         )
-    compared, whole = (
-        _compared(model, values, rows.y),
-        Part(slice(None), rows.all_weights, rows.clusters),
-    )
+    compared = _compared(model, values, rows.y)
+    whole = Part(slice(None), rows.all_weights, rows.clusters)
     statuses, texts, figures = set(), [], {}
     for at in rows.table.schema.positions(protected):
         column, cells = rows.table.schema.columns[at], rows.table.values[:, at]
@@ -297,9 +291,8 @@ def _proxy(
     if not others:
         return ""
     joined = Schema((column, *schema.select(others).columns), schema.container)
-    strength = association_matrix(joined, np.column_stack([cells, values[:, others]]), weights)[
-        0, 1:
-    ]
+    table = np.column_stack([cells, values[:, others]])
+    strength = association_matrix(joined, table, weights)[0, 1:]
     best = int(strength.argmax())
     if strength[best] < STRONG / 3:
         return ""

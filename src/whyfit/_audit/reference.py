@@ -165,9 +165,8 @@ def _described(column: Column, reference: Floats, own: Floats) -> _Moved:
         odd = ~((own >= low) & (own <= high))
         if min(len(known), (~gaps).sum()) >= _FEWEST_ROWS and median(own) != median(known):
             text = f" (median {column.show(median(own))}, against {column.show(median(known))})"
-    if abs(gaps.mean() - usual_gaps) > _MOSTLY / 5:
-        text = f" (missing in {gaps.mean():.0%} of the rows, against {usual_gaps:.0%})"
-    elif abs(gaps.mean() - usual_gaps) > _MOSTLY / 25:  # even a few new gaps give a large PSI
+    if (change := abs(gaps.mean() - usual_gaps)) > _MOSTLY / 25:  # even a few give a large PSI
+        text = "" if change > _MOSTLY / 5 else text
         text += f" (missing in {gaps.mean():.0%} of the rows, against {usual_gaps:.0%})"
     # Gaps are foreign only where they have replaced most of the values.
     has_emptied = gaps.mean() - usual_gaps > _MOSTLY

@@ -48,10 +48,8 @@ def constant_rate(rates: Floats, weights: Floats, exposures: Floats, power: floa
 
 def constant_log_odds(events: Array, weights: Floats, offset: Floats) -> float:
     """What must be added to the offset to make the mean chance right."""
-    share, reach = (
-        np.average(events, weights=weights).clip(1e-15, 1 - 1e-15),
-        abs(offset).max() + 40,
-    )
+    share = np.average(events, weights=weights).clip(1e-15, 1 - 1e-15)
+    reach = abs(offset).max() + 40
 
     def excess(own: float) -> float:
         return float(np.average(special.expit(own + offset), weights=weights) - share)

@@ -10,7 +10,7 @@ import numpy as np
 from whyfit._arrays import Array, Floats, Ints
 from whyfit._checks import listing, suggestion
 from whyfit._losses import formulas
-from whyfit._losses.formulas import Score as Score
+from whyfit._losses.formulas import Score
 from whyfit._predictor.adapters.objectives import predicts_rate, quantile_level, variance_power
 from whyfit._predictor.bound import BoundModel, quantity_of
 from whyfit._predictor.decisions import decided_classes
@@ -24,6 +24,11 @@ _CLASS_WORDS = {
     "mse": "Brier score",
 }
 
+_OF_CHANCES = {
+    "mse": formulas.squared,
+    "log_loss": formulas.log_loss,
+    "auc": formulas.auc_shortfall,
+}
 _RANKS = (
     "The model ranks rows within queries, so its scores are not on the scale of y. Pass as loss a "
     "function that knows the queries, such as 1 - NDCG, or 'concordance' to compare all rows."
@@ -165,13 +170,8 @@ def _of_numbers(model: BoundModel, name: str, y: Floats, weights: Floats | None)
         )
     if name in ("mse", "mae"):
         words = "mean squared error" if name == "mse" else "mean absolute error"
-        return Loss(
-            words + which,
-            outputs,
-            y,
-            weights,
-            formulas.squared if name == "mse" else formulas.absolute,
-        )
+        rule = formulas.squared if name == "mse" else formulas.absolute
+        return Loss(words + which, outputs, y, weights, rule)
     if name == "error" and (threshold := model.threshold()) is not None:
         truth = threshold.holds(y)
         if truth.all() or not truth.any():
@@ -241,12 +241,7 @@ def _of_one_question(model: BoundModel, name: str, y: Array, weights: Floats | N
             f"The model classifies several targets, so y must be 1 where {label!r} holds and 0 "
             f"elsewhere, and loss one of {listing(_CLASS_WORDS)}; got loss={name!r}."
         )
-    rule = {
-        "mse": formulas.squared,
-        "log_loss": formulas.log_loss,
-        "auc": formulas.auc_shortfall,
-        "error": formulas.absolute,
-    }[name]
+    rule = _OF_CHANCES.get(name, formulas.absolute)
     outputs = Outputs(model.in_units("prediction" if name == "error" else "probability"))
     which = f" of label {label!r}" + _threshold_words(model) * (name == "error")
     return Loss(_CLASS_WORDS[name] + which, outputs, y == 1, weights, rule)
@@ -266,8 +261,7 @@ def _of_classes(model: BoundModel, name: str, classes: Ints, weights: Floats | N
         raise ValueError(
             f"loss={name!r} does not suit a classifier{lack}; use one of {listing(suitable)}."
         )
-    words = _CLASS_WORDS[name] + which
-    rules = {"mse": formulas.squared, "log_loss": formulas.log_loss, "auc": formulas.auc_shortfall}
+    words, rules = _CLASS_WORDS[name] + which, dict(_OF_CHANCES)
     if label is None and adapter.probability is not None:
         truth = classes[:, None] == np.arange(len(adapter.classes))
         outputs = Outputs(model.in_units("probability"), "probabilities")

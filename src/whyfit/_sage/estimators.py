@@ -145,7 +145,7 @@ class _Table:
             self._clusters = None
 
     def score(self, outputs: Floats) -> Floats:
-        value, terms = self.loss.score(outputs)[:2]
+        value, terms = self.loss.score(outputs)
         if terms is None:  # Tukey's pseudo-values, but for their sign and a constant
             terms = np.array([self._without(kept, outputs) for kept in self._kept])
             terms = (len(terms) - 1) * terms

@@ -34,7 +34,6 @@ class Scale(NamedTuple):
     averaged: Callable[[Floats], Floats]  # a matrix to [n, outputs]
     judged: Callable[[Floats], Floats]  # means of those to what the loss takes
     views: list[BoundModel]  # the model of each averaged output, if there is one
-    words: str
     decides: bool = False  # whether the loss jumps
 
 
@@ -43,45 +42,36 @@ def _scale_of(outputs: Outputs, rows: Floats, own: Floats) -> Scale:
     classes, has_probability = model.adapter.classes, model.adapter.probability is not None
     if outputs.kind == "probabilities":
         views = [model.in_units("probability", label) for label in classes]
-        return Scale(outputs.of, _probabilities, views, "probabilities")
+        return Scale(outputs.of, _probabilities, views)
     if outputs.kind == "number" and model.units in ("log_odds", "probability"):
         view = model.in_units("probability")
         judged = _log_odds if model.units == "log_odds" else _probabilities
-        return Scale(Outputs(view).of, judged, [view], "probability")
+        return Scale(Outputs(view).of, judged, [view])
     if outputs.kind == "number" and (model.units == "raw" or not (classes or has_probability)):
-        return Scale(outputs.of, np.asarray, [model], "prediction")
+        return Scale(outputs.of, np.asarray, [model])
     if has_probability:
         scale = _decided_by_probability(outputs)
         # A model may have a rule of its own, which nothing declares.
         if scale is not None and (scale.judged(scale.averaged(rows.copy())) == own).all():
             return scale
     choices = np.arange(max(len(classes), 2) if outputs.kind == "decision" else 2)
-    return Scale(lambda x: 1.0 * (outputs.of(x) == choices), _likeliest, [], "votes", True)
+    return Scale(lambda x: 1.0 * (outputs.of(x) == choices), _likeliest, [], True)
 
 
 def _decided_by_probability(outputs: Outputs) -> Scale | None:
     model, classes = outputs.model, outputs.model.adapter.classes
     if outputs.kind == "decision" and len(classes) > 2:
-        given, every = (
-            model.given_threshold,
-            Outputs(model.in_units("probability"), "probabilities"),
-        )
+        every = Outputs(model.in_units("probability"), "probabilities")
         views = [model.in_units("probability", label) for label in classes]
-        if given is None:
-            return Scale(every.of, _likeliest, views, "probabilities", True)
-        return Scale(
-            every.of,
-            lambda p: 1.0 * given.decide(p, classes)[:, None],
-            views,
-            "probabilities",
-            True,
-        )
+        if (given := model.given_threshold) is None:
+            return Scale(every.of, _likeliest, views, True)
+        return Scale(every.of, lambda p: 1.0 * given.decide(p, classes)[:, None], views, True)
     view = model.in_units("probability", classes[1] if outputs.kind == "decision" else None)
     rule, value = view.threshold(), view.threshold_in("probability")
     if rule is None or value is None:
         return None
     cut = rule._replace(units="probability", value=value)
-    return Scale(Outputs(view).of, lambda p: 1.0 * cut.holds(p), [view], "probability", True)
+    return Scale(Outputs(view).of, lambda p: 1.0 * cut.holds(p), [view], True)
 
 
 def _probabilities(means: Floats) -> Floats:

@@ -293,12 +293,8 @@ def _decorrelated(judge: Judge, rows: Ints, shared: Floats | float = 0.0) -> Flo
     if judge.clusters is None:
         return gaps
     clusters, centred = judge.clusters[rows], gaps - gaps.mean()
-    sizes, totals, squares = (
-        np.bincount(clusters),
-        np.bincount(clusters, centred),
-        centred @ centred,
-    )
-    pairs = sizes @ (sizes - 1)
+    sizes, totals = np.bincount(clusters), np.bincount(clusters, centred)
+    pairs, squares = sizes @ (sizes - 1), centred @ centred
     if not pairs or not squares:
         return gaps
     correlation = np.clip((totals @ totals - squares) / pairs / (squares / len(gaps)), 0, 0.99)
