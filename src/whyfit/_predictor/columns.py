@@ -123,8 +123,9 @@ def _spelled_for(step: Any, schema: Schema) -> tuple[str, ...]:
 
 
 def _are_made_up(names: list[str]) -> bool:
-    """Whether these are the names that a booster library gives to an array's columns."""
-    return any(names == [f"{stem}{at}" for at in range(len(names))] for stem in ("", "Column_"))
+    """Whether these are the names that a library gives to an array's columns."""
+    forms = ("{}", "Column_{}", "feature_{:04}")
+    return any(names == [form.format(at) for at in range(len(names))] for form in forms)
 
 
 def _dropped(step: Any) -> set[int]:

@@ -258,6 +258,7 @@ def test_a_step_that_knows_no_names_cannot_feed_lightgbm_in_the_wrong_order():
 
 def test_no_booster_library_is_imported_for_another_model(monkeypatch):
     model = ensemble.RandomForestRegressor(max_depth=2, **FEW).fit(X, Y)
+    importlib.import_module("whyfit._predictor.routing")  # or its fresh copy would outlast the test
     for name in list(sys.modules):
         if name.partition(".")[0] in ("xgboost", "lightgbm", "catboost"):
             monkeypatch.setitem(sys.modules, name, None)  # which makes importing it an error
@@ -269,3 +270,11 @@ def test_no_booster_library_is_imported_for_another_model(monkeypatch):
     choose_route = importlib.import_module("whyfit._predictor.routing").choose_route
     assert choose_route(bound, X, only="tree").structure is not None
     assert choose_route(bound, X, only="linear").structure is None
+
+
+@pytest.mark.filterwarnings("ignore:Pandas dataframe X does not contain")
+def test_an_ebm_that_was_fitted_on_an_array_takes_a_frame_by_position():
+    glassbox = pytest.importorskip("interpret.glassbox")
+    options = {"outer_bags": 1, "max_rounds": 5, "smoothing_rounds": 0, "n_jobs": 1}
+    model = glassbox.ExplainableBoostingRegressor(interactions=0, **options).fit(X, Y)
+    np.testing.assert_allclose(wf.Predictor(model, FRAME).predict(FRAME), model.predict(X))
