@@ -39,6 +39,8 @@ def client():
         cluster = distributed.LocalCluster(
             n_workers=3, threads_per_worker=2, scheduler_kwargs=scheduler, **options
         )
+        for nanny in cluster.workers.values():
+            nanny.close_gracefully()  # which only keeps it from starting a replacement
         with distributed.Client(cluster, set_as_default=False) as client:
             yield client
         # After a worker's death, distributed 2025.5.1 can wait here for ever.
@@ -269,9 +271,10 @@ def test_what_cannot_work_in_one_pass_is_refused():
 def test_an_additive_model_is_fitted_on_the_workers(client):
     frame = numbers().assign(job=np.arange(203) % 3).astype({"job": str})
     rows, names = cut(frame), [*NAMES, "job"]
+    # In memory first, or each worker would compile the kernels.
+    expected = wf.fit_additive(frame[names], frame["y"], sample_weight=frame["w"])
     with dask.config.set(scheduler=client):
         found = wf.fit_additive(rows[names], rows["y"], sample_weight=rows["w"])
-    expected = wf.fit_additive(frame[names], frame["y"], sample_weight=frame["w"])
     assert found.selected_columns_ == expected.selected_columns_ == ["a", "b"]
     assert_allclose(found.predict(frame), expected.predict(frame), atol=1e-8)
 
