@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST ?= -n auto --dist loadfile
+# With this set, every process that a test starts would compile the libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs benchmarks clean
 
