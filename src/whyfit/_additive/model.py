@@ -193,6 +193,7 @@ def fit_additive(
     monotone
         ``{"income": -1}`` says that the score never rises with that column, for any row, and 1 that
         it never falls. Such a column joins no pair. Gaps and codes keep their own effects.
+        With two classes the score is the second's, in sorted order: "good", of "bad" and "good".
     sample_weight
         A weight for each row. The evidence counts the rows that were really seen, so scaling all
         weights changes nothing.

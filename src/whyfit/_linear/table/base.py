@@ -13,7 +13,7 @@ from whyfit._arrays import Array, Floats, Ints
 from whyfit._estimates import numbered
 from whyfit._files import PathLike
 from whyfit._linear.base import LogOddsClassifier
-from whyfit._linear.table.columns import read_monotone
+from whyfit._linear.table.columns import read_monotone, warn_if_reversed
 from whyfit._linear.table.encoding import EncodingRules
 from whyfit._linear.table.levels import (
     people_of,
@@ -131,6 +131,7 @@ class TableModel(BaseEstimator, Generic[F]):  # type: ignore[misc]
             raise ValueError(ONE_GROUP)
         rules = self._rules(table, np.flatnonzero(shares), people_of(clusters), offsets, min_rows)
         require_suited(target, rules, offsets)
+        warn_if_reversed(table, values, target.classes, rules.signs)
         alike = repeats is not None and repeats.column is None
         return Training(
             table, values, target, rules, offsets, clusters, alike, text_dates, name_of(y)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from whyfit._arrays import Floats
+from whyfit._arrays import Array, Floats
+from whyfit._checks import listing, warn
 from whyfit._linear.selection import checked_numbers
 from whyfit._predictor.adapter import Offsets
-from whyfit._table import Schema
+from whyfit._predictor.decisions import is_event
+from whyfit._table import Schema, Table
 
 
 def read_factors(schema: Schema, penalty_factor: Any, offsets: Offsets) -> Floats:
@@ -46,6 +48,25 @@ def read_monotone(schema: Schema, monotone: Any, offsets: Offsets) -> dict[int, 
                 "numbers in their order, or leave it out of monotone."
             )
     return {at: float(sign) for at, sign in signs.items()}
+
+
+def warn_if_reversed(table: Table, y: Array, classes: Any, signs: Mapping[int, float]) -> None:
+    """Of "bad" and "good", signs are easily meant for the first, and would drop their columns."""
+    if not signs or classes is None or len(classes) != 2 or is_event(classes.tolist()):
+        return
+    support = {}  # in standard errors
+    for at, sign in signs.items():
+        known = ~np.isnan(cells := table.values[:, at])
+        ranks = np.unique(cells[known], return_inverse=True)[1]
+        if ranks.any() and np.ptp(second := 1.0 * (y[known] == classes[1])):
+            z = np.corrcoef(ranks, second)[0, 1] * len(ranks) ** 0.5
+            support[table.schema.names[at]] = sign * z
+    if (against := [name for name, z in support.items() if z < -3]) and max(support.values()) < 3:
+        warn(
+            f"The rows clearly go against the direction that was stated for {listing(against)}. "
+            "Check which class the signs were meant for: in Python, monotone= is about "
+            f"{classes.tolist()[1]!r}, the second."
+        )
 
 
 def _by_position(
