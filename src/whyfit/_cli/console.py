@@ -26,7 +26,8 @@ def one_line(text: object) -> str:
 
 
 def _in_flags(message: object) -> str:
-    return _KEYWORD.sub(lambda found: f"--{found[1]} {found[2] or ''}".strip(), str(message))
+    text = str(message).replace("cv_groups=", "--group")
+    return _KEYWORD.sub(lambda found: f"--{found[1]} {found[2] or ''}".strip(), text)
 
 
 class ShownNotes(Notes):

@@ -51,6 +51,7 @@ class Description(NamedTuple):
     monotone: dict[str, Any] | None = None
     penalty_factor: dict[str, Any] | None = None
     special: dict[str, Any] | None = None
+    label: str | None = None  # the file's own, which its `monotone` is about
 
 
 @contextmanager
@@ -156,7 +157,8 @@ def _described(
         protected or None,
         Constraints(**limits) if limits else None,
         labels.get(same_column(target, labels)) if target else None,
-        *(resolved(document.get(key, {}), key) for key in _BY_COLUMN),
+        **{key: resolved(document.get(key, {}), key) for key in _BY_COLUMN},
+        label=str(document["label"]) if "label" in document else None,
     )
 
 

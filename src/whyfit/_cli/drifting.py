@@ -13,7 +13,7 @@ import numpy as np
 from whyfit._checks import counted
 from whyfit._cli import models, roles
 from whyfit._cli.console import ShownNotes, one_line
-from whyfit._cli.description import read_description, with_settings
+from whyfit._cli.description import read_description
 from whyfit._cli.flags import Flags
 from whyfit._cli.reference import predictor, require_label
 from whyfit._drift.customers import by_customer
@@ -36,8 +36,6 @@ from whyfit._table.files.reader import (
 )
 from whyfit._table.repeats import is_identifier_name
 
-_REFERENCE_ROWS = 10_000
-
 
 def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     form = flags.output_format(output, "html") if output or flags.format else None
@@ -46,11 +44,11 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
     if output is not None:
         flags.refuse_overwriting(writable(output))
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
-        given = models.Given(with_settings(flags, "time", "family", "power"), notes)
+        given = models.Given(models.settled(flags), notes)
         compared = _compare(given)
         found = compared.result()
     for note in found.provenance.notes:
-        notes.add(_in_flags(note))
+        notes.add(note)
     if form is None:
         _print(found)
         return
@@ -68,7 +66,9 @@ def _compare(given: models.Given) -> Comparison:
     flags, files = given.flags, filter(None, (given.background, given.file))
     readings = [given.reading(file, *_roles_in(file, flags)) for file in files]
     # Every cell is checked before the long work. The earlier rows also give the model its types.
-    sampled = [sample_parts(_checked(given, one), _REFERENCE_ROWS, flags.seed) for one in readings]
+    sampled = [
+        sample_parts(_checked(given, r), models.REFERENCE_ROWS, flags.seed) for r in readings
+    ]
     p = predictor(given.model, sampled[0][0][given.inputs], flags)
     require_label(p)
     model = bind(p)
@@ -123,10 +123,6 @@ def _checked(given: models.Given, reading: Reading) -> Iterator[Any]:
         raise ValueError(f"--weight: column {weight!r} is 0 in every row of {name}.")
 
 
-def _in_flags(note: str) -> str:
-    return note.replace("cv_groups=", "--group")
-
-
 def _print(found: Importance) -> None:
     """The notes have gone to standard error. Names may hold characters that steer a terminal."""
     plain = replace(
@@ -147,8 +143,5 @@ def _write_page(compared: Comparison, found: Importance, flags: Flags, output: P
         f"The model in {flags.model.name} is applied to the {before} of {flags.before.name} "
         f"(before) and the {after} of {flags.after.name} (after)."
     )
-    # The reader's notes may quote cells, so only the comparison's own go on the page.
-    page = drift_page.build(
-        compared, found, introduction, [*map(_in_flags, found.provenance.notes)]
-    )
+    page = drift_page.build(compared, found, introduction)
     write_text(output, page) if output else sys.stdout.buffer.write(page.encode())

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from whyfit._checks import counted, whole_number
-from whyfit._cli import models
 from whyfit._cli.console import ShownNotes, reserve_stdout
-from whyfit._cli.description import with_settings
 from whyfit._cli.flags import Flags
-from whyfit._cli.notices import notices_for, refuse_unused_weights, without_all
+from whyfit._cli.notices import given_for_notices, notices_for, refuse_unused_weights
 from whyfit._files import is_standard_output, replacing, writable
 from whyfit._parallel import track
 from whyfit._server.notices import Notices, with_ids
@@ -28,11 +26,7 @@ def run(flags: Flags, output: Path | None, notes: ShownNotes) -> None:
         reserve_stdout()
     stdout = nullcontext(sys.stdout.buffer)
     with redirect_stdout(sys.stderr):  # LightGBM, for one, prints its warnings
-        unused = ("group", "time", "family", "power")
-        # New rows need not have the weights that the columns file names.
-        weighted = bool(flags.weight or flags.background)
-        given = models.Given(with_settings(flags, *unused), notes, weighted)
-        given.flags, for_all = without_all(given.flags, given.model)
+        given, for_all = given_for_notices(flags, notes)
         ids = {find_column(name, given.file.names, "--id"): None for name in flags.id or ()}
         sample, reading = given.sample(given.file)
         reference = given.reference(sample)

@@ -16,6 +16,7 @@ from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.flags import Flags
 from whyfit._cli.kinds import (
     FOLDS,
+    directions,
     fit_model,
     is_of_first_class,
     refuse_other_flags,
@@ -48,6 +49,8 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
     turned = is_of_first_class(data, flags)
     on_latest = _on_latest(data, flags, said, notes) if flags.time else None
     model = fit_model(data, flags, said)
+    for words in directions(data, flags, said):
+        notes.add(f"In this model, {words}")
     if good_is_inferred:
         _announce_good(model, data, flags, notes)
     model.save(output)

@@ -59,7 +59,10 @@ class Flags:
         int | None, option("Scorecard: the most bins in a column. [default: 6]", "N")
     ] = None
     monotone: Annotated[
-        Texts, option("1 if the score of --label never falls with it, or -1.", "COLUMN=SIGN")
+        Texts,
+        option(
+            "1 if the chance of --label, or the amount, never falls with it; or -1.", "COLUMN=SIGN"
+        ),
     ] = None
     penalty_factor: Annotated[
         Texts, option("Linear: scales a column's penalty; 0 keeps it in.", "COLUMN=FACTOR")

@@ -64,7 +64,7 @@ def fit_model(data: Labelled, flags: Flags, said: Description) -> Any:
     own = _OWN_FLAGS[flags.kind] + ("family", "power") * (flags.kind != "scorecard")
     options = {name: getattr(flags, name) for name in own if getattr(flags, name) is not None}
     options |= {
-        "monotone": _signs(data, flags, said),
+        "monotone": _signs(data, flags, said) or None,
         "special": (said.special or {}) | _special_codes(flags.special, schema) or None,
         "sample_weight": data.weights,
         "cv_groups": groups,
@@ -83,15 +83,33 @@ def fit_model(data: Labelled, flags: Flags, said: Description) -> Any:
     return fit_linear(X, y, cv=folds, **options)
 
 
-def _signs(data: Labelled, flags: Flags, said: Description) -> dict[str, Any] | None:
+def _signs(data: Labelled, flags: Flags, said: Description) -> dict[str, Any]:
+    """As the library takes them: about the second of two classes."""
     stated = _numbers("--monotone", flags.monotone, data.table.schema, "income=-1")
-    if not (signs := (said.monotone or {}) | stated):
-        return None
-    if is_of_first_class(data, flags):
-        return {name: -sign if sign in (1, -1) else sign for name, sign in signs.items()}
-    if flags.label is None and len(data.classes) == 2 and not is_event(data.classes):
-        raise ValueError(f"monotone is about the score of one class. {which_label(data.classes)}")
-    return signs
+    found: dict[str, Any] = {}
+    # A --label for one look at the model must not turn the directions of a file with its own.
+    for signs, label in ((said.monotone, said.label or flags.label), (stated, flags.label)):
+        if not signs:
+            continue
+        if label is None and len(classes := data.classes) == 2 and not is_event(classes):
+            raise ValueError(f"monotone is about the score of one class. {which_label(classes)}")
+        turned = is_of_first_class(data, replace(flags, label=label))
+        found |= {name: -s if turned and s in (1, -1) else s for name, s in signs.items()}
+    return found
+
+
+def directions(data: Labelled, flags: Flags, said: Description) -> list[str]:
+    """The signs that a fit has accepted, in words, so that one for the wrong class is seen."""
+    if not (signs := _signs(data, flags, said)):
+        return []
+    what, turned = f"the predicted {data.target.name}", is_of_first_class(data, flags)
+    if data.has_classes:
+        what = f"the chance of {data.target.name} = {data.classes[not turned]}"
+    return [
+        f"{what} never {verb} with a higher {listing(names)}."
+        for sign, verb in ((1, "falls"), (-1, "rises"))
+        if (names := [name for name, own in signs.items() if own == (-sign if turned else sign)])
+    ]
 
 
 def _numbers(flag: str, given: list[str] | None, schema: Schema, example: str) -> dict[str, float]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from whyfit._additive.scorecard import Scorecard
-from whyfit._checks import Notes, counted, listing
+from whyfit._checks import Notes, counted, listing, refuse_options
 from whyfit._cli import roles
+from whyfit._cli.description import with_settings
 from whyfit._cli.flags import Flags
 from whyfit._cli.reference import Reference, Sample, find_label, reference
 from whyfit._linear.table.base import TableModel
@@ -26,7 +27,15 @@ from whyfit._table.files.reader import (
     sample_parts,
 )
 
-_REFERENCE_ROWS = 10_000
+REFERENCE_ROWS = 10_000
+_FOR_FITTING = ("time", "family", "power")
+
+
+def settled(flags: Flags, *but: str) -> Flags:
+    """With the columns file's settings, `but` these and those that only a fit can use."""
+    unused = {f"--{name}": getattr(flags, name) for name in (*_FOR_FITTING, "keep", "special")}
+    refuse_options("with --model, as nothing is fitted", **unused)
+    return with_settings(flags, *_FOR_FITTING, *but)
 
 
 class Given:
@@ -52,6 +61,8 @@ class Given:
         self.flags = flags = roles.resolved(flags, self.names, names)
         self.offsets = roles.named(flags, "offset", "exposure")
         self.inputs = list(dict.fromkeys([*names, *self.offsets.values()]))
+        if flags.target and same_column(find_column(flags.target, files, "--target"), names):
+            raise ValueError(f"--target: the model takes {flags.target!r}. Name what it predicts.")
         stated = {same_column(name, names) for name in options.categorical}
         evidence = Evidence(self._texts, self._stored_levels, stated)
         self.known = known_columns(self.model, names, evidence)
@@ -112,7 +123,7 @@ class Given:
         if kept is not None:
             kept.extend(parts)
             parts = kept
-        frame, lengths = sample_parts(parts, _REFERENCE_ROWS, self.flags.seed)
+        frame, lengths = sample_parts(parts, REFERENCE_ROWS, self.flags.seed)
         weights = None
         if weighted:
             weights = roles.weights_of(weight, frame[weight].to_numpy(float), frame.index)

@@ -11,16 +11,21 @@ from typing import Any
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import read_description
 from whyfit._cli.flags import Flags
-from whyfit._cli.models import Given
+from whyfit._cli.models import Given, settled
 from whyfit._cli.reference import BACKGROUND_CURE, ByRoutes, Reference, require_label, which_label
-from whyfit._predictor.decisions import is_event, label_is_wanted
+from whyfit._predictor.decisions import is_event, label_is_wanted, sounds_wanted
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._server.notices import NoticeOptions, Notices
 from whyfit._shapley.routes import Options
 from whyfit._table.files.reader import same_column
 
-# Where a target is named so, its 1 is seldom the decision that needs a notice.
-_FAVOURABLE = ("approv", "accept", "grant", "good", "paid", "pass", "success", "worthy", "eligib")
+
+def given_for_notices(flags: Flags, notes: ShownNotes) -> tuple[Given, bool]:
+    """The model with its files, and whether it is ``--label all``."""
+    # New rows need not have the weights that the columns file names.
+    given = Given(settled(flags, "group"), notes, bool(flags.weight or flags.background))
+    given.flags, for_all = without_all(given.flags, given.model)
+    return given, for_all
 
 
 def without_all(flags: Flags, model: Any) -> tuple[Flags, bool]:
@@ -68,7 +73,6 @@ def notices_for(
         protected=said.protected or (),
         constraints=said.constraints,
         seed=flags.seed,
-        groups=said.groups,
     )
     return Notices(p, explainer, chosen)
 
@@ -112,8 +116,7 @@ def refuse_unused_weights(reference: Reference, given: Given) -> None:
 
 def _announce_adverse(p: Predictor, target: str | None, notes: ShownNotes) -> None:
     """Without --label, only an event such as 1 is taken to be adverse, and never in silence."""
-    sounds_good = any(word in (target or "").lower() for word in _FAVOURABLE)
-    if p.labels and (sounds_good or not is_event(p.labels)):
+    if p.labels and (sounds_wanted(target or "") or not is_event(p.labels)):
         raise ValueError(f"One class is the adverse decision. {which_label(p.labels)}")
     cure = " If it is the other class, name that with --label." * bool(p.labels)
     notes.insist(f"note: {_decision_words(p)} is taken as the adverse decision.{cure}")

@@ -1,5 +1,6 @@
 """`whyfit report`, which `whyfit demo` also runs."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ from whyfit._cli.compiling_ahead import compiling_ahead
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import Description, read_description, with_settings
 from whyfit._cli.flags import Flags
-from whyfit._cli.kinds import fit_model
+from whyfit._cli.kinds import directions, fit_model
 from whyfit._cli.reference import Sample, find_label, predictor, require_label, stated_threshold
 from whyfit._cli.screening import Labelled
 from whyfit._counterfactuals.constraints import Constraints
 from whyfit._estimates import labels_of
 from whyfit._files import writable
+from whyfit._losses.losses import read_loss
 from whyfit._performance.pairing import at_one_cut_off
 from whyfit._predictor.predictor import Predictor
 from whyfit._report import naming, page
@@ -53,7 +55,7 @@ def run(flags: Flags, output: Path, notes: ShownNotes) -> None:
 def prepared(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     """The models, loaded or fitted, with the rows to judge them on; and a paragraph on both."""
     if flags.model is not None:
-        return _given_model(flags, notes)
+        return given_model(models.settled(flags), notes)
     return own_models(*screening.opened(with_settings(flags), notes), notes)
 
 
@@ -175,6 +177,8 @@ def own_models(file: TableFile, flags: Flags, notes: ShownNotes) -> tuple[Brief,
         trees = fit_challenger(train, flags, linear.model.power_)
     # Last, since on a first run the second process compiles its kernels meanwhile.
     additive = fit_model(train, replace(flags, kind="additive"), said)
+    for words in directions(train, flags, said):
+        notes.add(f"In the linear and additive models, but not in the tree model, {words}")
     subjects = (
         Subject("linear model", linear),
         Subject("additive model", predictor(additive, train.table, flags, train.weights)),
@@ -231,21 +235,48 @@ def _split_in_words(data: Labelled, flags: Flags) -> str:
     )
 
 
-def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
-    unused = ("keep", "time", "family", "power")
-    refuse_options(
-        "with --model, as nothing is fitted", **{f"--{n}": getattr(flags, n) for n in unused}
-    )
-    stated = with_settings(flags, *unused)
+def _judged_by(flags: Flags, file: TableFile) -> tuple[Flags, list[str]]:
+    """The flags, less weights that only a background has; and the target's and roles' columns."""
+    if not same_column(flags.weight or "", file.names):
+        flags = replace(flags, weight=None)
+    target = [find_column(flags.target, file.names, "--target")] if flags.target else []
+    return flags, [*target, *roles.named(flags).values()]
+
+
+def _require_suited(p: Predictor, data: Labelled | None) -> None:
+    subject = Subject("model", p)
+    if not subject.classes:
+        require_label(p)
+    try:
+        if data is not None and subject.can_be_scored:
+            read_loss(subject.model, None, data.y, data.weights)
+    except ValueError as error:
+        cause = re.sub(r"(?<![\w'])y(?![\w'])", "it", str(error))
+        raise ValueError(f"--target does not suit the model: {cause}") from None
+
+
+def check_ahead(given: models.Given, flags: Flags, p: Predictor) -> None:
+    """Refuse what `given_model` would, from a reading of only the columns that it adds."""
+    flags, also = _judged_by(flags, given.file)
+    if flags.target or flags.weight or flags.group:
+        only, typing = [given.inputs[0], *also], roles.typing(flags, given.known)
+        table = read_table(Reading(given.file, Notes(), only=only, **typing).whole())
+        if flags.target:
+            _require_suited(p, screening.labelled(table, None, flags, (), Notes()))
+        else:
+            roles.read(table, flags)
+
+
+def given_model(stated: Flags, notes: Notes) -> tuple[Brief, str]:
+    """`stated` has the columns file's settings."""
     if not stated.target:
-        refuse_options("without --target", **{"--by": flags.by, "--challenger": flags.challenger})
+        refuse_options("without --target", **{"--by": stated.by, "--challenger": stated.challenger})
     given, data = models.Given(stated, notes), None
-    file, flags = given.file, given.flags
-    also = [find_column(flags.target, file.names, "--target")] if flags.target else []
-    reading = given.reading(file, *also, *roles.named(flags).values())
+    file, (flags, also) = given.file, _judged_by(given.flags, given.file)
+    reading = given.reading(file, *also)
     table = read_table(reading.whole(given.checked(reading)))
     asked = _asked(file, table, flags)
-    if also:
+    if flags.target:
         data = screening.labelled(table, file, flags, given.inputs, notes)
         table, repeats, weights = data.table, data.repeats, data.weights
     else:
@@ -255,8 +286,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
     reference = given.reference(Sample(table, [len(table)], weights))
     p = reference.predictor
     subjects: tuple[Subject, ...] = (Subject("model", p),)
-    if not subjects[0].classes:
-        require_label(p)
+    _require_suited(p, data)
     said = read_description(flags, file.names, p.features, data and data.target.name)
     if data is not None:
         notes.add("If the model was trained on these rows, it will do worse on new ones than here.")
@@ -266,7 +296,7 @@ def _given_model(flags: Flags, notes: ShownNotes) -> tuple[Brief, str]:
         f"{flags.data.name}. {reference.sentence} Row numbers are those of the file."
     )
     if flags.challenger is not None:
-        rival, own = _challenger(stated, table, notes)
+        rival, own = _challenger(replace(stated, weight=flags.weight), table, notes)
         pair, table = at_one_cut_off(p, rival, notes), with_columns(table, own)
         subjects = Subject("model", pair[0]), Subject("challenger", pair[1])
         introduction += f" The challenger, in {flags.challenger.name}, is only compared with it."

@@ -68,9 +68,12 @@ class Labelled(NamedTuple):
 
 
 def labelled(
-    table: Table, file: TableFile, flags: Flags, taken: Collection[str], notes: Notes
+    table: Table, file: TableFile | None, flags: Flags, taken: Collection[str], notes: Notes
 ) -> Labelled:
-    """The rows that have a target, with it and the roles set apart. `taken` stay features too."""
+    """The rows that have a target, with it and the roles set apart. `taken` stay features too.
+
+    Customers are also sought in the other columns of any `file`.
+    """
     names = table.schema.names
     if flags.target is None:
         raise ValueError(f"Name the column to predict with --target: one of {listing(names, 30)}.")
@@ -99,7 +102,7 @@ def labelled(
     if data.weights is not None and not data.weights.all():
         notes.add(f"Left out {counted(int((data.weights == 0).sum()), 'row')} of weight 0.")
         data = data.take(data.weights > 0)
-    repeats = data.repeats or repeats_in_file(file, data.table, target.name)
+    repeats = data.repeats or (repeats_in_file(file, data.table, target.name) if file else None)
     data = data._replace(repeats=repeats or _repeats_of_target(data))
     return data._replace(table=roles.without(data.table, flags, taken))
 

@@ -16,12 +16,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from whyfit._checks import Notes, counted, refuse_options, whole_number
-from whyfit._cli import models, reporting, screening
+from whyfit._checks import Notes, counted, whole_number
+from whyfit._cli import reporting, roles, screening
 from whyfit._cli.console import ShownNotes
 from whyfit._cli.description import read_description, with_settings
 from whyfit._cli.flags import Flags
-from whyfit._cli.notices import notices_for, refuse_unused_weights, without_all
+from whyfit._cli.notices import given_for_notices, notices_for, refuse_unused_weights, without_all
 from whyfit._cli.reference import Reference
 from whyfit._predictor.adapters.objectives import target_name
 from whyfit._predictor.predictor import bind
@@ -31,11 +31,10 @@ from whyfit._server.cells import CellReader
 from whyfit._server.identifiers import Identifiers
 from whyfit._server.service import Service
 from whyfit._table import Column
-from whyfit._table.files.reader import Reading, TableFile, find_column
+from whyfit._table.files.reader import Reading, TableFile, find_column, same_column
 
 _PORT = 8000
 _SHORTEST_SAFE_TOKEN = 16
-_FOR_FITTING = ("time", "family", "power")
 
 
 class _Loaded(NamedTuple):
@@ -125,6 +124,9 @@ def service_for(flags: Flags, notes: ShownNotes) -> Service:
         columns = [own.known.get(one.name, one) for one in bind(p).schema.columns]
         target = flags.target or target_name(p.model)
         said = read_description(flags, [*own.names, target or ""], p.features, target)
+        # A slip in either would otherwise show only on each row's page.
+        page.check_wording(bind(p), said.groups, said.wording)
+        notices.constraints  # noqa: B018
         return Service(
             notices,
             CellReader(columns, own.file.options),
@@ -148,23 +150,21 @@ def _identifiers(file: TableFile, flags: Flags) -> Identifiers | None:
 
 
 def _given(flags: Flags, notes: ShownNotes) -> _Loaded:
-    unused = {f"--{name}": getattr(flags, name) for name in (*_FOR_FITTING, "keep", "special")}
-    refuse_options("with --model, as nothing is fitted", **unused)
-    weighted = bool(flags.weight or flags.background)
-    given = models.Given(with_settings(flags, "group", *_FOR_FITTING), notes, weighted)
-    given.flags, for_all = without_all(given.flags, given.model)
-    if flags.target is not None:  # a slip shows before the long read
-        find_column(flags.target, given.file.names, "--target")
+    given, for_all = given_for_notices(flags, notes)
     file, ids = given.file, _identifiers(given.file, flags)
     parts: list[Any] = []
     sample, reading = given.sample(file, parts)
     reference = given.reference(sample)
     refuse_unused_weights(reference, given)
-    labelled = replace(flags, label=given.flags.label)
+    # As with weights, new rows need not have the groups that the columns file names.
+    p, group = reference.predictor, same_column(with_settings(flags).group or "", file.names)
+    judged = roles.resolved(replace(given.flags, group=group), given.names, given.inputs)
+    if p.labels and p.label is None and not (bind(p).adapter.classes or flags.target):
+        judged = replace(judged, label=str(p.labels[0]))  # a report is of one amount
+    reporting.check_ahead(given, judged, p)
 
     def report() -> str:
-        quiet = ShownNotes(quiet=True)
-        brief, introduction = reporting.prepared(labelled, quiet)
+        brief, introduction = reporting.given_model(judged, quiet := ShownNotes(quiet=True))
         return page.build(replace(brief, notes=Notes(quiet)), introduction).html
 
     assert flags.model is not None

@@ -11,7 +11,8 @@ In reading order:
 - performance.py, calibration.py, decisions.py, segments.py, weak_spots.py: put those into words,
   tables and figures. They compute nothing.
 - reliance.py with swarms.py, curves.py, shapes.py, coefficients.py, checks.py: one section each.
-- cases.py: picks the single rows. row.py, waterfall.py and recourse.py explain one, as in the app.
+- cases.py: picks the single rows. row.py explains one, with waterfall.py and recourse.py, which
+  the app shares.
 - blocks.py: the tables and figures that sections are made of, as plain values.
 - marks.py, plot.py, effect_figures.py: the shapes and axes of those figures.
 - plain_words.py: takes the advice on flags and keywords out of notes and the audit.

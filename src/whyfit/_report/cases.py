@@ -1,7 +1,6 @@
 """Which rows the report explains: those asked for, then the most extreme, typical and wrong."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product, zip_longest
 from typing import Any
 
@@ -12,14 +11,10 @@ from whyfit._estimates import median
 from whyfit._parallel import track
 from whyfit._predictor.decisions import decided_classes
 from whyfit._report import naming
-from whyfit._report.brief import (
-    Brief,
-    Rows,
-    Subject,
-)
+from whyfit._report.brief import Brief, Rows, Subject
 from whyfit._report.recourse import RecourseFinder, exposures
 from whyfit._report.row import Account, Case, case
-from whyfit._table import Table, show_number
+from whyfit._table import Table
 
 _ROWS_SEARCHED = 50_000
 
@@ -27,7 +22,7 @@ _ROWS_SEARCHED = 50_000
 def cases(brief: Brief, lead: Subject) -> list[Case]:
     drawn, weights = brief.drawn(_ROWS_SEARCHED)
     table = brief.table.take(drawn)
-    labels, said = predictions(lead, table)
+    labels, said = _predictions(lead, table)
     y = brief.y[drawn] if brief.y is not None and lead.predicts_y else None
     rankings = dict(_rankings(lead, table, labels, said, y, weights))
     each = [brief.asked, _picked(brief, drawn, rankings)]
@@ -38,7 +33,7 @@ def cases(brief: Brief, lead: Subject) -> list[Case]:
 
 
 def _cases(brief: Brief, lead: Subject, rows: Rows, finder: RecourseFinder) -> Iterator[Case]:
-    labels = predictions(lead, rows.table)[0]
+    labels = _predictions(lead, rows.table)[0]
     accounts: list[list[Account]] = [[] for _ in labels]
     lead_first = sorted(brief.subjects, key=lambda one: one != lead)
     for label, subject in product(dict.fromkeys(labels), lead_first):
@@ -47,16 +42,10 @@ def _cases(brief: Brief, lead: Subject, rows: Rows, finder: RecourseFinder) -> I
         for own, said in enumerate(subject.readable(label).predict(rows.table.take(alike))):
             accounts[alike[own]].append(Account(subject, label, why[own], said))
     for at in track(range(len(labels)), "Explaining rows"):
-        row, outcome, actual = rows.table.take(slice(at, at + 1)), rows.outcomes[at], ""
-        if outcome is not None and lead.predicts_y:
-            actual = str(outcome) if lead.classes else show_number(float(outcome))
-            actual = f"{brief.event(None)} = {actual}" if brief.target else actual
-        found = case(brief, rows.names[at], row, accounts[at])
-        recourse = finder.recourse(row, labels[at], accounts[at][0].prediction)
-        yield replace(found, recourse=recourse, actual=actual, group=rows.groups[at])
+        yield case(brief, rows, at, accounts[at], finder)
 
 
-def predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
+def _predictions(lead: Subject, table: Table) -> tuple[list[Any], Floats]:
     """The label to explain for each row, and the row's prediction for it."""
     if lead.p.label is not None or not lead.classes:
         return [lead.p.label] * len(table), lead.readable().predict(table)
@@ -87,10 +76,8 @@ def _rankings(
     if margins is not None and margins.max() > 0 > margins.min():
         yield "Close calls", np.argsort(np.abs(margins), kind="stable")
     else:
-        yield (
-            "Typical predictions",
-            np.argsort(np.abs(rates - median(rates, weights)), kind="stable"),
-        )
+        apart = np.abs(rates - median(rates, weights))
+        yield "Typical predictions", np.argsort(apart, kind="stable")
     if y is not None and (is_chance or not lead.classes):
         actual = y == lead.p.label if lead.classes else y
         yield "Largest misses", np.argsort(-np.abs(said - actual), kind="stable")

@@ -19,13 +19,13 @@ _BARS_SHOWN, _COLUMNS_DRAWN = 20, 8
 _MOST_DECIMALS = 8
 
 
-def build(compared: Comparison, found: Importance, introduction: str, notes: Sequence[str]) -> str:
+def build(compared: Comparison, found: Importance, introduction: str) -> str:
     return render(
         "drift.html",
         title=f"Why the mean {found.provenance.quantity} changed",
         introduction=introduction,
         summary=found.summary,
-        notes=notes,
+        notes=found.provenance.notes,  # not the file reader's, which may quote cells
         parts=[Block(figures=_parts(found)), Block(grid=_table(found))],
         shifts=[Block(figures=_distributions(compared, found))],
         made=found.provenance,
@@ -38,12 +38,13 @@ def _parts(found: Importance) -> list[Bars]:
     names = [found.features[at] for at in shown]
     cut = f", for {len(shown)} of {len(found):,} columns" * (len(shown) < len(found))
     parts = names, found.values[shown], Z_95 * found.std_error[shown], _shown(found)
-    psi = names, found.details["psi"][shown], np.zeros(len(shown)), "{:.2f}".format
     measure = f"change in the mean {found.provenance.quantity}"
-    return [
-        plot.bars(f"The parts of the change{cut}", measure, *parts, signed=True),
-        plot.bars("How far each moved", "population stability index (PSI)", *psi),
-    ]
+    drawn = [plot.bars(f"The parts of the change{cut}", measure, *parts, signed=True)]
+    if len(known := shown[~np.isnan(found._shown_psi()[shown])]):
+        names, psi = [found.features[at] for at in known], found._shown_psi()[known]
+        words = "How far each moved", "population stability index (PSI)"
+        drawn.append(plot.bars(*words, names, psi, 0 * psi, "{:.2f}".format))
+    return drawn
 
 
 def _shown(found: Importance) -> Callable[[float], str]:
@@ -69,7 +70,7 @@ def _table(found: Importance) -> Grid:
             f"{shown(low)} to {shown(high)}" if high > low else ""
             for low, high in zip(found.values - reach, found.values + reach, strict=True)
         ],
-        "PSI": [f"{psi:.2f}" for psi in details["psi"]],
+        "PSI": ["too few rows" if np.isnan(psi) else f"{psi:.2f}" for psi in found._shown_psi()],
         "Missing before": [f"{share:.1%}" * bool(share) for share in details["missing_before"]],
         "Missing after": [f"{share:.1%}" * bool(share) for share in details["missing_after"]],
         "New levels": [

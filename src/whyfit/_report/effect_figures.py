@@ -60,7 +60,10 @@ def figures(brief: Brief, captions: Sequence[str], effects: Sequence[Effect]) ->
     shared = Span.of(
         low, high, *(np.clip(end, low - room, high + room) for end in ends), margin=0.05
     )
-    return [_figure(*each, shared) for each in zip(captions, views, strict=True)]
+    each = zip(captions, views, strict=True)
+    return [
+        _figure(name, one, shared) for name, one in each if one.counts.any() or not one.axes[1:]
+    ]
 
 
 def _view(brief: Brief, effect: Effect) -> _View:
@@ -176,18 +179,22 @@ def _described(view: _View, own: GridAxis, values: Floats) -> str:
 
 
 def _map(caption: str, view: _View, span: Span) -> Figure:
-    """Shades of one colour above the level, and of the other below. Levels get a line each."""
+    """Shades of one colour above the level, and of the other below. Levels get a line each.
+
+    A cell without rows has no colour, and no part in the scale or the ranges.
+    """
     across, down = (one.by_rank() for one in view.axes)
-    values, middle, widest = view.values, view.level, max(map(abs, span))
-    if middle is None or (view.scale.is_level and not values.min() < middle < values.max()):
-        middle = float(np.median(values))
-    step = float(np.abs(values - middle).max())
+    held, middle, widest = view.counts > 0, view.level, max(map(abs, span))
+    values, seen = np.where(held, view.values, np.nan), view.values[held]
+    if middle is None or (view.scale.is_level and not seen.min() < middle < seen.max()):
+        middle = float(np.median(seen))
+    step = float(np.abs(seen - middle).max())
     step = (step if view.scale.is_level else min(step, widest)) / _SHADES or 1.0
-    shades = np.clip(np.round((values - middle) / step), -_SHADES, _SHADES).astype(int)
+    shades = np.clip(np.round((values - middle) / step), -_SHADES, _SHADES)
     kinds = {n: f"{'up' if n > 0 else 'down'} t{abs(n)}" for n in range(-_SHADES, _SHADES + 1)}
-    keys = np.unique(np.linspace(shades.min(), shades.max(), 5).round().astype(int))
+    keys = np.unique(np.linspace(np.nanmin(shades), np.nanmax(shades), 5).round().astype(int))
     legend = [(kinds[n], view.show(middle + n * step)) for n in keys]
-    legend += [("words", "• no rows")] * bool((view.counts == 0).any())
+    legend += [("words", "• no rows")] * (not held.all())
 
     def strips(own: GridAxis, is_upright: bool) -> tuple[Span, Floats, Floats, Floats]:
         edges, owners = own.strips()
@@ -197,18 +204,19 @@ def _map(caption: str, view: _View, span: Span) -> Figure:
 
     def cells(lines: Ints, top: Floats, bottom: Floats) -> list[Mark]:
         drawn = []
-        for shade in np.unique(shades[:, lines]):
+        for shade, kind in kinds.items():
             at, line = np.nonzero(shades[:, lines] == shade)
-            drawn.append(marks.boxes(kinds[shade], left[at], right[at], top[line], bottom[line]))
-        at, line = np.nonzero(view.counts[:, lines] == 0)
+            drawn.append(marks.boxes(kind, left[at], right[at], top[line], bottom[line]))
+        at, line = np.nonzero(~held[:, lines])
         middles = (left + right)[at] / 2, (top + bottom)[line] / 2
-        return [*drawn, marks.dots("small none", *middles)]
+        return [*drawn, marks.dots("small grey", *middles)]
 
     whole, middles, left, right = strips(across, False)
     x, key = _along(across, whole, middles, plot.BAR_ROOM if down.labels else plot.CHART_ROOM)
     if down.labels:
         band = np.array([40.0]), np.array([960.0])
-        ranges = (f"{view.show(own.min())} to {view.show(own.max())}" for own in values.T)
+        each = (np.sort(own[~np.isnan(own)]) for own in values.T)
+        ranges = (" to ".join(dict.fromkeys(map(view.show, [*own[:1], *own[-1:]]))) for own in each)
         rows = [
             Bar(name, "", cells(np.array([at]), *band), note)
             for at, (name, note) in enumerate(zip(down.labels, ranges, strict=True))
@@ -219,12 +227,8 @@ def _map(caption: str, view: _View, span: Span) -> Figure:
     y, _ = _along(down._replace(marks=()), whole, middles, 3 * plot.CHART_ROOM)
     named = zip(whole(middles[down.present :]).tolist(), down.marks, strict=True)
     y = plot.Axis(f"{view.scale.words}. Upwards: {down.name}", whole, [*y.ticks, *named])
-    said = [
-        f"{view.show(values[at])} at {' and '.join(map(_point, view.axes, at))}"
-        for at in zip(
-            *np.unravel_index([values.argmin(), values.argmax()], values.shape), strict=True
-        )
-    ]
+    ends = (tuple(np.argwhere(values == end)[0].tolist()) for end in (seen.min(), seen.max()))
+    said = [f"{view.show(values[at])} at {' and '.join(map(_point, view.axes, at))}" for at in ends]
     drawn = cells(np.arange(len(top)), top, bottom)
     description = f"A map of {caption}: {view.scale.words}. It runs from {said[0]} to {said[1]}."
     return Chart(caption, y.words, x.words, description, drawn, x.ticks, y.ticks, [*legend, *key])

@@ -1,11 +1,12 @@
 """Run the standard set, and lay it out."""
 
 from dataclasses import replace
+from typing import Any
 
 from whyfit._audit.rows import note_weights
 from whyfit._checks import Notes
 from whyfit._masking.players import players_of
-from whyfit._predictor.bound import provenance_of
+from whyfit._predictor.bound import BoundModel, provenance_of
 from whyfit._records.provenance import Provenance
 from whyfit._report import (
     calibration,
@@ -22,6 +23,7 @@ from whyfit._report.blocks import Grid
 from whyfit._report.brief import Brief
 from whyfit._report.cases import cases
 from whyfit._report.curves import Curves, is_additive
+from whyfit._report.plain_words import plain_notes, plainly
 from whyfit._report.recourse import CHANGES
 from whyfit._report.rendering import render
 from whyfit._report.result import Report
@@ -33,7 +35,7 @@ _NOTES_PER_FIGURE = 3
 
 
 def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
-    _check_wording(brief)
+    check_wording(brief.subjects[0].model, brief.groups, brief.wording)
     title = title or f"Why the model predicts {brief.event(None)} as it does"
     note_weights(brief.subjects[0].model, brief.rows, brief.notes)
     scored = gather(brief)
@@ -72,18 +74,17 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     html = render(
         "page.html",
         title=title,
-        introduction=introduction,
+        introduction=plainly(introduction),
         summary=summary,
-        data_notes=brief.discreet(brief.notes),
+        data_notes=plain_notes(brief.discreet(brief.notes)),
         brief=brief,
         lead=lead.subject,
         headlines=[part.headline for part in (*parts, checked) if part.headline],
-        relies_on=summary[-2],
         leading=reliance.leading(brief, lead),
         checked=checked,
         made=lead.overall.provenance,
         methods=_methods(brief),
-        remarks=brief.discreet(_remarks(brief)),
+        remarks=_remarks(brief),
         version=__version__,
         **content,
     )
@@ -101,11 +102,10 @@ def build(brief: Brief, introduction: str, title: str | None = None) -> Report:
     return Report(title, summary, html, overall, provenance)
 
 
-def _check_wording(brief: Brief) -> None:
+def check_wording(model: BoundModel, groups: Any, wording: Any) -> None:
     """Before the long work, and before any figure uses it."""
-    model = brief.subjects[0].model
-    players = players_of(model, brief.groups, Notes())
-    Wording(brief.wording, model.schema, players.names, provenance_of(model, "report", exact=False))
+    players = players_of(model, groups, Notes())
+    Wording(wording, model.schema, players.names, provenance_of(model, "report", exact=False))
 
 
 def _methods(brief: Brief) -> Grid:
@@ -121,8 +121,7 @@ def _methods(brief: Brief) -> Grid:
 def _remarks(brief: Brief) -> list[str]:
     remarks: dict[str, str] = {}
     for (figure, model), records in brief.methods.items():
-        notes = Notes(note for one in records for note in one.notes if figure != CHANGES)
-        for note in list(notes)[:_NOTES_PER_FIGURE]:
-            note = note.replace("with the same cv_groups label", f"of one {brief.unit}")
+        notes = (note for one in records for note in one.notes if figure != CHANGES)
+        for note in plain_notes(brief.discreet(notes))[:_NOTES_PER_FIGURE]:
             remarks.setdefault(note, f"{figure} ({model}): {note}")
     return list(remarks.values())

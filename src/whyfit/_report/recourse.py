@@ -19,12 +19,7 @@ from whyfit._predictor.decisions import decided_classes
 from whyfit._predictor.route_notes import is_on_route
 from whyfit._predictor.thresholds import Threshold
 from whyfit._report.blocks import Grid
-from whyfit._report.brief import (
-    MORE_ROWS,
-    Brief,
-    Subject,
-    percent,
-)
+from whyfit._report.brief import MORE_ROWS, Brief, Subject, percent
 from whyfit._table import Table, show_number
 
 CHANGES = "Changes"  # their notes stand beside each row

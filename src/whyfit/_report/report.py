@@ -110,7 +110,7 @@ def report(
     chosen = [*dict.fromkeys([*naming.find(whole, ids, _listed(show), "show").tolist(), *chosen])]
     if y is not None and are_reference_rows(table.values, model.data):
         model.notes.add(
-            "These are the predictor's own reference rows. If the model was trained on them, it "
+            "These rows are also the reference rows. If the model was trained on them, it "
             "will do worse on new ones than here."
         )
     rare = rare_levels(subjects, whole, repeats_in(X, table))
@@ -162,13 +162,9 @@ def _introduction(brief: Brief) -> str:
 
 
 def _listed(given: Any) -> list[Any]:
-    return (
-        []
-        if given is None
-        else list(given)
-        if np.iterable(given) and not isinstance(given, str)
-        else [given]
-    )
+    if np.iterable(given) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _cells(X: Any, table: Table, name: Any) -> Any:

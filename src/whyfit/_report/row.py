@@ -1,7 +1,7 @@
 """One row: its score, the decision, the waterfall and the reasons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from whyfit._arrays import Floats
 from whyfit._predictor.decisions import decided_classes, decided_for
 from whyfit._reasons.reasons import reasons
 from whyfit._report.blocks import Bars
-from whyfit._report.brief import Brief, Subject, percent, without_offsets
-from whyfit._report.recourse import Recourse, amount, exposures
+from whyfit._report.brief import Brief, Rows, Subject, percent, without_offsets
+from whyfit._report.recourse import Recourse, RecourseFinder, amount, exposures
 from whyfit._report.waterfall import waterfall
 from whyfit._results.attribution import Attribution
 from whyfit._table import Table, show_number
@@ -33,34 +33,42 @@ class Verdict(NamedTuple):
     flagged: bool  # whether the decision is for the label, or above the cut-off
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     name: str
+    group: str  # why the report shows it
+    actual: str
     verdicts: Sequence[Verdict]  # the first is of the model that gives the reasons and recourse
     waterfalls: Sequence[Bars]
     reasons: Sequence[str]
-    recourse: Recourse | None = None
-    actual: str = ""
-    group: str = ""  # why the report shows it
+    recourse: Recourse
 
 
-def case(brief: Brief, name: str, row: Table, accounts: Sequence[Account]) -> Case:
-    """The first account gives the reasons. The row need not be one of the brief's."""
-    lead, _, why, _ = accounts[0]
+def case(
+    brief: Brief, rows: Rows, at: int, accounts: Sequence[Account], finder: RecourseFinder
+) -> Case:
+    """The first account gives the reasons and the recourse."""
+    lead, label, why, prediction = accounts[0]
+    row, outcome, actual = rows.table.take(slice(at, at + 1)), rows.outcomes[at], ""
+    if outcome is not None and lead.predicts_y:
+        actual = str(outcome) if lead.classes else show_number(float(outcome))
+        actual = f"{brief.event(None)} = {actual}" if brief.target else actual
     taken = [column for column in brief.protected or () if column in lead.p.features]
     plain = replace(why, provenance=brief.plain(why.provenance), _typical=_quotable(brief, why))
     worded = reasons(without_offsets(lead, plain), wording=brief.wording, protected=taken)
     made = replace(worded.provenance, label=why.provenance.label)  # or it is spelled out twice
     brief.made("Reasons", lead, replace(worded, provenance=made))
     return Case(
-        name,
-        [verdict(brief, one.subject, row, one.label, one.prediction) for one in accounts],
+        rows.names[at],
+        rows.groups[at],
+        actual,
+        [_verdict(brief, one.subject, row, one.label, one.prediction) for one in accounts],
         [waterfall(brief, *one) for one in accounts],
         worded.sentences[0],
+        finder.recourse(row, label, prediction),
     )
 
 
-def verdict(brief: Brief, subject: Subject, row: Table, label: Any, prediction: float) -> Verdict:
+def _verdict(brief: Brief, subject: Subject, row: Table, label: Any, prediction: float) -> Verdict:
     model, cells = subject.model.read(row)
     rule = model.threshold(label)
     score = (

@@ -18,7 +18,7 @@ from whyfit._server import api, pages
 from whyfit._server.guard import POLICY, Guard, policy_text, refusal
 from whyfit._server.service import Service
 
-_WAY_BACK = '<p><a href="/">Back to the rows</a></p>'
+_WAY_BACK = '<p class="unprinted"><a href="/">Back to the rows</a></p>'
 
 
 def application(service: Service, token: str, hosts: Collection[str] = ()) -> ASGIApp:
@@ -34,12 +34,15 @@ def application(service: Service, token: str, hosts: Collection[str] = ()) -> AS
 
 
 def _report(service: Service) -> Response:
-    """It is one file, with its styles and script inside. The policy names that script alone."""
+    """It is one file, with its styles and script inside. The policy names those alone."""
     try:
         html = service.report().replace("<header>", f"<header>{_WAY_BACK}", 1)
     except (ValueError, OSError) as error:
         raise HTTPException(422, f"The report cannot be made. {error}") from None
-    # From the source, and not from the page, or a script that got into the page would be allowed.
-    digest = base64.b64encode(hashlib.sha256(render("page.js").encode()).digest()).decode()
-    own = {"script-src": f"'sha256-{digest}'", "style-src": "'unsafe-inline'"}
+    own = {"script-src": _digest("page.js"), "style-src": _digest("page.css")}
     return HTMLResponse(html, headers={"content-security-policy": policy_text(POLICY | own)})
+
+
+def _digest(name: str) -> str:
+    """Of the source, and not of the page, or a script that got into the page would be allowed."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(render(name).encode()).digest()).decode()}'"

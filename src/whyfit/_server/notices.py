@@ -53,7 +53,6 @@ class NoticeOptions:
     protected: Sequence[str] = ()
     constraints: Constraints | None = None
     seed: int = 0
-    groups: Any = None  # those that the explainer was built with
 
 
 class Explained(NamedTuple):

@@ -18,7 +18,7 @@ from whyfit._server.identifiers import Identifiers
 from whyfit._server.notices import Notices, plain_units, with_ids
 from whyfit._table import ColumnError, Table
 from whyfit._table.errors import CellError
-from whyfit._table.files.cells import as_text
+from whyfit._table.files.cells import as_text, loosely
 from whyfit._table.files.layout import same_column
 from whyfit._table.files.writer import json_records
 
@@ -41,13 +41,12 @@ class Service:
 
     Attributes
     ----------
-    predictor, explainer, options, notices
-        The one `Explainer`, and the options of `whyfit explain`.
+    notices, predictor, options
+        What `whyfit explain` says of a row, through the one `Explainer`.
     columns
         The model's columns, as it knows them.
-    numbers, identifiers, scores, decided
-        For each row of the table, from its number in the file.
-        A score is in `score_units`: the label's probability or the
+    identifiers, scores, decided
+        For each row of the table. A score is in `score_units`: the label's probability or the
         predicted amount, where the model has one. With ``--label all`` it is the largest.
         `decided` has positions among `decisions`, which are none if the model decides nothing.
     about
@@ -70,12 +69,11 @@ class Service:
         report: Callable[[], str],
     ) -> None:
         """`frame` has the model's columns. Those of `copied` go from a request to its answer."""
-        self.notices, self.options, self.explainer = notices, notices.options, notices.explainer
+        self.notices, self.options = notices, notices.options
         self.predictor, self.decisions = notices.predictor, notices.decisions
         self.columns, self.identifiers, self.copied = reader.columns, identifiers, tuple(copied)
         self.title, self.target, self.about = title, target, tuple(about)
-        self._reader, self._frame, self.numbers = reader, frame, frame.index
-        self.report = cache(report)
+        self._reader, self._frame, self.report = reader, frame, cache(report)
         self.score_units = (plain_units(self.predictor) or ("", bind(self.predictor).units))[1]
         self.scores: Floats = np.empty(len(frame))
         self.decided = np.zeros(len(frame), np.int32)
@@ -118,8 +116,11 @@ class Service:
         Raises `CellError`, with ``row``, ``column`` and ``problem``, for a cell that is absent,
         unreadable or refused by the model. Any other `ValueError` names no one cell.
         """
-        notes, ids = Notes(), {name: _copies(name, rows) for name in self.copied}
-        typed = self._reader.read(rows, notes)
+        try:
+            notes, ids = Notes(), {name: _copies(name, rows) for name in self.copied}
+            typed = self._reader.read(rows, notes)
+        finally:
+            loosely.cache_clear()  # or it would keep 65,536 keys and levels, of any length
         given = {name: cells for name, cells in ids.items() if any(c is not None for c in cells)}
         try:
             return self._answer(typed, range(len(rows)), given, notes)

@@ -120,6 +120,23 @@ def test_signs_and_the_summary_are_about_the_label():
     assert table("fit loans.csv -t status --columns c.toml").set_index("column").equals(summary)
 
 
+def test_a_label_flag_does_not_turn_the_signs_of_a_file_with_its_own_label():
+    Path("c.toml").write_text('label = "bad"\n[monotone]\nincome = -1')
+    line = "fit loans.csv -t status --drop w --columns c.toml --label good --monotone debt=-1"
+    said = whyfit(line).stderr
+    assert "status = good never falls with a higher 'income'" in said
+    assert "status = good never rises with a higher 'debt'" in said
+    rows = X[:1].loc[[0, 0, 0]].assign(income=[40, 60, 40], debt=[10, 10, 30])
+    usual, richer, indebted = wf.load("model.json").predict_proba(rows)[:, 1]
+    assert richer > usual > indebted
+
+
+def test_in_python_signs_that_were_meant_for_the_first_class_are_noticed():
+    with pytest.warns(wf.ReliabilityWarning, match=r"for 'income', 'debt'\..*about 'good'"):
+        wf.fit_linear(X, LOANS["status"], monotone={"income": -1, "debt": 1}, cv=2)
+    wf.fit_linear(X, LOANS["status"], monotone={"income": 1, "debt": 1}, cv=2)
+
+
 def test_a_column_with_no_penalty_stays_in():
     LOANS.assign(noise=rng.normal(size=N)).to_csv("t.csv", index=False)
     line = "fit t.csv -t status --drop w --rule 1se"

@@ -96,7 +96,7 @@ def test_the_command_keeps_a_protected_column_that_no_model_takes(tmp_path, give
     flags = Flags(tmp_path / "t.csv", target="y", columns=tmp_path / "c.toml")
     if given:
         wf.fit_linear(X, y).save(tmp_path / "m.json")
-        brief, _ = reporting._given_model(replace(flags, model=tmp_path / "m.json"), Notes())
+        brief, _ = reporting.given_model(replace(flags, model=tmp_path / "m.json"), Notes())
     else:
         dropping = replace(flags, drop=["SEX"])
         brief, _ = reporting.prepared(dropping, ShownNotes(quiet=True))

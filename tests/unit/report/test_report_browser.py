@@ -158,3 +158,11 @@ def test_printing_in_a_browser_unfolds_all_and_keeps_every_column(visit, amounts
         pytest.skip("needs pdftotext")
     words = subprocess.check_output(["pdftotext", tmp_path / "r.pdf", "-"], text=True).split()
     assert numbers and {number.split()[0] for number in numbers if number} <= set(words)
+
+
+def test_printed_in_a_browser_the_footer_does_not_count_rows_that_are_left_off(visit, classes):
+    tab = visit(classes)
+    assert f"({tab.locator('article').count()} in all)" in tab.inner_text("footer")
+    tab.emulate_media(media="print")
+    assert tab.locator("article:visible").count() == 1
+    assert "of each row that it explains, and no other" in tab.inner_text("footer")

@@ -1,6 +1,7 @@
 """Rows by identifier, the target's name on each figure, plain words, and what the marks show."""
 
 import html
+import pickle
 import re
 
 import numpy as np
@@ -154,11 +155,49 @@ def test_advice_for_the_caller_goes_but_a_name_that_looks_like_it_stays():
         ("Left out 'a --b'. To model it, name it with --keep.", "Left out 'a --b'."),
         ("These figures mislead: pass sample_weight too.", "These figures mislead."),
         ("Have 'sex' reviewed; whyfit.audit measures it.", "Have 'sex' reviewed."),
-        ("tol=0.1 was not reached. Raise budget=.", "tol=0.1 was not reached."),
+        (
+            "It seems to have been fitted with init_score.",
+            "It seems to have been fitted with an offset.",
+        ),
+        ("day=1.csv: 'base_margin' is new. Raise max_iter.", "day=1.csv: 'base_margin' is new."),
+        (
+            "The fit did not converge at alpha=0.1: it stopped.",
+            "The fit did not converge: it stopped.",
+        ),
     ],
 )
 def test_a_note_keeps_its_finding_and_loses_its_advice(note, shown):
     assert plain_notes([note]) == [shown]
+
+
+@pytest.mark.parametrize("code", ["tol=0.1", "(--keep)", "`Booster.save_model`", "whyfit.audit"])
+def test_a_finding_that_cannot_be_told_without_code_is_only_pointed_to(code):
+    [shown] = plain_notes([f"It needs {code} here. So it does."])
+    assert shown.startswith("A technical note is left out")
+
+
+def test_a_page_states_the_findings_of_notes_that_begin_with_a_keyword():
+    X, y = table(80)
+    p = wf.Predictor(LinearRegression().fit(X, y), X[:30])
+    given = {"cv_groups": np.arange(80) // 2, "groups": "auto", "n_rows": 1}
+    report = wf.report(p, X, y, sample_weight=(1 + y.abs()).sort_values(), **given)
+    notes, page = " ".join(report.provenance.notes), text_of(report.html.partition("<body>")[2])
+    for code, words in [
+        ("cv_groups label", "Rows that belong together (40 groups)"),
+        ("groups='auto'", "whyfit joined the columns"),
+        ("sample_weight has", "was matched by position"),
+    ]:
+        assert code in notes and code not in page and words in page
+
+
+def test_the_command_names_no_flag_on_a_page_that_compares_a_file_with_itself(tmp_path):
+    X, y = table(30)
+    X.to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "m.pkl").write_bytes(pickle.dumps(LinearRegression().fit(X, y)))
+    line = f"report {tmp_path}/t.csv --model {tmp_path}/m.pkl --trust-pickle --rows 0"
+    CliRunner().invoke(app, [*line.split(), "-o", f"{tmp_path}/r.html"], catch_exceptions=False)
+    page = text_of(section((tmp_path / "r.html").read_text("utf-8"), "summary"))
+    assert "depend on the others in the file" in page and "--" not in page
 
 
 def test_a_steep_rise_after_a_rippled_flat_has_a_direction_and_a_valley_has_none():
@@ -215,6 +254,29 @@ def test_a_curve_and_a_waterfall_are_drawn_where_the_model_puts_them():
     assert [kind for kind, *_ in bars] == ["up" if effect > 0 else "down" for effect in effects]
     assert lengths[1] / lengths[0] == pytest.approx(effects[1] / effects[0], abs=0.01)
     assert bars[0][2] == bars[1][1]
+
+
+@pytest.mark.parametrize("has_levels", [False, True])
+def test_a_map_colours_and_quotes_only_the_cells_that_hold_rows(has_levels):
+    X, noise = table(500)
+    X["b"] = X["a"] + X["b"] / 2  # which leaves two corners empty
+    y = X["a"] * X["b"] + noise / 10
+    if has_levels:
+        X["b"] = pd.cut(X["b"], [-9, -0.7, 0.7, 9], labels=["low", "mid", "top"]).astype(str)
+    model = wf.fit_additive(X, y, pairs=[("a", "b")])
+    pair = model.effect(("a", "b"))
+    drawn = section(wf.report(wf.Predictor(model, X), X, n_rows=0).html, "interactions")
+
+    boxes = "".join(re.findall('class="box [^"]*" d="(.*?)"', drawn))
+    assert boxes.count("z") == np.count_nonzero(pair.counts) < pair.counts.size
+    seen = np.ma.masked_array(pair.values, pair.counts == 0)
+    if has_levels:
+        said = re.findall(r"<small>(\S+) to (\S+)</small>", drawn)
+        ends = np.c_[seen.min(axis=0), seen.max(axis=0)]
+    else:
+        said = re.findall(r"runs from (\S+) at .* to (\S+) at", drawn)
+        ends = [[seen.min(), seen.max()]]
+    np.testing.assert_allclose([numbers(" ".join(one)) for one in said], ends, rtol=0.01)
 
 
 @given(st.floats(-5, 5), st.floats(0.01, 8), st.sampled_from(["number", "share", "factor"]))

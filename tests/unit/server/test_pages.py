@@ -314,6 +314,8 @@ def test_an_amount_is_decided_by_its_threshold_or_else_brought_to_an_aim(serve):
     assert page.recourse().press("Try this change").scores[1] <= 50
     tried = row(serve("loss"), RISKY).send({"recourse": "1", "aim": "-20"}).press("Try this change")
     assert -120 < tried.scores[1] <= -20
+    aimless = row(serve("loss"), RISKY).recourse().press("Try this change")
+    assert "You are trying this change" in aimless.recourse().text
 
 
 def test_of_several_amounts_a_what_if_stays_with_the_one_that_was_largest(serve):

@@ -1,6 +1,7 @@
 """The command and its guards, on a server that each test starts on a free port of loopback."""
 
 import base64
+import gc
 import hashlib
 import http.client
 import os
@@ -10,6 +11,8 @@ import socket
 import subprocess
 import sys
 import threading
+import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -182,10 +185,11 @@ def test_the_report_is_built_once_and_only_its_own_script_may_run(client, servic
     response = client.get("/report", headers=BEARER)
     assert service.report() is service.report()
     assert '<a href="/">' in response.text and response.text.endswith(service.report()[-999:])
-    scripts = re.findall(r"<script>(.*?)</script>", response.text, re.S)
-    digests = [base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts]
-    allowed = re.search("script-src ([^;]*)", response.headers["content-security-policy"])[1]
-    assert allowed.split() == [f"'sha256-{one}'" for one in digests]
+    for tag in ("style", "script"):
+        [source] = re.findall(f"<{tag}>(.*?)</{tag}>", response.text, re.S)
+        digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+        allowed = re.search(f"{tag}-src ([^;]*)", response.headers["content-security-policy"])[1]
+        assert allowed == f"'sha256-{digest}'"
     monkeypatch.setattr(service, "report", lambda: "<script>other()</script>")
     assert allowed in client.get("/report", headers=BEARER).headers["content-security-policy"]
 
@@ -254,6 +258,55 @@ def test_a_bad_start_says_why(folder, monkeypatch):
         assert "in use" in refusal(f"demo --serve --port {taken.getsockname()[1]}")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "pip install uvicorn" in refusal(f"{serve} flats.csv")
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "message"),
+    [
+        ({"target": "word"}, "", "--target does not suit the model: it holds '(no|yes)'"),
+        ({"target": "town"}, "", "the model takes 'town'"),
+        ({"target": "blank"}, "", "empty in every row"),
+        ({"group": "blank"}, "", "each row needs a group"),
+        ({}, 'group = "blank"', "each row needs a group"),
+        ({}, '[templates]\nnumbr = "{value}"', "numbr"),
+    ],
+)
+def test_what_would_spoil_a_later_page_is_refused_at_the_start(folder, flags, settings, message):
+    more = TABLE.assign(word=np.where(SOLD, "yes", "no"), blank=np.nan)
+    more.to_csv(folder / "more.csv", index=False)
+    (folder / "c.toml").write_text(settings)
+    files = {"model": folder / "model.json", "columns": folder / "c.toml"}
+    with pytest.raises(ValueError, match=message):
+        service_for(Flags(folder / "more.csv", **files, **flags), ShownNotes(quiet=True))
+
+
+@pytest.mark.filterwarnings("ignore::whyfit.ReliabilityWarning")
+@pytest.mark.parametrize("has_background", [False, True])
+def test_the_report_needs_no_column_that_the_app_can_do_without(folder, has_background):
+    TABLE.assign(w=1 + SOLD).to_csv(folder / "old.csv", index=False)
+    (folder / "c.toml").write_text('weight = "w"\ngroup = "owner"')
+    files = {"model": folder / "model.json", "columns": folder / "c.toml"}
+    files |= {"background": folder / "old.csv"} if has_background else {}
+    flags = Flags(folder / "flats.csv", target="sold", rows=0, **files)
+    page = service_for(flags, ShownNotes(quiet=True)).report()
+    assert "On 120 rows" in page and ("reference rows are weighted" in page) == has_background
+
+
+def test_no_text_of_a_request_outlives_it(service):
+    def send(first):
+        for number in range(first, first + 10):
+            text = f"{number}x" * 3000
+            service.explain([{"SIZE": 1.5, "town": text, f"key {text}": 1}])
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # as the server does
+            before = send(10)
+            assert send(20) - before < 45_000  # the ten levels alone take twice that
+    finally:
+        tracemalloc.stop()
 
 
 def test_without_a_model_one_is_fitted_without_the_identifier(folder, monkeypatch):

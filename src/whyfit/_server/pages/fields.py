@@ -34,9 +34,7 @@ class Field:
     unit: str
     control: Control
     options: dict[str, str]  # the levels that may be listed, and the reader's words for each
-    ends: (
-        tuple[float, float] | None
-    )  # the smallest and largest cell among the rows that were looked at
+    ends: tuple[float, float] | None  # the smallest and largest cell that was looked at
 
     def text(self, value: Any) -> str:
         """A value in full, as the control holds it. A gap is empty."""

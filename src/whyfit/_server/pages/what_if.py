@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfit._report.plain_words import plain_notes
 from whyfit._report.recourse import Recourse, RecourseFinder
 from whyfit._server.pages.desk import Desk
 from whyfit._server.pages.fields import Field
@@ -88,8 +89,9 @@ class WhatIf:
                     blamed, words = [edits[error.column]], _refusal(error, edits[error.column])
                 else:
                     blamed, words = list(edits.values()), f"The model refuses this row. {error}"
+                [words] = plain_notes(self._desk.brief.discreet([words]))
                 for entry in blamed:
-                    entry.is_edited, entry.error = False, self._desk.brief.discreet([words])[0]
+                    entry.is_edited, entry.error = False, words
         return self.before
 
     @property
@@ -109,6 +111,15 @@ class WhatIf:
         return self.after.decided != self.before.decided
 
     @property
+    def starts_afresh(self) -> bool:
+        """Whether recourse starts from the row in the file, and not from the edited one.
+
+        The way back to the first decision is of no use to the caller. And with no decision or
+        aim, the goal would move on with every change that is tried.
+        """
+        return self.is_turned or not (self.aim or self._desk.service.decisions)
+
+    @property
     def is_wide(self) -> bool:
         return len(self.entries) > _FEW_FIELDS
 
@@ -123,12 +134,8 @@ class WhatIf:
         return [self.entries[at] for at in np.argsort(-sizes, kind="stable")]
 
     def recourse(self) -> tuple[Recourse, dict[str, str] | None]:
-        """The cheapest change to the ticked columns, and the `edits` that would try it.
-
-        It starts from the edited row, unless that has another decision already: the way back to
-        the first one is of no use to the caller.
-        """
-        desk, start = self._desk, self.before if self.is_turned else self.after
+        """The cheapest change to the ticked columns, and the `edits` that would try it."""
+        desk, start = self._desk, self.before if self.starts_afresh else self.after
         edge = number(self.aim, ".") if self.aim else None
         if self.aim and (edge is None or not np.isfinite(edge)):
             return Recourse("Enter the amount to reach as a number, such as 1200."), None
