@@ -42,8 +42,11 @@ class Lattice(NamedTuple):
             values = np.round(values, self.decimals)
         return np.asarray(values, self.stored).astype(np.float64) + 0.0
 
+    def rounded(self, values: Any) -> Any:
+        return self.at(np.rint((values - self.origin) / self.step))
+
     def has(self, value: float) -> bool:
-        return bool(self.at(np.rint((value - self.origin) / self.step)) == value)
+        return bool(self.rounded(value) == value)
 
     def storable(self, values: Any, way: int) -> Any:
         """The nearest values that the dtype holds, upwards if `way` is 1 and downwards if -1."""
@@ -76,20 +79,22 @@ def lattices_of(column: Column, cells: Floats, centre: float, spread: float) -> 
         if len(cells) and (cells == np.floor(cells)).all():
             found.insert(0, Lattice(0.0, 1.0, False, stored))
     # A heap of equal cells, such as zeros, says nothing about the steps between the others.
-    if np.count_nonzero(cells != centre) >= _CELLS_FOR_A_GRID and (grid := _grid(cells, found[-1])):
-        found.insert(0, grid)
+    if np.count_nonzero(cells != centre) >= _CELLS_FOR_A_GRID:
+        # A row that is typed as 2.1 widens a float32 column, whose cells keep their rounding.
+        grid = _grid(cells, stored, found[-1]) or _grid(cells, np.float32, found[-1])
+        found = [grid, *found] if grid else found
     return found
 
 
-def _grid(cells: Floats, finest: Lattice) -> Lattice | None:
+def _grid(cells: Floats, precision: Any, finest: Lattice) -> Lattice | None:
     """The greatest common divisor of the cells' differences, if they have few enough decimals."""
-    resolution = float(np.spacing(finest.stored(np.abs(cells).max())))
+    resolution = np.abs(cells).max() * float(np.finfo(precision).eps)
     for decimals in range(min(_MOST_DECIMALS, max(1, finest.decimals or 0))):
         scale = 10.0**decimals
-        if resolution * scale > 1:
+        if resolution > 1 / scale:
             break
         parts = cells[:_CELLS_FOR_A_GRID], cells  # the first few rule out most columns
-        if all((finest.stored(np.round(some, decimals)) == some).all() for some in parts):
+        if all((precision(np.round(some, decimals)) == some).all() for some in parts):
             units = np.rint(cells * scale).astype(np.int64)
             step = int(np.gcd.reduce(units - units[0]))
             origin = int(units[0]) % step

@@ -65,6 +65,8 @@ class Profile:
             if not column.is_categorical:
                 centre = self.marks[_MARKS // 2, at]
                 self._lattices[at] = lattices_of(column, cells, centre, self.spread[at])
+                if (grid := self.lattice(at)).decimals and not grid.fine:
+                    self.marks[:, at] = grid.rounded(self.marks[:, at])
         self.low, self.centre, self.high = self.marks[[0, _MARKS // 2, -1]]
 
     def lattice(self, at: int, *cells: float) -> Lattice:

@@ -57,6 +57,8 @@ def past(cells, cell, limit, **constraints):
         (np.arange(40) / 2, 1, 2.21, {}, 2.5),
         (np.arange(40) / 2, 1, 2.21, {"steps": {"x": 0.1}}, 2.3),
         (np.arange(40) / 8 + 10, 10, 12.01, {}, 12.125),
+        (np.float32(np.arange(40) / 10), 2.1, 3.33, {}, 3.4),
+        (np.float32(np.arange(24) / 10), 2.1, 2.21, {}, 2.3),  # the last, just under it in float32
         (np.arange(40) * 25, 0, 110.5, {}, 125),
         (np.arange(40) * 25, 0, 110.5, {"steps": {"x": 1}}, 111),
         (np.arange(40) * 25, 0, 1010.5, {"bounds": {"x": (0, 2000)}}, 1025),
