@@ -17,11 +17,13 @@ EXPECTED_FAILURES = {
     "check_requires_y_none": "it raises a TypeError",
     "check_supervised_y_2d": "a y of one column is taken with no warning",
     "check_fit2d_predict1d": "a 1-D array is taken as one row",
-    "check_sample_weight_equivalence_on_dense_data": "repeated rows are more evidence than weights",
 }
 OF_ONE_KIND = {
     AdditiveRegressor: {"check_fit2d_1sample": _OWN_WORDS},
-    AdditiveClassifier: {"check_classifiers_regression_target": _OWN_WORDS},
+    AdditiveClassifier: {
+        "check_classifiers_regression_target": _OWN_WORDS,
+        "check_sample_weight_equivalence_on_dense_data": "copies are more evidence than weights",
+    },
 }
 
 

@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -297,8 +298,9 @@ NOT_APPLICABLE = {
     "check_estimators_empty_data_messages": "refused in whyfit's words",
     "check_complex_data": "refused with a TypeError",
     "check_requires_y_none": "refused with a TypeError",
-    "check_sample_weight_equivalence_on_dense_data": "the evidence counts the rows really seen",
 }
+if sklearn.__version__.startswith("1.6."):  # on later releases' rows, the two fits agree
+    NOT_APPLICABLE["check_sample_weight_equivalence_on_dense_data"] = "copies are more evidence"
 
 
 @pytest.mark.filterwarnings("ignore")
