@@ -86,7 +86,7 @@ def test_rounds_that_a_validation_set_chose_are_kept(library, wrapped):
     module, model = pytest.importorskip(library), booster(library, rounds=150)
     options = {"eval_set": [(X[:100], np.sign(y[:100]) / 2)]}
     if library == "xgboost":
-        model.set_params(callbacks=[module.callback.EarlyStopping(3)])
+        model.set_params(callbacks=[module.callback.EarlyStopping(rounds=3)])
         options["verbose"] = False
     elif library == "lightgbm":
         options["callbacks"] = [module.early_stopping(3, verbose=False)]
