@@ -170,8 +170,8 @@ def test_trees_that_miss_the_model_are_refused(data, booster, wrong_on, monkeypa
     X, read = data[0], BoundModel.read_structure
     high, low = X[X[:, 3] > 1][:5], X[X[:, 3] < 1][:5]
 
-    def misread(model, kind):
-        right = read(model, kind)
+    def misread(model, *asked):
+        right = read(model, *asked)
         inputs = replace(right.inputs, of=lambda x: np.where(x[:, [3]] > 1, -x, x))
         return replace(right, inputs=inputs)
 
