@@ -18,7 +18,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.model_selection import PredefinedSplit
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 
@@ -62,7 +62,9 @@ SPELLINGS = {
 
 def products(rows):
     """As a step of its own, PolynomialFeatures would be read."""
-    return PolynomialFeatures(include_bias=False).fit_transform(rows)
+    cells = np.asarray(rows)
+    first, second = np.triu_indices(cells.shape[1])
+    return np.hstack([cells, cells[:, first] * cells[:, second]])
 
 
 MODELS = {
