@@ -52,6 +52,13 @@ class Notes:
         return iter(self._texts)
 
 
+class QuietNotes(Notes):
+    """Keeps warnings without issuing them, where the user hears of them elsewhere or need not."""
+
+    def warn(self, text: str) -> None:
+        self.add(text)
+
+
 def listing(values: Iterable[object], limit: int = 8) -> str:
     """``'a', 'b', 'c' and 5 more``."""
     values = list(values)

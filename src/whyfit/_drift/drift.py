@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyfit._checks import counted, seed, whole_number
+from whyfit._checks import QuietNotes, counted, seed, whole_number
 from whyfit._drift import findings
 from whyfit._drift.customers import by_customer
 from whyfit._drift.findings import Shifts
-from whyfit._drift.sample import Unsaid
 from whyfit._drift.shifts import level_keys
 from whyfit._drift.split import split
 from whyfit._drift.tally import Job, Source, Tally, tally
@@ -128,7 +127,7 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, model: BoundModel, job: Job, tallies: Sequence[Tally]) -> "Comparison":
-        known, quiet, matrices = model.schema, replace(model, notes=Unsaid()), []
+        known, quiet, matrices = model.schema, replace(model, notes=QuietNotes()), []
         for what, one in zip(_TABLES, tallies, strict=True):
             quiet, table = quiet.read(one.rows.table, what)
             matrices.append(table.values)

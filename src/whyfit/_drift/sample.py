@@ -13,17 +13,10 @@ from typing import Any
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import Notes
+from whyfit._checks import QuietNotes
 from whyfit._table import Table, conform
 
 _FEWEST_GROUPS = 128
-
-
-class Unsaid(Notes):
-    """For what one part of a table shows, which would differ with the way that it is cut."""
-
-    def warn(self, text: str) -> None:
-        self.add(text)
 
 
 def scrambled(numbers: Array, seed: int) -> Array:
@@ -113,7 +106,7 @@ class Sample:
 
     def followed_by(self, other: "Sample") -> "Sample":
         """The two parts as one. Each may have met levels that the other has not."""
-        later = conform(other.table, self.table.schema, Unsaid())
+        later = conform(other.table, self.table.schema, QuietNotes())
         fields = ["weights", "lots", "identifiers", "predictions", "decided"]
         fields += ["groups"] * (self.groups is not None)
         joined: dict[str, Any] = {

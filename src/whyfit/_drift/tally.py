@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Array, Floats, Ints
-from whyfit._checks import suggestion
+from whyfit._checks import QuietNotes, suggestion
 from whyfit._drift import leaves
 from whyfit._drift.errors import Side, contributions
-from whyfit._drift.sample import Sample, Unsaid, scrambled
+from whyfit._drift.sample import Sample, scrambled
 from whyfit._drift.shifts import Counts, level_keys
 from whyfit._estimates import totals_by, unit_of
 from whyfit._masking.players import Players
@@ -197,7 +197,7 @@ def _groups(source: Source, given: Any, lots: Array, seed: int) -> tuple[Array |
 def _tally(job: Job, what: str, source: Source, start: int, large: bool) -> Tally | None:
     """Of rows that have `start` others before them; None if they have no weight."""
     model = bind(job.p)
-    model, table = replace(model, notes=Unsaid()).read(source.rows, what)
+    model, table = replace(model, notes=QuietNotes()).read(source.rows, what)
     given = _column(source.rows, source.sample_weight, "sample_weight", what)
     labels = _column(source.rows, source.cv_groups, "cv_groups", what)
     warn_if_reordered(table.index, bind(job.p).notes, sample_weight=given, cv_groups=labels)

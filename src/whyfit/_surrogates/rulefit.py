@@ -114,7 +114,7 @@ def select(
         cells = term.at(matrix)
         means[at] = shares @ cells
         if size := np.ptp(cells):
-            unit = unit_of(size)  # so that the squares of a column stay in range
+            unit = unit_of(float(size))  # so that the squares of a column stay in range
             weighted = shares * (cells := (cells - means[at]) / unit)
             spreads[at], moments[at] = unit * math.sqrt(weighted @ cells), weighted @ centred * unit
     # Screen by correlation with the target, so that the Gram matrix stays small.

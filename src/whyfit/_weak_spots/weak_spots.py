@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Bools, Floats
-from whyfit._checks import Notes, counted, seed, whole_number
+from whyfit._checks import Notes, QuietNotes, counted, seed, whole_number
 from whyfit._estimates import deal, holm
 from whyfit._losses.losses import Loss, read_loss
 from whyfit._losses.observed import Observed, are_reference_rows, read_observed
@@ -36,13 +36,6 @@ class _Spot(NamedTuple):
     inside: Bools
     finding: Finding
     p_adjusted: float
-
-
-class _Moot(Notes):
-    """For what would be said of a cut-off that plays no part in the loss."""
-
-    def warn(self, text: str) -> None:
-        pass
 
 
 def weak_spots(
@@ -104,7 +97,9 @@ def weak_spots(
     most, chosen_seed = whole_number("max_conditions", max_conditions), seed(random_state)
     notes = Notes()
     if against is not None:
-        p, against = at_one_cut_off(p, against, notes if _judges_decisions(p, loss) else _Moot())
+        p, against = at_one_cut_off(
+            p, against, notes if _judges_decisions(p, loss) else QuietNotes()
+        )
     effect = "stay in one half, and count as one in the tests"
     every = read_observed(p, X, y, sample_weight, cv_groups, chosen_seed, effect)
     data = every.without_weightless()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from whyfit._arrays import Floats
-from whyfit._checks import Notes
+from whyfit._checks import QuietNotes
 from whyfit._predictor.adapter import Units, model_name
 from whyfit._table import Schema, Table, conform
 
@@ -20,13 +20,6 @@ HAS_NO_TARGET = (
 )
 
 
-class _Unheard(Notes):
-    """The user has been told of unseen levels once, for the table that both models share."""
-
-    def warn(self, text: str) -> None:
-        pass
-
-
 class Side(NamedTuple):
     model: "BoundModel"
     columns: tuple[int, ...]  # where its columns stand in the shared table
@@ -34,14 +27,16 @@ class Side(NamedTuple):
     def fresh(self, label: Any) -> "BoundModel":
         """For one use, which leaves no trace in the predictor that it came from."""
         model = self.model
-        return replace(model, label=label, notes=_Unheard(), sent=type(model.sent)(), given=[])
+        return replace(model, label=label, notes=QuietNotes(), sent=type(model.sent)(), given=[])
 
     def recoded(self, table: Table, schema: Schema) -> Table:
         """Its columns of the shared table under `schema`, with any levels that this lacks."""
         own = table.select(self.columns)
         pairs = zip(own.schema.columns, schema.columns, strict=True)
         columns = tuple(replace(ours, name=theirs.name, key=theirs.key) for ours, theirs in pairs)
-        return conform(Table(own.values, replace(own.schema, columns=columns)), schema, _Unheard())
+        return conform(
+            Table(own.values, replace(own.schema, columns=columns)), schema, QuietNotes()
+        )
 
     def predict(self, table: Table, label: Any) -> Floats:
         own = self.recoded(table, self.model.schema)
@@ -64,7 +59,7 @@ class Difference:
 
     def predict(self, rows: Any) -> Floats:
         """A column for each label, if there are any."""
-        table = conform(rows, self.schema, _Unheard())
+        table = conform(rows, self.schema, QuietNotes())
         if not self.labels:
             return self.of(table, None)
         return np.column_stack([self.of(table, label) for label in self.labels])

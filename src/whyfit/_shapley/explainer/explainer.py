@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whyfit._checks import Notes, ReliabilityWarning
+from whyfit._checks import QuietNotes, ReliabilityWarning
 from whyfit._predictor.bound import BoundModel, Tally
 from whyfit._predictor.predictor import Predictor, bind
 from whyfit._results.attribution import Attribution
@@ -75,7 +75,7 @@ class Explainer:
         random_state: int = 0,
     ) -> None:
         options = Options(removal, method, background, groups, budget, tol, sampler, random_state)
-        model = replace(bind(p, corner=True), notes=_Unheard())
+        model = replace(bind(p, corner=True), notes=QuietNotes())
         if not (background is None or np.isscalar(background) or p._sparse):
             background = model.read(background, "background")[1]  # without any other columns
         # Copies, since they are read again after a refit or a pickle.
@@ -151,11 +151,6 @@ class _SparseRoutes(NamedTuple):
         return "Every row goes to the model, because the data are a large sparse matrix."
 
 
-class _Unheard(Notes):
-    def warn(self, text: str) -> None:
-        pass
-
-
 def _forget_old_warnings() -> None:
     """Python keeps each text that it has shown in the caller's module: one for every new level."""
     caller = sys._getframe(2).f_back  # none if a thread starts with the explainer itself
@@ -169,7 +164,7 @@ def _forget_old_warnings() -> None:
 def _refused_column(bound: BoundModel, X: Any) -> str | None:
     """The first column whose cells the model refuses even in rows that are otherwise its own."""
     try:
-        model, table = replace(bound, notes=_Unheard(), sent=Tally(), given=[]).read(X)
+        model, table = replace(bound, notes=QuietNotes(), sent=Tally(), given=[]).read(X)
     except ValueError:
         return None
 
