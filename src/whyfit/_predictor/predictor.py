@@ -276,6 +276,8 @@ class Snapshot(NamedTuple):
         model = getattr(model, "__self__", model)  # a method, such as predict_proba
         snapshot = cls([], [set_threshold(model)])
         snapshot.add(model)
+        if is_a(model, "Booster", library="xgboost"):
+            snapshot.states.append(_score_of_gaps(model))
         return snapshot
 
     def matches(self, model: Any) -> bool:
@@ -301,6 +303,15 @@ class Snapshot(NamedTuple):
             self.states.append(lightgbm_trees.rounds(model))
         for inner in _within(model):
             self.add(inner)
+
+
+def _score_of_gaps(booster: Any) -> bytes:
+    """A native booster's `load_model` changes no attribute, but this takes a leaf of every tree."""
+    try:
+        row = np.full((1, booster.num_features()), np.nan)
+        return bytes(booster.inplace_predict(row, predict_type="margin", validate_features=False))
+    except ValueError:  # a linear booster, or one that is not fitted
+        return bytes(booster.save_raw()) if booster.num_boosted_rounds() else b""
 
 
 def _is_watched(name: str) -> bool:

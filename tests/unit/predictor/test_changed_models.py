@@ -138,6 +138,16 @@ def test_an_explainer_follows_a_new_setting(change):
     np.testing.assert_allclose(why.prediction, model.predict(rows), atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["gbtree", "dart", "gblinear"])
+def test_an_explainer_follows_a_native_booster_that_loads_another_model(kind):
+    settings = {"booster": kind, "base_score": 0.0, "nthread": 1}
+    model, new = (xgboost.train(settings, xgboost.DMatrix(X, y), 4) for y in (Y, -Y))
+    explain = wf.Explainer(wf.Predictor(model, X[2:12]))
+    model.load_model(new.save_raw())
+    expected = brute_force_shapley(lambda rows: new.predict(xgboost.DMatrix(rows)), X[:2], X[2:12])
+    np.testing.assert_allclose(explain(X[:2]).values, expected, atol=1e-5)
+
+
 def test_a_model_that_counts_its_calls_is_not_read_again_for_that():
     class Counting(linear_model.Ridge):
         def predict(self, rows):
