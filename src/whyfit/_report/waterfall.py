@@ -48,7 +48,8 @@ def waterfall(
         text = signed(values[at], factors) + f" ± {margin}" * bool(error)
         return Bar(labels[at], text, [*behind, bar])
 
-    rows = [level("A typical row" if factors else "On average", why.baseline[0])]
+    start = "A typical row" if factors else "On average"
+    rows = [level("Borderline rows" if made.borderline else start, why.baseline[0])]
     rows += map(step, np.flatnonzero(np.abs(values) > ROUNDING * np.abs(values).max()).tolist())
     end, rule = "This row", subject.model.threshold(label)
     if readable.units == "probability" != made.units:

@@ -295,6 +295,13 @@ def test_with_adverse_an_accepted_row_gets_no_reasons_and_no_way_to_be_declined(
     assert "lowers" not in row(service, RISKY).part("reasons")
 
 
+def test_a_waterfall_says_where_it_starts(serve):
+    assert "On average" in row(serve(), RISKY).text
+    text = row(serve(adverse=True), RISKY).text
+    assert "Borderline rows" in text
+    assert "On average" not in text
+
+
 def test_many_classes_follow_the_class_that_is_decided(serve):
     model = model_of("grade")
     at = int(model.predict_proba(X)[:, 2].argmax())
