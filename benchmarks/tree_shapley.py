@@ -118,7 +118,8 @@ def extrapolated(peer, model, rows, *rest):
     count = 1
     while True:
         count = min(len(rows), 4 * count)
-        seconds, values = harness.timed(lambda n=count: peer(model, rows[:n], *rest), repeats=1)
+        # The best of two, or one stall on a few rows would be scaled up to all of them.
+        seconds, values = harness.timed(lambda n=count: peer(model, rows[:n], *rest), repeats=2)
         if count == len(rows):
             return seconds, values, ""
         if seconds - set_up > max(PEER_SECONDS, set_up):
