@@ -23,11 +23,6 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _LEVELS_TRIED, _MOSTLY = 50, 0.8
 
 
-class _Unspoken(_checks.Notes):
-    def warn(self, text: str) -> None:
-        self.add(text)
-
-
 def read_training_rows(
     X: Any, categorical: Any
 ) -> tuple[Table, tuple[int, ...], Callable[[], Repeats | None]]:
@@ -53,11 +48,11 @@ def read_training_rows(
 def read_later_rows(X: Any, schema: Schema, text_dates: tuple[int, ...]) -> Table:
     """Levels that the schema lacks are added at the end of a copy of it."""
     if not text_dates:
-        return _finite(conform(X, schema, _Unspoken(), exact=False))
+        return _finite(conform(X, schema, _checks.QuietNotes(), exact=False))
     columns = list(schema.columns)
     for at in text_dates:
         columns[at] = Column(columns[at].name, "category", key=columns[at].key)
-    table = conform(X, replace(schema, columns=tuple(columns)), _Unspoken(), exact=False)
+    table = conform(X, replace(schema, columns=tuple(columns)), _checks.QuietNotes(), exact=False)
     values, columns = table.values.copy(), list(table.schema.columns)
     for at in text_dates:
         values[:, at] = _times(columns[at], values[:, at], schema.columns[at])
